@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# mypy and import-linter follow folders, not setuptools' package-dir table, so they read the source through links.
+LINKS := .venv/links
+
+.PHONY: demo test lint
+
+demo: .venv/installed
+	$(BIN)/wakeline demo
+
+test: .venv/installed-dev
+	$(BIN)/pytest -q -n 2
+
+lint: .venv/installed-dev $(LINKS)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	cd $(LINKS) && ../bin/mypy --config-file ../../pyproject.toml -p wakeline
+	cd $(LINKS) && ../bin/lint-imports --config ../../pyproject.toml
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q torch==2.13.0 -e ".[radar,imagery,soundcard,cluster,dev]"
+	touch $@ .venv/installed
+
+$(LINKS): | $(BIN)/pip
+	mkdir -p $@/wakeline
+	cd $@/wakeline && ln -s $(addprefix ../../../,api/__init__.py api/py.typed cli config nodes pipeline replay) .

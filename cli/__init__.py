@@ -1,0 +1,1 @@
+"""The `wakeline` command. It parses arguments and prints, nothing else."""

@@ -1,0 +1,60 @@
+"""The commands. Each one's module is imported only when it runs."""
+
+import os
+import sys
+
+from cyclopts import App, Parameter
+
+from wakeline.pipeline.errors import InputError
+
+COMMANDS = {
+    "demo": ("demo:demo", "Run the whole graph on a simulated scene, beside its truth."),
+    "analyze": ("analyze:analyze", "Find vessel passages in recordings."),
+    "scan": ("scan:scan", "Show an archive's span, gaps, overlaps and bad files."),
+    "listen": ("listen:listen", "Find vessel passages in a live feed."),
+    "run": ("graph:run", "Run a graph file."),
+    "check": ("graph:check", "Check a graph file, and draw it."),
+    "init": ("graph:init", "Write a starter graph."),
+    "status": ("status:status", "Show each node of a running graph."),
+    "keys": ("keys:keys", "Make the keys for a graph on several machines."),
+    "replay": ("replay:replay", "Feed a recording through its graph, or another."),
+    "compare": ("compare:compare", "Show how two result stores differ."),
+    "console": ("console:console", "Serve the console on a result store."),
+    "report": ("report:report", "Write an HTML report of a result store."),
+    "export": ("export:export", "Write a result store as tables, labels or clips."),
+    "simulate": ("simulate:simulate", "Write a simulated recording, with its truth."),
+    "blades": ("blades:app", "Read shaft rate and blade count; train on your own labels."),
+    "hrrp": ("hrrp:app", "Classify radar range profiles."),
+    "identify": ("identify:app", "Identify batches of feature rows by Mean Shift."),
+    "imagery": ("imagery:app", "Match ship images across sensors."),
+    "bench": ("bench:bench", "Measure nodes and graphs on this machine."),
+    "soak": ("soak:soak", "Stress a graph with crashes, overload and long runs."),
+}
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("wakeline")
+
+
+def main() -> None:
+    """Run the command line. A command's return value is its exit status."""
+    app = App(
+        name="wakeline",
+        help="Vessel passages from sound, classes from radar and images, fused.",
+        version=_version,
+        help_formatter="plain",
+        default_parameter=Parameter(negative=()),
+    )
+    for order, (name, (target, summary)) in enumerate(COMMANDS.items()):
+        app.command(f"wakeline.cli.{target}", name=name, help=summary, sort_key=order)
+    try:
+        app()
+    except BrokenPipeError:
+        # The reader, such as `head`, has what it wants. Python would complain again as it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except InputError as error:
+        sys.exit(f"wakeline: {error}")
+    except OSError as error:
+        sys.exit(f"wakeline: {error.filename}: {error.strerror}" if error.filename else f"wakeline: {error}")

@@ -1,0 +1,1 @@
+"""The messages that stages exchange, one module a subject."""

@@ -1,0 +1,155 @@
+"""Sound, its envelopes, and the vessel passages heard in them."""
+
+from dataclasses import field
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeline.pipeline.messages import Data, Message
+
+# Below this a recording holds too little of the cavitation band; above it lies no hydrophone recorder.
+LOWEST_RATE_HZ = 8_000
+HIGHEST_RATE_HZ = 768_000
+# Twice the fastest line that is followed, with room for the decimation filter.
+ENVELOPE_RATE_HZ = 512
+# One `Envelope` a channel covers this long, on a grid counted from the stream's first sample.
+ENVELOPE_S = 4
+
+
+class Audio(Message):
+    """A block of a sensor's stream: consecutive samples at one rate, from `first` = 0 until a `Gap` ends it.
+
+    `time` is that of the block's first sample. A block never spans two files.
+    """
+
+    samples: NDArray[Any]
+    """(frames, channels): int16 or int32 at full scale, or float32 with full scale at 1."""
+    rate_hz: int
+    first: int
+    """The number, within the stream, of the block's first sample."""
+    channels: tuple[int, ...]
+    """The recorder's number, from 0, for each column."""
+    clock: bool = False
+    """Whether `time` is UTC."""
+    file: str | None = None
+    offset_s: float = 0.0
+    """Where the block begins in `file` or, with no file, in the stream."""
+
+
+class Place(Data):
+    """Where a moment of a stream lies: on the clock, and in a file."""
+
+    stream_s: float
+    """Seconds since the stream's first sample."""
+    time: float
+    file: str | None
+    offset_s: float
+
+
+class Envelope(Message):
+    """`ENVELOPE_S` of one channel's carrier bands, or less where the stream ends."""
+
+    channel: int
+    clock: bool
+    places: list[Place]
+    """Its start, and the start of each further file within it."""
+    audio_rate_hz: int
+    modulation: NDArray[np.float32]
+    """(bands, samples at `ENVELOPE_RATE_HZ`): each band's power over its running mean, less one, outliers limited."""
+    band_power: NDArray[np.float32]
+    """(bands,): the mean power in each band, on a relative scale. Zero where the band is empty."""
+
+
+class Effort(Message):
+    """A stretch of one channel that was really listened to."""
+
+    channel: int
+    clock: bool
+    duration_s: float
+
+
+class Spectrum(Message):
+    """One row of a channel's DEMON waterfall, for people who watch. `time` is the end of its window."""
+
+    channel: int
+    clock: bool
+    step_hz: float
+    level_db: NDArray[np.float32]
+    """(bins,) from 0 Hz: height above the floor."""
+    lines_hz: list[float]
+    """The spacing of each comb being followed."""
+
+
+class Candidate(Data):
+    """One reading of a propeller."""
+
+    shaft_hz: float
+    blades: int
+    p: float
+
+
+class Passage(Message):
+    """A vessel heard on one channel. It is sent while `open`, again as it grows, and a last time when `ended`.
+
+    `time` is where it begins. Each stage on its way adds what it knows.
+    """
+
+    id: str
+    state: Literal["open", "ended"]
+    channel: int
+    clock: bool
+    file: str | None
+    offset_s: float
+    duration_s: float
+    line_hz: float
+    """The spacing of the comb seen."""
+    score: float = 0.0
+    """How far the comb stands out at its best: −log10 of the chance that noise gives it."""
+    stationary: bool = False
+    step_hz: float = 0.0
+    """The width of a bin of `spectrum`."""
+    spectrum: NDArray[np.float32] | None = None
+    """(bins,) from 0 Hz: DEMON power, averaged over the passage with its changes of speed taken out."""
+    averages: float = 1.0
+    """The number of independent spectra in that average."""
+    features: NDArray[np.float32] | None = None
+    """(33,): the features of Dai et al., NaN where missing."""
+    waterfall: NDArray[np.uint8] | None = None
+    """(rows, columns) in quarters of a dB above the floor: even steps over the passage, and 0 to `waterfall_hz`."""
+    waterfall_hz: float = 0.0
+    shaft_hz: float | None = None
+    blade_hz: float | None = None
+    blades: int | None = None
+    candidates: list[Candidate] = field(default_factory=list)
+    findings: dict[str, Any] = field(default_factory=dict)
+    """Further fields of the record, as plain JSON values: levels, the AIS match, the clip."""
+
+    def record(self) -> dict[str, Any]:
+        """The passage as users see it."""
+        return {
+            "type": "passage",
+            "id": self.id,
+            "state": self.state,
+            "sensor": self.sensor,
+            "channel": self.channel,
+            "file": self.file,
+            "offset_s": round(self.offset_s, 3),
+            "start": iso_utc(self.time) if self.clock else None,
+            "end": iso_utc(self.time + self.duration_s) if self.clock else None,
+            "duration_s": round(self.duration_s, 3),
+            "line_hz": self.line_hz,
+            "shaft_hz": self.shaft_hz,
+            "blade_hz": self.blade_hz,
+            "blades": self.blades,
+            "candidates": [vars(candidate).copy() for candidate in self.candidates],
+            "score": self.score,
+            "stationary": self.stationary,
+            **self.findings,
+        }
+
+
+def iso_utc(time: float) -> str:
+    """Seconds since 1970 as ISO 8601, to the millisecond."""
+    return datetime.fromtimestamp(round(time, 3), UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,59 @@
+"""Model files: safetensors, with a kind, a format version and a checksum."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from wakeline.pipeline.errors import InputError
+
+Arrays = dict[str, NDArray[Any]]
+
+
+def save_model(path: Path, kind: str, version: int, arrays: Mapping[str, NDArray[Any]], facts: dict[str, Any]) -> None:
+    """Write `arrays` and the JSON-ready `facts`. An older file at `path` is replaced whole or not at all."""
+    # safetensors scrambles an array that is not C-contiguous.
+    tensors = {name: np.array(array, order="C") for name, array in arrays.items()}
+    header = {"kind": kind, "version": version, "facts": facts, "sha256": _checksum(tensors, facts)}
+    draft = path.with_name(path.name + ".part")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(save(tensors, {"wakeline": json.dumps(header)}))
+        draft.replace(path)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise InputError(f"{path}: the model cannot be written: {error.strerror}") from error
+
+
+def load_model(path: Path, kind: str, version: int) -> tuple[Arrays, dict[str, Any]]:
+    """The arrays and facts of a model of this `kind`, in format `version` or an older one."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such model file")
+    try:
+        with safe_open(path, "numpy") as file:  # type: ignore[no-untyped-call, unused-ignore]
+            header = json.loads((file.metadata() or {})["wakeline"])
+            if header["kind"] != kind:
+                raise InputError(f"{path}: this is a model for {header['kind']}, and one for {kind} is needed")
+            if header["version"] > version:
+                raise InputError(f"{path}: model format {header['version']} needs a newer Wakeline")
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        intact = header["sha256"] == _checksum(arrays, header["facts"])
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path}: not a Wakeline model, or a damaged one") from error
+    if not intact:
+        raise InputError(f"{path}: the model is damaged: its checksum does not match")
+    return arrays, header["facts"]
+
+
+def _checksum(arrays: Arrays, facts: dict[str, Any]) -> str:
+    digest = hashlib.sha256(json.dumps(facts).encode())
+    for name in sorted(arrays):
+        digest.update(f"{name}{arrays[name].dtype}{arrays[name].shape}".encode())
+        digest.update(arrays[name].tobytes())
+    return digest.hexdigest()

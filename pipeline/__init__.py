@@ -1,0 +1,1 @@
+"""The runtime: node contract, messages, graphs, links, workers and their supervisor. It knows nothing of sonar."""

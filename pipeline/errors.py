@@ -1,0 +1,13 @@
+"""Errors that are the user's to mend. They print as one line, with no traceback."""
+
+from importlib.util import find_spec
+
+
+class InputError(Exception):
+    """Bad input or settings. The text names the place, the cause and, where there is one, the mend."""
+
+
+def require(module: str, extra: str) -> None:
+    """Raise, with the line that installs it, unless the optional `module` is there. Does not import it."""
+    if find_spec(module) is None:
+        raise InputError(f'{module} is not installed. In the Wakeline folder, run: pip install ".[{extra}]"')

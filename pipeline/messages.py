@@ -1,0 +1,58 @@
+"""The base of every message, and the marks that any graph may carry."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, dataclass_transform
+
+TYPES: dict[str, type["Data"]] = {}
+
+
+@dataclass_transform(kw_only_default=True)
+class Data:
+    """A keyword-only dataclass that can travel in a message or a checkpoint, under its class name.
+
+    Fields hold None, bool, int, float, str, bytes, NumPy arrays, other `Data`, and lists, tuples and dicts of these.
+    """
+
+    def __init_subclass__(cls) -> None:
+        known = TYPES.setdefault(cls.__name__, cls)
+        if known.__module__ != cls.__module__:
+            raise TypeError(f"{cls.__module__}.{cls.__name__}: {known.__module__} already has a type of this name")
+        TYPES[cls.__name__] = dataclass(kw_only=True, eq=False)(cls)
+
+
+class Message(Data):
+    """What nodes exchange. Nobody changes a message once it is sent: `dataclasses.replace` makes a new one."""
+
+    time: float
+    """Event time in seconds: since 1970 UTC, or since the recording began where that has no clock."""
+    sensor: str
+
+
+class Watermark(Message):
+    """A source's promise that its event time has come this far, so that its silence holds nothing up."""
+
+
+class Gap(Message):
+    """A sensor's stream broke off at `time`. Nothing is integrated across it."""
+
+    cause: str
+    """`end` where a recording simply ends; otherwise why, such as `dropped`, `silent` or `rate change`."""
+    duration_s: float = 0.0
+    """The time that is missing, where that is known."""
+    dropped: int = 0
+    """Messages that a live source could not hold."""
+
+
+class Notice(Message):
+    """A line for the user. It reaches the caller and every sink, whatever the edges. Errors fail the exit status."""
+
+    level: Literal["info", "warning", "error"]
+    place: str
+    text: str
+
+
+class Record(Message):
+    """A result as users see it: one JSON line, one row of a table."""
+
+    fields: dict[str, Any]
+    """Plain JSON values, `type` first."""

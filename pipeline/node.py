@@ -1,0 +1,76 @@
+"""The node contract: settings, state, and a step from messages to messages."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+from wakeline.pipeline.messages import Message
+
+
+class Settings(BaseModel):
+    """A node's settings. A field and its docstring give the constructor, the TOML key and the reference page.
+
+    A relative `Path` in a graph file is taken from that file's folder. Use `FilePath` for a file that must exist.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Node:
+    """One stage of a graph. It sees no socket and no wall clock, so its output follows from its input alone.
+
+    A subclass annotates `settings` with its own `Settings` class. Its module must be quick to import, since checking
+    a graph imports it: Numba, scikit-learn and torch are imported in `__init__`, which runs in the worker.
+    """
+
+    accepts: ClassVar[tuple[type[Message], ...]] = ()
+    """An edge delivers these types and passes over the rest."""
+    emits: ClassVar[tuple[type[Message], ...]] = ()
+    settings: Settings
+    state: Any = None
+    """All that the node remembers between steps, of the kinds that `Data` fields hold.
+
+    The runtime saves it between steps, and after a restart assigns it to a newly made node before the first step.
+    """
+
+    def __init__(self, settings: Any) -> None:
+        self.settings = settings
+
+    def step(self, message: Any) -> Iterable[Message]:
+        """The output that one message causes. The message and its arrays, which may be read-only, stay unchanged."""
+        raise NotImplementedError
+
+    def finish(self) -> Iterable[Message]:
+        """The output still owed once every input has ended."""
+        return ()
+
+    def close(self) -> None:
+        """Release files and devices."""
+
+
+class Source(Node):
+    """A node with no input. Only sources read the clock."""
+
+    live: bool = False
+    """Whether what it reads cannot wait. Such a source drops past its own bounded buffer, and says so with a `Gap`."""
+
+    def read(self) -> Iterator[Message]:
+        """Messages from where `state` says it stood. `state` already covers each message when it is yielded.
+
+        The runtime may stop asking at any yield, and then calls `finish`. A source with nothing to say yields a
+        `Watermark` at least once a second.
+        """
+        raise NotImplementedError
+
+
+class Sink(Node):
+    """A node that writes to a store of its own, and commits its results and its position together."""
+
+    def commit(self, checkpoint: bytes) -> None:
+        """Make all that was written so far durable, in one transaction with the runtime's opaque `checkpoint`."""
+        raise NotImplementedError
+
+    def committed(self) -> bytes | None:
+        """The checkpoint of the last commit, or None where there was none."""
+        raise NotImplementedError

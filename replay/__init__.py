@@ -1,0 +1,1 @@
+"""Whole jobs over the graph: analysis of archives, recording, replay, simulation and benchmarks."""

@@ -1,0 +1,39 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("quick")
+
+REAL_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("realdata") and not REAL_DATA.is_dir():
+        pytest.skip("the real data is not beside this checkout")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    return REAL_DATA
+
+
+@pytest.fixture(scope="session")
+def wakeline_path():
+    return str(Path(sys.executable).with_name("wakeline"))
+
+
+@pytest.fixture(scope="session")
+def wakeline(wakeline_path):
+    """Runs the installed command, and checks its exit status and that it shows no traceback."""
+
+    def run(*words, status=0, **options):
+        done = subprocess.run([wakeline_path, *map(str, words)], capture_output=True, text=True, **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run
