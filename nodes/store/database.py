@@ -1,0 +1,134 @@
+"""The store's database: its tables, its format version, and how it is opened."""
+
+import errno
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from wakeline.pipeline.errors import InputError
+
+DATABASE = "results.sqlite"
+LINES = "results.jsonl"
+# "WKLN": what tells a store from any other SQLite file.
+APPLICATION_ID = 0x574B4C4E
+# Far longer than any one transaction, so that a run and a reviewer only ever wait for each other.
+BUSY_S = 60
+
+# Entry n turns format n into format n + 1. A released entry never changes: a new format is a new entry.
+MIGRATIONS: list[str] = [
+    """
+    CREATE TABLE position (
+        only INTEGER PRIMARY KEY CHECK (only = 1), checkpoint BLOB, lines_at INTEGER NOT NULL, lines BLOB NOT NULL
+    );
+    INSERT INTO position VALUES (1, NULL, 0, x'');
+    CREATE TABLE passages (
+        id TEXT PRIMARY KEY, state TEXT NOT NULL, sensor TEXT NOT NULL, channel INTEGER NOT NULL,
+        clock INTEGER NOT NULL, time REAL NOT NULL, duration_s REAL NOT NULL, file TEXT, line_hz REAL, shaft_hz REAL,
+        blades INTEGER, score REAL, level_db REAL, excess_db REAL, ais TEXT, vessel TEXT
+    );
+    CREATE INDEX passages_by_time ON passages (time);
+    CREATE INDEX passages_open ON passages (id) WHERE state = 'open';
+    CREATE TABLE passage_details (
+        id TEXT PRIMARY KEY, record TEXT NOT NULL, step_hz REAL, averages REAL, waterfall_hz REAL,
+        waterfall_rows INTEGER, features BLOB, spectrum BLOB, waterfall BLOB
+    );
+    CREATE TABLE effort (
+        sensor TEXT, channel INTEGER, clock INTEGER, time REAL, until REAL NOT NULL,
+        PRIMARY KEY (sensor, channel, clock, time)
+    ) WITHOUT ROWID;
+    CREATE TABLE levels (
+        sensor TEXT, channel INTEGER, time REAL, clock INTEGER NOT NULL, duration_s REAL NOT NULL, unit TEXT NOT NULL,
+        broadband_db REAL, band_63_db REAL, band_125_db REAL, PRIMARY KEY (sensor, channel, time)
+    ) WITHOUT ROWID;
+    CREATE TABLE records (
+        type TEXT, id TEXT, sensor TEXT NOT NULL, time REAL NOT NULL, record TEXT NOT NULL, PRIMARY KEY (type, id)
+    );
+    CREATE INDEX records_by_time ON records (type, time);
+    CREATE TABLE runs (number INTEGER PRIMARY KEY, record TEXT NOT NULL);
+    CREATE TABLE reviews (
+        id TEXT PRIMARY KEY, time REAL NOT NULL, verdict TEXT NOT NULL, shaft_hz REAL, blades INTEGER, vessel TEXT,
+        note TEXT
+    );
+    """,
+]
+
+
+def connect(folder: Path, *, create: bool = False) -> sqlite3.Connection:
+    """The database in `folder`, in the newest format. Without `create` it must be there already."""
+    path = folder / DATABASE
+    if not create and not path.is_file():
+        raise InputError(f"{folder}: no result store here ({DATABASE} is missing); --out makes one")
+    # On read-only media SQLite cannot make the files through which it shares a log, and has no need of them.
+    frozen = not create and not os.access(folder, os.W_OK) and not Path(f"{path}-wal").exists()
+    with explained(folder):
+        address = path.absolute().as_uri() + ("?immutable=1" if frozen else "")
+        db = sqlite3.connect(address, uri=True, timeout=BUSY_S, isolation_level=None, check_same_thread=False)
+        try:
+            db.execute("PRAGMA synchronous = FULL")
+            if _version(db, path, create) < len(MIGRATIONS):
+                if frozen:
+                    original, db = db, sqlite3.connect("", isolation_level=None, check_same_thread=False)
+                    original.backup(db)
+                    original.close()
+                _migrate(db)
+        except BaseException:
+            db.close()
+            raise
+    db.row_factory = sqlite3.Row
+    return db
+
+
+@contextmanager
+def transaction(db: sqlite3.Connection) -> Iterator[None]:
+    """All or nothing, and on disk when it ends."""
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        yield
+
+
+@contextmanager
+def explained(folder: Path) -> Iterator[None]:
+    """Turn the failures of disks and files into one line for the user."""
+    full = f"{folder}: the disk is full. What was stored is safe: free some space and run the same command again"
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise InputError(full) from error
+        raise InputError(f"{error.filename or folder}: the store cannot be written: {error.strerror}") from error
+    except sqlite3.DatabaseError as error:
+        name = getattr(error, "sqlite_errorname", "")
+        if name in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"):
+            raise InputError(full) from error
+        if name.startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT")):
+            raise InputError(f"{folder / DATABASE}: not a Wakeline result store, or a damaged one") from error
+        if name.startswith("SQLITE_IOERR"):
+            raise InputError(f"{folder}: the disk is full or failing ({error}). What was stored is safe") from error
+        if name.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_BUSY")):
+            raise InputError(f"{folder / DATABASE}: {error}") from error
+        raise
+
+
+def _version(db: sqlite3.Connection, path: Path, create: bool) -> int:
+    owner, version, tables = db.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if owner != APPLICATION_ID and (tables or not create):
+        raise InputError(f"{path}: not a Wakeline result store")
+    if version > len(MIGRATIONS):
+        raise InputError(f"{path}: store format {version} needs a newer Wakeline")
+    return int(version)
+
+
+def _migrate(db: sqlite3.Connection) -> None:
+    db.execute("PRAGMA journal_mode = WAL")
+    with transaction(db):
+        # Read again under the lock: another process may have migrated meanwhile.
+        (version,) = db.execute("PRAGMA user_version").fetchone()
+        for script in MIGRATIONS[version:]:
+            for statement in script.split(";"):
+                db.execute(statement)
+        db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")

@@ -1,0 +1,59 @@
+"""Vessel presence beside effort, in even steps of time."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Presence:
+    """One channel, from its first step with effort or a passage to its last. The arrays are (steps,)."""
+
+    sensor: str
+    channel: int
+    time: Floats
+    """Where each step begins."""
+    effort_s: Floats
+    present_s: Floats
+    """The time listened to in which one vessel or more was heard."""
+    passages: NDArray[np.intp]
+    """The passages that begin in each step."""
+
+
+def presence(listened: Iterable[Sequence[Any]], heard: Iterable[Sequence[Any]], step_s: float) -> list[Presence]:
+    """Presence for each channel, from stretches of effort and of passages as (sensor, channel, begin, end)."""
+    channels: defaultdict[tuple[str, int], tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
+    for side, rows in enumerate((listened, heard)):
+        for sensor, channel, begin, end in rows:
+            channels[sensor, channel][side].extend((begin, end))
+    found = []
+    for (sensor, channel), sides in sorted(channels.items()):
+        effort, passages = (np.reshape(side, (-1, 2)) for side in sides)
+        either = np.concatenate([effort, passages])
+        first = either.min() // step_s
+        last = max(np.ceil(either.max() / step_s), either[:, 0].max() // step_s + 1)
+        edges = np.arange(first, last + 1) * step_s
+        effort_s = _covered_s(effort, edges)
+        # A passage may bridge a short break in effort, and only the time within both counts.
+        present_s = np.clip(effort_s + _covered_s(passages, edges) - _covered_s(either, edges), 0, effort_s)
+        begun = np.histogram(passages[:, 0], edges)[0]
+        found.append(Presence(sensor, channel, edges[:-1], effort_s.round(3), present_s.round(3), begun))
+    return found
+
+
+def _covered_s(spans: Floats, edges: Floats) -> Floats:
+    """How much of the time between each two `edges` lies in any of the (n, 2) `spans`."""
+    if not len(spans):
+        return np.zeros(len(edges) - 1)
+    spans = spans[np.argsort(spans[:, 0])]
+    ends = np.maximum.accumulate(spans[:, 1])
+    begins = np.maximum(spans[:, 0], np.concatenate([[-np.inf], ends[:-1]]))
+    total = np.cumsum(ends - begins)
+    so_far = np.column_stack([total - (ends - begins), total])
+    return np.diff(np.interp(edges, np.column_stack([begins, ends]).ravel(), so_far.ravel()))

@@ -1,0 +1,79 @@
+"""Messages as the records that users see, and as rows of the store."""
+
+import json
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+from wakeline.nodes.messages.acoustic import Passage
+from wakeline.pipeline.messages import Gap, Message, Notice, Record
+
+Fields = dict[str, Any]
+Row = tuple[Any, ...]
+LEVEL_BANDS = ("broadband_db", "band_63_db", "band_125_db")
+
+
+def as_record(message: Message) -> Fields | None:
+    """The JSON line of a passage, gap, notice or record. None for other messages, and for a recording's plain end."""
+    match message:
+        case Passage():
+            return message.record()
+        case Record():
+            return message.fields
+        case Gap() if message.cause != "end":
+            return {"type": "gap", **vars(message)}
+        case Notice():
+            return {"type": "notice", **vars(message)}
+    return None
+
+
+def to_json(fields: Mapping[str, Any]) -> str:
+    """One line of strict JSON."""
+    return json.dumps(fields, allow_nan=False)
+
+
+def storable(*values: Any) -> Row:
+    """`values` as SQLite takes them: a file's name may hold bytes that are no text."""
+    return tuple(v.encode(errors="backslashreplace").decode() if isinstance(v, str) else v for v in values)
+
+
+def passage_row(passage: Passage) -> Row:
+    """A row of `passages`: what lists are filtered, sorted and totalled by."""
+    found = passage.findings
+    ais = found.get("ais") or {}
+    vessel = " ".join(str(ais[key]) for key in ("name", "mmsi") if ais.get(key))
+    return storable(
+        *(passage.id, passage.state, passage.sensor, passage.channel, passage.clock, passage.time, passage.duration_s),
+        *(passage.file, passage.line_hz, passage.shaft_hz, passage.blades, passage.score),
+        *(found.get("level_db"), found.get("excess_db"), ais.get("status"), vessel or None),
+    )
+
+
+def details_row(passage: Passage, line: str) -> Row:
+    """A row of `passage_details`: the JSON `line`, and the arrays."""
+    waterfall = passage.waterfall
+    return storable(
+        *(passage.id, line, passage.step_hz, passage.averages, passage.waterfall_hz),
+        None if waterfall is None else len(waterfall),
+        *(None if array is None else array.astype("<f4").tobytes() for array in (passage.features, passage.spectrum)),
+        None if waterfall is None else zlib.compress(waterfall.tobytes(), 1),
+    )
+
+
+def level_row(record: Record) -> Row:
+    """A row of `levels`."""
+    fields = record.fields
+    return storable(
+        *(record.sensor, fields["channel"], record.time, fields["clock"], fields["duration_s"], fields["unit"]),
+        *(fields.get(band) for band in LEVEL_BANDS),
+    )
+
+
+def differences(old: Any, new: Any, place: str = "") -> dict[str, list[Any]]:
+    """The leaves on which two JSON values differ, as `{"dotted.key": [old, new]}`."""
+    if isinstance(old, Mapping) and isinstance(new, Mapping):
+        found = {}
+        for key in {**old, **new}:
+            found.update(differences(old.get(key), new.get(key), f"{place}.{key}" if place else key))
+        return found
+    return {} if old == new else {place: [old, new]}

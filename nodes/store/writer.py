@@ -1,0 +1,214 @@
+"""The one writer of a store."""
+
+import fcntl
+import hashlib
+import json
+import os
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import Self
+
+from wakeline.nodes.messages.acoustic import Effort, Passage
+from wakeline.nodes.store.database import LINES, connect, explained, transaction
+from wakeline.nodes.store.rows import (
+    Row,
+    as_record,
+    details_row,
+    differences,
+    level_row,
+    passage_row,
+    storable,
+    to_json,
+)
+from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.messages import Message, Record
+
+# Stretches of effort that lie closer than this are one: a few samples at the lowest rate, and well above rounding.
+TOUCHING_S = 1e-3
+
+
+class Writer:
+    """Gathers messages, and stores them at `commit`. Storing the same message again changes nothing.
+
+    The database is locked only within `commit`, so reviews are written while a run goes on. JSON lines are committed
+    to the database first and appended afterwards, so the file never shows a line that a crash could take back.
+    """
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+        self._passages: dict[str, tuple[Passage, str]] = {}
+        self._records: dict[tuple[str, str], tuple[Row, str | None]] = {}
+        self._effort: dict[Row, list[list[float]]] = {}
+        self._levels: list[Row] = []
+        self._runs: list[str] = []
+        with explained(self.folder), ExitStack() as stack:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            lock = stack.enter_context((self.folder / "run.lock").open("a"))
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(
+                    f"{folder}: another run is using this store; stop it, or choose another folder"
+                ) from None
+            self._db = stack.enter_context(closing(connect(self.folder, create=True)))
+            self._append_lines()
+            self._end_open_passages()
+            for parent in (self.folder, self.folder.absolute().parent):
+                _sync_folder(parent)
+            self._held = stack.pop_all()
+
+    def add(self, message: Message) -> None:
+        """Keep a `Passage`, `Effort`, `Gap`, `Notice` or `Record` for the next commit, and pass over the rest."""
+        if isinstance(message, Effort):
+            stretches = self._effort.setdefault(storable(message.sensor, message.channel, message.clock), [])
+            if stretches and abs(message.time - stretches[-1][1]) <= TOUCHING_S:
+                stretches[-1][1] = message.time + message.duration_s
+            else:
+                stretches.append([message.time, message.time + message.duration_s])
+        elif isinstance(message, Record) and message.fields["type"] == "level":
+            self._levels.append(level_row(message))
+        elif (fields := as_record(message)) is not None:
+            line = to_json(fields)
+            if isinstance(message, Passage):
+                self._passages[message.id] = message, line
+            elif fields["type"] == "run":
+                self._runs.append(line)
+            else:
+                name = (
+                    fields.get("id")
+                    or hashlib.sha256(f"{message.sensor}{message.time}{line}".encode(errors="replace")).hexdigest()[:24]
+                )
+                key = fields["type"], str(name)
+                self._records[key] = storable(*key, message.sensor, message.time, line), fields.get("state")
+
+    def commit(self, checkpoint: bytes | None = None) -> None:
+        """Store all that was added, and `checkpoint` if there is one, in one transaction that survives a power cut."""
+        with explained(self.folder):
+            if self._lines_owed:
+                self._append_lines()
+            with transaction(self._db):
+                lines = [*self._write_runs(), *self._write_passages(), *self._write_records()]
+                self._write_effort()
+                self._db.executemany("REPLACE INTO levels VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", self._levels)
+                path = self.folder / LINES
+                self._db.execute(
+                    "UPDATE position SET checkpoint = coalesce(?, checkpoint), lines_at = ?, lines = ?",
+                    (
+                        checkpoint,
+                        path.stat().st_size if path.exists() else 0,
+                        "".join(f"{x}\n" for x in lines).encode(),
+                    ),
+                )
+            for gathered in (self._passages, self._records, self._effort, self._levels, self._runs):
+                gathered.clear()
+            if lines:
+                self._append_lines()
+
+    def committed(self) -> bytes | None:
+        """The last checkpoint that was committed."""
+        checkpoint: bytes | None = self._db.execute("SELECT checkpoint FROM position").fetchone()[0]
+        return checkpoint
+
+    def close(self) -> None:
+        """Free the store for another run. What was added since the last commit is not stored."""
+        with self._held, suppress(InputError), explained(self.folder):
+            if not self._lines_owed:
+                # So that a user may move the file away between runs, and not find its last lines written again.
+                self._lines_owed = True
+                self._db.execute("UPDATE position SET lines = x'' WHERE length(lines)")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _append_lines(self) -> None:
+        """Make the file end with the lines of the last commit, whatever part of them a crash left there."""
+        self._lines_owed = True
+        at, lines = self._db.execute("SELECT lines_at, lines FROM position").fetchone()
+        with (self.folder / LINES).open("a+b") as file:
+            file.seek(at)
+            found = file.read(len(lines))
+            if not lines.startswith(found):
+                file.truncate(at)
+                found = b""
+            if lines:
+                file.write(lines[len(found) :])
+                file.flush()
+                os.fsync(file.fileno())
+        self._lines_owed = False
+
+    def _end_open_passages(self) -> None:
+        """What a killed run left under way is over, unless this run takes it up again."""
+        with transaction(self._db):
+            self._db.execute(
+                "UPDATE passage_details"
+                " SET record = json_set(record, '$.state', 'ended', '$.interrupted', json('true'))"
+                " WHERE id IN (SELECT id FROM passages WHERE state = 'open')"
+            )
+            self._db.execute("UPDATE passages SET state = 'ended' WHERE state = 'open'")
+
+    def _write_passages(self) -> list[str]:
+        lines = []
+        for passage, line in self._passages.values():
+            details = details_row(passage, line)
+            known = self._db.execute("SELECT record FROM passage_details WHERE id = ?", details[:1]).fetchone()
+            self._db.execute(f"REPLACE INTO passages VALUES (?{', ?' * 15})", passage_row(passage))
+            self._db.execute(f"REPLACE INTO passage_details VALUES (?{', ?' * 8})", details)
+            if passage.state == "ended" and (known is None or known[0] != line):
+                lines.append(line)
+        return lines
+
+    def _write_records(self) -> list[str]:
+        lines = []
+        for row, state in self._records.values():
+            if state == "withdrawn":
+                gone = self._db.execute("DELETE FROM records WHERE type = ? AND id = ? RETURNING record", row[:2])
+                news = any(json.loads(record).get("state") != "open" for (record,) in gone.fetchall())
+            else:
+                written = self._db.execute(
+                    "INSERT INTO records VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET sensor = excluded.sensor,"
+                    " time = excluded.time, record = excluded.record WHERE record != excluded.record",
+                    row,
+                )
+                news = written.rowcount > 0 and state != "open"
+            if news:
+                lines.append(row[-1])
+        return lines
+
+    def _write_runs(self) -> list[str]:
+        """A run is kept where it is the first, or where anything but its `start` differs from the last one's."""
+        lines = []
+        for run in map(json.loads, self._runs):
+            last = self._db.execute("SELECT record FROM runs ORDER BY number DESC LIMIT 1").fetchone()
+            aside = {"start": None, "changes": None}
+            changes = differences(json.loads(last[0]) | aside, run | aside) if last else {}
+            if changes or not last:
+                lines.append(to_json(run | {"changes": changes}))
+                self._db.execute("INSERT INTO runs (record) VALUES (?)", lines[-1:])
+        return lines
+
+    def _write_effort(self) -> None:
+        """Effort is kept as the union of all stretches, so that time heard twice counts once."""
+        channel = "sensor = ?1 AND channel = ?2 AND clock = ?3"
+        for key, stretches in self._effort.items():
+            for time, until in stretches:
+                touched = self._db.execute(
+                    f"DELETE FROM effort WHERE {channel} AND until >= ?4 AND time BETWEEN"
+                    f" coalesce((SELECT max(time) FROM effort WHERE {channel} AND time <= ?4), ?4) AND ?5"
+                    " RETURNING time, until",
+                    (*key, time - TOUCHING_S, until + TOUCHING_S),
+                ).fetchall()
+                starts, ends = zip((time, until), *touched, strict=True)
+                self._db.execute("INSERT INTO effort VALUES (?, ?, ?, ?, ?)", (*key, min(starts), max(ends)))
+
+
+def _sync_folder(folder: Path) -> None:
+    """A new file survives a power cut only once its folder is on disk. Not every file system can be asked."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
