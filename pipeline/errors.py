@@ -7,6 +7,10 @@ class InputError(Exception):
     """Bad input or settings. The text names the place, the cause and, where there is one, the mend."""
 
 
+class NodeError(InputError):
+    """A node raised, which ends the run. The text has its name and the cause; a note has the worker's traceback."""
+
+
 def require(module: str, extra: str) -> None:
     """Raise, with the line that installs it, unless the optional `module` is there. Does not import it."""
     if find_spec(module) is None:

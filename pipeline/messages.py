@@ -27,6 +27,11 @@ class Message(Data):
     """Event time in seconds: since 1970 UTC, or since the recording began where that has no clock."""
     sensor: str
 
+    def share(self, shard: int, shards: int) -> "Message | None":
+        """What one of a node's `shards` gets of this message: all of it, unless its `channel` is another shard's."""
+        channel = getattr(self, "channel", None)
+        return self if channel is None or channel % shards == shard else None
+
 
 class Watermark(Message):
     """A source's promise that its event time has come this far, so that its silence holds nothing up."""
@@ -44,7 +49,10 @@ class Gap(Message):
 
 
 class Notice(Message):
-    """A line for the user. It reaches the caller and every sink, whatever the edges. Errors fail the exit status."""
+    """A line for the user. Errors fail the exit status.
+
+    The runtime passes it down every edge, once, to the caller and to each node on the way that accepts it.
+    """
 
     level: Literal["info", "warning", "error"]
     place: str

@@ -27,6 +27,12 @@ class Node:
     accepts: ClassVar[tuple[type[Message], ...]] = ()
     """An edge delivers these types and passes over the rest."""
     emits: ClassVar[tuple[type[Message], ...]] = ()
+    by_channel: ClassVar[bool] = False
+    """Whether it treats each channel by itself, so that a graph may give it `shards`."""
+    preload: ClassVar[tuple[str, ...]] = ()
+    """Slow modules that `__init__` imports. One that several workers name is imported once, before they fork."""
+    lasting: bool = False
+    """Whether its last state passes to the next run that has the same checkpoint folder, even after a clean end."""
     settings: Settings
     state: Any = None
     """All that the node remembers between steps, of the kinds that `Data` fields hold.
@@ -54,6 +60,17 @@ class Source(Node):
 
     live: bool = False
     """Whether what it reads cannot wait. Such a source drops past its own bounded buffer, and says so with a `Gap`."""
+    progress: tuple[float, float] | None = None
+    """How much is done, and of how much, in any one unit, where that is known."""
+
+    @property
+    def repeats(self) -> bool:
+        """Whether `read`, from a saved state, yields the same messages again, as from a file and not from a pipe.
+
+        The messages of a source that does not are merged with those of others by the time at which they came. When
+        it starts from a saved state, it first yields a `Gap`.
+        """
+        return not self.live
 
     def read(self) -> Iterator[Message]:
         """Messages from where `state` says it stood. `state` already covers each message when it is yielded.

@@ -1,0 +1,141 @@
+"""Messages and state as bytes: a msgpack header, and each array as a raw frame behind it.
+
+What msgpack has no word for is a map whose key `b"$"` names its type. That key is binary, so no user's text is taken
+for it.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import msgpack
+import numpy as np
+
+from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.messages import TYPES, Data, Message
+
+VERSION = 1
+# Ten seconds of 256 channels at 48 kHz. A peer's frame past this is refused.
+LARGEST_BYTES = 256 << 20
+_TAG = b"$"
+# Numbers, times and fixed-width text: the kinds of array whose bytes hold no pointer.
+_PLAIN_KINDS = "biufcmMSU"
+# File names that are not UTF-8 reach Python as lone surrogates.
+_TEXT_ERRORS = "surrogatepass"
+
+
+class DecodeError(InputError):
+    """Bytes that are malformed, oversized or of another version."""
+
+
+class Encoder:
+    """Packs values one after another. Their arrays gather in `frames`, uncopied, until `take`."""
+
+    def __init__(self) -> None:
+        self.frames: list[Any] = []
+        self.frame_bytes = 0
+        self.pack = msgpack.Packer(default=self._spell, strict_types=True, unicode_errors=_TEXT_ERRORS).pack
+
+    def take(self) -> list[Any]:
+        """The frames that the values packed since the last call refer to."""
+        frames, self.frames, self.frame_bytes = self.frames, [], 0
+        return frames
+
+    def _spell(self, value: Any) -> Any:
+        kind = type(value)
+        if isinstance(value, Data):
+            return {_TAG: kind.__name__, **value.__dict__}
+        if kind is tuple:
+            return {_TAG: "tuple", "items": list(value)}
+        if isinstance(value, np.ndarray) and value.dtype.kind in _PLAIN_KINDS:
+            self.frames.append(np.asarray(value).ravel().view(np.uint8))
+            self.frame_bytes += value.nbytes
+            return {_TAG: "array", "dtype": value.dtype.str, "shape": list(value.shape), "frame": len(self.frames) - 1}
+        if isinstance(value, str) and isinstance(value, np.generic):
+            return str(value)
+        if isinstance(value, np.generic) and value.dtype.kind in _PLAIN_KINDS:
+            return {_TAG: "scalar", "dtype": value.dtype.str, "bytes": value.tobytes()}
+        if kind is int:  # past 64 bits, as in a random generator's state
+            return {_TAG: "int", "hex": hex(value)}
+        what = f"an array of {value.dtype}" if isinstance(value, np.ndarray) else f"a {kind.__name__}"
+        raise TypeError(f"{what} cannot travel in a message or in a node's state")
+
+
+def unpack(header: Any, frames: Sequence[Any], *, writable: bool = False) -> Any:
+    """The one value in `header`. Its arrays are read-only views of `frames`, or `writable` copies."""
+
+    def build(fields: dict[Any, Any]) -> Any:
+        tag = fields.pop(_TAG, None)
+        if tag is None:
+            return fields
+        if tag in TYPES:
+            return TYPES[tag](**fields)
+        if tag == "tuple":
+            return tuple(fields["items"])
+        if tag == "array":
+            array = np.frombuffer(frames[fields["frame"]], _dtype(fields["dtype"])).reshape(fields["shape"])
+            if writable or not array.flags.aligned:
+                array = array.copy()
+            array.setflags(write=writable)
+            return array
+        if tag == "scalar":
+            return np.frombuffer(fields["bytes"], _dtype(fields["dtype"]))[0]
+        if tag == "int":
+            return int(fields["hex"], 16)
+        raise ValueError(f"no type is called {tag!r:.60}")
+
+    try:
+        return msgpack.unpackb(header, object_hook=build, strict_map_key=False, unicode_errors=_TEXT_ERRORS)
+    except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
+        raise DecodeError(f"a malformed message: {str(error) or type(error).__name__:.200}") from error
+
+
+def encode(value: Any) -> list[Any]:
+    """The frames of a message, as `send_multipart` takes them: the header `[VERSION, value]`, then the arrays."""
+    encoder = Encoder()
+    return [encoder.pack([VERSION, value]), *encoder.frames]
+
+
+def decode(frames: Sequence[Any]) -> Message:
+    """The message in frames from `encode`, which may come from anyone. Raises `DecodeError`."""
+    if sum(len(frame) for frame in frames) > LARGEST_BYTES:
+        raise DecodeError(f"a message of more than {LARGEST_BYTES >> 20} MiB")
+    message = _value(frames, writable=False)
+    if not isinstance(message, Message):
+        raise DecodeError(f"a malformed message: it is a {type(message).__name__}")
+    time: object = message.time
+    if not (isinstance(time, int | float | np.integer | np.floating) and abs(time) < math.inf):
+        raise DecodeError("a malformed message: its time is not a number")
+    if not isinstance(message.sensor, str):
+        raise DecodeError("a malformed message: its sensor is not text")
+    return message
+
+
+def dumps(value: Any) -> bytes:
+    """A value, such as a node's state, as one string of bytes: its frames, in a msgpack array."""
+    header, *arrays = encode(value)
+    return bytes(msgpack.packb([header, *(array.data for array in arrays)]))
+
+
+def loads(data: bytes, *, writable: bool = True) -> Any:
+    """The value that `dumps` wrote. Raises `DecodeError`."""
+    frames = unpack(data, ())
+    if not isinstance(frames, list) or not all(isinstance(frame, bytes) for frame in frames):
+        raise DecodeError("a malformed message: it has no frames")
+    return _value(frames, writable=writable)
+
+
+def _value(frames: Sequence[Any], *, writable: bool) -> Any:
+    # The version is read before the value, whose types another version may spell differently.
+    head = bytes(memoryview(frames[0])[:2]) if frames else b""
+    if len(head) < 2 or head[0] != 0x92 or head[1] > 0x7F:
+        raise DecodeError("a malformed message: it does not begin with a version")
+    if head[1] != VERSION:
+        raise DecodeError(f"a message of version {head[1]}; this Wakeline reads version {VERSION}")
+    return unpack(frames[0], frames[1:], writable=writable)[1]
+
+
+def _dtype(name: str) -> np.dtype[Any]:
+    if not (isinstance(name, str) and name[1:2] in _PLAIN_KINDS and name[2:3].isdigit() and "," not in name):
+        raise ValueError(f"an array of {name!r:.60}")
+    return np.dtype(name)
