@@ -1,0 +1,20 @@
+"""Audio files and containers, for every stage that reads sound: headers, start times and samples."""
+
+from wakeline.nodes.audio.clock import Start, read_start
+from wakeline.nodes.audio.container import Chunk, Samples, decode_container
+from wakeline.nodes.audio.header import Header, check_rate, is_audio_name, read_header
+from wakeline.nodes.audio.samples import read_audio, read_samples
+
+__all__ = [
+    "Chunk",
+    "Header",
+    "Samples",
+    "Start",
+    "check_rate",
+    "decode_container",
+    "is_audio_name",
+    "read_audio",
+    "read_header",
+    "read_samples",
+    "read_start",
+]

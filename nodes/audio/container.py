@@ -1,0 +1,60 @@
+"""Sound out of anything that PyAV opens: MP3, MP4, MPEG-TS, network streams, and FLAC that is damaged."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from av import AudioFrame
+    from av.container import InputContainer
+
+Samples = NDArray[Any]
+_SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
+
+
+class Chunk(NamedTuple):
+    """One decoded frame."""
+
+    samples: Samples
+    """(frames, channels), of the types that `Audio` holds."""
+    rate_hz: int
+    time_s: float | None
+    """On the container's own timeline, where it has one. A jump in it is missing sound."""
+
+
+def decode_container(container: "InputContainer") -> Iterator[Chunk]:
+    """The first audio stream. A packet that does not decode is passed over; errors of the container itself rise."""
+    from av import FFmpegError
+
+    for packet in container.demux(container.streams.audio[0]):
+        try:
+            frames = packet.decode()
+        except FFmpegError:
+            continue
+        for frame in frames:
+            yield Chunk(_frame_samples(frame), frame.sample_rate, frame.time)
+
+
+def to_full_scale(samples: Samples) -> Samples:
+    """Samples of any type and byte order as native int16, int32 or float32. Those that already are, are not copied."""
+    kind, size = samples.dtype.kind, samples.dtype.itemsize
+    if kind == "f":
+        with np.errstate(over="ignore", invalid="ignore"):
+            return samples.astype(np.float32, copy=False)
+    if kind == "u":
+        samples = (samples ^ (1 << 8 * size - 1)).view(f"i{size}")
+    if size == 1:
+        return samples.astype(np.int16) << 8
+    return (samples >> 32).astype(np.int32) if size == 8 else samples.astype(f"i{size}", copy=False)
+
+
+def _frame_samples(frame: "AudioFrame") -> Samples:
+    form, channels = frame.format, frame.layout.nb_channels
+    sample_type = _SAMPLE_TYPES[form.name.removesuffix("p")]
+    if form.is_planar and channels > 1:
+        samples = np.stack([np.frombuffer(plane, sample_type, frame.samples) for plane in frame.planes], axis=1)
+    else:
+        samples = np.frombuffer(frame.planes[0], sample_type, frame.samples * channels).reshape(-1, channels)
+    return to_full_scale(samples)

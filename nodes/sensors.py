@@ -1,0 +1,151 @@
+"""The sensors file: what the user knows of each recorder. All of it is optional."""
+
+import tomllib
+from collections.abc import Mapping
+from datetime import date, datetime
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+
+from wakeline.nodes.times import format_pattern, parse_time, time_zone
+from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.node import Settings
+
+ANY = "*"
+# A clock that gains or loses more than this share of the deployment is a slip of the keyboard.
+_WORST_CLOCK = 0.01
+
+
+def _seconds(value: object) -> object:
+    try:
+        return parse_time(str(value)) if isinstance(value, str | date | datetime) else value
+    except InputError as error:
+        raise ValueError(str(error)) from None
+
+
+def _one_or_more(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Time = Annotated[float, BeforeValidator(_seconds), Field(ge=0)]
+Position = tuple[Annotated[float, Field(ge=-90, le=90)], Annotated[float, Field(ge=-180, le=180)]]
+# Hydrophone recorders clip between about 120 and 220 dB. A negative figure is a sensitivity, typed in the wrong place.
+FullScale = Annotated[tuple[Annotated[float, Field(ge=60, le=300)], ...], BeforeValidator(_one_or_more)]
+
+
+class Sensor(Settings):
+    """One recorder."""
+
+    files: str | None = None
+    """A pattern, such as `north/*.wav`, for the end of its files' paths. Needed only where their names do not tell."""
+    channels: (
+        Annotated[
+            tuple[Annotated[int, Field(ge=0)], ...],
+            BeforeValidator(_one_or_more),
+            AfterValidator(lambda channels: tuple(sorted(set(channels)))),
+            Field(min_length=1),
+        ]
+        | None
+    ) = None
+    """The channels to use, from 0."""
+    position: Position | None = None
+    """Latitude and longitude in degrees."""
+    reach_m: float | None = Field(None, gt=0)
+    """How far off it hears a vessel."""
+    full_scale_db: FullScale | None = None
+    """The level, in dB re 1 µPa, of a sample at full scale: one figure, or one for each of the recorder's channels."""
+    deployed: Time | None = None
+    """When it entered the water, in true UTC. Earlier sound is left out."""
+    recovered: Time | None = None
+    """When it left the water. Later sound is left out."""
+    clock_error_s: tuple[float, float] | None = None
+    """How far its clock was ahead of UTC when deployed and when recovered."""
+    timezone: str | None = None
+    """The zone of the times in its files' names."""
+    time_format: str | None = None
+    """How its files' names give the time, as for `strptime`."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        try:
+            time_zone(self.timezone)
+            format_pattern(self.time_format or "%s")
+        except InputError as error:
+            raise ValueError(str(error)) from None
+        drift_s = self.clock_error_s[1] - self.clock_error_s[0] if self.clock_error_s else 0
+        if self.deployed is None or self.recovered is None:
+            if drift_s:
+                raise ValueError("a clock error that changes needs both deployed and recovered")
+        elif self.recovered <= self.deployed:
+            raise ValueError("recovered is not after deployed")
+        elif abs(drift_s) > _WORST_CLOCK * (self.recovered - self.deployed):
+            raise ValueError(f"clock_error_s changes by {drift_s:g} s, which is more than any clock drifts")
+        return self
+
+    @property
+    def pace(self) -> float:
+        """True seconds in one second of the recorder's clock."""
+        if self.clock_error_s is None or self.deployed is None or self.recovered is None:
+            return 1.0
+        return 1 / (1 + (self.clock_error_s[1] - self.clock_error_s[0]) / (self.recovered - self.deployed))
+
+    def true_time(self, time: float) -> float:
+        """UTC when the recorder's clock showed `time`."""
+        if self.clock_error_s is None:
+            return time
+        start = self.deployed or 0.0
+        return start + (time - self.clock_error_s[0] - start) * self.pace
+
+
+def read_sensors(path: Path) -> dict[str, Sensor]:
+    """A TOML table for each recorder, under its name. The table `"*"` gives what the others leave out."""
+    try:
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path}: not a TOML file in UTF-8: {error}") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    for name, table in tables.items():
+        if not isinstance(table, dict):
+            raise InputError(
+                f'{path}: {name} needs a recorder\'s name above it, such as ["67416073"], or ["*"] for all'
+            )
+    sensors = {}
+    for name, table in tables.items():
+        try:
+            sensors[name] = Sensor.model_validate(tables.get(ANY, {}) | table)
+        except ValidationError as error:
+            raise InputError(f"{path}: [{name}] {_explain(error, name)}") from None
+    return sensors
+
+
+def find_sensor(sensors: Mapping[str, Sensor], name: str) -> Sensor | None:
+    """The entry for a recorder by its name, in any letter case, or else the one for all."""
+    folded = name.casefold()
+    return sensors.get(name) or next((it for key, it in sensors.items() if key.casefold() == folded), sensors.get(ANY))
+
+
+def claimed_by(sensors: Mapping[str, Sensor], path: str) -> str | None:
+    """The first recorder whose `files` pattern fits this path."""
+    for name, sensor in sensors.items():
+        if (
+            sensor.files
+            and name != ANY
+            and fnmatchcase(f"/{path}".casefold(), f"*/{sensor.files.lstrip('/')}".casefold())
+        ):
+            return name
+    return None
+
+
+def _explain(error: ValidationError, name: str) -> str:
+    first = error.errors()[0]
+    key = str(first["loc"][0]) if first["loc"] else ""
+    if first["type"] != "extra_forbidden":
+        return f"{key}{': ' * bool(key)}{first['msg'].removeprefix('Value error, ')}"
+    if isinstance(first["input"], dict):
+        return f'holds a table, {key}: put a name with a dot in quotes, as in ["{name}.{key}"]'
+    near = get_close_matches(key.lower(), Sensor.model_fields, 1) or Sensor.model_fields
+    return f"{key} is not a setting: use {', '.join(near)}"
