@@ -12,10 +12,13 @@ from wakeline.pipeline.messages import Data, Message
 # Below this a recording holds too little of the cavitation band; above it lies no hydrophone recorder.
 LOWEST_RATE_HZ = 8_000
 HIGHEST_RATE_HZ = 768_000
-# Twice the fastest line that is followed, with room for the decimation filter.
-ENVELOPE_RATE_HZ = 512
+# A multiple of 50 and 60 Hz, so that mains harmonics can only alias onto each other.
+ENVELOPE_RATE_HZ = 600
 # One `Envelope` a channel covers this long, on a grid counted from the stream's first sample.
-ENVELOPE_S = 4
+ENVELOPE_S = 5
+# The value in `Envelope.modulation` of a band whose power is twice its baseline, were nothing limited.
+MODULATION_UNIT = 64
+BLADE_COUNTS = (3, 4, 5, 6, 7)
 
 
 class Audio(Message):
@@ -55,11 +58,18 @@ class Envelope(Message):
     clock: bool
     places: list[Place]
     """Its start, and the start of each further file within it."""
+    duration_s: float
     audio_rate_hz: int
-    modulation: NDArray[np.float32]
-    """(bands, samples at `ENVELOPE_RATE_HZ`): each band's power over its running mean, less one, outliers limited."""
-    band_power: NDArray[np.float32]
-    """(bands,): the mean power in each band, on a relative scale. Zero where the band is empty."""
+    modulation: NDArray[np.int8]
+    """(bands, samples at `ENVELOPE_RATE_HZ`): each band's power over its baseline, less one, with outliers limited."""
+    bursts: NDArray[np.uint8]
+    """(samples,): the root of what the limiter took away, summed over bands. Zero but for clicks and calls."""
+    baseline: NDArray[np.float32]
+    """(bands,): each band's power density between bursts, on a relative scale. Zero where the band is empty."""
+    silent_s: float = 0.0
+    """How much of it held no sound."""
+    invalid_s: float = 0.0
+    """How much of it was NaN or infinite."""
 
 
 class Effort(Message):

@@ -1,0 +1,123 @@
+"""Blocks of any size in, envelopes on a fixed grid out."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeline.nodes.bands import BANDS, LEAKAGE
+from wakeline.nodes.demon.bank import FRAME_RATE_HZ, bank_for, deinterleave
+from wakeline.nodes.demon.limiter import BASELINE, BLOCKS, limit, new_memory
+from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, ENVELOPE_S, Audio, Envelope, Place
+from wakeline.pipeline.messages import Data
+
+SAMPLES = ENVELOPE_S * ENVELOPE_RATE_HZ
+# A band this far (80 dB) below the loudest holds only rounding noise, as after resampling upward.
+EMPTY = 1e-8
+_MASKING = (LEAKAGE + EMPTY).T.astype(np.float32)
+
+
+class DemonStream(Data):
+    """One sensor's unbroken run of samples, part way through an envelope."""
+
+    sensor: str
+    rate_hz: int
+    channels: tuple[int, ...]
+    clock: bool
+    next: int
+    """The number of the sample that is due."""
+    filled: int
+    """Samples of this envelope so far."""
+    places: list[Place]
+    second: NDArray[np.float32]
+    """(channels, history + rate): the second being gathered."""
+    memory: NDArray[np.float32]
+    modulation: NDArray[np.int8]
+    bursts: NDArray[np.uint8]
+    lost_frames: list[list[int]]
+    """For each channel, those that were silent and those that were not finite."""
+
+    @classmethod
+    def begin(cls, audio: Audio) -> "DemonStream":
+        """The stream that `audio` opens. Nothing is fed yet."""
+        count, history = len(audio.channels), bank_for(audio.rate_hz).history
+        second = np.zeros((count, history + audio.rate_hz), np.float32)
+        # The first sample stands in for those before it, so that DC makes no click.
+        deinterleave(np.repeat(audio.samples[:1], history, 0), second, 0)
+        return cls(
+            sensor=audio.sensor,
+            rate_hz=audio.rate_hz,
+            channels=tuple(audio.channels),
+            clock=audio.clock,
+            next=audio.first,
+            filled=0,
+            places=[],
+            second=second,
+            memory=new_memory(count),
+            modulation=np.zeros((count, BANDS, SAMPLES), np.int8),
+            bursts=np.zeros((count, SAMPLES), np.uint8),
+            lost_frames=[[0, 0] for _ in range(count)],
+        )
+
+    def continues_with(self, audio: Audio) -> bool:
+        """Whether `audio` is the next block of this stream."""
+        return (audio.first, audio.rate_hz, tuple(audio.channels)) == (self.next, self.rate_hz, self.channels)
+
+    def feed(self, audio: Audio) -> Iterator[Envelope]:
+        """The envelopes that this block completes."""
+        rate, history, done = self.rate_hz, bank_for(self.rate_hz).history, 0
+        while done < len(audio.samples):
+            if not self.places or self.places[-1].file != audio.file:
+                time, offset_s = round(audio.time + done / rate, 3), round(audio.offset_s + done / rate, 3)
+                self.places.append(Place(stream_s=self.next / rate, time=time, file=audio.file, offset_s=offset_s))
+            within = self.filled % rate
+            part = audio.samples[done : done + rate - within]
+            deinterleave(part, self.second, history + within)
+            done, self.next, self.filled = done + len(part), self.next + len(part), self.filled + len(part)
+            if self.filled % rate == 0:
+                self._demodulate(self.filled // rate - 1, BLOCKS)
+                self.second[:, :history] = self.second[:, rate:]
+            if self.filled == ENVELOPE_S * rate:
+                yield from self._envelopes()
+
+    def end(self) -> list[Envelope]:
+        """The last, short envelopes."""
+        if not self.filled:
+            return []
+        seconds, rest = divmod(self.filled, self.rate_hz)
+        if blocks := rest * BLOCKS // self.rate_hz:
+            self._demodulate(seconds, blocks)
+        return self._envelopes()
+
+    def _demodulate(self, second: int, blocks: int) -> None:
+        bank, at = bank_for(self.rate_hz), second * ENVELOPE_RATE_HZ
+        for i, lost in enumerate(self.lost_frames):
+            power = bank.power(self.second[i])
+            silent, invalid = limit(power, blocks, self.memory[i], self.modulation[i], self.bursts[i], at)
+            lost[0] += silent
+            lost[1] += invalid
+
+    def _envelopes(self) -> list[Envelope]:
+        length = self.filled * BLOCKS // self.rate_hz * (ENVELOPE_RATE_HZ // BLOCKS)
+        baselines = self.memory[:, :, BASELINE]
+        # A band that holds only what leaks from a louder one says nothing of its own.
+        baselines = baselines * (baselines > baselines @ _MASKING)
+        envelopes = [
+            Envelope(
+                time=self.places[0].time,
+                sensor=self.sensor,
+                channel=channel,
+                clock=self.clock,
+                places=self.places,
+                duration_s=self.filled / self.rate_hz,
+                audio_rate_hz=self.rate_hz,
+                modulation=self.modulation[i, :, :length].copy(),
+                bursts=self.bursts[i, :length].copy(),
+                baseline=baselines[i],
+                silent_s=self.lost_frames[i][0] / FRAME_RATE_HZ,
+                invalid_s=self.lost_frames[i][1] / FRAME_RATE_HZ,
+            )
+            for i, channel in enumerate(self.channels)
+        ]
+        self.filled, self.places, self.lost_frames = 0, [], [[0, 0] for _ in self.channels]
+        return envelopes

@@ -1,0 +1,1 @@
+"""Simulated vessels and seas, as sound and as DEMON spectra, with their truth."""

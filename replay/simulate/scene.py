@@ -1,0 +1,137 @@
+"""A whole recording: sea, vessels and the recorder's faults, with the truth beside it."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soundfile
+
+from wakeline.nodes.messages.acoustic import HIGHEST_RATE_HZ, LOWEST_RATE_HZ
+from wakeline.pipeline.errors import InputError
+from wakeline.replay.simulate import noise, sea
+from wakeline.replay.simulate.vessels import Vessel, random_vessel, vessel_sound
+
+# The calm sea's amplitude, as a share of full scale: room above it for whales, and 16-bit rounding far below it.
+GAIN = 0.004
+LOSSLESS = {".wav": "WAV", ".flac": "FLAC"}
+LOSSY = {".mp3": "libmp3lame", ".mp4": "aac", ".ts": "aac"}
+WAV_BYTES = 2**32 - 2**16  # past this a WAV file must be RF64
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scene:
+    """One hydrophone's sound. The same scene always gives the same samples."""
+
+    duration_s: float
+    rate_hz: int = 32_000
+    vessels: Sequence[Vessel] = ()
+    sounds: Sequence[str] = ()
+    """Names from `sea.SOUNDS`, heard over the calm sea."""
+    gain_db: float = 0.0
+    """The recorder's gain. It clips from about 35 dB."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not LOWEST_RATE_HZ <= self.rate_hz <= HIGHEST_RATE_HZ:
+            raise InputError(f"the rate must be from {LOWEST_RATE_HZ} to {HIGHEST_RATE_HZ} Hz, not {self.rate_hz}")
+        if not 0 < self.duration_s < np.inf:
+            raise InputError(f"the duration must be above 0 s, not {self.duration_s}")
+        if unknown := set(self.sounds) - set(sea.SOUNDS):
+            raise InputError(f"there is no sound {min(unknown)!r}: choose from {', '.join(sea.SOUNDS)}")
+
+    def blocks(self) -> Iterator[noise.Block]:
+        """The samples, a few seconds at a time, with full scale at 1."""
+        rngs = iter(np.random.default_rng(self.seed).spawn(1 + len(self.sounds) + len(self.vessels)))
+        parts = [sea.calm(next(rngs), self.rate_hz)]
+        parts += [sea.SOUNDS[name](next(rngs), self.rate_hz) for name in self.sounds]
+        parts += [vessel_sound(vessel, next(rngs), self.rate_hz) for vessel in self.vessels]
+        total = round(self.duration_s * self.rate_hz)
+        for done in range(0, total, noise.BLOCK_S * self.rate_hz):
+            mixed = sum((next(part) for part in parts[1:]), next(parts[0]))
+            yield np.clip(mixed[: total - done] * np.float32(GAIN * noise.from_db(self.gain_db)), -1, 1)
+
+    def samples(self) -> noise.Block:
+        """The whole recording as one array."""
+        return np.concatenate(list(self.blocks()))
+
+    def truth(self) -> list[dict[str, Any]]:
+        """One record a vessel."""
+        return [
+            {
+                "type": "truth",
+                "offset_s": round(vessel.start_s, 3),
+                "duration_s": round(min(vessel.duration_s, self.duration_s - vessel.start_s), 3),
+                "shaft_hz": round(vessel.propeller.shaft_hz, 4),
+                "blades": vessel.propeller.blades,
+                "snr_db": round(vessel.snr_db, 1),
+            }
+            for vessel in self.vessels
+        ]
+
+    def write(self, path: Path, progress: Callable[[float, float], None] = lambda done, total: None) -> None:
+        """Save the sound in the format that the suffix names. MP3, MP4 and MPEG-TS pass through a lossy codec."""
+        suffix = path.suffix.lower()
+        if suffix not in LOSSLESS | LOSSY:
+            raise InputError(f"{path}: the name must end in one of {', '.join(LOSSLESS | LOSSY)}")
+
+        def reported() -> Iterator[noise.Block]:
+            for number, block in enumerate(self.blocks()):
+                progress(number * noise.BLOCK_S, self.duration_s)
+                yield block
+
+        if suffix in LOSSY:
+            _encode(path, LOSSY[suffix], self.rate_hz, reported())
+            return
+        large = suffix == ".wav" and 2 * self.duration_s * self.rate_hz > WAV_BYTES
+        form = "RF64" if large else LOSSLESS[suffix]
+        with path.open("w+b") as file, soundfile.SoundFile(file, "w", self.rate_hz, 1, "PCM_16", format=form) as out:
+            for block in reported():
+                out.write(block)
+
+    def write_truth(self, path: Path) -> None:
+        """Save the truth as JSON lines."""
+        path.write_text("".join(json.dumps(record) + "\n" for record in self.truth()))
+
+
+def traffic(
+    rng: np.random.Generator,
+    duration_s: float,
+    count: int,
+    *,
+    shaft_hz: float | None,
+    blades: int | None,
+    **given: float,
+) -> list[Vessel]:
+    """`count` random vessels, one after another, each in the middle of its share of the time."""
+    share_s = duration_s / max(count, 1)
+    # Quiet enough on both sides that one passage is over before the next begins.
+    length_s = share_s if share_s <= 120 else min(0.6 * share_s, 900)
+    return [
+        random_vessel(
+            rng,
+            shaft_hz=shaft_hz,
+            blades=blades,
+            start_s=(i + 0.5) * share_s - length_s / 2,
+            duration_s=length_s,
+            **given,
+        )
+        for i in range(count)
+    ]
+
+
+def _encode(path: Path, codec: str, rate_hz: int, blocks: Iterable[noise.Block]) -> None:
+    import av
+
+    if rate_hz not in (av.Codec(codec, "w").audio_rates or [rate_hz]):
+        raise InputError(f"{path}: this format cannot hold {rate_hz} Hz; use 48000, or a WAV or FLAC file")
+    with path.open("wb") as file, av.open(file, "w") as container:
+        stream = container.add_stream(codec, rate_hz, layout="mono")
+        assert isinstance(stream, av.AudioStream)
+        for block in blocks:
+            frame = av.AudioFrame.from_ndarray(block[None], "fltp", "mono")
+            frame.sample_rate = rate_hz
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
