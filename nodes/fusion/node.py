@@ -1,16 +1,33 @@
 """The `fusion` node."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Any
 
-from pydantic import field_validator
+import numpy as np
+from pydantic import Field, field_validator
 
+from wakeline.nodes.fusion.memory import Contacts
+from wakeline.nodes.fusion.tracks import Reach, point_m
 from wakeline.nodes.messages.acoustic import Effort, Passage, Spectrum
 from wakeline.nodes.messages.evidence import Evidence
-from wakeline.nodes.store import Writer, as_record
+from wakeline.nodes.messages.radar import RangeProfile
+from wakeline.nodes.sensors import Position
+from wakeline.nodes.store import Fields, Writer, as_record, is_final
 from wakeline.pipeline.messages import Gap, Message, Notice, Record, Watermark
 from wakeline.pipeline.node import Settings, Sink
+
+# Stored and published, but no part of a command's output.
+BOOKKEEPING = ("gap", "notice", "level", "file", "run")
+
+
+class SensorPlace(Settings):
+    position: Position
+    """Latitude and longitude in degrees."""
+    reach_m: float = Field(gt=0)
+    """The farthest at which the sensor notices a vessel."""
 
 
 class FusionSettings(Settings):
@@ -20,6 +37,16 @@ class FusionSettings(Settings):
     """Where to bind a PUB socket for watchers: `tcp://127.0.0.1:PORT` or `ipc://PATH`."""
     updates: bool = False
     """Whether the output also has passages and contacts that are under way. The store and watchers always do."""
+    sensors: dict[str, SensorPlace] = Field(default_factory=dict)
+    """Each sensor's `position` and `reach_m`. Reports with no position of their own need them to join."""
+    gate_m: float = Field(200, gt=0)
+    """How far apart two sensors may place one object: their errors, and the length of a ship."""
+    gap_s: float = Field(400, gt=0)
+    """The silence that ends a track. Slow AIS transponders report every 180 s."""
+    memory_s: float = Field(3600, gt=0)
+    """How late a report may come and still join its contact, at the least."""
+    correlation: float = Field(0.25, ge=0, le=1)
+    """How alike one sensor's errors are from window to window. At 0 its windows count as independent."""
 
     @field_validator("publish")
     @classmethod
@@ -32,21 +59,46 @@ class FusionSettings(Settings):
 class Fusion(Sink):
     """Gathers evidence into contacts, and stores, publishes and hands on every result."""
 
-    accepts = (Passage, Evidence, Effort, Spectrum, Record, Gap, Notice, Watermark)
+    accepts = (Passage, Evidence, Effort, Spectrum, RangeProfile, Record, Gap, Notice, Watermark)
     emits = (Record,)
     settings: FusionSettings
 
     def __init__(self, settings: FusionSettings) -> None:
         super().__init__(settings)
-        self._writer = None if settings.out is None else Writer(settings.out)
-        self._publisher = None
-        if settings.publish is not None:
-            from wakeline.nodes.fusion.publisher import Publisher
+        self._contacts = Contacts(
+            {name: Reach(point_m(*one.position), one.reach_m) for name, one in settings.sensors.items()},
+            gate_m=settings.gate_m,
+            gap_s=settings.gap_s,
+            memory_s=settings.memory_s,
+            correlation=settings.correlation,
+        )
+        self._writer, self._publisher = None, None
+        with ExitStack() as stack:
+            if settings.out is not None:
+                self._writer = stack.enter_context(Writer(settings.out))
+            if settings.publish is not None:
+                from wakeline.nodes.fusion.publisher import Publisher
 
-            self._publisher = Publisher(settings.publish)
+                self._publisher = stack.enter_context(closing(Publisher(settings.publish)))
+            self._held = stack.pop_all()
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return self._contacts.save()
+
+    @state.setter
+    def state(self, state: dict[str, Any] | None) -> None:
+        self._contacts.restore(state)
 
     def step(self, message: Message) -> list[Record]:
-        return list(self._report(message))
+        if isinstance(message, Passage | Evidence):
+            self._contacts.add(message)
+        elif isinstance(message, Watermark | Effort):
+            self._contacts.advance(message.sensor, message.time)
+        return self._report([message, *map(_as_message, self._contacts.changes())])
+
+    def finish(self) -> list[Record]:
+        return self._report(map(_as_message, self._contacts.finish()))
 
     def commit(self, checkpoint: bytes) -> None:
         if self._writer:
@@ -56,20 +108,31 @@ class Fusion(Sink):
         return self._writer.committed() if self._writer else None
 
     def close(self) -> None:
-        for held in (self._writer, self._publisher):
-            if held:
-                held.close()
+        self._held.close()
 
-    def _report(self, message: Message) -> Iterator[Record]:
-        if self._writer:
-            self._writer.add(message)
-        fields = as_record(message)
-        if self._publisher and isinstance(message, Spectrum):
-            self._publisher.send({"type": "spectrum", **vars(message), "level_db": message.level_db.tolist()})
-        if fields is None:
-            return
-        if self._publisher:
-            self._publisher.send(fields)
-        quiet = fields["type"] in ("gap", "notice", "level", "file", "run")
-        if not quiet and (self.settings.updates or fields.get("state") != "open"):
-            yield Record(time=message.time, sensor=message.sensor, fields=fields)
+    def _report(self, messages: Iterable[Message]) -> list[Record]:
+        output = []
+        for message in messages:
+            if self._writer:
+                self._writer.add(message)
+            fields = as_record(message)
+            if self._publisher and (watched := fields or _for_watchers(message)):
+                self._publisher.send(watched)
+            if fields and fields["type"] not in BOOKKEEPING and (self.settings.updates or is_final(fields)):
+                output.append(Record(time=message.time, sensor=message.sensor, fields=fields))
+        return output
+
+
+def _as_message(contact: Fields) -> Record:
+    return Record(time=contact.get("time", 0.0), sensor=" ".join(contact.get("sensors", ())), fields=contact)
+
+
+def _for_watchers(message: Message) -> Fields | None:
+    """What is worth seeing as it happens, and not worth keeping."""
+    if isinstance(message, Spectrum):
+        fields = {name: value for name, value in vars(message).items() if name != "level_db"}
+        quarters = np.nan_to_num(4 * message.level_db).clip(0, 255).round().astype(np.uint8)
+        return {"type": "spectrum", **fields, "quarter_db": quarters.tobytes()}
+    if isinstance(message, RangeProfile):
+        return {"type": "profile", **vars(message), "profile": message.profile.tolist()}
+    return {"type": "evidence", **vars(message)} if isinstance(message, Evidence) else None

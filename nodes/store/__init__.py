@@ -2,7 +2,7 @@
 
 from wakeline.nodes.store.database import DATABASE, LINES
 from wakeline.nodes.store.reader import Filter, Store
-from wakeline.nodes.store.rows import as_record, differences
+from wakeline.nodes.store.rows import Fields, as_record, differences, is_final
 from wakeline.nodes.store.writer import Writer
 
-__all__ = ["DATABASE", "LINES", "Filter", "Store", "Writer", "as_record", "differences"]
+__all__ = ["DATABASE", "LINES", "Fields", "Filter", "Store", "Writer", "as_record", "differences", "is_final"]

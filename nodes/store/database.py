@@ -46,6 +46,7 @@ MIGRATIONS: list[str] = [
         type TEXT, id TEXT, sensor TEXT NOT NULL, time REAL NOT NULL, record TEXT NOT NULL, PRIMARY KEY (type, id)
     );
     CREATE INDEX records_by_time ON records (type, time);
+    CREATE INDEX records_open ON records (type, time) WHERE json_extract(record, '$.state') = 'open';
     CREATE TABLE runs (number INTEGER PRIMARY KEY, record TEXT NOT NULL);
     CREATE TABLE reviews (
         id TEXT PRIMARY KEY, time REAL NOT NULL, verdict TEXT NOT NULL, shaft_hz REAL, blades INTEGER, vessel TEXT,

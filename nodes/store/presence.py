@@ -26,7 +26,13 @@ class Presence:
     """The passages that begin in each step."""
 
 
-def presence(listened: Iterable[Sequence[Any]], heard: Iterable[Sequence[Any]], step_s: float) -> list[Presence]:
+def presence(
+    listened: Iterable[Sequence[Any]],
+    heard: Iterable[Sequence[Any]],
+    step_s: float,
+    since: float | None = None,
+    until: float | None = None,
+) -> list[Presence]:
     """Presence for each channel, from stretches of effort and of passages as (sensor, channel, begin, end)."""
     channels: defaultdict[tuple[str, int], tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
     for side, rows in enumerate((listened, heard)):
@@ -35,6 +41,8 @@ def presence(listened: Iterable[Sequence[Any]], heard: Iterable[Sequence[Any]], 
     found = []
     for (sensor, channel), sides in sorted(channels.items()):
         effort, passages = (np.reshape(side, (-1, 2)) for side in sides)
+        starts = passages[:, 0] if since is None else passages[passages[:, 0] >= since, 0]
+        effort, passages = effort.clip(since, until), passages.clip(since, until)
         either = np.concatenate([effort, passages])
         first = either.min() // step_s
         last = max(np.ceil(either.max() / step_s), either[:, 0].max() // step_s + 1)
@@ -42,7 +50,7 @@ def presence(listened: Iterable[Sequence[Any]], heard: Iterable[Sequence[Any]], 
         effort_s = _covered_s(effort, edges)
         # A passage may bridge a short break in effort, and only the time within both counts.
         present_s = np.clip(effort_s + _covered_s(passages, edges) - _covered_s(either, edges), 0, effort_s)
-        begun = np.histogram(passages[:, 0], edges)[0]
+        begun = np.histogram(starts, edges)[0]
         found.append(Presence(sensor, channel, edges[:-1], effort_s.round(3), present_s.round(3), begun))
     return found
 

@@ -6,7 +6,7 @@ import sqlite3
 import time
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,7 +18,7 @@ from wakeline.nodes.store.rows import LEVEL_BANDS, Fields, storable
 from wakeline.pipeline.errors import InputError
 
 SORTS = ("time", "duration_s", "sensor", "line_hz", "shaft_hz", "blades", "score", "level_db", "excess_db", "vessel")
-VERDICTS = ("confirmed", "corrected", "rejected")
+VERDICTS = ("confirmed", "corrected", "rejected", "named")
 _REVIEW = ("time", "verdict", "shaft_hz", "blades", "vessel", "note")
 _REVIEWED = "passages p LEFT JOIN reviews r USING (id)"
 _STANDING = "r.verdict IS NOT 'rejected'"
@@ -164,20 +164,21 @@ class Store:
         return [dict(row, clock=bool(row["clock"])) for row in rows]
 
     def presence(self, where: Filter = ALL, step_s: float = 3600) -> list[Presence]:
-        """For each channel with a clock: effort, time with a vessel and passages begun, in UTC steps.
+        """For each channel: effort, time with a vessel and passages begun, in UTC steps within the filter's times.
 
-        Rejected passages do not count.
+        Rejected passages do not count. Recordings with no clock are left out, unless the filter asks for them.
         """
+        where = replace(where, clock=where.clock is not False)
         condition, values = where.sql()
         heard = self.query(
             "SELECT p.sensor, p.channel, p.time, p.time + p.duration_s"
-            f" FROM {_REVIEWED} WHERE p.clock AND {_STANDING} AND {condition}",
+            f" FROM {_REVIEWED} WHERE {_STANDING} AND {condition}",
             values,
         )
         condition, values = _stretches(where).sql()
-        stretches = "(SELECT *, until - time AS duration_s FROM effort WHERE clock) p"
+        stretches = "(SELECT *, until - time AS duration_s FROM effort) p"
         listened = self.query(f"SELECT sensor, channel, time, until FROM {stretches} WHERE {condition}", values)
-        return presence(listened, heard, step_s)
+        return presence(listened, heard, step_s, where.since, where.until)
 
     def levels(self, where: Filter = ALL, step_s: float | None = None) -> Iterator[Fields]:
         """Minute levels, or with `step_s` their mean power over UTC steps of that length."""
@@ -199,6 +200,7 @@ class Store:
         self,
         type: str,
         *,
+        under_way: bool = False,
         since: float = -math.inf,
         until: float = math.inf,
         descending: bool = False,
@@ -206,8 +208,9 @@ class Store:
         offset: int = 0,
     ) -> Iterator[Fields]:
         """Records of any other type, such as `gap`, `notice`, `file` or `contact`, in order of time."""
+        state = " AND json_extract(record, '$.state') = 'open'" if under_way else ""
         rows = self.query(
-            "SELECT sensor, time, record FROM records WHERE type = ? AND time >= ? AND time < ?"
+            f"SELECT sensor, time, record FROM records WHERE type = ? AND time >= ? AND time < ?{state}"
             f" ORDER BY time {'DESC' if descending else 'ASC'}, id LIMIT ? OFFSET ?",
             [type, since, until, limit, offset],
         )

@@ -27,6 +27,11 @@ def as_record(message: Message) -> Fields | None:
     return None
 
 
+def is_final(fields: Mapping[str, Any]) -> bool:
+    """Whether a record belongs among the results: it is not under way, and does not withdraw one that only was."""
+    return fields.get("state") != "open" and not fields.get("provisional")
+
+
 def to_json(fields: Mapping[str, Any]) -> str:
     """One line of strict JSON."""
     return json.dumps(fields, allow_nan=False)

@@ -6,15 +6,18 @@ import json
 import os
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import Self
+from time import sleep
+from typing import IO, Self
 
 from wakeline.nodes.messages.acoustic import Effort, Passage
 from wakeline.nodes.store.database import LINES, connect, explained, transaction
 from wakeline.nodes.store.rows import (
+    Fields,
     Row,
     as_record,
     details_row,
     differences,
+    is_final,
     level_row,
     passage_row,
     storable,
@@ -25,6 +28,9 @@ from wakeline.pipeline.messages import Message, Record
 
 # Stretches of effort that lie closer than this are one: a few samples at the lowest rate, and well above rounding.
 TOUCHING_S = 1e-3
+# A killed run holds its lock until its last process is gone, so a new one tries for two seconds.
+LOCK_TRIES = 40
+LOCK_PAUSE_S = 0.05
 
 
 class Writer:
@@ -37,22 +43,17 @@ class Writer:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
         self._passages: dict[str, tuple[Passage, str]] = {}
-        self._records: dict[tuple[str, str], tuple[Row, str | None]] = {}
+        self._records: dict[tuple[str, str], tuple[Row, Fields]] = {}
         self._effort: dict[Row, list[list[float]]] = {}
         self._levels: list[Row] = []
         self._runs: list[str] = []
         with explained(self.folder), ExitStack() as stack:
             self.folder.mkdir(parents=True, exist_ok=True)
             lock = stack.enter_context((self.folder / "run.lock").open("a"))
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(
-                    f"{folder}: another run is using this store; stop it, or choose another folder"
-                ) from None
+            _lock(lock, self.folder)
             self._db = stack.enter_context(closing(connect(self.folder, create=True)))
             self._append_lines()
-            self._end_open_passages()
+            self._end_open()
             for parent in (self.folder, self.folder.absolute().parent):
                 _sync_folder(parent)
             self._held = stack.pop_all()
@@ -74,12 +75,8 @@ class Writer:
             elif fields["type"] == "run":
                 self._runs.append(line)
             else:
-                name = (
-                    fields.get("id")
-                    or hashlib.sha256(f"{message.sensor}{message.time}{line}".encode(errors="replace")).hexdigest()[:24]
-                )
-                key = fields["type"], str(name)
-                self._records[key] = storable(*key, message.sensor, message.time, line), fields.get("state")
+                key = fields["type"], str(fields.get("id") or _content_id(message, line))
+                self._records[key] = storable(*key, message.sensor, message.time, line), fields
 
     def commit(self, checkpoint: bytes | None = None) -> None:
         """Store all that was added, and `checkpoint` if there is one, in one transaction that survives a power cut."""
@@ -139,14 +136,12 @@ class Writer:
                 os.fsync(file.fileno())
         self._lines_owed = False
 
-    def _end_open_passages(self) -> None:
+    def _end_open(self) -> None:
         """What a killed run left under way is over, unless this run takes it up again."""
+        end = "SET record = json_set(record, '$.state', 'ended', '$.interrupted', json('true'))"
         with transaction(self._db):
-            self._db.execute(
-                "UPDATE passage_details"
-                " SET record = json_set(record, '$.state', 'ended', '$.interrupted', json('true'))"
-                " WHERE id IN (SELECT id FROM passages WHERE state = 'open')"
-            )
+            self._db.execute(f"UPDATE records {end} WHERE json_extract(record, '$.state') = 'open'")
+            self._db.execute(f"UPDATE passage_details {end} WHERE id IN (SELECT id FROM passages WHERE state = 'open')")
             self._db.execute("UPDATE passages SET state = 'ended' WHERE state = 'open'")
 
     def _write_passages(self) -> list[str]:
@@ -162,18 +157,16 @@ class Writer:
 
     def _write_records(self) -> list[str]:
         lines = []
-        for row, state in self._records.values():
-            if state == "withdrawn":
-                gone = self._db.execute("DELETE FROM records WHERE type = ? AND id = ? RETURNING record", row[:2])
-                news = any(json.loads(record).get("state") != "open" for (record,) in gone.fetchall())
+        for row, fields in self._records.values():
+            if fields.get("state") == "withdrawn":
+                written = self._db.execute("DELETE FROM records WHERE type = ? AND id = ?", row[:2])
             else:
                 written = self._db.execute(
                     "INSERT INTO records VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET sensor = excluded.sensor,"
                     " time = excluded.time, record = excluded.record WHERE record != excluded.record",
                     row,
                 )
-                news = written.rowcount > 0 and state != "open"
-            if news:
+            if written.rowcount and is_final(fields):
                 lines.append(row[-1])
         return lines
 
@@ -202,6 +195,19 @@ class Writer:
                 ).fetchall()
                 starts, ends = zip((time, until), *touched, strict=True)
                 self._db.execute("INSERT INTO effort VALUES (?, ?, ?, ?, ?)", (*key, min(starts), max(ends)))
+
+
+def _content_id(message: Message, line: str) -> str:
+    return hashlib.sha256(ascii((message.sensor, float(message.time), line)).encode()).hexdigest()[:24]
+
+
+def _lock(file: IO[str], folder: Path) -> None:
+    for _ in range(LOCK_TRIES):
+        with suppress(BlockingIOError):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return
+        sleep(LOCK_PAUSE_S)
+    raise InputError(f"{folder}: another run is using this store; stop it, or choose another folder")
 
 
 def _sync_folder(folder: Path) -> None:

@@ -1,0 +1,116 @@
+"""Which tracks are of one object. The answer is a function of the set of tracks alone."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import combinations, product
+
+from wakeline.nodes.fusion.geometry import APART, SLACK_S, same_name, same_source
+from wakeline.nodes.fusion.tracks import Track
+
+# One owner is clear of another where it fits for more than this many times as long.
+CLEAR = 2
+# No contact grows longer than this, so that each can be forgotten in the end.
+LONGEST_S = 12 * 3600
+
+Fit = Callable[[Track, Track], float]
+
+
+@dataclass(eq=False)
+class Group:
+    """The tracks of one object, in order of their starts."""
+
+    tracks: list[Track]
+    could_be: list["Group"] = field(default_factory=list)
+    """The groups that it may be one with."""
+    unassigned: bool = False
+    """Whether it is no object of its own, but a report that two objects could own."""
+
+    @property
+    def located(self) -> bool:
+        return any(track.fixes for track in self.tracks)
+
+
+def fitting_pairs(tracks: Iterable[Track], fit: Fit) -> Iterator[tuple[Track, Track]]:
+    """The pairs that could be of one object, in a fixed order."""
+    present: defaultdict[tuple[str, int | None], list[Track]] = defaultdict(list)
+    for track in sorted(tracks, key=lambda track: track.key):
+        if track.fixes or track.reach:
+            own = track.sensor, track.passage.get("channel")
+            for source, others in present.items():
+                if source != own:
+                    others[:] = [other for other in others if other.end + 2 * SLACK_S > track.start]
+                    yield from ((other, track) for other in others if fit(other, track) > 0)
+            present[own].append(track)
+
+
+def associate(tracks: Iterable[Track], pairs: list[tuple[Track, Track]], fit: Fit) -> list[Group]:
+    """Join tracks along those of the `pairs` that have no rival.
+
+    The surest joins come first: position with position, then position with reach, then reach with reach.
+    """
+    owner = {track: Group([track]) for track in sorted(tracks, key=lambda track: track.key)}
+    doubts: list[tuple[Track, Track, Track]] = []
+    for located in (2, 1, 0):
+        doubted = {track for doubt in doubts for track in doubt}
+        links: defaultdict[Group, dict[Group, float]] = defaultdict(dict)
+        for a, b in pairs:
+            g, h = owner[a], owner[b]
+            if g is not h and g.located + h.located == located and (located or not {a, b} & doubted):
+                links[g][h] = links[h][g] = max(links[g].get(h, 0), fit(a, b))
+        doubts += _join(links, owner, fit)
+
+    groups = list(dict.fromkeys(owner.values()))
+    choices = [(owner[a], owner[b], owner[c]) for a, b, c in doubts if len({owner[a], owner[b], owner[c]}) == 3]
+    torn = {g for g, _, _ in choices}
+    for g, *owners in choices:
+        for h in owners:
+            if h not in g.could_be:
+                g.could_be.append(h)
+                h.could_be.append(g)
+        if len(g.tracks) == 1 and all(h not in torn or _vagueness(h) < _vagueness(g) for h in owners):
+            g.unassigned = True
+    return groups
+
+
+def _join(
+    links: dict[Group, dict[Group, float]], owner: dict[Track, Group], fit: Fit
+) -> list[tuple[Track, Track, Track]]:
+    """Merge along the links that stand. Returns a track of each group that has two possible owners, and of those."""
+    links = {g: {h: fit_s for h, fit_s in near.items() if not _apart(g, h, fit)} for g, near in links.items()}
+    rivals = [(g, b, c) for g in links for b, c in combinations(links[g], 2) if _rivals(g, b, c, fit)]
+    beaten = set()
+    for g, b, c in rivals:
+        weak, strong = sorted((b, c), key=links[g].__getitem__)
+        if links[g][strong] > CLEAR * links[g][weak]:
+            beaten |= {(g, weak), (weak, g)}
+    rivals = [(g, b, c) for g, b, c in rivals if (g, b) not in beaten and (g, c) not in beaten]
+    barred = beaten | {link for g, b, c in rivals for link in ((g, b), (b, g), (g, c), (c, g))}
+
+    standing = [(g.tracks[0], h.tracks[0], links[g][h]) for g in links for h in links[g] if (g, h) not in barred]
+    for one, other, _ in sorted(standing, key=lambda link: (-link[2], link[0].key, link[1].key)):
+        if owner[one] is not owner[other] and not _apart(owner[one], owner[other], fit):
+            tracks = sorted(owner[one].tracks + owner[other].tracks, key=lambda track: track.key)
+            if max(track.end for track in tracks) - tracks[0].start <= LONGEST_S:
+                owner.update(dict.fromkeys(tracks, Group(tracks)))
+    return [(g.tracks[0], b.tracks[0], c.tracks[0]) for g, b, c in rivals]
+
+
+def _apart(g: Group, h: Group, fit: Fit) -> bool:
+    return any(fit(a, b) == APART for a, b in product(g.tracks, h.tracks))
+
+
+def _rivals(g: Group, b: Group, c: Group, fit: Fit) -> bool:
+    """Whether `g` can be one with `b` or with `c`, but not with both."""
+    if _apart(b, c, fit):
+        return True
+    pairs = list(product(b.tracks, c.tracks))
+    # Only a track with positions can vouch that two visits, one after the other, are of the same object.
+    if g.located or any(same_name(*pair) for pair in pairs):
+        return False
+    return b.located or any(same_source(*pair) for pair in pairs)
+
+
+def _vagueness(group: Group) -> tuple[float, str]:
+    """Where two sensors each saw two objects and cannot pair them, the less vague sensor's tracks are the contacts."""
+    return min((0 if track.fixes or not track.reach else track.reach.radius_m, track.sensor) for track in group.tracks)

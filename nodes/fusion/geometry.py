@@ -1,0 +1,71 @@
+"""Whether two tracks can be of one object, by time and by position."""
+
+import numpy as np
+
+from wakeline.nodes.fusion.tracks import CELL_S, Track
+
+APART = -1.0
+# Spans are widened by this, since a track is known only to a cell and an image has no length.
+SLACK_S = CELL_S
+SAMPLES = 64
+# A vessel that stays within this of one spot for this long, under one knot, turns no propeller.
+MOORED_M = 50
+MOORED_S = 120
+
+
+def same_source(a: Track, b: Track) -> bool:
+    """Whether both come from one sensor's one channel, which has itself told them apart."""
+    channels = a.passage.get("channel"), b.passage.get("channel")
+    return a.sensor == b.sensor and (None in channels or channels[0] == channels[1])
+
+
+def same_name(a: Track, b: Track) -> bool:
+    """Whether a sensor gave both the same name."""
+    return a.sensor == b.sensor and a.name == b.name
+
+
+def shared_s(a: Track, b: Track, gate_m: float) -> float:
+    """The time for which two tracks fit one object; `APART` where they cannot be one; 0 where nothing says.
+
+    Two own positions fit within `gate_m`, and count for more the closer they are.
+    """
+    if same_name(a, b):
+        return 0.0
+    together = min(a.end, b.end) > max(a.start, b.start) or a.start == b.start
+    if "ais" in a.latest and "ais" in b.latest and a.name != b.name:
+        return APART
+    if same_source(a, b):
+        return APART if together else 0.0
+    start, end = max(a.start, b.start), min(a.end, b.end)
+    common_s = end - start + 2 * SLACK_S
+    if common_s <= 0:
+        return 0.0
+    if a.fixes and not b.fixes:
+        a, b = b, a
+    match = a.passage.get("ais") or {}
+    if "ais" in b.latest and match.get("status") == "matched":
+        return common_s if str(match.get("mmsi")) == b.name else APART
+
+    times = np.linspace(start, end, SAMPLES)
+    shortest_s = min(a.end - a.start, b.end - b.start)
+    if a.fixes:
+        distance_m = np.linalg.norm(a.at(times) - b.at(times), axis=0)
+        near, shortest_s = np.clip(1 - distance_m / gate_m, 0, None), 0
+    elif a.reach and b.fixes:
+        path = b.at(times)
+        near = np.linalg.norm(path - a.reach.centre_m, axis=0) <= a.reach.radius_m
+        still = min(end - start, np.ptp(b.path[0])) >= MOORED_S and np.ptp(path, axis=1).max() < MOORED_M
+        if still and a.passage and not a.passage["stationary"]:
+            return 0.0
+        whole = b.at(np.linspace(b.start, b.end, SAMPLES))
+        within = np.mean(np.linalg.norm(whole - a.reach.centre_m, axis=0) <= a.reach.radius_m)
+        shortest_s = min(a.end - a.start, float(within) * (b.end - b.start))
+    elif a.reach and b.reach:
+        near = np.linalg.norm(a.reach.centre_m - b.reach.centre_m, axis=0) <= a.reach.radius_m + b.reach.radius_m
+    else:
+        return 0.0
+    if np.mean(near > 0) < 0.5:
+        return APART if together else 0.0
+    fit_s = common_s * float(np.mean(near))
+    # A reach is wide, so a brush in time says little: most of the shorter track must lie in the other.
+    return fit_s if fit_s >= shortest_s / 2 else 0.0
