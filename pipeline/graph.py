@@ -113,7 +113,9 @@ class Graph:
             raise InputError(f"{place}.shards: this node does not work channel by channel, so it cannot be sharded")
         host = table.get("host", next(iter(self.hosts), None))
         if host is not None and not (isinstance(host, str) and host in self.hosts):
-            raise InputError(f"{place}.host: there is no [hosts.{host}] table. {suggest(str(host), self.hosts)}".strip())
+            raise InputError(
+                f"{place}.host: there is no [hosts.{host}] table. {suggest(str(host), self.hosts)}".strip()
+            )
         values = {key: value for key, value in table.items() if key not in RESERVED}
         settings = validate(settings_class(cls), values, place, self.folder, RESERVED)
         kind = kind if isinstance(kind, str) else f"{cls.__module__}:{cls.__qualname__}"

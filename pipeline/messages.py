@@ -64,3 +64,24 @@ class Record(Message):
 
     fields: dict[str, Any]
     """Plain JSON values, `type` first."""
+
+
+Stamp = tuple[float, int, int]
+"""Where a source's message, and all that it causes, stands in a run: a time that never falls, the source, a number."""
+
+
+class Tick(Message):
+    """All that the node `sensor` sent at one stamp. A `Tap` takes these, and a source may yield them to play them."""
+
+    stamp: Stamp
+    messages: list[Message]
+    end: bool = False
+    """Whether the node's output ends with these."""
+    cut: float = 0.0
+    """The stamp time at which the `Snapshot`s before this tick hold."""
+
+
+class Snapshot(Message):
+    """The state of the node or shard `sensor`, as `codec.dumps` writes it. It holds until the next one."""
+
+    state: bytes

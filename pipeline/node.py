@@ -51,6 +51,9 @@ class Node:
         """The output still owed once every input has ended."""
         return ()
 
+    def flush(self) -> None:
+        """Make durable what it has written to files of its own. The runtime calls this before it saves `state`."""
+
     def close(self) -> None:
         """Release files and devices."""
 
@@ -90,4 +93,19 @@ class Sink(Node):
 
     def committed(self) -> bytes | None:
         """The checkpoint of the last commit, or None where there was none."""
+        raise NotImplementedError
+
+
+class Tap(Node):
+    """A node that sees traffic as the runtime does: its `step` gets a `Tick` for each input at each stamp.
+
+    Each node downstream of its inputs also sends it a `Snapshot`, at each multiple of `cut_s` if its state may have
+    changed. So a tap holds all that is needed to play the graph again from there.
+    """
+
+    accepts = (Message,)
+
+    @classmethod
+    def cut_s(cls, settings: Any) -> float:
+        """The stamp time between snapshots."""
         raise NotImplementedError

@@ -1,0 +1,135 @@
+"""The folder of a run's checkpoints: a file a node, and `run.json`, which says whether the last run ended."""
+
+import fcntl
+import json
+import os
+import time
+import zlib
+from pathlib import Path
+from typing import Any
+
+from wakeline.pipeline.codec import DecodeError, dumps, loads
+from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.graph import Graph
+from wakeline.pipeline.identity import fingerprint, model_hashes
+from wakeline.pipeline.messages import Notice
+
+FORMAT = 1
+# The workers of a run that was killed take up to two seconds to go.
+_LOCK_WAIT_S = 4.0
+
+
+class Checkpoints:
+    """A `durable` folder outlives the run and a power cut. Any other only serves workers that restart."""
+
+    def __init__(self, folder: Path, *, durable: bool) -> None:
+        self.folder, self.durable = folder, durable
+        self.run = os.urandom(8).hex()
+        self.resumed = False
+        self.lock: int | None = None
+        self._facts: dict[str, Any] = {}
+
+    def begin(self, graph: Graph) -> list[Notice]:
+        """Lock the folder, and carry on the last run if it was cut short. Returns what the user should know."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._take_lock()
+        shape = {name: [fingerprint(spec), *spec.inputs] for name, spec in graph.nodes.items()}
+        self._facts = {"format": FORMAT, "run": self.run, "shape": shape, "models": model_hashes(graph), "ended": False}
+        last, lines = self._last_run(), []
+        if last and not last["ended"]:
+            if changed := _changed(last["shape"], shape):
+                lines.append(f"the last run was cut short, but this one starts afresh: {changed} changed")
+            else:
+                self.resumed, self.run = True, last["run"]
+                self._facts["run"] = self.run
+                lines.append("the last run was cut short; carrying on from its checkpoints")
+        if last and (changed := _changed(last["models"], self._facts["models"])):
+            lines.append(f"{changed} changed since the last run")
+        self._write("run.json", json.dumps(self._facts).encode())
+        return [Notice(time=time.time(), sensor="", level="info", place=str(self.folder), text=line) for line in lines]
+
+    def end(self) -> None:
+        """Note that every node has finished, so that the next run starts afresh."""
+        if self._facts:
+            self._write("run.json", json.dumps(self._facts | {"ended": True}).encode())
+
+    def close(self) -> None:
+        """Give up the lock."""
+        if self.lock is not None:
+            os.close(self.lock)
+            self.lock = None
+
+    def save(self, name: str, checkpoint: bytes) -> None:
+        """Replace a node's checkpoint, whole or not at all."""
+        self._write(f"{name}.checkpoint", checkpoint)
+
+    def load(self, name: str) -> dict[str, Any] | None:
+        """A node's last checkpoint, which may be of an earlier run."""
+        path = self.folder / f"{name}.checkpoint"
+        if not path.exists():
+            return None
+        fields = unseal(path.read_bytes())
+        if fields is None and (self.resumed or not self.durable):
+            raise InputError(f"{path}: the checkpoint is damaged. Remove {self.folder} to start afresh")
+        return fields
+
+    def _take_lock(self) -> None:
+        self.lock = os.open(self.folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+        deadline = time.monotonic() + _LOCK_WAIT_S
+        while True:
+            try:
+                return fcntl.flock(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                if time.monotonic() > deadline:
+                    raise InputError(f"{self.folder}: in use by another run. Stop it, or name another folder") from None
+                time.sleep(0.05)
+
+    def _last_run(self) -> dict[str, Any] | None:
+        path = self.folder / "run.json"
+        if not path.exists():
+            return None
+        try:
+            facts = json.loads(path.read_bytes())
+            if facts["format"] > FORMAT:
+                raise InputError(f"{path}: checkpoint format {facts['format']} needs a newer Wakeline")
+            return {key: facts[key] for key in self._facts}
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{path}: damaged. Remove {self.folder} to start afresh") from None
+
+    def _write(self, name: str, data: bytes) -> None:
+        draft = self.folder / f"{name}.part"
+        try:
+            with draft.open("wb") as file:
+                file.write(data)
+                if self.durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            draft.replace(self.folder / name)
+            if self.durable:
+                # A producer's checkpoint must never be on the disk before its consumer's.
+                folder = os.open(self.folder, os.O_RDONLY)
+                os.fsync(folder)
+                os.close(folder)
+        except OSError as error:
+            draft.unlink(missing_ok=True)
+            raise InputError(f"{self.folder}: a checkpoint cannot be written: {error.strerror}") from error
+
+
+def seal(fields: dict[str, Any]) -> bytes:
+    """A checkpoint as bytes, with a checksum."""
+    data = dumps(fields)
+    return zlib.crc32(data).to_bytes(4) + data
+
+
+def unseal(checkpoint: bytes) -> dict[str, Any] | None:
+    """The fields of a checkpoint, or None where it is damaged or is none of the runtime's."""
+    data = checkpoint[4:]
+    try:
+        fields: dict[str, Any] | None = loads(data) if zlib.crc32(data).to_bytes(4) == checkpoint[:4] else None
+    except DecodeError:
+        return None
+    return fields
+
+
+def _changed(old: dict[str, Any], new: dict[str, Any]) -> str:
+    return ", ".join(sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name)))

@@ -1,0 +1,130 @@
+"""A run's counts, in a file that its processes map. They outlive a worker, and any process of the user can read them."""
+
+import json
+import mmap
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from wakeline.pipeline.plan import CALLER, Plan
+
+# A part's row. BUSY counts from 1 through the messages of the stamp (TIME, SOURCE, NUMBER), and is 0 between stamps.
+BEAT, BUSY, TIME, SOURCE, NUMBER, PHASE, PID, RESTARTS, POSITION, DONE, TOTAL = range(11)
+RECEIVED, EMITTED, SHED, REFUSED, QUEUE, RATE, SILENT = range(11, 18)
+_PART_SLOTS = 24  # three cache lines
+# A link's row.
+SENT, DELIVERED, DROPPED = range(3)
+_LINK_SLOTS = 8
+# The run's own row.
+STOP, WATCHED = range(2)
+STARTING, RUNNING, FINISHED, RESTARTING = range(4)
+_PHASES = ("starting", "running", "finished", "restarting")
+# A run is unhealthy when its supervisor, or the far end of a link between hosts, has been silent this long.
+_SILENCE_S = 10.0
+
+Row = Any
+"""A memoryview of floats."""
+
+
+class Counters:
+    """The rows of a run. `shape` names its parts and links."""
+
+    def __init__(self, shape: dict[str, Any], memory: mmap.mmap) -> None:
+        self.shape = shape
+        values = memoryview(memory).cast("d")
+        names = [CALLER, *(part["name"] for part in shape["nodes"])]
+        self.run: Row = values[:_PART_SLOTS]
+        self.parts: dict[str, Row] = {name: values[_PART_SLOTS * n :][:_PART_SLOTS] for n, name in enumerate(names, 1)}
+        values = values[_PART_SLOTS * (len(names) + 1) :]
+        self.links: dict[str, Row] = {
+            link["name"]: values[_LINK_SLOTS * n :][:_LINK_SLOTS] for n, link in enumerate(shape["links"])
+        }
+        self._counted = dict.fromkeys(names, 0.0)
+        self._counted_s = time.monotonic()
+
+    @classmethod
+    def create(cls, plan: Plan, folder: Path, checkpoints: Path | None) -> "Counters":
+        """New counters, in the run's private `folder`."""
+        shape = _shape(plan) | {"checkpoints": checkpoints and str(checkpoints.absolute())}
+        path = folder / "counters"
+        path.write_bytes(bytes(8 * (_PART_SLOTS * (len(shape["nodes"]) + 2) + _LINK_SLOTS * len(shape["links"]))))
+        (folder / "shape.json").write_text(json.dumps(shape))
+        counters = cls.open(folder)
+        counters.run[WATCHED] = time.time()
+        return counters
+
+    @classmethod
+    def open(cls, folder: Path) -> "Counters":
+        """The counters of a run under way."""
+        shape = json.loads((folder / "shape.json").read_text())
+        with (folder / "counters").open("r+b") as file:
+            return cls(shape, mmap.mmap(file.fileno(), 0))
+
+    def measure(self) -> None:
+        """Renew the rates, if a second has passed. The process that watches the workers calls this."""
+        now = time.monotonic()
+        if now - self._counted_s >= 1:
+            for name, row in self.parts.items():
+                count = row[RECEIVED] or row[EMITTED]
+                rate = max(0.0, count - self._counted[name]) / (now - self._counted_s)
+                # Over about ten seconds, since many nodes get a message only every few.
+                row[RATE] += (rate - row[RATE]) * (0.1 if self._counted[name] else 1)
+                self._counted[name] = count
+            self._counted_s, self.run[WATCHED] = now, time.time()
+
+    def progress(self) -> tuple[float, float]:
+        """How much the sources have done, and of how much."""
+        return sum(row[DONE] for row in self.parts.values()), sum(row[TOTAL] for row in self.parts.values())
+
+    def status(self) -> dict[str, Any]:
+        """The graph's shape with each node's and each link's figures, as plain JSON values."""
+        links = [
+            link | {"sent": int(row[SENT]), "delivered": int(row[DELIVERED]), "dropped": int(row[DROPPED])}
+            for link, row in zip(self.shape["links"], self.links.values(), strict=True)
+        ]
+        nodes = [self._node(part, links) for part in self.shape["nodes"]]
+        watched = time.time() - self.run[WATCHED] < _SILENCE_S
+        healthy = watched and all(node["state"] in ("running", "finished") for node in nodes)
+        links = [link for link in links if link["to"] != CALLER]
+        return self.shape | {"healthy": healthy, "nodes": nodes, "links": links}
+
+    def _node(self, part: dict[str, Any], links: list[dict[str, Any]]) -> dict[str, Any]:
+        row = self.parts[part["name"]]
+        sources = [self.parts[name] for name in part["sources"] if name in self.parts]
+        ahead = min((source[POSITION] for source in sources if source[PHASE] == RUNNING), default=row[POSITION])
+        inputs = [link for link in links if link["to"] == part["name"]]
+        waiting = sum(max(0, link["sent"] - link["delivered"] - link["dropped"]) for link in inputs)
+        return part | {
+            "state": "cut off" if row[SILENT] > _SILENCE_S else _PHASES[int(row[PHASE])],
+            "pid": int(row[PID]) or None,
+            "received": int(row[RECEIVED]),
+            "emitted": int(row[EMITTED]),
+            "rate": round(row[RATE], 2),
+            "lag_s": round(max(0.0, ahead - row[POSITION]), 3) if row[RECEIVED] else 0.0,
+            "queue": max(waiting, int(row[QUEUE])),
+            "dropped": int(row[SHED]) + sum(link["dropped"] for link in inputs),
+            "refused": int(row[REFUSED]),
+            "restarts": int(row[RESTARTS]),
+        }
+
+
+def _shape(plan: Plan) -> dict[str, Any]:
+    here = {part.name for part in plan.here}
+    nodes = [
+        {
+            "name": part.name,
+            "kind": part.spec.kind,
+            "process": part.process,
+            "inputs": [edge.producer.name for edge in plan.edges if edge.consumer is part and not edge.snapshots],
+            "sources": [name for name in plan.sources if name in plan.upstream[part.spec.name]],
+        }
+        for part in plan.here
+    ]
+    links = [
+        {"name": edge.name, "from": edge.producer.name, "to": edge.consumer.name if edge.consumer else CALLER}
+        for edge in plan.edges
+        if edge.producer.name in here or (edge.consumer and edge.consumer.name in here)
+    ]
+    run = {"graph": plan.graph.name, "host": plan.host, "pid": os.getpid(), "started": time.time()}
+    return run | {"nodes": nodes, "links": links}

@@ -1,0 +1,78 @@
+"""Child processes by fork: they start with the caller's imports, and a user's script needs no `__main__` guard."""
+
+import ctypes
+import gc
+import os
+import signal
+import sys
+import traceback
+import warnings
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from pathlib import Path
+
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+# glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD. By default it hands large blocks back to the kernel, which then clears
+# every page of the next one.
+_MALLOC_OPTIONS = {-1: 128 << 20, -3: 32 << 20}
+
+
+def fork(main: Callable[[], int]) -> int:
+    """Run `main` in a child, which exits with its result and runs none of the caller's clean-up. Returns its id."""
+    # Until the child has its own handlers, a Ctrl-C must not raise there.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
+    try:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # the caller may have threads
+            pid = os.fork()
+        if pid == 0:
+            _child(main)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    return pid
+
+
+def detach(keep: Collection[int | None]) -> None:
+    """Let go of the caller's files, as exec would, except `keep`; and fit libraries to one of many workers."""
+    gc.freeze()
+    null = os.open(os.devnull, os.O_RDWR)
+    for entry in list(Path("/dev/fd").iterdir()):
+        # Objects of the caller still know these numbers, so each stays taken.
+        with suppress(OSError):
+            if (number := int(entry.name)) > 2 and number not in (null, *keep) and not os.get_inheritable(number):
+                os.dup2(null, number, inheritable=False)
+    os.close(null)
+    os.dup2(2, 1)  # standard output is the caller's alone
+    sys.stdout = sys.stderr = open(2, "w", buffering=1, errors="backslashreplace", closefd=False)  # noqa: SIM115
+
+    if os.environ.get("OPENBLAS_NUM_THREADS") != "1" or "sklearn" in sys.modules:
+        from threadpoolctl import threadpool_limits
+
+        threadpool_limits(1)
+    if "torch" in sys.modules:
+        sys.modules["torch"].set_num_threads(1)  # its pool of threads did not come along
+    # Numba refuses a change once it has read this.
+    os.environ.update(
+        {name: "1" for name in _THREAD_LIMITS if not (name.startswith("NUMBA") and "numba" in sys.modules)}
+    )
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        for option, value in _MALLOC_OPTIONS.items():
+            mallopt(option, value)
+
+
+def _child(main: Callable[[], int]) -> None:
+    status = 1
+    try:
+        # A terminal signals the whole group; the caller hears it too, and drains the graph. Unlike SIG_IGN, a handler
+        # does not pass to the programs that a node starts.
+        signal.set_wakeup_fd(-1)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: None)
+            signal.siginterrupt(number, False)
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        status = main()
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(status)

@@ -1,0 +1,229 @@
+"""Running a graph, and getting what it makes."""
+
+import json
+import os
+import shutil
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, Self
+
+from wakeline.pipeline import counters
+from wakeline.pipeline.checkpoints import Checkpoints
+from wakeline.pipeline.counters import Counters
+from wakeline.pipeline.driver import Launch
+from wakeline.pipeline.errors import InputError, NodeError
+from wakeline.pipeline.forks import fork
+from wakeline.pipeline.graph import Graph
+from wakeline.pipeline.keys import read_key
+from wakeline.pipeline.messages import Message, Notice
+from wakeline.pipeline.plan import Plan
+from wakeline.pipeline.settings import suggest
+from wakeline.pipeline.steps import CallerDriver
+from wakeline.pipeline.supervisor import Supervisor
+from wakeline.pipeline.worker import Worker
+
+FOLDER_PREFIX = "wakeline-run-"
+# A socket's path holds 107 bytes.
+_LONGEST_TEMP_PATH = 70
+
+
+class Run:
+    """A graph at work. Within `with`, iterate over it for its output and its notices, until every node has finished.
+
+    Ctrl-C and SIGTERM drain the graph, as `stop` does, and a second one ends it at once. A node that raises ends the
+    run with a `NodeError`.
+
+    Args:
+        direct: Run every node in this process, with no socket and no restart. The output is the same.
+        outputs: The nodes whose output to yield. By default, the sinks and the nodes that nobody consumes.
+        checkpoints: A folder from which the same graph carries on after the whole run is killed.
+        progress: Called with how much the sources have done, and of how much.
+        speed: Pace the sources that read files, at this multiple of real time.
+        host: Which of the graph's hosts this machine is.
+        key: That host's secret key. By default, `HOST.key` beside the graph file.
+        states: Each node's first state, as `codec.dumps` wrote it.
+        opening: Messages that each sink gets first, if it accepts them.
+        checkpoint_s: The time between checkpoints.
+        hang_s: A worker that spends this long on one step is restarted.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        *,
+        direct: bool = False,
+        outputs: Collection[str] | None = None,
+        checkpoints: Path | None = None,
+        progress: Callable[[float, float], None] | None = None,
+        speed: float | None = None,
+        host: str | None = None,
+        key: Path | None = None,
+        states: Mapping[str, bytes] | None = None,
+        opening: Sequence[Message] = (),
+        checkpoint_s: float = 5.0,
+        hang_s: float = 120.0,
+    ) -> None:
+        self.graph = graph
+        self.stopped = False
+        """Whether it was told to stop before its sources ended."""
+        self.errors = 0
+        """The error notices so far."""
+        self._keys = None if direct else _host_keys(graph, host, key)
+        self._plan = Plan(graph, outputs, None if direct else host)
+        self._direct, self._folder, self._progress, self._hang_s = direct, checkpoints, progress, hang_s
+        self._options = (speed, checkpoint_s, states or {})
+        self._opening = opening
+        self._notices: list[Notice] = []
+        self._counters: Counters | None = None
+        self._heard = b""
+        self._finished = False
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            folder = Path(tempfile.mkdtemp(prefix=FOLDER_PREFIX, dir=temp_folder()))
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+            self._store = None if self._direct else Checkpoints(folder, durable=False)
+            if self._folder:
+                self._store = Checkpoints(self._folder, durable=True)
+                stack.callback(self._store.close)
+                self._notices += self._store.begin(self.graph)
+            self._counters = Counters.create(self._plan, folder, self._folder)
+            self._counters.run[counters.STOP] = self.stopped
+            opening = [*self._opening, *self._notices]
+            launch = Launch(self._plan, folder, self._counters, self._store, self._keys, *self._options, opening)
+            if threading.current_thread() is threading.main_thread():
+                for number in (signal.SIGINT, signal.SIGTERM):
+                    stack.callback(signal.signal, number, signal.signal(number, self._interrupt) or signal.SIG_DFL)
+            if not self._direct:
+                self._fork(launch, stack)
+            self._worker = Worker(launch, [*self._plan.here, None] if self._direct else [None])
+            stack.callback(self._worker.close)
+            if not self._direct:
+                self._worker.connect(launch).watch(self._events)
+            self._worker.start()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def __iter__(self) -> Iterator[Message]:
+        if self._counters is None:
+            with self:
+                yield from self
+            return
+        caller = self._worker.drivers[-1]
+        assert isinstance(caller, CallerDriver)
+        while True:
+            while self._notices or caller.messages:
+                message = self._notices.pop(0) if self._notices else caller.messages.popleft()
+                if type(message) is Notice and message.level == "error":
+                    self.errors += 1
+                yield message
+            if self._finished or (self.stopped and self._leaves):
+                return
+            self._turn(self._counters)
+
+    @property
+    def exit_status(self) -> int:
+        """1 where there was an error notice, otherwise 0."""
+        return int(self.errors > 0)
+
+    def stop(self) -> None:
+        """End the sources, so that the rest drains and closes what is open. Any thread may call this.
+
+        A host that does not hold all the sources cannot drain. It leaves, and carries on from its checkpoints.
+        """
+        self.stopped = True
+        if self._counters and not self._leaves:
+            self._counters.run[counters.STOP] = 1
+
+    def status(self) -> dict[str, Any]:
+        """`healthy`, and the figures of the `nodes` and the `links`. Any thread may call this, also after the run."""
+        assert self._counters, "the run has not begun"
+        return self._counters.status()
+
+    @property
+    def _leaves(self) -> bool:
+        return not set(self._plan.sources) <= {part.name for part in self._plan.here}
+
+    def _interrupt(self, *_: object) -> None:
+        if self.stopped and time.monotonic() - getattr(self, "_interrupted_s", 0) > 0.2:
+            raise KeyboardInterrupt
+        # A launcher may pass on the signal that the terminal has also sent here.
+        self._interrupted_s = time.monotonic()
+        self.stop()
+
+    def _fork(self, launch: Launch, stack: ExitStack) -> None:
+        their_lifeline, lifeline = os.pipe()
+        self._events, their_events = os.pipe()
+        os.set_blocking(their_events, False)
+        stack.callback(os.close, self._events)
+        try:
+            pid = fork(Supervisor(launch, their_lifeline, their_events, self._hang_s).main)
+        finally:
+            os.close(their_lifeline)
+            os.close(their_events)
+
+        def end() -> None:
+            with suppress(OSError):  # a word as well, since a fork of the caller's may hold the pipe open
+                os.write(lifeline, b".")
+            os.close(lifeline)
+            with suppress(ChildProcessError):
+                os.waitpid(pid, 0)
+
+        stack.callback(end)
+
+    def _turn(self, figures: Counters) -> None:
+        if self._worker.interrupted:
+            self._read_events()
+        else:
+            self._worker.turn()
+        if self._direct:
+            figures.measure()
+            self._finished = self._worker.done
+        if self._finished and self._store:
+            self._store.end()
+        if self._progress and (progress := figures.progress())[1]:
+            self._progress(*progress)
+
+    def _read_events(self) -> None:
+        data = os.read(self._events, 1 << 16)
+        self._worker.interrupted = False
+        if not data:
+            raise NodeError(f"{self.graph.name}: the supervisor died, and its workers with it")
+        *lines, self._heard = (self._heard + data).split(b"\n")
+        for event in map(json.loads, lines):
+            if event["event"] == "failed":
+                error = NodeError(event["text"])
+                error.add_note(event["trace"])
+                raise error
+            if event["event"] == "restarted":
+                notice = Notice(time=time.time(), sensor="", level="warning", place=event["place"], text=event["text"])
+                self._notices.append(notice)
+            self._finished |= event["event"] == "finished"
+
+
+def temp_folder() -> Path:
+    """Where each run keeps its private folder of sockets and counters."""
+    folder = tempfile.gettempdir()
+    return Path(folder if len(os.fsencode(folder)) <= _LONGEST_TEMP_PATH else "/tmp")
+
+
+def _host_keys(graph: Graph, host: str | None, key: Path | None) -> tuple[str, str] | None:
+    if host is None:
+        if graph.hosts:
+            raise InputError(f"{graph.name}: say which host this machine is, with --host. {suggest('', graph.hosts)}")
+        return None
+    if host not in graph.hosts:
+        raise InputError(f"{graph.name}: there is no [hosts.{host}] table. {suggest(host, graph.hosts)}".strip())
+    key = key or graph.folder / f"{host}.key"
+    keys = read_key(key)
+    if keys[0] != graph.hosts[host].key:
+        raise InputError(f"{key}: not the key that {graph.name} lists for the host {host}")
+    return keys

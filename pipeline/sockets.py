@@ -1,0 +1,163 @@
+"""A process's sockets: private files within a host, and CURVE over TCP between hosts."""
+
+import socket as network
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import zmq
+
+from wakeline.pipeline.codec import LARGEST_BYTES
+from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.plan import Edge, Part, Plan
+from wakeline.pipeline.wire import Socket, WireInlet, WireOutlet
+
+# The kernel's default of 208 KiB makes both ends take turns on every large array.
+_BUFFER_BYTES = 4 << 20
+# A consumer's word is under 200 bytes, and the CURVE handshake's longest command about 500.
+_LONGEST_WORD_BYTES = 4096
+_NOW = int(zmq.NOBLOCK)
+_receive = zmq.backend.Socket.recv
+
+
+class Sockets:
+    """Makes the ends of one process's links, and moves their frames. `keys` are this host's, public and secret."""
+
+    def __init__(self, plan: Plan, folder: Path, keys: tuple[str, str] | None) -> None:
+        self._plan, self._folder, self._keys = plan, folder, keys
+        self._context = zmq.Context()
+        self._context.linger = 0
+        self._poller = zmq.Poller()
+        self._servers: dict[bool, Socket] = {}
+        self._outlets: dict[Socket, dict[bytes, WireOutlet]] = {}
+        self.inlets: list[WireInlet] = []
+        self._allowed: set[str] = set()
+        self._gate: Any = None
+
+    def outlet(self, edge: Edge) -> WireOutlet:
+        """The producer's end of `edge`."""
+        remote = self._plan.crosses(edge)
+        if remote:
+            assert edge.consumer and edge.consumer.spec.host
+            self._allowed.add(self._plan.graph.hosts[edge.consumer.spec.host].key)
+        if remote not in self._servers:
+            self._servers[remote] = self._listen(edge.producer, remote)
+        outlet = WireOutlet(edge, self._servers[remote], remote=remote)
+        self._outlets.setdefault(self._servers[remote], {})[edge.name.encode()] = outlet
+        return outlet
+
+    def inlet(self, edge: Edge) -> WireInlet:
+        """The consumer's end of `edge`."""
+        remote = self._plan.crosses(edge)
+
+        def connect(old: Socket | None) -> Socket:
+            if old is not None:
+                self._poller.unregister(old)
+                old.close()
+            socket = self._context.socket(zmq.DEALER)
+            socket.routing_id = edge.name.encode()
+            socket.rcvhwm, socket.sndhwm = 0, 16
+            socket.reconnect_ivl, socket.reconnect_ivl_max = (100, 1000) if remote else (2, 50)
+            if remote:
+                assert self._keys and edge.producer.spec.host
+                host = self._plan.graph.hosts[edge.producer.spec.host]
+                socket.curve_publickey, socket.curve_secretkey = (key.encode() for key in self._keys)
+                socket.curve_serverkey = host.key.encode()
+                socket.maxmsgsize = 2 * LARGEST_BYTES
+                socket.ipv6 = host.address.startswith("[")
+                socket.connect(f"tcp://{host.address}:{self._plan.port(edge.producer)}")
+            else:
+                socket.connect(self._file(edge.producer))
+            self._poller.register(socket, zmq.POLLIN)
+            return socket
+
+        self.inlets.append(WireInlet(edge, connect, remote=remote))
+        return self.inlets[-1]
+
+    def watch(self, descriptor: int) -> None:
+        """Have `receive` stop waiting when `descriptor` can be read."""
+        self._poller.register(descriptor, zmq.POLLIN)
+
+    def receive(self, timeout_s: float, clock: Callable[[], float]) -> bool:
+        """Take in all that has come, waiting up to `timeout_s` for the first. True if a watched file can be read."""
+        readable = dict(self._poller.poll(1000 * timeout_s + 0.999 if timeout_s > 0 else 0))
+        for inlet in self.inlets if readable else ():
+            if readable.pop(inlet.socket, None):
+                while frames := _frames(inlet.socket):
+                    inlet.receive(frames, clock())
+        for socket, outlets in self._outlets.items():
+            if readable.pop(socket, None):
+                while frames := _frames(socket):
+                    if outlet := outlets.get(frames[0].bytes):
+                        outlet.credit([frame.bytes for frame in frames[1:]])
+                    else:
+                        self._refuse()
+        return bool(readable)
+
+    def flush(self, now: float) -> None:
+        """Send all that is owed, both ways."""
+        for outlets in self._outlets.values():
+            for outlet in outlets.values():
+                outlet.flush()
+        for inlet in self.inlets:
+            if inlet.open:
+                inlet.flush(now)
+
+    def callback(self, _domain: str, key: bytes) -> bool:
+        """Whether a peer may connect. ZeroMQ's authenticator calls this, by this name."""
+        if key.decode() not in self._allowed:
+            self._refuse()
+        return key.decode() in self._allowed
+
+    def close(self) -> None:
+        """Close every socket, after a moment for the last words to other hosts."""
+        if self._gate:
+            self._gate.stop()
+        remote = self._gate or any(inlet.remote for inlet in self.inlets)
+        self._context.destroy(linger=200 if remote else 0)
+
+    def _refuse(self) -> None:
+        for outlets in list(self._outlets.values())[:1]:
+            next(iter(outlets.values())).refused += 1
+
+    def _file(self, part: Part) -> str:
+        return f"ipc://{self._folder}/{list(self._plan.processes()).index(part.process)}"
+
+    def _listen(self, part: Part, remote: bool) -> Socket:
+        socket = self._context.socket(zmq.ROUTER)
+        socket.router_handover = True
+        # Credit bounds the packets. Only marks can reach this mark, where the consumer has long stood still.
+        socket.sndhwm = 1 << 16
+        socket.maxmsgsize = _LONGEST_WORD_BYTES
+        if remote:
+            from zmq.auth.thread import ThreadAuthenticator
+
+            assert self._keys and part.spec.host
+            self._gate = ThreadAuthenticator(self._context)
+            self._gate.start()
+            self._gate.configure_curve_callback(credentials_provider=self)
+            socket.curve_secretkey, socket.curve_server = self._keys[1].encode(), True
+            address, port = self._plan.graph.hosts[part.spec.host].address, self._plan.port(part)
+            socket.ipv6 = address.startswith("[")
+            try:
+                socket.bind(f"tcp://{address if socket.ipv6 else network.gethostbyname(address)}:{port}")
+            except (OSError, zmq.ZMQError) as error:
+                cause = str(error.strerror).partition(" (addr")[0]
+                raise InputError(
+                    f"hosts.{part.spec.host}.address: cannot listen on {address}:{port}: {cause}"
+                ) from None
+        else:
+            socket.sndbuf = _BUFFER_BYTES
+            socket.bind(self._file(part))
+        self._poller.register(socket, zmq.POLLIN)
+        return socket
+
+
+def _frames(socket: Socket) -> list[zmq.Frame]:
+    try:
+        frames = [_receive(socket, _NOW, False)]
+    except zmq.Again:
+        return []
+    while frames[-1].more:
+        frames.append(_receive(socket, 0, False))
+    return frames

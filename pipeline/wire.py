@@ -1,0 +1,230 @@
+"""Links between processes, over ZeroMQ. `docs/formats.md` gives the frames.
+
+The consumer names a session and its frontier; the producer then sends, in numbered batches, all that it has kept past
+that frontier. A consumer that restarts, or misses a number, names a new session.
+"""
+
+import math
+import os
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import msgpack
+import zmq
+
+from wakeline.pipeline.codec import LARGEST_BYTES, VERSION, DecodeError, Encoder, unpack
+from wakeline.pipeline.link import END, START, WINDOW_BYTES, WINDOW_PACKETS, Inlet, Outlet, Packet
+from wakeline.pipeline.messages import Message, Notice, Stamp
+from wakeline.pipeline.plan import Edge
+
+Socket = zmq.Socket[bytes]
+# A consumer that hears nothing asks this often, which also finds a producer that has restarted.
+PING_S = 0.2
+# After a partition TCP may back off for minutes. A silent connection is made anew after this long, then twice as long.
+PATIENCE_S = (4.0, 32.0)
+# From here up, a frame is handed to ZeroMQ uncopied.
+_UNCOPIED_BYTES = 1 << 18
+_MORE, _NOW = int(zmq.SNDMORE | zmq.NOBLOCK), int(zmq.NOBLOCK)
+_send = zmq.backend.Socket.send
+
+
+class WireOutlet(Outlet):
+    """The producer's end. It keeps each batch until the consumer's checkpoint covers it."""
+
+    def __init__(self, edge: Edge, socket: Socket, *, remote: bool) -> None:
+        super().__init__(edge)
+        self._socket, self._address, self._remote = socket, edge.name.encode(), remote
+        self._encoder = Encoder()
+        self._open: list[bytes] = []
+        self._open_bytes = 0
+        self._last = self._frontier = self._wanted = START
+        self._ended = self._news = False
+        self._session: int | None = None
+        self._number = 0
+        self._retained: deque[tuple[Stamp, int, list[Any], int]] = deque()
+        self._unconsumed: deque[tuple[Stamp, int, int]] = deque()
+        self._packets = self._bytes = 0
+
+    def send(self, packet: Packet) -> None:
+        stamp, number, messages = packet
+        encoder = self._encoder
+        frames, frame_bytes = len(encoder.frames), encoder.frame_bytes
+        body = encoder.pack([*stamp, number, messages])
+        if self._remote and len(body) + encoder.frame_bytes - frame_bytes > LARGEST_BYTES:
+            del encoder.frames[frames:]
+            encoder.frame_bytes = frame_bytes
+            self.refused += 1
+            text = f"a message of more than {LARGEST_BYTES >> 20} MiB was not sent"
+            self.put(stamp, [Notice(time=stamp[0], sensor="", level="error", place=self.edge.name, text=text)])
+            return
+        self._open.append(body)
+        self._open_bytes += len(body)
+        self._last = stamp
+        self._packets += 1
+        if self._packets >= WINDOW_PACKETS or self._bytes + self._open_bytes + encoder.frame_bytes >= WINDOW_BYTES:
+            self.ready = False
+
+    def mark(self, frontier: Stamp, wanted: Stamp, ended: bool) -> None:
+        if (frontier, wanted, ended) != (self._frontier, self._wanted, self._ended):
+            self._frontier, self._wanted, self._ended, self._news = frontier, wanted, ended, True
+
+    def flush(self) -> None:
+        """Send the packets and the marks since the last call, as one batch."""
+        frames: list[Any] = []
+        if self._open:
+            size, count = self._open_bytes + self._encoder.frame_bytes, len(self._open)
+            frames = [b"".join([b"\xdd" + count.to_bytes(4), *self._open]), *self._encoder.take()]
+            self._open, self._open_bytes = [], 0
+            self._retained.append((self._last, self.sent, frames, size))
+            self._unconsumed.append((self._last, count, size))
+            self.retained_bytes += size
+            self._bytes += size
+        if frames or self._news:
+            self._transmit(self._frontier, self.sent, frames)
+
+    def credit(self, frames: list[bytes]) -> None:
+        """Act on a word from the consumer."""
+        try:
+            version, session, frontier, count, consumed, acked, weight, ping = msgpack.unpackb(*frames)
+            frontier, consumed, acked = _stamp(frontier), _stamp(consumed), _stamp(acked)
+            if version != VERSION or not all(type(each) is int for each in (session, count, weight)):
+                raise ValueError
+        except (ValueError, TypeError, OverflowError):
+            self.refused += 1
+            return
+        self.flush()
+        self.acked, self.weight = max(self.acked, acked), weight
+        while self._retained and self._retained[0][0] <= self.acked:
+            self.retained_bytes -= self._retained.popleft()[3]
+        while self._unconsumed and self._unconsumed[0][0] <= consumed:
+            _, packets, size = self._unconsumed.popleft()
+            self._packets -= packets
+            self._bytes -= size
+        self.ready = self._packets < WINDOW_PACKETS and self._bytes < WINDOW_BYTES
+        if session != self._session:
+            if self._session is None:
+                self.heard, self.heard_count = frontier, count
+            self._session, self._number, ping = session, 0, True
+            for stamp, sent, batch, _ in self._retained:
+                if stamp > frontier:
+                    self._transmit(stamp, sent, batch)
+        if ping or (self._remote and acked == END):
+            self._transmit(self._frontier, self.sent, [])
+
+    def _transmit(self, frontier: Stamp, sent: int, frames: list[Any]) -> None:
+        if self._session is None:
+            return
+        ended = self._ended and frontier == self._frontier
+        head = [VERSION, self._session, self._number, frontier, self._wanted, sent, ended, self.acked == END]
+        self._number += 1
+        self._news = False
+        # With no peer, a ROUTER drops the batch. The consumer then misses its number.
+        socket, frame = self._socket, msgpack.packb(head)
+        _send(socket, self._address, _MORE)
+        for following in frames:
+            _send(socket, frame, _MORE, len(frame) < _UNCOPIED_BYTES)
+            frame = following
+        _send(socket, frame, _NOW, len(frame) < _UNCOPIED_BYTES)
+
+
+class WireInlet(Inlet):
+    """The consumer's end. `connect(old)` closes the old socket, if any, and gives a new one."""
+
+    def __init__(self, edge: Edge, connect: Callable[[Socket | None], Socket], *, remote: bool) -> None:
+        super().__init__(edge)
+        self._connect, self.remote = connect, remote
+        self.socket = connect(None)
+        self.released = False
+        """Whether the producer knows that its end is acknowledged."""
+        self._session = self._number = 0
+        self._batches: deque[tuple[Stamp, int, int]] = deque()
+        self._packets = self._bytes = 0
+        self._told_acked = START
+        self._told_s = -math.inf
+        self.heard_s: float | None = None
+        self._waiting_s: float | None = None
+        self._patience_s = PATIENCE_S[0]
+        self._renew()
+
+    def receive(self, frames: list[zmq.Frame], now: float) -> None:
+        """Queue the packets of a batch. One that cannot be read is counted, and its messages show as dropped."""
+        try:
+            version, session, number, frontier, wanted, sent, ended, released = msgpack.unpackb(frames[0].bytes)
+            frontier, wanted = _stamp(frontier), _stamp(wanted)
+            if version != VERSION or type(sent) is not int or frontier == END:
+                raise ValueError
+        except (ValueError, TypeError, OverflowError):
+            self.refused += 1
+            return
+        if session != self._session:
+            return
+        if number not in (0, self._number):  # 0 is a producer that has restarted
+            self._renew()
+            return
+        self._number = number + 1
+        self.heard_s, self._waiting_s, self._patience_s, self.released = now, None, PATIENCE_S[0], bool(released)
+        if len(frames) > 1:
+            try:
+                packets = unpack(frames[1], frames[2:])
+                for time, source, n, count, messages in _checked(packets, frontier) if self.remote else packets:
+                    self.accept(((time, source, n), count, messages))
+            except DecodeError:
+                self.refused += 1
+                self.accept((frontier, sent, []))
+                self._told_s = -math.inf
+            else:
+                self._batches.append((tuple(packets[-1][:3]), len(packets), sum(map(len, frames))))
+        self.mark(frontier, wanted, sent, bool(ended))
+
+    def flush(self, now: float) -> None:
+        """Return credit for what is consumed, acknowledge what is saved, and ask after a silent producer."""
+        first = self.queue[0][0] if self.queue else END
+        while self._batches and self._batches[0][0] < first:
+            _, packets, size = self._batches.popleft()
+            self._packets += packets
+            self._bytes += size
+        ping = now - self._told_s >= PING_S
+        owed = self._packets >= WINDOW_PACKETS // 4 or self._bytes >= WINDOW_BYTES // 4
+        if not (ping or owed or self.acked != self._told_acked):
+            return
+        if ping and self.remote:
+            self._waiting_s = self._waiting_s or now
+            if now - self._waiting_s > self._patience_s:
+                self.socket = self._connect(self.socket)
+                self._waiting_s, self._patience_s = now, min(2 * self._patience_s, PATIENCE_S[1])
+                self._renew()
+        consumed = (first[0], first[1], first[2] - 1) if self.queue else self.frontier
+        word = [VERSION, self._session, self.frontier, self.received, consumed, self.acked, self.weight, ping]
+        try:  # noqa: SIM105
+            _send(self.socket, msgpack.packb(word), _NOW)
+        except zmq.Again:  # the producer is away, and each word replaces the last
+            pass
+        self._packets = self._bytes = 0
+        self._told_acked = self.acked
+        self._told_s = now if ping else self._told_s
+
+    def _renew(self) -> None:
+        self._session, self._number, self._told_s = int.from_bytes(os.urandom(7)), 0, -math.inf
+
+
+def _stamp(value: Any) -> Stamp:
+    time, source, n = value
+    if type(time) is not float or math.isnan(time):
+        raise ValueError
+    return (time, int(source), int(n))
+
+
+def _checked(packets: Any, frontier: Stamp) -> Any:
+    try:
+        if packets and all(
+            _stamp(stamp) == tuple(stamp) <= frontier
+            and type(count) is int
+            and type(messages) is list
+            and all(isinstance(message, Message) for message in messages)
+            for *stamp, count, messages in packets
+        ):
+            return packets
+    except (ValueError, TypeError, OverflowError):
+        pass
+    raise DecodeError("a malformed batch")

@@ -1,0 +1,116 @@
+"""The nodes of one process, taking turns between visits to their sockets."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from wakeline.pipeline import counters
+from wakeline.pipeline.driver import Driver, Launch
+from wakeline.pipeline.errors import InputError, NodeError
+from wakeline.pipeline.link import END, Inlet, LocalOutlet, Outlet
+from wakeline.pipeline.node import Sink, Source, Tap
+from wakeline.pipeline.plan import Part
+from wakeline.pipeline.sockets import Sockets
+from wakeline.pipeline.sources import SourceDriver
+from wakeline.pipeline.steps import CallerDriver, SinkDriver, StepDriver, TapDriver
+from wakeline.pipeline.wire import PING_S, WireInlet
+
+Result = TypeVar("Result")
+# A finished host waits this long to hear that its last acknowledgement arrived.
+_FAREWELL_S = 10.0
+
+
+class Worker:
+    """Runs `parts`, where None stands for the caller. Links among them need no socket."""
+
+    def __init__(self, launch: Launch, parts: Sequence[Part | None]) -> None:
+        self.sockets: Sockets | None = None
+        self.interrupted = False
+        """Whether a file that the sockets watch can be read."""
+        self._counters = launch.counters
+        self._busy = True
+        self._done_s: float | None = None
+        inlets: dict[int, list[Inlet]] = {id(part): [] for part in parts}
+        outlets: dict[int, list[Outlet]] = {id(part): [] for part in parts}
+        for edge in launch.plan.edges:
+            producer, consumer = id(edge.producer), id(edge.consumer)
+            if producer in outlets and consumer in inlets:
+                inlets[consumer].append(Inlet(edge))
+                outlets[producer].append(LocalOutlet(inlets[consumer][-1]))
+            elif producer in outlets:
+                outlets[producer].append(self.connect(launch).outlet(edge))
+            elif consumer in inlets:
+                inlets[consumer].append(self.connect(launch).inlet(edge))
+        self.drivers = [_driver(part)(launch, part, inlets[id(part)], outlets[id(part)]) for part in parts]
+
+    def connect(self, launch: Launch) -> Sockets:
+        """Its sockets, made when first needed."""
+        self.sockets = self.sockets or Sockets(launch.plan, launch.folder, launch.keys)
+        return self.sockets
+
+    def start(self) -> None:
+        """Make the nodes."""
+        for driver in self.drivers:
+            _named(driver, driver.start)
+
+    def turn(self) -> None:
+        """Wait, unless there is work in hand; take in what has come; let each node work; send what they made."""
+        clock = time.monotonic
+        wait_s = 0.0 if self._busy else min(PING_S, min(driver.wake_s for driver in self.drivers) - clock())
+        if self.sockets:
+            self.interrupted = self.sockets.receive(wait_s, clock)
+        elif wait_s > 0:
+            time.sleep(wait_s)
+        self._busy = False
+        for driver in self.drivers:
+            self._busy |= _named(driver, driver.turn)
+        if self.sockets:
+            self.sockets.flush(clock())
+
+    @property
+    def done(self) -> bool:
+        """Whether every node has finished, and nobody on another host still waits for a word from here."""
+        now, waiting = time.monotonic(), False
+        for driver in self.drivers:
+            for inlet in driver.inlets:
+                if isinstance(inlet, WireInlet) and inlet.remote:
+                    waiting |= not inlet.released
+                    inlet.heard_s = inlet.heard_s or now
+            if waiting:
+                far = [i for i in driver.inlets if isinstance(i, WireInlet) and i.remote and i.frontier != END]
+                driver.row[counters.SILENT] = max((now - (inlet.heard_s or now) for inlet in far), default=0.0)
+        if not all(driver.done for driver in self.drivers):
+            return False
+        self._done_s = self._done_s or now
+        return not waiting or now - self._done_s > _FAREWELL_S
+
+    def close(self) -> None:
+        """Close the nodes that have not finished, then the sockets."""
+        try:
+            for driver in self.drivers:
+                try:
+                    _named(driver, driver.leave)
+                finally:
+                    _named(driver, driver.close)
+        finally:
+            if self.sockets:
+                self.sockets.close()
+
+
+def _driver(part: Part | None) -> type[Driver]:
+    if part is None:
+        return CallerDriver
+    drivers = ((Source, SourceDriver), (Sink, SinkDriver), (Tap, TapDriver))
+    return next((driver for base, driver in drivers if issubclass(part.spec.cls, base)), StepDriver)
+
+
+def _named(driver: Driver, work: Callable[[], Result]) -> Result:
+    try:
+        return work()
+    except InputError as error:
+        raise NodeError(f"{driver.name}: {error}") from error
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error
+        raise NodeError(f"{driver.name}: {cause}") from error
+    except (Exception, SystemExit) as error:
+        raise NodeError(f"{driver.name} failed: {type(error).__name__}: {error}") from error

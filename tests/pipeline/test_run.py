@@ -1,0 +1,201 @@
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from conformance import check_node, check_source, scripted
+from toys import Count, Ledger, Mix, Number, alive, expected, graph, stored, values, wait_for
+
+from wakeline.pipeline.errors import NodeError
+from wakeline.pipeline.link import WINDOW_BYTES, WINDOW_PACKETS
+from wakeline.pipeline.messages import Gap, Notice, Watermark
+from wakeline.pipeline.run import Run
+
+TESTS = str(Path(__file__).parents[1])
+
+
+def diamond(count=3000, **placing):
+    nodes = {
+        "a": {"count": count, "restart_every": 700, "channels": 3},
+        "b": {"count": count // 10, "step_s": 3.0, "sensor": "b"},
+        "fast": {"inputs": ["a"], "copies": 2},
+        "rare": {"inputs": ["a", "b"], "every": 500},
+        "meet": {"inputs": ["rare", "fast", "b"]},
+    }
+    return graph(**{name: table | placing.get(name, {}) for name, table in nodes.items()})
+
+
+def test_the_toys_conform(tmp_path):
+    numbers = check_source(Count, {"count": 20, "restart_every": 7, "load_bytes": 10})
+    check_node(Mix, {"every": 2}, numbers)
+    check_node(Ledger, lambda folder: {"path": folder / "db"}, numbers)
+
+
+def test_the_suite_catches_a_node_that_keeps_memory_outside_its_state():
+    class Leaky(Mix):
+        seen = 0
+
+        def step(self, message):
+            self.seen += 1
+            return [Number(time=0.0, sensor="", value=self.seen)]
+
+    with pytest.raises(AssertionError, match="saved and restored"):
+        check_node(Leaky, {}, [Number(time=0.0, sensor="", value=n) for n in range(9)])
+
+
+@pytest.mark.parametrize("direct", [True, False])
+def test_a_chain_loses_nothing_at_either_end(direct):
+    steps = []
+    with Run(graph(a={"count": 10_000}), direct=direct, progress=lambda *step: steps.append(step)) as run:
+        assert values(run) == [(0, n) for n in range(10_000)]
+    assert steps[-1] == (10_000, 10_000)
+
+
+def test_inputs_merge_by_time_and_then_by_source():
+    class Same(Mix):
+        def step(self, message):
+            return [message]
+
+    merged = graph(b={"count": 3, "sensor": "b", "step_s": 2.0}, a={"count": 4}, m={"kind": Same, "inputs": ["b", "a"]})
+    assert [f"{m.sensor}{m.time:g}" for m in Run(merged)] == ["a0", "b0", "a1", "a2", "b2", "a3", "b4"]
+
+
+@pytest.mark.parametrize(
+    "placing",
+    [
+        {},
+        {name: {"process": "one"} for name in ("a", "b", "fast", "rare", "meet")},
+        {"a": {"process": "ends"}, "meet": {"process": "ends"}},
+        {"fast": {"shards": 2}, "rare": {"shards": 3, "process": "a"}},
+    ],
+    ids=["apart", "together", "out and back", "sharded"],
+)
+def test_results_do_not_depend_on_placement(placing):
+    with Run(diamond(**placing)) as run:
+        assert values(run) == expected(diamond())
+    for link in run.status()["links"]:
+        assert link["sent"] == link["delivered"]
+        assert link["dropped"] == 0
+
+
+def test_shards_repeat_no_gap():
+    sharded = graph(a={"count": 50, "restart_every": 10, "channels": 4}, m={"inputs": ["a"], "shards": 3})
+    assert sum(isinstance(message, Gap) for message in Run(sharded)) == 5
+
+
+def test_a_burst_past_the_window_does_not_block_a_diamond():
+    burst = graph(
+        a={"count": 3},
+        many={"inputs": ["a"], "copies": 2 * WINDOW_PACKETS},
+        few={"inputs": ["many"], "every": 1000},
+        meet={"inputs": ["few", "many"], "every": 100},
+    )
+    assert values(Run(burst)) == expected(burst)
+
+
+def test_a_slow_node_slows_a_file_source():
+    slow = graph(a={"count": 150, "load_bytes": 1 << 20}, m={"inputs": ["a"], "pause_s": 0.005})
+    with Run(slow) as run:
+        ahead = [run.status()["nodes"][1]["queue"] for _ in run]
+    assert max(ahead) <= 2 * (WINDOW_BYTES >> 20)
+
+
+def test_a_notice_reaches_the_caller_and_the_sink_once(tmp_path):
+    noisy = graph(
+        a={},
+        odd={"inputs": ["a"], "at": 5, "trouble": "notice"},
+        left={"inputs": ["odd"], "shards": 2},
+        right={"inputs": ["odd"]},
+        spare={"inputs": ["odd"]},
+        sink={"kind": Ledger, "inputs": ["left", "right"], "path": tmp_path / "db"},
+    )
+    with Run(noisy, outputs=[]) as run:
+        assert [message.text for message in run] == ["odd"]
+    assert stored(tmp_path / "db", "notes") == ["odd"]
+    assert run.exit_status == 1
+
+
+def test_watermarks_reach_the_nodes_that_accept_them():
+    class Clock(Mix):
+        accepts = (Number, Watermark)
+
+        def step(self, message):
+            return [Number(time=message.time, sensor="", value=int(message.time))]
+
+    source = {"kind": scripted([Watermark(time=7.0, sensor="")])}
+    marked = graph(a=source, m={"inputs": ["a"]}, n={"inputs": ["a"]}, clock={"kind": Clock, "inputs": ["m", "n"]})
+    assert [message.value for message in Run(marked)] == [7]
+
+
+@pytest.mark.parametrize("direct", [True, False])
+def test_a_node_that_raises_ends_the_run_with_its_name_and_the_cause(direct):
+    failing = graph(a={"count": 10**9}, picky={"inputs": ["a"], "at": 50})
+    with pytest.raises(NodeError, match="picky failed: ValueError: no use for 50"), Run(failing, direct=direct) as run:
+        list(run)
+    assert direct or not any(alive(node["pid"]) for node in run.status()["nodes"])
+
+
+def test_leaving_early_ends_every_worker():
+    with Run(graph(a={"count": 10**9}, m={"inputs": ["a"]})) as run:
+        next(iter(run))
+    assert not any(alive(node["pid"]) for node in run.status()["nodes"])
+
+
+def test_two_runs_share_a_program_that_has_threads():
+    found = []
+    threads = [threading.Thread(target=lambda: found.append(values(Run(diamond(300))))) for _ in range(2)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert found == [expected(diamond(300))] * 2
+
+
+ENDLESS = """
+from toys import *
+with Run(graph(a={"count": 10**9, "pause_s": 0.001}, m={"inputs": ["a"]})) as run:
+    for message in run:
+        if message.time == -29:
+            print(*(node["pid"] for node in run.status()["nodes"]), flush=True)
+print(message.sensor, run.stopped)
+"""
+
+
+@pytest.fixture
+def endless(tmp_path_factory):
+    """A script with no `__main__` guard, its workers' ids, and its folder for temporary files."""
+    folder = tmp_path_factory.mktemp("t")
+    env = os.environ | {"PYTHONPATH": TESTS, "TMPDIR": str(folder)}
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+    with subprocess.Popen([sys.executable, "-c", ENDLESS], env=env, **options) as script:
+        yield script, [int(pid) for pid in script.stdout.readline().split()], folder
+        script.kill()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_to_the_whole_group_drains_and_leaves_nothing(endless, number):
+    script, workers, folder = endless
+    assert list(folder.iterdir())
+    os.killpg(script.pid, number)
+    assert script.communicate() == ("last True\n", "")
+    assert not any(map(alive, workers))
+    assert not list(folder.iterdir())
+
+
+@pytest.mark.parametrize("victim", ["caller", "supervisor"])
+def test_workers_end_when_those_above_them_die(endless, victim):
+    script, workers, folder = endless
+    supervisor = int(Path(f"/proc/{workers[0]}/stat").read_text().rpartition(")")[2].split()[1])
+    os.kill(script.pid if victim == "caller" else supervisor, signal.SIGKILL)
+    wait_for(lambda: not any(map(alive, [*workers, supervisor])) and not list(folder.iterdir()))
+    assert victim == "caller" or "the supervisor died" in script.communicate()[1]
+
+
+def test_the_caller_gets_only_notices_of_nodes_that_it_did_not_ask_for():
+    chain = graph(a={"count": 5}, m={"inputs": ["a"], "at": 2, "trouble": "notice"})
+    output = list(Run(chain, outputs=["a"], direct=True))
+    assert [type(message) for message in output].count(Notice) == 1
+    assert values(output) == [(0, n) for n in range(5)]
