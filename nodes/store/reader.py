@@ -151,6 +151,12 @@ class Store:
                 counts[key] = counts.get(key, 0) + group["n"]
         return totals
 
+    def sensors(self) -> list[str]:
+        """The sensors that were listened to, or that have a passage or a contact."""
+        named = "SELECT value FROM records, json_each(record, '$.sensors') WHERE records.type = 'contact'"
+        sql = f"SELECT sensor FROM effort UNION SELECT sensor FROM passages UNION {named} ORDER BY 1"
+        return [sensor for (sensor,) in self.query(sql)]
+
     def channels(self) -> list[Fields]:
         """Each `sensor` and `channel` listened to, with `clock`, its span `since` and `until`, and `effort_s`."""
         sql = "SELECT sensor, channel, clock, min(time) AS since, max(until) AS until, sum(until - time) AS effort_s"

@@ -1,0 +1,161 @@
+"""How two result stores differ, over the time that both listened to."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from typing import Any
+
+from wakeline.nodes.store import Fields, Store, differences
+
+# Smaller differences are no news: two bins of a shaft line, one step of the tracker, and less than any calibration.
+RATE_SHARE = 0.02
+TIME_S = 10
+LEVEL_DB = 0.5
+
+Channel = tuple[str, int, bool]
+
+
+def compare(a: Store, b: Store) -> tuple[list[Fields], Fields]:
+    """Each passage or contact that differs, in order of time, and a summary."""
+    efforts = _effort(a), _effort(b)
+    heard = _passages(a), _passages(b)
+    pairs, outside = [], [0, 0]
+    for channel in heard[0].keys() | heard[1].keys():
+        for one, other in match(heard[0][channel], heard[1][channel]):
+            lone, side = (one, 0) if other is None else (other, 1)
+            # What the other run never listened to, it did not miss.
+            if not (one and other) and lone and not _within(efforts[1 - side][channel], lone):
+                outside[side] += 1
+            else:
+                pairs.append((one, other))
+    contacts = _contacts(a), _contacts(b)
+    seen = [(contacts[0].get(id), contacts[1].get(id)) for id in contacts[0] | contacts[1]]
+
+    found = [_difference(of, *pair) for of, some in (("passage", pairs), ("contact", seen)) for pair in some]
+    counts = Counter((one["of"], one["change"]) for one in found)
+    changes = ("same", "changed", "only in a", "only in b")
+    runs = [{**store.runs()[-1], "start": None, "changes": None} if store.runs() else {} for store in (a, b)]
+    summary = {
+        "type": "comparison",
+        **{f"{of}s": {change: counts[of, change] for change in changes} for of in ("passage", "contact")},
+        "effort_s": [round(sum(end - start for spans in e.values() for start, end in spans), 3) for e in efforts],
+        "outside_common_effort": outside,
+        "reviews": _reviews(pairs),
+        "settings": differences(*runs) if all(runs) else {},
+    }
+    differing = (one for one in found if one["change"] != "same")
+    return sorted(differing, key=lambda one: (one["time"], one["sensor"], one["id"])), summary
+
+
+def match(ones: list[Fields], others: list[Fields]) -> Iterator[tuple[Fields | None, Fields | None]]:
+    """Pair one channel's passages, each list in order of time. Ids alone would not do: they move with the start."""
+    starts = [other["time"] for other in others]
+    latest_ends = list(accumulate((other["time"] + other["duration_s"] for other in others), max))
+    fits = []
+    for i, one in enumerate(ones):
+        start, end = one["time"], one["time"] + one["duration_s"]
+        for j in range(bisect_left(latest_ends, start), bisect_right(starts, end)):
+            other = others[j]
+            common_s = min(end, other["time"] + other["duration_s"]) - max(start, other["time"])
+            if common_s > 0 or one["id"] == other["id"]:
+                # Of two vessels at once, the comb says which is which.
+                same_comb = not _differs("line_hz", one["line_hz"], other["line_hz"])
+                fits.append((same_comb, common_s / max(one["duration_s"], other["duration_s"], 1), -i, -j))
+    free = dict(enumerate(ones)), dict(enumerate(others))
+    for *_, i, j in sorted(fits, reverse=True):
+        if -i in free[0] and -j in free[1]:
+            yield free[0].pop(-i), free[1].pop(-j)
+    yield from ((one, None) for one in free[0].values())
+    yield from ((None, other) for other in free[1].values())
+
+
+def _difference(of: str, one: Fields | None, other: Fields | None) -> Fields:
+    either = one or other or {}
+    changes = {}
+    if one and other:
+        changes = {
+            name: [one[name], other[name]]
+            for name in _COMPARED
+            if name in one and _differs(name, one[name], other[name])
+        }
+    change = "only in a" if other is None else "only in b" if one is None else "changed" if changes else "same"
+    place = {name: either.get(name) for name in ("id", "sensor", "channel", "time", "start")}
+    return {"type": "difference", "of": of, "change": change, **place, "changes": changes, "a": one, "b": other}
+
+
+_COMPARED = ("time", "duration_s", "line_hz", "shaft_hz", "blades", "level_db", "ais", "mmsi", "labels", "tracks")
+
+
+def _differs(name: str, one: Any, other: Any) -> bool:
+    if one is None or other is None:
+        return one is not other
+    if name.endswith("_hz"):
+        return not math.isclose(one, other, rel_tol=RATE_SHARE)
+    allowed = {"time": TIME_S, "duration_s": TIME_S, "level_db": LEVEL_DB}.get(name)
+    return bool(one != other if allowed is None else abs(one - other) > allowed)
+
+
+def _reviews(pairs: Iterable[tuple[Fields | None, Fields | None]]) -> Fields:
+    """Of the passages that a person judged in either store, how many each run has as that person would."""
+    judged, agree = 0, [0, 0]
+    for pair in pairs:
+        reviewed = next((one for one in pair if one and one["review"] and one["review"]["verdict"] != "named"), None)
+        if reviewed:
+            review = reviewed["review"]
+            fallback = reviewed if review["verdict"] == "confirmed" else {}
+            right = {name: value for name in ("shaft_hz", "blades") if (value := review[name] or fallback.get(name))}
+            judged += 1
+            for side, one in enumerate(pair):
+                if review["verdict"] == "rejected":
+                    agree[side] += one is None
+                elif one:
+                    agree[side] += not any(_differs(name, value, one[name]) for name, value in right.items())
+    return {"judged": judged, "agree": agree}
+
+
+def _passages(store: Store) -> defaultdict[Channel, list[Fields]]:
+    found = defaultdict(list)
+    for record in store.passages():
+        ais = record.get("ais") or {}
+        kept = (
+            "id",
+            "sensor",
+            "channel",
+            "start",
+            "time",
+            "duration_s",
+            "line_hz",
+            "shaft_hz",
+            "blades",
+            "level_db",
+            "review",
+        )
+        brief = {name: record.get(name) for name in kept} | {"ais": ais.get("status"), "mmsi": ais.get("mmsi")}
+        found[record["sensor"], record["channel"], record["start"] is not None].append(brief)
+    return found
+
+
+def _contacts(store: Store) -> dict[str, Fields]:
+    return {
+        record["id"]: {name: record[name] for name in ("id", "sensor", "start", "time", "duration_s")}
+        | {
+            "labels": [verdict["label"] for verdict in record["classes"]],
+            "tracks": sorted({f"{piece['sensor']} {piece['track']}" for piece in record["evidence"]}),
+        }
+        for record in store.records("contact")
+    }
+
+
+def _effort(store: Store) -> defaultdict[Channel, list[tuple[float, float]]]:
+    found = defaultdict(list)
+    for one in sorted(store.effort(), key=lambda one: one["time"]):
+        found[one["sensor"], one["channel"], one["clock"]].append((one["time"], one["time"] + one["duration_s"]))
+    return found
+
+
+def _within(stretches: list[tuple[float, float]], passage: Fields) -> bool:
+    middle = passage["time"] + passage["duration_s"] / 2
+    at = bisect_right(stretches, (middle, math.inf))
+    return at > 0 and middle <= stretches[at - 1][1]
