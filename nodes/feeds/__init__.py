@@ -1,0 +1,1 @@
+"""Live sound: pipes, sockets, streams, sound cards and growing folders."""

@@ -1,0 +1,202 @@
+"""The thread that keeps a feed connected, and the bounded buffer between it and the graph."""
+
+import math
+import threading
+import time
+from collections import deque
+from contextlib import closing, suppress
+from dataclasses import replace
+
+import numpy as np
+
+from wakeline.nodes.feeds.timeline import STALL_S
+from wakeline.nodes.feeds.transport import Block, Break, Event, Note, Transport
+from wakeline.nodes.network import TICK_S, Lost, Tally, retry_delays
+
+# A sender's opening burst is over when this long brings little more than this much sound.
+SETTLE_S = 0.25
+SETTLE_ROUNDS = 4
+# A connection that lasted this long was sound, so back-off starts afresh.
+STEADY_S = 10.0
+# Up to this size, copying blocks costs less than sending them one by one.
+GATHERED_BYTES = 128 << 10
+
+
+def _layout(block: Block) -> tuple[object, ...]:
+    return block.rate_hz, block.samples.dtype, block.samples.shape[1]
+
+
+class Backlog:
+    """Events in order, holding at most `most_s` and `most_bytes` of sound, and one block more."""
+
+    def __init__(self, most_s: float, most_bytes: float) -> None:
+        self._limits = most_s, most_bytes
+        self._events: deque[Event] = deque()
+        self._seconds = self._bytes = 0.0
+        self._dropping: Break | None = None
+        self._changed = threading.Condition()
+        self.closed = False
+
+    @property
+    def _fill(self) -> float:
+        return max(self._seconds / self._limits[0], self._bytes / self._limits[1])
+
+    def put(self, event: Event, *, wait_s: float = 0.0) -> None:
+        """Add an event. A block waits up to `wait_s` for room, and is then dropped and counted in a `Break`."""
+        with self._changed:
+            if isinstance(event, Block):
+                if self._fill >= 1 and wait_s > 0 and not self._dropping:
+                    event.held = True
+                    limit_s = min(wait_s, threading.TIMEOUT_MAX)
+                    self._changed.wait_for(lambda: self._fill < 1 or self.closed, limit_s)
+                # Dropping goes on until half the room is free, which leaves few gaps and long runs of sound.
+                if self._fill >= (0.5 if self._dropping else 1) and not self.closed:
+                    self._drop(event)
+                    return
+                self._seconds += event.duration_s
+                self._bytes += event.samples.nbytes
+            if not isinstance(event, Note):
+                self._dropping = None
+            self._events.append(event)
+            self._changed.notify_all()
+
+    def _drop(self, block: Block) -> None:
+        if self._dropping is None:
+            self._dropping = Break("dropped", 0.0)
+            self._events.append(self._dropping)
+        self._dropping.missing_s = (self._dropping.missing_s or 0) + block.duration_s
+        self._dropping.dropped += 1
+
+    def get(self, timeout_s: float) -> Event | None:
+        """The oldest event, or None where none came in time."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._events or self.closed, timeout_s)
+            if not self._events:
+                return None
+            event = self._events.popleft()
+            if isinstance(event, Block):
+                event = self._gather(event)
+                self._seconds -= event.duration_s
+                self._bytes -= event.samples.nbytes
+                self._changed.notify_all()
+            elif event is self._dropping:
+                self._dropping = None
+            return event
+
+    def _gather(self, block: Block) -> Block:
+        """`block`, joined to the small ones that wait behind it, so that a busy graph gets fewer messages."""
+        parts, size, last = [block.samples], block.samples.nbytes, block
+        while self._events and isinstance(after := self._events[0], Block) and not (block.timed or after.timed):
+            size += after.samples.nbytes
+            if size > GATHERED_BYTES or after.waited_s > STALL_S or _layout(after) != _layout(block):
+                break
+            parts.append(after.samples)
+            block.held |= after.held
+            last = after
+            self._events.popleft()
+        if last is block:
+            return block
+        return replace(block, samples=np.concatenate(parts), arrived=last.arrived, bookmark=last.bookmark)
+
+    def began(self, block: Block) -> float:
+        """The latest time at which `block`, just taken, can have begun, judged by when it and those behind it came.
+
+        Servers open with a burst of older sound, and a stalled link catches up in one, so this waits for its end.
+        """
+        began = block.arrived - block.duration_s
+        with self._changed:
+            for _ in range(SETTLE_ROUNDS):
+                before, heard_s = began, block.duration_s
+                self._changed.wait_for(lambda: self._fill >= 1 or self.closed, SETTLE_S)
+                for event in self._events:
+                    if isinstance(event, Break):
+                        break
+                    if isinstance(event, Block):
+                        heard_s += event.duration_s
+                        began = min(began, event.arrived - heard_s)
+                if before - began < SETTLE_S / 2:
+                    break
+        return began
+
+    def close(self) -> None:
+        """Nobody waits any longer. What is held can still be taken."""
+        with self._changed:
+            self.closed = True
+            self._changed.notify_all()
+
+
+class Receiver(threading.Thread):
+    """Moves a transport's events into a backlog, reconnecting with back-off, and closes the backlog at the end."""
+
+    def __init__(self, transport: Transport, backlog: Backlog) -> None:
+        super().__init__(name="feed", daemon=True)
+        self._transport, self._backlog = transport, backlog
+        self._stopping = threading.Event()
+        self._tally = Tally()
+        self._ready = time.monotonic()
+        self._heard = self._down = False
+        self.error: Exception | None = None
+
+    def stop(self) -> None:
+        """Stop receiving. A call that hangs in a library is left behind: the thread ends with the process."""
+        self._stopping.set()
+        self._backlog.close()
+        with suppress(RuntimeError):  # never started
+            self.join(3 * TICK_S)
+
+    def run(self) -> None:
+        try:
+            with closing(self._transport):
+                self._keep_connected()
+        except Exception as error:
+            self.error = error
+        finally:
+            self._backlog.close()
+
+    def _keep_connected(self) -> None:
+        delays = retry_delays()
+        while not self._stopping.is_set():
+            began = time.monotonic()
+            try:
+                return self._connection()
+            except (Lost, OSError) as fault:
+                if self._heard and self._transport.settings.once:
+                    return None
+                cause = fault.cause if isinstance(fault, Lost) else "disconnected"
+                text = f"{getattr(fault, 'strerror', None) or fault}; trying again"
+                if self._down:
+                    self._note(Note(text, "still down"))
+                else:
+                    self._backlog.put(Break(cause))
+                    self._note(Note(text, "down"))
+                self._down = True
+            if time.monotonic() - began > STEADY_S:
+                delays = retry_delays()
+            if self._transport.backs_off:
+                self._stopping.wait(next(delays))
+        return None
+
+    def _connection(self) -> None:
+        due = math.inf  # when real time catches up with the sound that has come
+        for event in self._transport.receive():
+            if isinstance(event, Block):
+                now = time.monotonic()
+                event.arrived, event.waited_s = time.time(), now - self._ready
+                due = (now if due == math.inf else due) + event.duration_s
+                if self._down:
+                    self._note(Note("sound is arriving", "up", "info"))
+                self._heard, self._down = True, False
+                waits_s = {"always": math.inf, "while ahead": due - now - event.duration_s, "never": 0.0}
+                self._backlog.put(event, wait_s=waits_s[self._transport.waits])
+                self._ready = time.monotonic()
+            elif isinstance(event, Note):
+                self._note(event)
+            elif event is not None:
+                self._backlog.put(event)
+            if self._stopping.is_set():
+                return
+
+    def _note(self, note: Note) -> None:
+        text = self._tally.add(note.kind, note.text, time.monotonic()) if note.kind else note.text
+        if text:
+            self._backlog.put(Note(text, level=note.level))

@@ -1,0 +1,76 @@
+"""Raw interleaved samples, from bytes to blocks."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeline.nodes.audio.container import to_full_scale
+from wakeline.nodes.feeds.settings import FeedSettings
+from wakeline.nodes.feeds.transport import Block
+from wakeline.pipeline.errors import InputError
+
+# Blocks grow to this when sound comes faster than real time. Past it they gain nothing, and leave the cache.
+LARGEST_BLOCK_BYTES = 2 << 20
+LONGEST_BLOCK_S = 1.0
+
+
+def decode(raw: NDArray[np.uint8], format: str, channels: int) -> NDArray[Any]:
+    """Whole frames of bytes as (frames, channels) of int16, int32 or float32: a view, where the bytes already are."""
+    order = ">" if format.endswith("be") else "<"
+    samples: NDArray[Any]
+    if format.startswith("s24"):
+        wide = np.zeros((len(raw) // 3, 4), np.uint8)
+        wide[:, slice(0, 3) if order == ">" else slice(1, 4)] = raw.reshape(-1, 3)
+        samples = wide.view(f"{order}i4")
+    else:
+        samples = raw.view(f"{order}{format[0].replace('s', 'i')}{int(format[1:3]) // 8}")
+    return to_full_scale(samples).reshape(-1, channels)
+
+
+class Pcm:
+    """The layout of a raw feed, and the bytes that have come since its last block."""
+
+    def __init__(self, settings: FeedSettings) -> None:
+        if settings.rate_hz is None:
+            raise InputError("raw samples do not say their rate: give it (--rate, or `rate_hz`)")
+        self.rate_hz, self._channels, self._format = settings.rate_hz, settings.channels, settings.format or "s16le"
+        self.frame_bytes = self._channels * int(self._format[1:3]) // 8
+        most = min(LARGEST_BLOCK_BYTES // self.frame_bytes, round(LONGEST_BLOCK_S * self.rate_hz))
+        self._most = most * self.frame_bytes
+        self._least = min(max(round(settings.block_s * self.rate_hz), 1), most) * self.frame_bytes
+        self._buffer = np.empty(0, np.uint8)
+        self.filled = 0
+
+    def room(self, waiting: int) -> memoryview:
+        """Where to read the next bytes, of which `waiting` are ready. The caller adds what it read to `filled`."""
+        if self.filled == len(self._buffer) or self.filled < self.frame_bytes:
+            size = min(max(self.filled + waiting, self._least), self._most)
+            carried, self._buffer = self._buffer[: self.filled], np.empty(size - size % self.frame_bytes, np.uint8)
+            self._buffer[: self.filled] = carried
+        return self._buffer[self.filled :].data
+
+    @property
+    def full(self) -> bool:
+        return self.filled == len(self._buffer) > 0
+
+    def add(self, data: bytes | memoryview) -> list[Block]:
+        """Copy bytes in, and give the blocks that they complete."""
+        blocks, rest = [], memoryview(data)
+        while len(rest):
+            room = self.room(len(rest))
+            count = min(len(room), len(rest))
+            room[:count], rest = rest[:count], rest[count:]
+            self.filled += count
+            if self.full:
+                blocks += self.flush()
+        return blocks
+
+    def flush(self) -> list[Block]:
+        """The whole frames so far as a block, if there are any."""
+        whole = self.filled - self.filled % self.frame_bytes
+        if not whole:
+            return []
+        raw, self._buffer = self._buffer[:whole], self._buffer[whole : self.filled].copy()
+        self.filled -= whole
+        return [Block(decode(raw, self._format, self._channels), self.rate_hz)]

@@ -1,0 +1,206 @@
+"""Standard input, TCP and UDP."""
+
+import array
+import fcntl
+import os
+import select
+import socket
+import stat
+import sys
+import termios
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from wakeline.nodes.feeds.pcm import LARGEST_BLOCK_BYTES, Pcm
+from wakeline.nodes.feeds.settings import FeedSettings
+from wakeline.nodes.feeds.transport import Break, Event, Note, Transport
+from wakeline.nodes.network import LARGEST_DATAGRAM, TICK_S, Address, Lost, listening, silent, stranger
+from wakeline.pipeline.errors import InputError
+
+# The first bytes of formats that say their own rate and type, and ffmpeg's names for them.
+CONTAINERS = {b"RIFF": "wav", b"RF64": "wav", b"fLaC": "flac", b"OggS": "ogg"}
+MAGIC_BYTES = 4
+# The most that Linux lets any user ask for. The usual 64 KiB is a third of a second of stereo.
+PIPE_BYTES = 1 << 20
+# A pipe cannot signal that a whole frame is there, so part of one is looked at again this often.
+PARTIAL_FRAME_S = 0.002
+# From <asm-generic/socket.h>: each datagram comes with the number that the system has dropped so far.
+SO_RXQ_OVFL = 40
+# A UDP sender that restarts has a new port. It is taken once the old one has been quiet this long.
+HANDOVER_S = 0.5
+
+
+class Bytes:
+    """A pipe, a file or a connected socket, read without a copy."""
+
+    def __init__(self, descriptor: int, patience_s: float | None) -> None:
+        self._descriptor, self._patience_s = descriptor, patience_s
+        self._pipe = stat.S_ISFIFO(os.fstat(descriptor).st_mode)
+        self._poller = select.poll()
+        self._poller.register(descriptor, select.POLLIN)
+        self._head = b""
+        self._quiet_s = 0.0
+
+    def _poll(self) -> int:
+        """The poll flags after at most a tick. Zero where nothing came."""
+        events = self._poller.poll(TICK_S * 1000)
+        self._quiet_s = 0.0 if events else self._quiet_s + TICK_S
+        if self._patience_s is not None and self._quiet_s >= self._patience_s:
+            raise silent(self._patience_s)
+        return events[0][1] if events else 0
+
+    def _waiting(self) -> int:
+        count = array.array("i", [LARGEST_BLOCK_BYTES])
+        with suppress(OSError):  # a device, such as /dev/null
+            fcntl.ioctl(self._descriptor, termios.FIONREAD, count)
+        return count[0] if count[0] >= 0 else LARGEST_BLOCK_BYTES  # a file of over 2 GiB
+
+    def read(self, size: int) -> bytes:
+        """As a file's `read`, for a decoder."""
+        if self._head:
+            data, self._head = self._head[:size], self._head[size:]
+            return data
+        while not self._poll():
+            pass
+        return os.read(self._descriptor, size)
+
+    def events(self, settings: FeedSettings) -> Iterator[Event | None]:
+        """Blocks until the bytes end: decoded where they begin as WAV, FLAC or Ogg do, and otherwise raw."""
+        while len(self._head) < MAGIC_BYTES:
+            if not self._poll():
+                yield None
+            elif more := os.read(self._descriptor, MAGIC_BYTES - len(self._head)):
+                self._head += more
+            else:
+                return
+        if self._head in CONTAINERS:
+            from wakeline.nodes.feeds.stream import decode_bytes
+
+            yield from decode_bytes(self, CONTAINERS[self._head])
+        else:
+            yield from self._raw(Pcm(settings))
+
+    def _raw(self, pcm: Pcm) -> Iterator[Event | None]:
+        yield from pcm.add(self._head)
+        while True:
+            if not (flags := self._poll()):
+                yield from pcm.flush()
+                yield None
+                continue
+            waiting = self._waiting()
+            if self._pipe and waiting and not flags & select.POLLHUP:
+                # Part of a frame stays in the pipe, so that a restarted worker finds the channels in their places.
+                waiting -= (pcm.filled + waiting) % pcm.frame_bytes
+                if waiting <= 0:
+                    time.sleep(PARTIAL_FRAME_S)
+                    yield None
+                    continue
+            count = os.readv(self._descriptor, [pcm.room(waiting)[: waiting or None]])
+            pcm.filled += count
+            if pcm.full or not count:
+                yield from pcm.flush()
+            if not count:
+                break
+        if pcm.filled:
+            yield Note(f"the samples end {pcm.filled} bytes into a frame: check the format and channels", "frame")
+
+
+class Pipe(Transport):
+    """Standard input. It ends when the pipe does."""
+
+    waits = "always"
+
+    def receive(self) -> Iterator[Event | None]:
+        if os.isatty(0):
+            raise InputError("standard input is a terminal: pipe sound into the command")
+        with suppress(OSError, AttributeError):  # not a pipe, or not Linux
+            fcntl.fcntl(0, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+        try:
+            yield from Bytes(0, None).events(self.settings)
+        except (Lost, OSError) as error:
+            raise InputError(f"cannot be read: {error}") from error
+
+
+class Socket(Transport):
+    """What TCP and UDP share."""
+
+    def __init__(self, settings: FeedSettings) -> None:
+        super().__init__(settings)
+        self.address = Address.parse(settings.source, settings.allow)
+        self.listener = self.address.listen() if self.address.listens else None
+        self.backs_off = self.listener is None
+        self.greeting = [Note(listening(self.listener), level="info")] if self.listener else []
+
+    def close(self) -> None:
+        if self.listener:
+            self.listener.close()
+
+
+class Tcp(Socket):
+    """A server that we call, or one sender at a time that calls us."""
+
+    def receive(self) -> Iterator[Event | None]:
+        while self.greeting:
+            yield self.greeting.pop()
+        patience_s = self.settings.patience_s
+        if self.listener:
+            strangers: list[str] = []
+            while not (connection := self.address.accept(self.listener, strangers.append)):
+                yield Note(stranger(strangers.pop()), "stranger") if strangers else None
+        else:
+            connection = socket.create_connection((self.address.host, self.address.port), patience_s)
+        with connection:
+            yield from Bytes(connection.fileno(), patience_s).events(self.settings)
+        raise Lost("the sender closed the connection")
+
+
+class Udp(Socket):
+    """Datagrams of whole frames, from one sender at a time. They carry no numbers, so only the clock shows a loss."""
+
+    waits = "never"
+
+    def __init__(self, settings: FeedSettings) -> None:
+        super().__init__(settings)
+        self._overflows = 0
+        if self.listener and sys.platform == "linux":
+            self.listener.setsockopt(socket.SOL_SOCKET, SO_RXQ_OVFL, 1)
+
+    def receive(self) -> Iterator[Event | None]:
+        assert self.listener
+        while self.greeting:
+            yield self.greeting.pop()
+        pcm, datagram = Pcm(self.settings), memoryview(bytearray(LARGEST_DATAGRAM))
+        current, heard = None, time.monotonic()
+        while time.monotonic() - heard < self.settings.patience_s:
+            try:
+                size, extras, _, sender = self.listener.recvmsg_into([datagram], socket.CMSG_SPACE(4))
+            except TimeoutError:
+                yield from pcm.flush()
+                yield None
+                continue
+            if sender != current:
+                if not self.address.admits(sender[0]):
+                    yield Note(stranger(sender[0]), "stranger")
+                    continue
+                if current is not None and time.monotonic() - heard < HANDOVER_S:
+                    yield Note(f"passed over {sender[0]} port {sender[1]}: another is already sending", "second")
+                    continue
+                yield from pcm.flush()
+                yield Break("new sender")
+            current, heard = sender, time.monotonic()
+            overflows = int.from_bytes(extras[0][2], sys.byteorder) if extras else self._overflows
+            if lost := (overflows - self._overflows) % 2**32:
+                self._overflows = overflows
+                yield from pcm.flush()
+                yield Break("dropped", lost * (size // pcm.frame_bytes) / pcm.rate_hz, lost)
+            if size % pcm.frame_bytes:
+                # After a loss nothing would show where such a stream's frames begin.
+                mend = f"make the sender's packets a multiple of {pcm.frame_bytes} bytes (ffmpeg: ?pkt_size=N)"
+                text = f"a datagram of {size} bytes is not whole frames: check the format and channels, or {mend}"
+                yield from pcm.flush()
+                yield Break("bad datagram")
+                yield Note(text, "frame")
+            else:
+                yield from pcm.add(datagram[:size])
+        raise silent(self.settings.patience_s)

@@ -1,0 +1,116 @@
+"""What a user says of a feed."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from wakeline.nodes.messages.acoustic import HIGHEST_RATE_HZ, LOWEST_RATE_HZ
+from wakeline.nodes.network import Address, public
+from wakeline.nodes.sensors import Time
+from wakeline.nodes.times import format_pattern, time_zone
+from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.node import Settings
+
+Format = Literal["u8", "s16le", "s16be", "s24le", "s24be", "s32le", "s32be", "f32le", "f32be"]
+Kind = Literal["pipe", "tcp", "udp", "zeromq", "stream", "card", "folder"]
+
+SCHEMES: dict[str, Kind] = {
+    "tcp": "tcp",
+    "udp": "udp",
+    "zmq": "zeromq",
+    "zmq+pull": "zeromq",
+    "http": "stream",
+    "https": "stream",
+    "rtsp": "stream",
+}
+# Four times the largest array that one machine is meant to carry.
+MOST_CHANNELS = 4096
+# HLS comes in segments of up to ten seconds, also through a pipe. Recorders close a file every few minutes.
+TIMEOUTS_S: dict[Kind, float] = {"pipe": 30, "stream": 30, "folder": 3600}
+SOCKET_TIMEOUT_S = 10.0
+
+
+class FeedSettings(Settings):
+    source: str = ""
+    """`-`, `tcp://HOST:PORT[?listen]`, `udp://HOST:PORT`, `zmq[+pull]://HOST:PORT`, an HTTP or RTSP address, or
+    `card:[NAME]`."""
+    folder: Path | None = None
+    """In place of `source`: a folder that a recorder fills."""
+    sensor: str | None = None
+    """The name in the results. By default it comes from the source."""
+    rate_hz: int | None = Field(None, ge=LOWEST_RATE_HZ, le=HIGHEST_RATE_HZ)
+    """The rate of raw samples, or the rate to ask of a sound card."""
+    channels: int = Field(1, ge=1, le=MOST_CHANNELS)
+    """The number of channels interleaved in raw samples, or to ask of a sound card."""
+    format: Format | None = None
+    """The type of raw samples, by ffmpeg's names. `s16le` by default, except over ZeroMQ, where it must be given."""
+    allow: list[str] = Field(default_factory=list)
+    """The addresses or networks that may send. Needed to listen beyond loopback."""
+    start: Time | None = None
+    """The time of the first sample, where the feed is a recording. The machine's clock is then left out."""
+    once: bool = False
+    """End when the sender closes or falls silent, and not reconnect. A folder ends when its files are read."""
+    timeout_s: float | None = Field(None, gt=0)
+    """How long a feed may be silent: 10 s for sockets and cards, 30 s for pipes and streams, an hour for folders."""
+    block_s: float = Field(0.02, gt=0, le=1)
+    """The least sound to send on at once. Shorter blocks cut the delay, and cost more."""
+    buffer_s: float = Field(60, gt=0)
+    """The sound to hold while the graph is busy. Past it a pipe waits, and a live sender's samples are dropped."""
+    buffer_mb: float = Field(256, gt=0)
+    """The most memory for that."""
+    files: str = "*"
+    """For a folder: a pattern for the names of the files to take, where several recorders write to it."""
+    time_format: str | None = None
+    """For a folder: the `strptime` pattern of the time in file names, where it is not a known one."""
+    timezone: str | None = None
+    """For a folder: the zone of times in file names."""
+
+    @property
+    def kind(self) -> Kind:
+        """The family of the source."""
+        if self.folder is not None:
+            return "folder"
+        if self.source == "-":
+            return "pipe"
+        if self.source.partition(":")[0] == "card":
+            return "card"
+        scheme, found, _ = self.source.partition("://")
+        if not found or scheme not in SCHEMES:
+            known = ", ".join(f"{name}://" for name in SCHEMES)
+            raise ValueError(f"'{public(self.source)}' is no feed: give a folder, -, card: or one of {known}")
+        return SCHEMES[scheme]
+
+    @property
+    def name(self) -> str:
+        """The sensor's name."""
+        if self.sensor:
+            return self.sensor
+        if self.folder is not None:
+            return self.folder.resolve().name
+        return "stdin" if self.kind == "pipe" else public(self.source).rpartition("://")[2].rstrip(":/")
+
+    @property
+    def patience_s(self) -> float:
+        """`timeout_s`, or its default for this kind of source."""
+        return self.timeout_s or TIMEOUTS_S.get(self.kind, SOCKET_TIMEOUT_S)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.source) == (self.folder is not None):
+            raise ValueError("give either `source` or `folder`")
+        kind = self.kind
+        if self.folder is not None and not self.folder.is_dir():
+            raise ValueError(f"{self.folder} is not a folder")
+        try:
+            time_zone(self.timezone)
+            format_pattern(self.time_format or "%s")
+        except InputError as error:
+            raise ValueError(str(error)) from None
+        if kind in ("tcp", "udp"):
+            Address.parse(self.source, self.allow)
+        if kind == "udp" and self.rate_hz is None:
+            raise ValueError("raw samples do not say their rate: give it (--rate, or `rate_hz`)")
+        if kind == "zeromq" and (self.rate_hz is None) != (self.format is None):
+            raise ValueError("bare samples need both a rate and a format: GNU Radio's float is f32le, its short s16le")
+        return self

@@ -1,0 +1,88 @@
+"""What every way of receiving sound gives to the feed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from numpy.typing import NDArray
+
+from wakeline.nodes.feeds.settings import FeedSettings
+from wakeline.nodes.messages.acoustic import Audio
+from wakeline.pipeline.messages import Data
+
+
+@dataclass(slots=True)
+class Block:
+    """Consecutive samples, as in `Audio`."""
+
+    samples: NDArray[Any]
+    rate_hz: int
+    timed: Audio | None = None
+    """The same samples with their time and place, where the sender gives them."""
+    bookmark: Any = None
+    """Where the transport carries on after a restart, once this block is sent."""
+    arrived: float = 0.0
+    """When its last sample came, in seconds since 1970."""
+    waited_s: float = 0.0
+    """How long the sender kept us waiting for it."""
+    held: bool = False
+    """Whether we kept the sender waiting."""
+
+    @property
+    def duration_s(self) -> float:
+        return len(self.samples) / self.rate_hz
+
+
+@dataclass(slots=True)
+class Break:
+    """The next block does not follow on from the last."""
+
+    cause: str
+    missing_s: float | None = None
+    """None where only the clock can tell."""
+    dropped: int = 0
+
+
+@dataclass(slots=True)
+class Note:
+    """A line for the user. Notes of one `kind` are counted, and not all shown."""
+
+    text: str
+    kind: str | None = None
+    level: Literal["info", "warning", "error"] = "warning"
+
+
+Event = Block | Break | Note
+Order = tuple[float, int, str]
+
+
+class FolderPlace(Data):
+    """A folder's bookmark: how far it has come in one file."""
+
+    order: Order
+    """The time in its name or else when it was written, the length of its path, and its path."""
+    start: float
+    frames: int
+    end: float
+    recorder: str
+
+
+class Transport:
+    """One way of receiving sound. It runs in a thread of its own."""
+
+    waits: Literal["always", "while ahead", "never"] = "while ahead"
+    """Whether the sender can be held up. One that is ahead of real time is playing a recording, and so it can."""
+    backs_off = True
+    """Whether to pause before another attempt. A listener troubles nobody by waiting."""
+    bookmark: Any = None
+    """That of the last block sent before a restart."""
+
+    def __init__(self, settings: FeedSettings) -> None:
+        self.settings = settings
+
+    def receive(self) -> Iterator[Event | None]:
+        """What one connection brings, with None while it waits. Returns at the feed's end, or raises `Lost`."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Release what outlasts a connection."""

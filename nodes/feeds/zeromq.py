@@ -1,0 +1,102 @@
+"""ZeroMQ: Wakeline's own `Audio` messages, or bare samples as GNU Radio sends them."""
+
+import math
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import zmq
+
+from wakeline.nodes.feeds.pcm import Pcm
+from wakeline.nodes.feeds.settings import MOST_CHANNELS, FeedSettings
+from wakeline.nodes.feeds.transport import Block, Break, Event, Note, Transport
+from wakeline.nodes.messages.acoustic import HIGHEST_RATE_HZ, LOWEST_RATE_HZ, Audio
+from wakeline.nodes.network import TICK_S, silent
+from wakeline.pipeline.codec import LARGEST_BYTES, DecodeError, decode
+from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.messages import Gap
+
+# ZeroMQ's own queue counts messages and not bytes, so it is kept short. The feed's buffer does the holding.
+QUEUED_MESSAGES = 64
+# The year 9999, the last that can be printed.
+LATEST_TIME = 253_370_764_800
+
+
+def check(audio: Any) -> None:
+    """Raise `DecodeError` unless a stranger's `Audio` is what its type promises."""
+    samples, channels = audio.samples, audio.channels
+    if not (isinstance(samples, np.ndarray) and samples.ndim == 2 and samples.dtype in ("i2", "i4", "f4")):
+        raise DecodeError("its samples are not (frames, channels) of int16, int32 or float32")
+    if not (samples.size and isinstance(channels, tuple) and samples.shape[1] == len(channels) <= MOST_CHANNELS):
+        raise DecodeError("it has no samples, or not one channel number for each column")
+    if not all(type(number) is int and 0 <= number < 2**53 for number in (audio.first, audio.rate_hz, *channels)):
+        raise DecodeError("its rate, first sample and channel numbers are not all whole numbers from 0")
+    if len(set(channels)) < len(channels) or not LOWEST_RATE_HZ <= audio.rate_hz <= HIGHEST_RATE_HZ:
+        raise DecodeError(f"a channel comes twice, or its rate is outside {LOWEST_RATE_HZ} to {HIGHEST_RATE_HZ} Hz")
+    placed = isinstance(audio.offset_s, int | float) and math.isfinite(audio.offset_s) and 0 <= audio.time < LATEST_TIME
+    if not (placed and isinstance(audio.clock, bool) and isinstance(audio.file, str | None)):
+        raise DecodeError("its time, offset, clock or file is not valid")
+
+
+class ZeroMq(Transport):
+    """Connects to a PUB socket (`zmq://`) or a PUSH socket (`zmq+pull://`), over TCP or, given a path, ipc."""
+
+    def __init__(self, settings: FeedSettings) -> None:
+        super().__init__(settings)
+        scheme, _, place = settings.source.partition("://")
+        self._endpoint = f"{'ipc' if place.startswith('/') else 'tcp'}://{place}"
+        self._kind = zmq.SUB if scheme == "zmq" else zmq.PULL
+        # A publisher that is kept waiting drops messages, and tells nobody.
+        self.waits = "never" if self._kind == zmq.SUB else "while ahead"
+        self.backs_off = False
+        self._context = zmq.Context()
+        self._last: Audio | None = None
+
+    def close(self) -> None:
+        self._context.destroy(linger=0)
+
+    def receive(self) -> Iterator[Event | None]:
+        pcm = Pcm(self.settings) if self.settings.rate_hz else None
+        self._last = None
+        with self._context.socket(self._kind) as socket:
+            socket.rcvhwm, socket.maxmsgsize, socket.linger, socket.ipv6 = QUEUED_MESSAGES, LARGEST_BYTES, 0, True
+            if self._kind == zmq.SUB:
+                socket.subscribe(b"")
+            try:
+                socket.connect(self._endpoint)
+            except zmq.ZMQError as error:
+                raise InputError(f"cannot connect: {error.strerror}. Write it as zmq://HOST:PORT") from error
+            heard = time.monotonic()
+            while time.monotonic() - heard < self.settings.patience_s:
+                if not socket.poll(round(TICK_S * 1000)):
+                    yield from pcm.flush() if pcm else ()
+                    yield None
+                    continue
+                frames = [frame.buffer for frame in socket.recv_multipart(copy=False)]
+                # Where GNU Radio is given a key, that comes first.
+                yield from pcm.add(frames[-1]) if pcm else self._events(frames)
+                heard = time.monotonic()
+        raise silent(self.settings.patience_s)
+
+    def _events(self, frames: list[memoryview]) -> Iterator[Event | None]:
+        yield None
+        try:
+            message = decode(frames)
+            if isinstance(message, Audio):
+                check(message)
+        except DecodeError as error:
+            yield Note(f"refused a message: {error}. For bare samples, give their rate and format", "refused")
+            return
+        last = self._last
+        if last and message.sensor != last.sensor:
+            yield Note(f"passed over sensor {message.sensor:.60}: a feed carries one, {last.sensor:.60}", "sensor")
+        elif isinstance(message, Gap):
+            yield Break(str(message.cause)[:60])
+        elif isinstance(message, Audio):
+            if last and (skipped := message.first - last.first - len(last.samples)):
+                yield Break("dropped", skipped / last.rate_hz) if skipped > 0 else Break("new stream")
+            elif last and message.channels != last.channels:
+                yield Break("channel change", 0.0)
+            self._last = message
+            yield Block(message.samples, message.rate_hz, timed=message)

@@ -1,0 +1,139 @@
+"""TCP and UDP for live sources: addresses, the allow-list of senders, back-off, and counts of what is refused."""
+
+import ipaddress
+import socket
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from wakeline.pipeline.errors import InputError
+
+# The longest that a source waits in one call, so that it can stop, or send a watermark, in good time.
+TICK_S = 0.2
+FIRST_RETRY_S = 0.25
+# Once a sender is back, no more than this is lost to waiting.
+LONGEST_RETRY_S = 15.0
+# A fault that goes on for months is repeated this often.
+REMINDER_S = 600.0
+LARGEST_DATAGRAM = 65_535
+# The system trims this to its own limit: net.core.rmem_max on Linux.
+RECEIVE_BUFFER = 8 << 20
+
+
+class Lost(Exception):
+    """The sender has gone, and may come back. The text says how."""
+
+    def __init__(self, text: str, cause: str = "disconnected") -> None:
+        super().__init__(text)
+        self.cause = cause
+
+
+def silent(timeout_s: float) -> Lost:
+    """The fault of a sender that is there and says nothing."""
+    return Lost(f"nothing has arrived for {timeout_s:g} s", "silent")
+
+
+def retry_delays() -> Iterator[float]:
+    """The seconds to wait before each further attempt."""
+    delay = FIRST_RETRY_S
+    while True:
+        yield delay
+        delay = min(2 * delay, LONGEST_RETRY_S)
+
+
+def public(url: str) -> str:
+    """`url` without its user, password and query, which may hold secrets. Fit for messages and names."""
+    scheme, found, rest = url.partition("://")
+    return f"{scheme}://{rest.partition('?')[0].rpartition('@')[2]}" if found else url
+
+
+class Tally:
+    """Counts faults, so that each kind is told when it first happens and then only now and again."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._told: dict[str, float] = {}
+
+    def add(self, kind: str, text: str, now: float) -> str | None:
+        """The line to show for this occurrence, if one is due."""
+        self._counts[kind] += 1
+        if kind in self._told and now - self._told[kind] < REMINDER_S:
+            return None
+        self._told[kind] = now
+        return text if self._counts[kind] == 1 else f"{text} ({self._counts[kind]:,} times so far)"
+
+
+@dataclass(frozen=True)
+class Address:
+    """`tcp://HOST:PORT` connects. `tcp://HOST:PORT?listen` and `udp://HOST:PORT` listen. No host means loopback."""
+
+    udp: bool
+    listens: bool
+    host: str
+    port: int
+    allow: tuple[ipaddress.IPv4Network | ipaddress.IPv6Network, ...]
+
+    @classmethod
+    def parse(cls, url: str, allow: Sequence[str] = ()) -> "Address":
+        """Raises ValueError for a bad address, or for one that would listen to strangers."""
+        parts = urlsplit(url)
+        if parts.port is None or parts.path.strip("/") or parts.query not in ("", "listen", "listen=1"):
+            raise ValueError(f"write it as {parts.scheme}://HOST:PORT, with ?listen to wait for a TCP sender")
+        host = "127.0.0.1" if parts.hostname in (None, "localhost") else str(parts.hostname)
+        networks = tuple(ipaddress.ip_network(entry, strict=False) for entry in allow)
+        udp = parts.scheme == "udp"
+        address = cls(udp, udp or bool(parts.query), host, parts.port, networks)
+        if address.listens and not ipaddress.ip_address(host).is_loopback and not allow:
+            raise ValueError(f"other machines can reach {host}: list the senders in `allow`, such as 192.168.1.20")
+        return address
+
+    def admits(self, sender: str) -> bool:
+        """Whether a listener takes data from the IP address `sender`."""
+        address = ipaddress.ip_address(sender)
+        address = getattr(address, "ipv4_mapped", None) or address
+        return any(address in network for network in self.allow) if self.allow else address.is_loopback
+
+    def listen(self) -> socket.socket:
+        """A bound socket whose calls time out after `TICK_S`."""
+        host = ipaddress.ip_address(self.host)
+        family = socket.AF_INET6 if host.version == 6 else socket.AF_INET
+        listener = socket.socket(family, socket.SOCK_DGRAM if self.udp else socket.SOCK_STREAM)
+        try:
+            if self.udp:
+                listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BUFFER)
+                listener.bind((self.host, self.port))
+                if host.is_multicast:
+                    listener.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, host.packed + bytes(4))
+            else:
+                listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                listener.bind((self.host, self.port))
+                listener.listen()
+        except OSError as error:
+            listener.close()
+            raise InputError(f"cannot listen on {self.host} port {self.port}: {error.strerror}") from error
+        listener.settimeout(TICK_S)
+        return listener
+
+    def accept(self, listener: socket.socket, refused: Callable[[str], object]) -> socket.socket | None:
+        """The next TCP sender, if an allowed one calls within a tick. `refused` is given the address of any other."""
+        try:
+            connection, (sender, *_) = listener.accept()
+        except TimeoutError:
+            return None
+        if self.admits(sender):
+            return connection
+        connection.close()
+        refused(sender)
+        return None
+
+
+def listening(listener: socket.socket) -> str:
+    """The line that tells the user where to send."""
+    host, port = listener.getsockname()[:2]
+    return f"listening on {host} port {port}"
+
+
+def stranger(sender: str) -> str:
+    """The line for a sender that is not allowed."""
+    return f"refused {sender}, which is not an allowed sender"

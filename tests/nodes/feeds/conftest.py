@@ -1,0 +1,114 @@
+import os
+import shutil
+import subprocess
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+import soundfile
+
+from wakeline.nodes.feeds.node import Feed
+from wakeline.nodes.feeds.settings import FeedSettings
+from wakeline.nodes.messages.acoustic import Audio
+from wakeline.pipeline.messages import Gap, Notice
+
+
+class Listener:
+    """A feed, read a little at a time, and all that it has said."""
+
+    def __init__(self, state=None, **settings):
+        self.node = Feed(FeedSettings(**settings))
+        self.node.state = state or self.node.state
+        self._messages = self.node.read()
+        self.heard = []
+
+    def until(self, condition):
+        while not condition(self):
+            self.heard.append(next(self._messages))
+        return self
+
+    def to_the_end(self):
+        self.heard += [*self._messages, *self.node.finish()]
+        return self
+
+    def told(self, text):
+        return self.until(lambda _: any(text in notice.text for notice in self.of(Notice)))
+
+    def port(self):
+        return int(self.told("listening").of(Notice)[0].text.split()[-1])
+
+    def of(self, kind):
+        return [message for message in self.heard if isinstance(message, kind)]
+
+    @property
+    def frames(self):
+        return sum(len(audio.samples) for audio in self.of(Audio))
+
+    @property
+    def samples(self):
+        return np.concatenate([audio.samples for audio in self.of(Audio)])
+
+    @property
+    def causes(self):
+        return [gap.cause for gap in self.of(Gap)]
+
+
+@pytest.fixture
+def listen():
+    listeners = []
+    yield lambda **settings: listeners.append(Listener(**settings)) or listeners[-1]
+    for listener in listeners:
+        listener.node.close()
+
+
+@pytest.fixture(scope="session")
+def sound():
+    """Two seconds of stereo noise at 8 kHz."""
+    return np.random.default_rng(0).integers(-8000, 8000, (16_000, 2), np.int16)
+
+
+@pytest.fixture
+def wav(sound, tmp_path):
+    soundfile.write(tmp_path / "sound.wav", sound, 8000)
+    return tmp_path / "sound.wav"
+
+
+@pytest.fixture
+def ffmpeg():
+    if not shutil.which("ffmpeg"):
+        pytest.skip("ffmpeg is not installed")
+    started = []
+
+    def start(*words, **options):
+        started.append(subprocess.Popen(["ffmpeg", "-nostdin", "-v", "error", *map(str, words)], **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()
+
+
+@pytest.fixture
+def stdin():
+    """Makes a descriptor this process's standard input."""
+    saved = os.dup(0)
+    yield lambda descriptor: os.dup2(descriptor, 0)
+    os.dup2(saved, 0)
+    os.close(saved)
+
+
+@pytest.fixture
+def served(tmp_path):
+    """The address of a web server for the test's folder."""
+
+    class Quiet(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()

@@ -1,0 +1,52 @@
+import os
+
+import numpy as np
+import soundfile
+
+from wakeline.nodes.messages.acoustic import Audio
+from wakeline.pipeline.codec import dumps, loads
+from wakeline.pipeline.messages import Gap, Notice
+
+NOON = 1714564800
+
+
+def record(path, samples, written=1e9):
+    path.parent.mkdir(exist_ok=True)
+    soundfile.write(hidden := path.with_name(f".{path.name}"), samples, 8000)
+    os.utime(hidden, (written, written))
+    hidden.replace(path)
+
+
+def test_files_join_by_their_times_and_a_bad_one_is_told(sound, tmp_path, listen):
+    record(tmp_path / "a" / "MARS_20240501_120000.wav", sound)
+    record(tmp_path / "b" / "MARS_20240501_120002.FLAC", sound)
+    (tmp_path / "MARS_20240501_120004.wav").touch()
+    os.utime(tmp_path / "MARS_20240501_120004.wav", (1e9, 1e9))
+    record(tmp_path / "MARS_20240501_120010.wav", sound)
+    record(tmp_path / "OTHER_20240501_120012.wav", sound)
+    feed = listen(folder=tmp_path, once=True).to_the_end()
+    assert [(audio.time - NOON, audio.first) for audio in feed.of(Audio)] == [(0, 0), (2, 16_000), (10, 0)]
+    assert [(gap.time - NOON, gap.duration_s) for gap in feed.of(Gap)] == [(4, 6), (12, 0)]
+    empty, other = feed.of(Notice)
+    assert "120004.wav: it is empty" in empty.text and "OTHER" in other.text
+
+
+def test_a_growing_file_is_followed_and_a_restart_repeats_nothing(sound, tmp_path, listen):
+    path = tmp_path / "MARS_20240501_120000.wav"
+    record(path, sound[:4000])
+    first = listen(folder=tmp_path).until(lambda feed: feed.frames == 4000)
+    record(path, sound[:6000])
+    first.until(lambda feed: feed.frames == 6000).node.close()
+    record(path, sound)
+    record(tmp_path / "MARS_20240501_120002.wav", sound)
+    second = listen(folder=tmp_path, once=True, state=loads(dumps(first.node.state))).to_the_end()
+    np.testing.assert_array_equal(np.concatenate([first.samples, second.samples]), np.tile(sound, (2, 1)))
+    assert first.causes == []
+    assert second.of(Audio)[0].time == NOON + 0.75
+
+
+def test_files_with_no_time_in_their_names_are_dated_by_when_they_were_written(sound, tmp_path, listen):
+    for number, written in ((9, NOON + 2), (10, NOON + 4.2), (11, NOON + 60)):
+        record(tmp_path / f"live{number}.wav", sound, written)
+    feed = listen(folder=tmp_path, once=True).to_the_end()
+    assert [(round(audio.time - NOON), audio.first) for audio in feed.of(Audio)] == [(0, 0), (2, 16_000), (58, 0)]

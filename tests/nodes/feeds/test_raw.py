@@ -1,0 +1,180 @@
+import os
+import socket
+import subprocess
+import threading
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import ValidationError
+
+from wakeline.nodes.feeds.pcm import Pcm
+from wakeline.nodes.feeds.settings import FeedSettings
+from wakeline.nodes.messages.acoustic import Audio
+from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.messages import Gap, Notice
+
+RAW = {"rate_hz": 8000, "channels": 2}
+
+
+def level(samples):
+    return samples / {"int16": 2**15, "int32": 2**31, "float32": 1}[samples.dtype.name]
+
+
+@pytest.mark.parametrize("format", ["u8", "s16be", "s24le", "s24be", "s32le", "f32le"])
+def test_raw_formats_from_ffmpeg_arrive_whole_through_a_pipe(format, ffmpeg, wav, sound, stdin, listen):
+    stdin(ffmpeg("-i", wav, "-f", format, "-", stdout=subprocess.PIPE).stdout.fileno())
+    feed = listen(source="-", format=format, start="2024-05-01 12:00:00", **RAW).to_the_end()
+    np.testing.assert_allclose(level(feed.samples), level(sound), atol=2**-7 if format == "u8" else 0)
+    assert feed.of(Audio)[0].time == 1714564800
+    assert [(gap.cause, gap.time) for gap in feed.of(Gap)] == [("end", 1714564802)]
+
+
+@pytest.mark.parametrize("format", ["wav", "flac"])
+def test_a_header_in_the_pipe_gives_the_rate_and_channels(format, ffmpeg, wav, sound, stdin, listen):
+    stdin(ffmpeg("-i", wav, "-f", format, "-", stdout=subprocess.PIPE).stdout.fileno())
+    feed = listen(source="-").to_the_end()
+    np.testing.assert_array_equal(feed.samples, sound)
+    assert feed.of(Audio)[0].rate_hz == 8000
+
+
+def test_a_pipe_waits_for_a_full_buffer_and_loses_nothing(sound, stdin, listen):
+    reading, writing = os.pipe()
+    stdin(reading)
+    os.close(reading)
+    many = np.tile(sound, (40, 1))
+
+    def write():
+        with os.fdopen(writing, "wb") as pipe:
+            pipe.write(many.tobytes() + b"x")
+
+    threading.Thread(target=write).start()
+    feed = listen(source="-", buffer_s=0.1, **RAW).to_the_end()
+    np.testing.assert_array_equal(feed.samples, many)
+    assert feed.causes == ["end"]
+    assert "1 bytes into a frame" in feed.of(Notice)[-1].text
+
+
+def test_part_of_a_frame_stays_in_the_pipe_for_the_next_worker(sound, stdin, listen):
+    reading, writing = os.pipe()
+    stdin(reading)
+    os.close(reading)
+    os.write(writing, sound.tobytes()[:802])
+    first = listen(source="-", **RAW).until(lambda feed: feed.frames)
+    first.node.close()
+    first.node._receiver.join()
+    with os.fdopen(writing, "wb") as pipe:
+        pipe.write(sound.tobytes()[802:4000])
+    second = listen(source="-", state=first.node.state, **RAW).to_the_end()
+    np.testing.assert_array_equal(second.samples, sound[200:1000])
+    assert second.heard[0].cause == "restart"
+    assert second.of(Audio)[0].first == 0
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"), [(b"", "before any sound"), (bytes(99), "rate"), (b"fLaC" + bytes(99), "flac")]
+)
+def test_a_pipe_with_nothing_usable_is_a_clear_error(data, cause, tmp_path, stdin, listen):
+    (tmp_path / "bytes").write_bytes(data)
+    with (tmp_path / "bytes").open() as file:
+        stdin(file.fileno())
+    with pytest.raises(InputError, match=f"stdin: .*{cause}"):
+        listen(source="-").to_the_end()
+
+
+@given(st.lists(st.integers(1, 3000), min_size=1, max_size=30))
+def test_bytes_cut_anywhere_give_the_same_samples(sizes):
+    data = np.random.default_rng(0).bytes(sum(sizes))
+    pcm, ends = Pcm(FeedSettings(source="-", rate_hz=8000, channels=3)), np.cumsum(sizes)
+    blocks = [block for size, end in zip(sizes, ends, strict=True) for block in pcm.add(data[end - size : end])]
+    assert b"".join(block.samples.tobytes() for block in blocks + pcm.flush()) == data[: len(data) // 6 * 6]
+
+
+def test_a_tcp_sender_that_comes_back_leaves_a_gap_of_the_missing_time(ffmpeg, wav, sound, listen):
+    feed = listen(source="tcp://:0?listen", **RAW)
+    for count in (1, 2):
+        ffmpeg("-i", wav, "-t", "0.01", "-f", "s16le", f"tcp://127.0.0.1:{feed.port()}")
+        feed.until(lambda feed, count=count: feed.frames == 80 * count and isinstance(feed.heard[-1], Gap))
+    np.testing.assert_array_equal(feed.samples, np.tile(sound[:80], (2, 1)))
+    (before, after), (noticed, measured, _) = feed.of(Audio), feed.of(Gap)
+    assert noticed.time == measured.time == pytest.approx(before.time + 0.01, abs=1e-5)
+    assert after.time == pytest.approx(measured.time + measured.duration_s, abs=1e-5)
+    assert (after.first, measured.cause) == (0, "disconnected")
+
+
+def test_a_tcp_server_that_stays_connected_and_silent_is_called_again(sound, listen):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        feed = listen(source=f"tcp://127.0.0.1:{server.getsockname()[1]}", timeout_s=0.6, **RAW)
+        held = []
+
+        def serve():
+            for _ in range(2):
+                held.append(server.accept()[0])
+                held[-1].sendall(sound[:800].tobytes())
+
+        threading.Thread(target=serve, daemon=True).start()
+        feed.until(lambda feed: feed.frames == 1600)
+    assert feed.causes[0] == "silent"
+    assert [audio.first for audio in feed.of(Audio)].count(0) == 2
+    for connection in held:
+        connection.close()
+
+
+def test_udp_from_ffmpeg_arrives_whole(ffmpeg, wav, sound, listen):
+    feed = listen(source="udp://:0", **RAW)
+    ffmpeg("-i", wav, "-f", "s16le", f"udp://127.0.0.1:{feed.port()}")
+    np.testing.assert_array_equal(feed.until(lambda feed: feed.frames == len(sound)).samples, sound)
+
+
+def test_udp_that_overflows_the_buffer_is_dropped_and_counted(sound, listen):
+    feed = listen(source="udp://:0", buffer_s=0.2, **RAW)
+    with socket.socket(type=socket.SOCK_DGRAM) as sender:
+        sender.connect(("127.0.0.1", feed.port()))
+        for part in np.split(sound, 10):
+            sender.send(part.tobytes())
+        sender.send(b"odd")
+        backlog = feed.node._backlog
+        with backlog._changed:
+            backlog._changed.wait_for(lambda: any("whole frames" in getattr(e, "text", "") for e in backlog._events))
+    feed.told("whole frames").told("not keeping up")
+    assert (feed.frames, feed.of(Gap)[0].cause, feed.of(Gap)[0].dropped) == (1600, "dropped", 9)
+    assert feed.of(Gap)[0].duration_s == pytest.approx(1.8)
+
+
+@pytest.mark.parametrize(("source", "kind"), [("udp://:0", socket.SOCK_DGRAM), ("tcp://:0?listen", socket.SOCK_STREAM)])
+def test_only_allowed_senders_are_heard(source, kind, sound, listen):
+    feed = listen(source=source, allow=["127.0.0.2"], **RAW)
+    for address, part in (("127.0.0.1", sound[:200]), ("127.0.0.2", sound[200:400])):
+        with socket.socket(type=kind) as sender:
+            sender.bind((address, 0))
+            sender.connect(("127.0.0.1", feed.port()))
+            sender.send(part.tobytes())
+    feed.told("refused 127.0.0.1").until(lambda feed: feed.frames == 200)
+    np.testing.assert_array_equal(feed.samples, sound[200:400])
+
+
+def test_a_port_in_use_is_a_clear_error(listen):
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(InputError, match=r"cannot listen.*in use"):
+        listen(source=f"tcp://:{taken.getsockname()[1]}?listen", **RAW).port()
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"source": "udp://0.0.0.0:5000", **RAW}, "allow"),
+        ({"source": "tcp://[::]:5000?listen", **RAW}, "allow"),
+        ({"source": "udp://:5000"}, "rate"),
+        ({"source": "tcp://buoy"}, "HOST:PORT"),
+        ({"source": "zmq://buoy:5000", "rate_hz": 48000}, "f32le"),
+        ({"source": "ftp://buoy/sound"}, "no feed"),
+        ({}, "either"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused_with_the_mend(settings, cause):
+    with pytest.raises(ValidationError, match=cause):
+        FeedSettings(**settings)
+
+
+def test_a_password_stays_out_of_the_sensors_name():
+    assert FeedSettings(source="rtsp://me:secret@buoy:554/live?token=secret").name == "buoy:554/live"
