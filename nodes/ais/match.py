@@ -1,0 +1,100 @@
+"""Which vessel a passage was, and which vessels came within reach and were not heard."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import field, replace
+from typing import Any
+
+from wakeline.nodes.ais.tracks import AisApproach
+from wakeline.nodes.messages.acoustic import iso_utc
+from wakeline.pipeline.messages import Data
+
+Namer = Callable[[int], str | None]
+
+# Vessels at anchor swing at up to this speed, with their propellers still.
+UNDER_WAY_KN = 1.0
+# Nearer than this, depth and the length of the ship matter as much as range does.
+NEAREST_M = 100.0
+# A vessel is named where it would be three times as loud as all the others together.
+LIKELY = 0.75
+# One with this share of a passage may have been heard, and so is not listed as unheard.
+POSSIBLE = 0.25
+MOST_CANDIDATES = 5
+# A vessel that is out of reach, or stopped, for this long comes back on another visit.
+ABSENCE_S = 1800.0
+# A ferry that never leaves is judged once a day.
+LONGEST_VISIT_S = 86_400.0
+
+
+def describe(approach: AisApproach, name: Namer) -> dict[str, Any]:
+    """An approach as users see it."""
+    return {
+        "mmsi": approach.mmsi,
+        "name": name(approach.mmsi),
+        "range_m": round(approach.range_m),
+        "speed_kn": round(approach.speed_kn, 1),
+        "closest": iso_utc(round(approach.closest)),
+    }
+
+
+def no_vessel(status: str) -> dict[str, Any]:
+    """A finding that names no vessel."""
+    return {"status": status, **dict.fromkeys(("mmsi", "name", "range_m", "speed_kn", "closest")), "candidates": []}
+
+
+def finding(near: list[AisApproach], name: Namer) -> dict[str, Any]:
+    """A passage's `ais` field, from the vessels within reach while it lasted, the closest first.
+
+    Each one's `p` is its share of the sound, if all were equally loud and sound spread as 1/r².
+    """
+    if not near:
+        return no_vessel("none")
+    weights = [max(approach.range_m, NEAREST_M) ** -2 for approach in near]
+    candidates = [
+        describe(approach, name) | {"p": round(weight / sum(weights), 3)}
+        for approach, weight in zip(near[:MOST_CANDIDATES], weights, strict=False)
+    ]
+    if candidates[0]["p"] < LIKELY:
+        return no_vessel("ambiguous") | {"candidates": candidates}
+    return {"status": "matched", **describe(near[0], name), "candidates": candidates}
+
+
+class AisHeard(Data):
+    """A passage, and the vessels that it may have been."""
+
+    start: float
+    end: float
+    open: bool
+    finding: dict[str, Any]
+    judged: float
+    """Its end when `finding` was made."""
+
+
+class AisWatch(Data):
+    """One sensor's listening, and the visits that it has not yet accounted for."""
+
+    examined: float = 0.0
+    listened: float = 0.0
+    """The sensor listened without a break from `examined` to here."""
+    visits: dict[int, AisApproach] = field(default_factory=dict)
+    passages: dict[str, AisHeard] = field(default_factory=dict)
+
+    def see(self, approach: AisApproach) -> None:
+        """Add an approach to its vessel's visit."""
+        visit = self.visits.get(approach.mmsi, approach)
+        nearer = min(visit, approach, key=lambda each: each.range_m)
+        self.visits[approach.mmsi] = replace(nearer, first=visit.first, last=max(visit.last, approach.last))
+
+    def unheard(self, now: float) -> Iterator[tuple[AisApproach, bool]]:
+        """Close the visits that are over by `now`. Yields each that was not heard, and whether a passage masked it."""
+        for visit in list(self.visits.values()):
+            if now - visit.last < ABSENCE_S and now - visit.first < LONGEST_VISIT_S:
+                continue
+            del self.visits[visit.mmsi]
+            during = [
+                heard for heard in self.passages.values() if heard.start <= visit.last and visit.first <= heard.end
+            ]
+            shares = [each for heard in during for each in heard.finding["candidates"] if each["mmsi"] == visit.mmsi]
+            if not any(each["p"] >= POSSIBLE for each in shares):
+                yield visit, any(heard.start <= visit.closest <= heard.end for heard in during)
+        needed = min([now, *(visit.first for visit in self.visits.values())])
+        self.passages = {key: heard for key, heard in self.passages.items() if heard.open or heard.end >= needed}

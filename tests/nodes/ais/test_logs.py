@@ -1,0 +1,143 @@
+import gzip
+import zipfile
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pyais import encode_dict
+from pyais.util import compute_checksum
+
+from wakeline.nodes.ais import index
+from wakeline.nodes.ais.logs import read_log
+from wakeline.nodes.ais.nmea import Nmea
+from wakeline.nodes.ais.reports import Batch
+from wakeline.pipeline.errors import InputError
+
+
+def read(path, **options):
+    batch = Batch()
+    list(read_log(path, batch, **options))
+    return *batch.take(), batch
+
+
+def utc(time, form):
+    return datetime.fromtimestamp(time, UTC).strftime(form)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "\\s:shore,c:%s*00\\{}",
+        "\\c:%s000*00\\{}",
+        "%s {}",
+        "%s.000,{}",
+        "%Y-%m-%d %H:%M:%S {}",
+        "[%Y-%m-%dT%H:%M:%SZ]\t{}",
+        "{},b003669953,%s",
+        "{};%Y-%m-%d %H:%M:%S",
+        "$GPZDA,1*00\r\n$PGHP,1,%Y,%m,%d,%H,%M,%S,0,338,2,,1,09*17\r\n{}",
+    ],
+)
+def test_each_way_of_logging_the_time_gives_the_same_reports(form, traffic, tmp_path):
+    traffic.sail(211000001, 0, 500, span_s=200)
+    lines = [utc(time, form.replace("%s", str(time))).format(sentence) for time, sentence in traffic.sentences()]
+    (tmp_path / "log").write_text("\n".join(lines))
+    rows, _, batch = read(tmp_path / "log")
+    np.testing.assert_allclose(rows, traffic.rows(), rtol=0, atol=1e-5)
+    assert batch.skipped == 0
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("MMSI,BaseDateTime,LAT,LON,SOG,COG,VesselName", "211000001,2024-05-01T12:00:00,54.5,10.25,9.5,-270,ANNA"),
+        (
+            "# Timestamp,Type of mobile,MMSI,Latitude,Longitude,SOG,COG,Name",
+            "01/05/2024 12:00:00,Class A,211000001,54.5,10.25,9.5,90,ANNA",
+        ),
+        (
+            "\ufeffMay\n\nmmsi;date_time_utc;lon;lat;sog;cog;name",
+            "211000001;2024-05-01 14:00:00+02:00;10,25;54,5;9,5;90;ANNA",
+        ),
+        ("Date,Time,MMSI,Lat,Long,SOG,Course,Ship name", "2024-05-01,12:00,211000001,54.5,10.25,9.5,90,ANNA"),
+    ],
+)
+def test_the_common_exports_are_read(header, row, tmp_path):
+    (tmp_path / "export.csv").write_text(f"{header}\n{row}\n")
+    rows, names, _ = read(tmp_path / "export.csv")
+    assert (rows.tolist(), names) == ([[1714564800, 211000001, 54.5, 10.25, 9.5, 90]], {211000001: "ANNA"})
+
+
+def test_a_date_that_can_be_read_two_ways_needs_a_format(tmp_path):
+    (tmp_path / "a.csv").write_text("mmsi,time,lat,lon\n211000001,01/05/2024 12:00,54,10\n")
+    with pytest.raises(InputError, match=r"line 2.*time format"):
+        read(tmp_path / "a.csv")
+    assert read(tmp_path / "a.csv", time_format="%d/%m/%Y %H:%M", timezone="+02:00")[0][0, 0] == 1714557600
+
+
+def test_compressed_logs_are_read_and_a_cut_one_is_an_error(traffic, tmp_path):
+    plain = traffic.sail(211000001, 0, 500).csv(tmp_path / "a.csv")
+    (tmp_path / "a.csv.gz").write_bytes(packed := gzip.compress(plain.read_bytes()))
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.write(plain, "a.csv")
+    for name in ("a.csv.gz", "a.zip"):
+        np.testing.assert_array_equal(read(tmp_path / name)[0], traffic.rows())
+    (tmp_path / "a.csv.gz").write_bytes(packed[:-50])
+    with pytest.raises(InputError, match=r"a\.csv\.gz"):
+        read(tmp_path / "a.csv.gz")
+
+
+def test_bad_sentences_are_counted_and_unknown_values_are_not_numbers(tmp_path):
+    def position(**fields):
+        return encode_dict({"type": 1, "mmsi": 211000001, "lat": 54, "lon": 10} | fields)[0]
+
+    name = encode_dict({"type": 5, "mmsi": 211000001, "shipname": "=ANNA"})
+    good = [name[0], position(speed=102.3, course=360), name[1], position(lat=91, lon=181)]
+    bad = [name[1], position()[:-2] + "00", position()[:30], "!AIVDM,1,1,,B,,0*25", "\xff\x00"]
+    (tmp_path / "log").write_text("".join(f"1714564800 {line}\n" for line in good + bad))
+    rows, names, batch = read(tmp_path / "log")
+    np.testing.assert_array_equal(rows, [[1714564800, 211000001, 54, 10, np.nan, np.nan]])
+    assert (names, batch.skipped, batch.first_fault[:7]) == ({211000001: "=ANNA"}, 5, "line 5:")
+
+
+@given(st.lists(st.tuples(st.sampled_from("1345BCEHK"), st.text("0123456789:;<=>?@ABCW`abcw~", max_size=72))))
+def test_any_payload_is_read_or_refused(payloads):
+    nmea = Nmea(batch := Batch())
+    for kind, rest in payloads:
+        body = f"!AIVDM,1,1,,A,{kind}{rest},0*"
+        with suppress(ValueError):
+            nmea.add(f"{body}{compute_checksum(body):02X}".encode(), 1e9)
+    assert (np.abs(batch.take()[0][:, 2:4]) <= (90, 180)).all()
+
+
+def test_the_index_reads_each_log_once_and_forgets_one_that_is_gone(traffic, tmp_path, monkeypatch):
+    (logs := tmp_path / "logs").mkdir()
+    traffic.sail(211000001, 0, 500).csv(logs / "a.csv")
+    reads = []
+    monkeypatch.setattr(index, "read_log", lambda path, *rest: reads.append(path.name) or read_log(path, *rest))
+
+    def vessels():
+        made = index.Index([logs], [traffic.pier], 1e4, path=tmp_path / "ais.sqlite")
+        found = set(made.between(0, 2e9)[:, 1])
+        made.close()
+        return found
+
+    assert vessels() == {211000001}
+    traffic.reports.clear()
+    traffic.sail(211000002, 0, 500).csv(logs / "b.csv")
+    assert (vessels(), reads) == ({211000001, 211000002}, ["a.csv", "b.csv"])
+    (logs / "a.csv").unlink()
+    assert vessels() == {211000002}
+
+
+@pytest.mark.realdata
+def test_real_logs_give_their_times_or_the_cause(real_data):
+    folder = real_data / "recorders" / "ais"
+    rows, names, _ = read(folder / "tagblock.nmea")
+    assert (rows[:, 0].tolist(), len(names)) == ([1418172113, 1418171722, 1418171561], 1)
+    assert [utc(time, "%F") for time in read(folder / "timestamped.ais")[0][:, 0]] == ["2008-05-09", "2009-05-09"]
+    with pytest.raises(InputError, match="no times"):
+        read(folder / "nmea_data_sample.txt")

@@ -1,0 +1,138 @@
+import numpy as np
+import pytest
+from conformance import check_node
+from hypothesis import given
+from hypothesis import strategies as st
+
+from wakeline.nodes.ais import tracks
+from wakeline.nodes.ais.matcher import AisMatch, AisMatchSettings
+from wakeline.nodes.messages.acoustic import Effort, Passage
+from wakeline.nodes.messages.ais import AisReports
+from wakeline.nodes.messages.evidence import Evidence
+from wakeline.pipeline.codec import dumps
+from wakeline.pipeline.messages import Notice, Record
+
+NOON = 1714564800
+SENSORS = {"pier": {"position": (54, 10), "reach_m": 5000}}
+
+
+def passage(start_s, end_s, **fields):
+    defaults = {"id": str(start_s), "state": "ended", "sensor": "pier", "clock": True, "channel": 0, "file": None}
+    return Passage(time=NOON + start_s, duration_s=end_s - start_s, offset_s=0, line_hz=2, **defaults | fields)
+
+
+def effort(start_s, end_s, step_s=200):
+    return [
+        Effort(time=NOON + at, sensor="pier", channel=0, clock=True, duration_s=step_s)
+        for at in range(start_s, end_s, step_s)
+    ]
+
+
+def of(kind, messages):
+    return [message for message in messages if isinstance(message, kind)]
+
+
+@pytest.fixture
+def run(traffic, tmp_path):
+    def run(*messages):
+        node = AisMatch(AisMatchSettings(sensors=SENSORS, logs=[traffic.csv(tmp_path / "ais.csv")]))
+        made = [*(each for message in messages for each in node.step(message)), *node.finish()]
+        node.close()
+        return made
+
+    return run
+
+
+@pytest.mark.parametrize("every_s", [10, 540])
+def test_a_passage_gets_its_vessel_with_the_closest_approach_between_reports(every_s, traffic, run):
+    traffic.sail(211000001, 0, 800, 12, every_s).sail(211000002, 0, -4000).sail(211000003, 0, 100, speed_kn=0.1)
+    found = run(passage(-300, 300))[0].findings["ais"]
+    assert (found["status"], found["mmsi"], found["name"]) == ("matched", 211000001, "SHIP 1")
+    assert (found["range_m"], found["speed_kn"], found["closest"]) == (
+        pytest.approx(800, abs=2),
+        12,
+        "2024-05-01T12:00:00.000Z",
+    )
+    assert [(each["mmsi"], each["p"]) for each in found["candidates"]] == [(211000001, 0.962), (211000002, 0.038)]
+
+
+def test_no_vessel_no_coverage_two_vessels_and_no_clock_are_different_answers(traffic, run):
+    traffic.sail(211000001, 0, 40_000).sail(211000002, 20_000, 1000).sail(211000003, 20_000, -1200)
+    traffic.sail(211000004, 40_000, 500_000)
+    passages = [passage(at, at + 300) for at in (0, 10_000, 20_000, 40_000)]
+    found = [it.findings["ais"] for it in run(*passages, passage(0, 9, clock=False), passage(0, 9, sensor="other"))]
+    assert [it["status"] for it in found] == ["none", "no coverage", "ambiguous", "no coverage", "unknown", "unknown"]
+    assert {it["mmsi"] for it in found} == {None}
+
+
+def test_a_stationary_passage_may_be_a_vessel_that_lies_still(traffic, run):
+    traffic.sail(211000001, 0, 300, speed_kn=0)
+    assert [it.findings["ais"]["mmsi"] for it in run(passage(0, 900), passage(0, 900, stationary=True))] == [
+        None,
+        211000001,
+    ]
+
+
+def busy_day(traffic):
+    """One vessel is heard, one is masked by it, one is missed, and one passes while nobody listens."""
+    traffic.sail(211000001, 0, 500).sail(211000002, 100, 4000).sail(211000003, 7000, 3000).sail(211000004, 15_000, 300)
+    return [*effort(-2000, 600), passage(-400, 400), *effort(600, 12_000), *effort(18_000, 19_000)]
+
+
+def test_vessels_within_reach_that_were_not_heard_are_listed_once(traffic, run):
+    made = run(*busy_day(traffic))
+    unheard = [record.fields for record in of(Record, made)]
+    assert [(it["type"], it["mmsi"], it["masked"]) for it in unheard] == [
+        ("unheard", 211000002, True),
+        ("unheard", 211000003, False),
+    ]
+    # 4,000 m at ten knots, on each side of the closest point.
+    assert [unheard[1][key][11:19] for key in ("start", "closest", "end")] == ["13:43:42", "13:56:40", "14:09:38"]
+    evidence = [it for it in of(Evidence, made) if it.track == "211000003"]
+    assert (len(evidence), evidence[0].label, set(np.diff([it.time for it in evidence]))) == (26, "SHIP 3", {60})
+
+
+def test_live_reports_give_what_the_log_gives_and_it_conforms(traffic, run, tmp_path):
+    heard = busy_day(traffic)
+    logged = check_node(AisMatch, {"sensors": SENSORS, "logs": [traffic.csv(tmp_path / "log.csv")]}, heard)
+    reports = [
+        AisReports(time=row[0], sensor="ais", rows=row[None], names={int(row[1]): f"SHIP {row[1] % 10:.0f}"})
+        for row in traffic.rows()
+    ]
+    in_order = sorted(reports + heard, key=lambda message: message.time + getattr(message, "duration_s", 0))
+    live = check_node(AisMatch, {"sensors": SENSORS}, in_order)
+    assert of(Passage, live)[0].findings == of(Passage, logged)[0].findings
+    assert [it.fields for it in of(Record, live)] == [it.fields for it in of(Record, logged)]
+
+
+def test_state_stays_bounded_over_days_of_live_traffic(traffic):
+    node, sizes = AisMatch(AisMatchSettings(sensors=SENSORS)), []
+    for hour in range(48):
+        traffic.reports.clear()
+        rows, at = traffic.sail(211000000 + hour, hour * 3600, 900, span_s=1500).rows(), hour * 3600
+        reports = AisReports(time=rows[-1, 0], sensor="ais", rows=rows, names={211000000 + hour: "A"})
+        for message in [reports, passage(at, at + 100), *effort(at - 1800, at + 1800, 600)]:
+            list(node.step(message))
+        sizes.append(len(dumps(node.state)))
+    assert max(sizes[24:]) <= max(sizes[:24]) + 16
+
+
+def test_a_log_with_nothing_usable_is_an_error_and_the_others_still_count(traffic, tmp_path):
+    traffic.sail(211000001, 0, 500).csv(tmp_path / "good.csv")
+    (tmp_path / "other.csv").write_text("a,b\n1,2\n")
+    notice, matched = AisMatch(AisMatchSettings(sensors=SENSORS, logs=[tmp_path])).step(passage(0, 100))
+    assert (type(notice), notice.level, notice.place) == (Notice, "error", str(tmp_path / "other.csv"))
+    assert matched.findings["ais"]["status"] == "matched"
+
+
+@given(st.floats(-75, 75), st.floats(-180, 180), st.floats(0, 360), st.floats(200, 9000))
+def test_the_closest_approach_equals_the_least_range_along_the_leg(latitude, longitude, bearing, miss_m):
+    across = np.exp(1j * np.radians(bearing))
+    metres = miss_m * across + 1j * across * np.linspace(-1000, 2000, 301)
+    east = (longitude + metres.real / 111_320 / np.cos(np.radians(latitude)) + 180) % 360 - 180
+    rows = np.column_stack(
+        [np.arange(301.0), np.ones(301), latitude + metres.imag / 111_320, east, np.full((301, 2), np.nan)]
+    )
+    (found,) = tracks.approaches(rows[[0, -1]], (latitude, longitude), 0, 300, 10_000)
+    assert found.range_m == pytest.approx(np.abs(tracks.offsets_m(rows, (latitude, longitude))).min(), abs=2)
+    assert (found.range_m, found.speed_kn) == pytest.approx((miss_m, 19.44), rel=0.01)
