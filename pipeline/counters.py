@@ -1,12 +1,14 @@
-"""A run's counts, in a file that its processes map. They outlive a worker, and any process of the user can read them."""
+"""A run's counts, in a file that its processes map. They outlive a worker, and `wakeline status` reads them."""
 
 import json
 import mmap
 import os
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
+from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.plan import CALLER, Plan
 
 # A part's row. BUSY counts from 1 through the messages of the stamp (TIME, SOURCE, NUMBER), and is 0 between stamps.
@@ -22,6 +24,9 @@ STARTING, RUNNING, FINISHED, RESTARTING = range(4)
 _PHASES = ("starting", "running", "finished", "restarting")
 # A run is unhealthy when its supervisor, or the far end of a link between hosts, has been silent this long.
 _SILENCE_S = 10.0
+FOLDER_PREFIX = "wakeline-run-"
+# A socket's path holds 107 bytes.
+_LONGEST_TEMP_PATH = 70
 
 Row = Any
 """A memoryview of floats."""
@@ -44,9 +49,13 @@ class Counters:
         self._counted_s = time.monotonic()
 
     @classmethod
-    def create(cls, plan: Plan, folder: Path, checkpoints: Path | None) -> "Counters":
+    def create(cls, plan: Plan, declared: Graph, folder: Path, checkpoints: Path | None) -> "Counters":
         """New counters, in the run's private `folder`."""
-        shape = _shape(plan) | {"checkpoints": checkpoints and str(checkpoints.absolute())}
+        shape = _shape(plan) | {
+            "graph": declared.name,
+            "file": str((declared.folder / Path(declared.name).name).resolve()),
+            "checkpoints": checkpoints and str(checkpoints.resolve()),
+        }
         path = folder / "counters"
         path.write_bytes(bytes(8 * (_PART_SLOTS * (len(shape["nodes"]) + 2) + _LINK_SLOTS * len(shape["links"]))))
         (folder / "shape.json").write_text(json.dumps(shape))
@@ -109,6 +118,12 @@ class Counters:
         }
 
 
+def temp_folder() -> Path:
+    """Where each run keeps its private folder of sockets and counters."""
+    folder = tempfile.gettempdir()
+    return Path(folder if len(os.fsencode(folder)) <= _LONGEST_TEMP_PATH else "/tmp")
+
+
 def _shape(plan: Plan) -> dict[str, Any]:
     here = {part.name for part in plan.here}
     nodes = [
@@ -126,5 +141,5 @@ def _shape(plan: Plan) -> dict[str, Any]:
         for edge in plan.edges
         if edge.producer.name in here or (edge.consumer and edge.consumer.name in here)
     ]
-    run = {"graph": plan.graph.name, "host": plan.host, "pid": os.getpid(), "started": time.time()}
+    run = {"host": plan.host, "pid": os.getpid(), "started": time.time()}
     return run | {"nodes": nodes, "links": links}

@@ -17,6 +17,7 @@ from wakeline.pipeline import counters
 from wakeline.pipeline.checkpoints import Checkpoints, seal
 from wakeline.pipeline.codec import loads
 from wakeline.pipeline.counters import Counters
+from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.identity import fingerprint
 from wakeline.pipeline.link import END, START, Inlet, Outlet
 from wakeline.pipeline.messages import Message, Stamp
@@ -35,11 +36,13 @@ class Launch:
     """What all the processes of a run share. `Run` describes the options."""
 
     plan: Plan
+    declared: Graph
     folder: Path
     counters: Counters
     checkpoints: Checkpoints | None
     keys: tuple[str, str] | None
     speed: float | None
+    since: float
     checkpoint_s: float
     states: Mapping[str, bytes]
     opening: Sequence[Message]
@@ -52,11 +55,21 @@ class Launch:
         assert self.plan.cut_s
         last = math.floor(stamp_time / self.plan.cut_s) * self.plan.cut_s
         cuts = [last - self.plan.cut_s, last, last + self.plan.cut_s, last + 2 * self.plan.cut_s]
-        if self.checkpoints and self.checkpoints.resumed and not self.plan.host:
-            # Live input goes on from here, with nodes that have forgotten the last moments before the crash.
+        if self._resumed:
             cuts.append(self.started)
         before = max((cut for cut in cuts if cut <= stamp_time), default=stamp_time)
         return before, min((cut for cut in cuts if cut > stamp_time), default=math.inf)
+
+    def run_at(self, stamp_time: float) -> str:
+        """A name for the stretch of unbroken history that `stamp_time` lies in."""
+        # After a crash, live input goes on with nodes that have forgotten the last moments before it.
+        if not self.checkpoints or (self._resumed and stamp_time >= self.started):
+            return repr(self.started)
+        return self.checkpoints.run
+
+    @property
+    def _resumed(self) -> bool:
+        return bool(self.checkpoints and self.checkpoints.resumed and not self.plan.host)
 
 
 class Driver:
@@ -75,7 +88,9 @@ class Driver:
         """When it has work to do though nothing comes, on the monotonic clock."""
         self._data = [outlet for outlet in outlets if not outlet.edge.snapshots]
         self._store = launch.checkpoints if part else None
-        self._fingerprint = fingerprint(part.spec) if part and self._store and self._store.durable else None
+        self._fingerprint = None
+        if part and self._store and self._store.durable:
+            self._fingerprint = fingerprint(launch.declared.nodes.get(part.spec.name, part.spec))
         self._saved_at = START
         self._pending: deque[tuple[Stamp, list[Stamp], bytes]] = deque()
         self._size = self._weight = self._emitted = 0

@@ -20,7 +20,7 @@ RESERVED = ("kind", "inputs", "process", "shards", "host")
 MOST_NODES = 256
 MOST_SHARDS = 64
 LARGEST_FILE_BYTES = 1 << 20
-_NAME = re.compile(r"\w[\w-]{0,63}")
+NAME = re.compile(r"\w[\w-]{0,63}")
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,11 @@ class Graph:
         hosts = {name: {"address": f"{host.address}:{host.port}", "key": host.key} for name, host in self.hosts.items()}
         return {"nodes": nodes, "hosts": hosts}
 
+    def store(self, host: str | None = None) -> Path | None:
+        """The folder that the first sink with an `out` setting writes to, on `host` if that is given."""
+        sinks = (spec for spec in self.nodes.values() if issubclass(spec.cls, Sink) and host in (None, spec.host))
+        return next((out for spec in sinks if isinstance(out := getattr(spec.settings, "out", None), Path)), None)
+
     def edge_types(self, producer: str, consumer: str) -> list[type[Message]]:
         """The types that travel on an edge."""
         return _common(self.nodes[producer].cls, self.nodes[consumer].cls)
@@ -105,7 +110,7 @@ class Graph:
         if not isinstance(inputs, list | tuple) or not all(isinstance(each, str) for each in inputs):
             raise InputError(f'{place}.inputs: should be a list of names, such as ["audio"]')
         process, shards = table.get("process", name), table.get("shards", 1)
-        if not (isinstance(process, str) and _NAME.fullmatch(process)):
+        if not (isinstance(process, str) and NAME.fullmatch(process)):
             raise InputError(f"{place}.process: should be a name of letters, digits, _ and -")
         if type(shards) is not int or not 1 <= shards <= MOST_SHARDS:
             raise InputError(f"{place}.shards: should be a whole number from 1 to {MOST_SHARDS}")
@@ -166,6 +171,14 @@ def settings_class(cls: type[Node]) -> type[Settings]:
     return model
 
 
+def parse_address(text: object, place: str) -> tuple[str, int]:
+    """The address and the port in `ADDRESS:PORT`."""
+    found = re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\]):(\d{1,5})", str(text), re.ASCII)
+    if not found or not 0 < int(found[2]) < 65536:
+        raise InputError(f'{place}: should be an address and a port, such as "192.168.1.20:5600"')
+    return found[1], int(found[2])
+
+
 def _tables(tables: Mapping[str, Any], group: str) -> Mapping[str, Mapping[str, Any]]:
     found = tables.get(group, {})
     if not isinstance(found, Mapping):
@@ -173,7 +186,7 @@ def _tables(tables: Mapping[str, Any], group: str) -> Mapping[str, Mapping[str, 
     if len(found) > MOST_NODES:
         raise InputError(f"{group}: a graph has at most {MOST_NODES}")
     for name, table in found.items():
-        if not _NAME.fullmatch(name):
+        if not NAME.fullmatch(name):
             raise InputError(f"{group}.{name:.80}: a name has up to 64 letters, digits, _ and -")
         if not isinstance(table, Mapping):
             raise InputError(f"{group}.{name}: should be a table, written [{group}.{name}]")
@@ -183,10 +196,8 @@ def _tables(tables: Mapping[str, Any], group: str) -> Mapping[str, Mapping[str, 
 def _host(name: str, table: Mapping[str, Any]) -> Host:
     for key in table.keys() - {"address", "key"}:
         raise InputError(f"hosts.{name}.{key}: no such setting. {suggest(key, ['address', 'key'])}")
-    address = re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\]):(\d{1,5})", str(table.get("address")))
-    if not address or not 0 < int(address[2]) < 65536:
-        raise InputError(f'hosts.{name}.address: should be an address and a port, such as "192.168.1.20:5600"')
-    return Host(address[1], int(address[2]), check_public_key(table.get("key"), f"hosts.{name}.key"))
+    address, port = parse_address(table.get("address"), f"hosts.{name}.address")
+    return Host(address, port, check_public_key(table.get("key"), f"hosts.{name}.key"))
 
 
 def _ordered(specs: dict[str, NodeSpec]) -> dict[str, NodeSpec]:

@@ -79,6 +79,8 @@ class Tick(Message):
     """Whether the node's output ends with these."""
     cut: float = 0.0
     """The stamp time at which the `Snapshot`s before this tick hold."""
+    run: str = ""
+    """The same for all ticks that follow from one another, also across restarts."""
 
 
 class Snapshot(Message):

@@ -104,6 +104,8 @@ class Tap(Node):
     """
 
     accepts = (Message,)
+    graph: Any = None
+    """The `Graph` that it is in, which the runtime sets before the first step."""
 
     @classmethod
     def cut_s(cls, settings: Any) -> float:

@@ -1,6 +1,7 @@
 """Running a graph, and getting what it makes."""
 
 import json
+import math
 import os
 import shutil
 import signal
@@ -14,7 +15,7 @@ from typing import Any, Self
 
 from wakeline.pipeline import counters
 from wakeline.pipeline.checkpoints import Checkpoints
-from wakeline.pipeline.counters import Counters
+from wakeline.pipeline.counters import FOLDER_PREFIX, Counters, temp_folder
 from wakeline.pipeline.driver import Launch
 from wakeline.pipeline.errors import InputError, NodeError
 from wakeline.pipeline.forks import fork
@@ -26,10 +27,6 @@ from wakeline.pipeline.settings import suggest
 from wakeline.pipeline.steps import CallerDriver
 from wakeline.pipeline.supervisor import Supervisor
 from wakeline.pipeline.worker import Worker
-
-FOLDER_PREFIX = "wakeline-run-"
-# A socket's path holds 107 bytes.
-_LONGEST_TEMP_PATH = 70
 
 
 class Run:
@@ -44,6 +41,9 @@ class Run:
         checkpoints: A folder from which the same graph carries on after the whole run is killed.
         progress: Called with how much the sources have done, and of how much.
         speed: Pace the sources that read files, at this multiple of real time.
+        since: Sinks and the caller get nothing from before this stamp time, and pacing begins there.
+        declared: The graph as its user wrote it, where `graph` only adds ways to watch that one. Checkpoints and
+            recordings name this one.
         host: Which of the graph's hosts this machine is.
         key: That host's secret key. By default, `HOST.key` beside the graph file.
         states: Each node's first state, as `codec.dumps` wrote it.
@@ -61,6 +61,8 @@ class Run:
         checkpoints: Path | None = None,
         progress: Callable[[float, float], None] | None = None,
         speed: float | None = None,
+        since: float = -math.inf,
+        declared: Graph | None = None,
         host: str | None = None,
         key: Path | None = None,
         states: Mapping[str, bytes] | None = None,
@@ -76,7 +78,8 @@ class Run:
         self._keys = None if direct else _host_keys(graph, host, key)
         self._plan = Plan(graph, outputs, None if direct else host)
         self._direct, self._folder, self._progress, self._hang_s = direct, checkpoints, progress, hang_s
-        self._options = (speed, checkpoint_s, states or {})
+        self._options = (speed, since, checkpoint_s, states or {})
+        self._declared = declared or graph
         self._opening = opening
         self._notices: list[Notice] = []
         self._counters: Counters | None = None
@@ -91,11 +94,12 @@ class Run:
             if self._folder:
                 self._store = Checkpoints(self._folder, durable=True)
                 stack.callback(self._store.close)
-                self._notices += self._store.begin(self.graph)
-            self._counters = Counters.create(self._plan, folder, self._folder)
+                self._notices += self._store.begin(self._declared)
+            self._counters = Counters.create(self._plan, self._declared, folder, self._folder)
             self._counters.run[counters.STOP] = self.stopped
             opening = [*self._opening, *self._notices]
-            launch = Launch(self._plan, folder, self._counters, self._store, self._keys, *self._options, opening)
+            shared = (self._plan, self._declared, folder, self._counters, self._store, self._keys)
+            launch = Launch(*shared, *self._options, opening)
             if threading.current_thread() is threading.main_thread():
                 for number in (signal.SIGINT, signal.SIGTERM):
                     stack.callback(signal.signal, number, signal.signal(number, self._interrupt) or signal.SIG_DFL)
@@ -207,12 +211,6 @@ class Run:
                 notice = Notice(time=time.time(), sensor="", level="warning", place=event["place"], text=event["text"])
                 self._notices.append(notice)
             self._finished |= event["event"] == "finished"
-
-
-def temp_folder() -> Path:
-    """Where each run keeps its private folder of sockets and counters."""
-    folder = tempfile.gettempdir()
-    return Path(folder if len(os.fsencode(folder)) <= _LONGEST_TEMP_PATH else "/tmp")
 
 
 def _host_keys(graph: Graph, host: str | None, key: Path | None) -> tuple[str, str] | None:

@@ -46,7 +46,7 @@ class SourceDriver(Driver):
         until = clock() + (TURN_S if self._repeats and not paced else 0)
         while not self.ended and (self._held or self._ready()):
             stamp, messages, self.ended = self._held or self._next(stop=run[counters.STOP])
-            if paced and not run[counters.STOP] and self._early(stamp, messages):
+            if paced and not run[counters.STOP] and stamp[0] >= self.launch.since and self._early(stamp, messages):
                 self._held, self.ended = (stamp, messages, self.ended), False
                 self.position = max(self.position, (stamp[0], stamp[1], stamp[2] - 1))
                 break

@@ -13,7 +13,7 @@ from wakeline.pipeline.counters import BEAT, BUSY, NUMBER, SOURCE, TIME
 from wakeline.pipeline.driver import TURN_S, Driver
 from wakeline.pipeline.link import END, PASSED, gather, once
 from wakeline.pipeline.messages import Message, Notice, Snapshot, Stamp, Tick, Watermark
-from wakeline.pipeline.node import Node, Settings, Sink
+from wakeline.pipeline.node import Node, Settings, Sink, Tap
 from wakeline.pipeline.wire import WireInlet
 
 # A sink commits this often where nobody waits for its results: on input whose time is not the present.
@@ -34,6 +34,7 @@ class StepDriver(Driver):
         self._aside = {(stamp, index) for name, stamp, index in self.launch.set_aside if name == self.name}
         # Work that comes from within the process is done whole, since the source there may next wait for long.
         self._turn_s = TURN_S if all(isinstance(inlet, WireInlet) for inlet in self.inlets) else math.inf
+        self._since = self.launch.since if isinstance(self, SinkDriver | CallerDriver) else -math.inf
         if self.part:
             super().start()
 
@@ -74,6 +75,8 @@ class StepDriver(Driver):
 
     def _step(self, stamp: Stamp, messages: list[Message]) -> list[Message]:
         node, row = self.node, self.row
+        if stamp[0] < self._since:
+            messages = [message for message in messages if type(message) is Notice and message.level == "error"]
         output: list[Message] = []
         for index, message in enumerate(messages, 1):
             passed = isinstance(message, PASSED)
@@ -193,14 +196,22 @@ class SinkDriver(StepDriver):
 class TapDriver(StepDriver):
     """Hands a tap each input's messages as a `Tick`."""
 
+    node: Tap
+
+    def start(self) -> None:
+        super().start()
+        self.node.graph = self.launch.declared
+
     def _gather(self, stamp: Stamp) -> list[Message]:
-        cut = self.launch.cuts(stamp[0])[0]
+        cut, run = self.launch.cuts(stamp[0])[0], self.launch.run_at(stamp[0])
         ticks: list[Message] = []
         for name, messages in gather(self.inlets, stamp).items():
             shards = [inlet for inlet in self.inlets if inlet.edge.producer.spec.name == name]
             end = all(inlet.frontier == END and not inlet.queue for inlet in shards if not inlet.edge.snapshots)
             if shards:
-                ticks.append(Tick(time=stamp[0], sensor=name, stamp=stamp, messages=messages, end=end, cut=cut))
+                ticks.append(
+                    Tick(time=stamp[0], sensor=name, stamp=stamp, messages=messages, end=end, cut=cut, run=run)
+                )
             else:
                 ticks += messages
         return ticks

@@ -1,0 +1,116 @@
+"""What every command that runs a graph shares: its options, and its log on standard error."""
+
+import json
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from wakeline.cli.console import ConsoleOptions, watching
+from wakeline.cli.output import say
+from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.messages import Message, Notice
+
+if TYPE_CHECKING:
+    from wakeline.pipeline.graph import Graph
+    from wakeline.pipeline.run import Run
+
+
+@Parameter(name="*")
+@dataclass(kw_only=True)
+class RunOptions(ConsoleOptions):
+    record: Path | None = None
+    """Record the inputs to this MCAP file, for `wakeline replay`."""
+    record_from: Annotated[list[str] | None, Parameter(negative=())] = None
+    """Record what this node sends, in place of the inputs. May be repeated."""
+    record_minutes: float = 60.0
+    """Begin a new file this often."""
+    record_gb: float = 20.0
+    """Delete the oldest files of the recording past this size."""
+    metrics: int | None = None
+    """Serve /metrics and /health on this port of loopback."""
+    log: Literal["text", "json"] = "text"
+    """How to write the log on standard error."""
+
+
+class Running:
+    """A run whose notices go to the log. Iterating gives the rest of its output."""
+
+    def __init__(self, run: "Run", options: RunOptions) -> None:
+        self.run, self._options = run, options
+        self.stop, self.status = run.stop, run.status
+
+    def __iter__(self) -> Iterator[Message]:
+        for message in self.run:
+            if isinstance(message, Notice):
+                log(self._options, message.level, message.place, message.text, sensor=message.sensor)
+            else:
+                yield message
+
+    @property
+    def stopped(self) -> bool:
+        """Whether it was told to stop before its sources ended."""
+        return self.run.stopped
+
+    @property
+    def exit_status(self) -> int:
+        """1 where there was an error notice, otherwise 0."""
+        return self.run.exit_status
+
+
+@contextmanager
+def running(
+    graph: "Graph", options: RunOptions | None = None, *, out: Path | None = None, mark: bool = True, **more: Any
+) -> Iterator[Running]:
+    """Run `graph` as `options` ask. `more` goes to `Run`.
+
+    With `out`, the folder of a result store, a run that was killed carries on from `out/checkpoints`, and if `mark`
+    the sinks get a record of the settings, models and versions.
+    """
+    from wakeline.pipeline.identity import run_record
+    from wakeline.pipeline.run import Run
+
+    options = options or RunOptions()
+    if out:
+        more = {"checkpoints": out / "checkpoints", "opening": [run_record(graph)] if mark else []} | more
+    if options.record:
+        from wakeline.replay.node import with_recorder
+
+        graph = with_recorder(graph, options.record, options.record_from, options.record_minutes, options.record_gb)
+    elif options.record_from:
+        raise InputError("--record-from needs --record, which names the file")
+    structured = options.log == "json"
+    try:
+        with watching(graph, options) as watch:
+            with Run(watch.graph, declared=graph, **more) as run, ExitStack() as stack:
+                watch.follow(run.status)
+                if options.metrics is not None:
+                    from wakeline.pipeline.metrics import serve_metrics
+
+                    address = stack.enter_context(serve_metrics(run.status, options.metrics))
+                    log(options, "info", "metrics", f"{address}/metrics")
+                if structured:
+                    log(options, "info", graph.name, "started")
+                yield Running(run, options)
+            if structured:
+                log(options, "info", graph.name, "stopped" if run.stopped else "finished", links=run.status()["links"])
+            watch.stay = not run.stopped
+    except InputError as error:
+        if not structured:
+            raise
+        log(options, "error", graph.name, str(error), trace="".join(getattr(error, "__notes__", ())))
+        sys.exit(1)
+
+
+def log(options: RunOptions, level: str, place: str, text: str, **fields: Any) -> None:
+    """One line on standard error."""
+    if options.log == "json":
+        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        say(json.dumps({"time": now, "level": level, "place": place, "text": text, **fields}))
+    else:
+        say(": ".join(part for part in ("" if level == "info" else level, place, text) if part))

@@ -1,0 +1,28 @@
+"""Finding the graphs that this user has running."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from wakeline.pipeline.counters import FOLDER_PREFIX, Counters, temp_folder
+
+
+def running_graphs(place: Path | None = None) -> list[dict[str, Any]]:
+    """The status of each, oldest first; or only of those whose graph file is `place`, or whose checkpoints lie in it."""
+    found = []
+    for folder in temp_folder().glob(f"{FOLDER_PREFIX}*"):
+        # A run may end meanwhile, and one that a power cut ended leaves its folder.
+        with suppress(OSError, ValueError):
+            if os.getuid() in (0, folder.stat().st_uid):
+                status = Counters.open(folder).status()
+                os.kill(status["pid"], 0)
+                found.append(status)
+    if place is not None:
+        place = place.resolve()
+        found = [
+            status
+            for status in found
+            if status["file"] == str(place) or Path(status["checkpoints"] or "").is_relative_to(place)
+        ]
+    return sorted(found, key=lambda status: status["started"])

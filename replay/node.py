@@ -1,0 +1,211 @@
+"""The node that records a graph's traffic, and the source that plays it."""
+
+import math
+import pkgutil
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import field
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, FilePath
+
+import wakeline.nodes.messages
+from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.graph import Graph
+from wakeline.pipeline.identity import describe, fingerprint
+from wakeline.pipeline.link import START
+from wakeline.pipeline.messages import Data, Gap, Message, Notice, Snapshot, Tick
+from wakeline.pipeline.node import Settings, Source, Tap
+from wakeline.pipeline.settings import suggest
+from wakeline.replay.recording import Part, Writer, numbered, series
+
+# With a source's watermark each second, a power cut then loses under five.
+_SYNC_S = 2.0
+# Input stamped this near the present is live, and a later run goes on with its recording.
+_PRESENT_S = 3600.0
+
+
+class RecorderSettings(Settings):
+    path: Path
+    """The first file. Later ones are numbered: `night.mcap`, `night.0002.mcap`."""
+    minutes: float = Field(60.0, gt=0)
+    """A new file begins at each multiple of this, in the time of the input."""
+    gb: float = Field(20.0, gt=0)
+    """Past this size in all, the oldest files are deleted."""
+
+
+class RecorderState(Data):
+    snapshots: dict[str, bytes] = field(default_factory=dict)
+    ended: list[str] = field(default_factory=list)
+
+
+class Recorder(Tap):
+    """Writes all that its inputs send to MCAP files, each opening with the graph and the state of its nodes."""
+
+    settings: RecorderSettings
+    state: RecorderState
+
+    def __init__(self, settings: RecorderSettings) -> None:
+        super().__init__(settings)
+        self.state = RecorderState()
+        self._writer: Writer | None = None
+        self._files = series(settings.path)
+        self._older_bytes = 0
+        self._synced_s = time.monotonic()
+
+    @classmethod
+    def cut_s(cls, settings: RecorderSettings) -> float:
+        return 60 * settings.minutes
+
+    def step(self, message: Tick | Snapshot) -> Iterable[Message]:
+        if isinstance(message, Snapshot):
+            self.state.snapshots[message.sensor] = message.state
+            return []
+        writer = self._writer or self._take_up(message)
+        if not writer or (message.run != writer.part.facts["run"] or message.cut > writer.part.facts["cut"]):
+            writer = self._begin(message, writer)
+        self._writer = writer
+        if message.end and message.sensor not in self.state.ended:
+            self.state.ended.append(message.sensor)
+        if writer.size > self._cap_bytes:
+            return []
+        writer.add(message)
+        # The clock decides only when bytes reach the disk, never which.
+        if time.monotonic() - self._synced_s > _SYNC_S:
+            self.flush()
+        return list(self._keep_to_cap(writer, message))
+
+    def flush(self) -> None:
+        if self._writer:
+            self._writer.sync()
+        self._synced_s = time.monotonic()
+
+    def close(self) -> None:
+        writer, self._writer = self._writer, None
+        if writer:
+            writer.close()
+
+    @property
+    def _cap_bytes(self) -> float:
+        return self.settings.gb * 1e9
+
+    def _take_up(self, tick: Tick) -> Writer | None:
+        """The last file, where this run wrote it before a restart."""
+        if not self._files:
+            return None
+        last = Part.open(self._files[max(self._files)])
+        if last.facts["run"] == tick.run:
+            self._older_bytes = sum(path.stat().st_size for path in self._files.values() if path != last.path)
+            return Writer(last)
+        if abs(time.time() - tick.time) > _PRESENT_S:
+            raise InputError(f"{self.settings.path}: there is a recording of this name already. Name another")
+        return None
+
+    def _begin(self, tick: Tick, last: Writer | None) -> Writer:
+        self.close()
+        graph: Graph = self.graph
+        own = next(spec for spec in graph.nodes.values() if issubclass(spec.cls, Tap))
+        facts = describe(graph) | {
+            "run": tick.run,
+            "cut": tick.cut,
+            "start": tick.time,
+            "follows": bool(last and last.part.facts["run"] == tick.run and last.size <= self._cap_bytes),
+            "topics": list(own.inputs),
+            "ended": self.state.ended,
+            "fingerprints": {name: fingerprint(spec) for name, spec in graph.nodes.items()},
+        }
+        self._files = series(self.settings.path)
+        self._older_bytes = sum(path.stat().st_size for path in self._files.values())
+        number = max(self._files, default=0) + 1
+        self._files[number] = numbered(self.settings.path, number)
+        return Writer.create(self._files[number], facts, self.state.snapshots)
+
+    def _keep_to_cap(self, writer: Writer, tick: Tick) -> Iterator[Notice]:
+        def notice(level: Any, path: Path, text: str) -> Notice:
+            return Notice(time=tick.time, sensor="", level=level, place=str(path), text=text)
+
+        while self._older_bytes + writer.size > self._cap_bytes and len(self._files) > 1:
+            oldest = self._files.pop(min(self._files))
+            if oldest.exists():
+                self._older_bytes -= oldest.stat().st_size
+                oldest.unlink()
+                yield notice("info", oldest, f"deleted, to keep the recording within {self.settings.gb:g} GB")
+        if writer.size > self._cap_bytes:
+            text = f"past {self.settings.gb:g} GB by itself, so nothing is recorded until the next file begins"
+            yield notice("warning", writer.part.path, f"{text}. Raise --record-gb, or lower --record-minutes")
+
+
+class RecordingSettings(Settings):
+    paths: list[FilePath] = Field(min_length=1)
+    """The files of one recording, in order."""
+    topic: str
+    """The recorded node whose messages to play."""
+    until: float | None = None
+    """The stamp time at which to stop."""
+
+
+class RecordingState(Data):
+    file: int = 0
+    offset: int = 0
+    played: int = 0
+    """The ticks of the chunk at `offset` that have been played."""
+    sensors: dict[str, float] = field(default_factory=dict)
+    """The time of each sensor's last message."""
+
+
+class Recording(Source):
+    """Plays what one node sent, with the stamps that it had, so that all inputs merge as they did."""
+
+    settings: RecordingSettings
+    state: RecordingState
+    emits = (Message,)
+
+    def __init__(self, settings: RecordingSettings) -> None:
+        super().__init__(settings)
+        self.state = RecordingState()
+        for module in pkgutil.iter_modules(wakeline.nodes.messages.__path__, "wakeline.nodes.messages."):
+            import_module(module.name)
+
+    def read(self) -> Iterator[Message]:
+        state, paths, topic = self.state, self.settings.paths, self.settings.topic
+        until = math.inf if self.settings.until is None else self.settings.until
+        sizes = [path.stat().st_size for path in paths]
+        while state.file < len(paths):
+            part = Part.open(paths[state.file])
+            if topic not in part.facts["topics"]:
+                raise InputError(f"{part.path}: it has no topic {topic}. {suggest(topic, part.facts['topics'])}")
+            for offset, ticks in part.chunks(state.offset, topic):
+                state.played, state.offset = state.played if offset == state.offset else 0, offset
+                self.progress = (sum(sizes[: state.file]) + offset, sum(sizes))
+                for tick in ([self._damage(part)] if ticks is None else ticks)[state.played :]:
+                    if tick.time >= until:
+                        return
+                    state.played += 1
+                    if ticks:
+                        state.sensors |= {m.sensor: m.time for m in tick.messages if type(m) is not Notice}
+                    yield tick
+            state.file, state.offset, state.played = state.file + 1, 0, 0
+
+    def _damage(self, part: Part) -> Tick:
+        text = f"what it holds of {self.settings.topic} at byte {self.state.offset} is damaged, and is left out"
+        messages: list[Message] = [Gap(time=t, sensor=name, cause="damage") for name, t in self.state.sensors.items()]
+        messages.append(Notice(time=0.0, sensor="", level="error", place=str(part.path), text=text))
+        return Tick(time=START[0], sensor=self.settings.topic, stamp=START, messages=messages)
+
+
+def with_recorder(
+    graph: Graph, path: Path, nodes: Sequence[str] | None = None, minutes: float = 60.0, gb: float = 20.0
+) -> Graph:
+    """`graph` with a node that records what `nodes` send; by default, its sources."""
+    if graph.hosts:
+        raise InputError(f'{graph.name}: on several hosts, record with a node of kind "recorder" in the graph file')
+    if "recorder" in graph.nodes:
+        raise InputError(f"{graph.name}: it has a node called recorder already")
+    if path.is_dir():
+        raise InputError(f"{path}: this is a folder. Name a file, such as {path / 'night.mcap'}")
+    tables = graph.tables()
+    inputs = list(nodes or (name for name, spec in graph.nodes.items() if not spec.inputs))
+    tables["nodes"]["recorder"] = {"inputs": inputs, "path": path.absolute(), "minutes": minutes, "gb": gb}
+    return Graph(tables, graph.folder, name=graph.name)
