@@ -23,7 +23,7 @@ _TABLES = """
     CREATE TABLE ais_reports (slot INTEGER, mmsi INTEGER, time REAL, latitude REAL, longitude REAL, speed_kn REAL,
         course REAL, PRIMARY KEY (slot, mmsi)) WITHOUT ROWID;
     CREATE TABLE ais_names (mmsi INTEGER PRIMARY KEY, name TEXT);
-    CREATE TABLE ais_logs (identity TEXT PRIMARY KEY, level TEXT, notice TEXT);
+    CREATE TABLE ais_logs (identity TEXT PRIMARY KEY, size INTEGER, changed_ns INTEGER, level TEXT, notice TEXT);
 """
 _ADD = f"""
     INSERT INTO ais_reports VALUES (CAST(?1 / {SLOT_S} AS INTEGER), ?2, ?1, ?3, ?4, ?5, ?6)
@@ -53,10 +53,7 @@ class Index:
             path.parent.mkdir(parents=True, exist_ok=True)
         try:
             self._db = sqlite3.connect(path or "")
-            known = self._known()
-            if not known or not known.keys() <= files.keys():
-                self._db.executescript(_TABLES)
-                known = {}
+            known = self._known(files)
             for identity, file in files.items():
                 level, text = known.get(identity) or self._read(identity, file)
                 if text:
@@ -65,17 +62,26 @@ class Index:
             raise InputError(f"{path or 'the temporary AIS index'}: {error}") from error
 
     def _identity(self, file: Path) -> str:
-        """All that the rows from a log depend on."""
-        about = file.stat()
-        reading = [VERSION, self._positions, self._reach_m, self._times]
-        return json.dumps([str(file.resolve()), about.st_size, about.st_mtime_ns, reading])
+        """All that the rows from a log depend on, apart from what it holds."""
+        return json.dumps([str(file.resolve()), VERSION, self._positions, self._reach_m, self._times])
 
-    def _known(self) -> dict[str, tuple[Level, str]]:
-        if not self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'ais_logs'").fetchone():
-            return {}
-        return {identity: (level, text) for identity, level, text in self._db.execute("SELECT * FROM ais_logs")}
+    def _known(self, files: dict[str, Path]) -> dict[str, tuple[Level, str]]:
+        """The logs that need no reading. One that has grown is read again; any other change empties the index."""
+        known = {}
+        if self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'ais_logs'").fetchone():
+            for identity, size, changed_ns, level, text in self._db.execute("SELECT * FROM ais_logs").fetchall():
+                about = files[identity].stat() if identity in files else None
+                if about and (about.st_size, about.st_mtime_ns) == (size, changed_ns):
+                    known[identity] = level, text
+                elif not about or about.st_size <= size:
+                    known.clear()
+                    break
+        if not known:
+            self._db.executescript(_TABLES)
+        return known
 
     def _read(self, identity: str, file: Path) -> tuple[Level, str]:
+        about = file.stat()
         level: Level = "warning"
         batch, text = Batch(), ""
         with self._db:
@@ -89,7 +95,8 @@ class Index:
                 level = "warning" if batch.used else "error"
                 text = f"{batch.used:,} reports read and {batch.skipped:,} lines skipped, such as {batch.first_fault}"
             text = json.dumps(text) if text else ""
-            self._db.execute("INSERT INTO ais_logs VALUES (?, ?, ?)", (identity, level, text))
+            row = identity, about.st_size, about.st_mtime_ns, level, text
+            self._db.execute("INSERT OR REPLACE INTO ais_logs VALUES (?, ?, ?, ?, ?)", row)
         return level, text
 
     def _add(self, batch: Batch) -> None:

@@ -140,7 +140,8 @@ def _csv(table: Table, batch: Batch, clock: Callable[[str], float]) -> Iterator[
     for row in table.rows(skip):
         try:
             number = table.number(row, mmsi)
-            if not (number.is_integer() and 0 <= number < 2**30):
+            # A spreadsheet may round an MMSI to 2.11E+08, and so make many vessels one.
+            if not (number.is_integer() and 0 <= number < 2**30) or "E" in row.cells[mmsi]:
                 raise table.error(row, mmsi, f"{row.cells[mmsi][:20]} is not an MMSI")
             values = [
                 math.nan if at is None else table.number(row, at, missing=True)

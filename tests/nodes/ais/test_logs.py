@@ -129,8 +129,10 @@ def test_the_index_reads_each_log_once_and_forgets_one_that_is_gone(traffic, tmp
     traffic.reports.clear()
     traffic.sail(211000002, 0, 500).csv(logs / "b.csv")
     assert (vessels(), reads) == ({211000001, 211000002}, ["a.csv", "b.csv"])
+    traffic.sail(211000003, 0, 500).csv(logs / "b.csv")
+    assert (len(vessels()), reads) == (3, ["a.csv", "b.csv", "b.csv"])
     (logs / "a.csv").unlink()
-    assert vessels() == {211000002}
+    assert vessels() == {211000002, 211000003}
 
 
 @pytest.mark.realdata
