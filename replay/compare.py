@@ -43,7 +43,7 @@ def compare(a: Store, b: Store) -> tuple[list[Fields], Fields]:
         "effort_s": [round(sum(end - start for spans in e.values() for start, end in spans), 3) for e in efforts],
         "outside_common_effort": outside,
         "reviews": _reviews(pairs),
-        "settings": differences(*runs) if all(runs) else {},
+        "settings": differences(runs[0], runs[1]) if all(runs) else {},
     }
     differing = (one for one in found if one["change"] != "same")
     return sorted(differing, key=lambda one: (one["time"], one["sensor"], one["id"])), summary

@@ -1,5 +1,7 @@
 """Whether two tracks can be of one object, by time and by position."""
 
+import math
+
 import numpy as np
 
 from wakeline.nodes.fusion.tracks import CELL_S, Track
@@ -45,6 +47,10 @@ def shared_s(a: Track, b: Track, gate_m: float) -> float:
     match = a.passage.get("ais") or {}
     if "ais" in b.latest and match.get("status") == "matched":
         return common_s if str(match.get("mmsi")) == b.name else APART
+    if a.fixes and math.dist(a.circle[0], b.circle[0]) > a.circle[1] + b.circle[1] + gate_m:
+        return APART if together else 0.0
+    if b.fixes and not a.fixes and a.passage and not a.passage["stationary"] and _moored(b, start, end):
+        return 0.0
 
     times = np.linspace(start, end, SAMPLES)
     shortest_s = min(a.end - a.start, b.end - b.start)
@@ -52,11 +58,7 @@ def shared_s(a: Track, b: Track, gate_m: float) -> float:
         distance_m = np.linalg.norm(a.at(times) - b.at(times), axis=0)
         near, shortest_s = np.clip(1 - distance_m / gate_m, 0, None), 0
     elif a.reach and b.fixes:
-        path = b.at(times)
-        near = np.linalg.norm(path - a.reach.centre_m, axis=0) <= a.reach.radius_m
-        still = min(end - start, np.ptp(b.path[0])) >= MOORED_S and np.ptp(path, axis=1).max() < MOORED_M
-        if still and a.passage and not a.passage["stationary"]:
-            return 0.0
+        near = np.linalg.norm(b.at(times) - a.reach.centre_m, axis=0) <= a.reach.radius_m
         whole = b.at(np.linspace(b.start, b.end, SAMPLES))
         within = np.mean(np.linalg.norm(whole - a.reach.centre_m, axis=0) <= a.reach.radius_m)
         shortest_s = min(a.end - a.start, float(within) * (b.end - b.start))
@@ -69,3 +71,12 @@ def shared_s(a: Track, b: Track, gate_m: float) -> float:
     fit_s = common_s * float(np.mean(near))
     # A reach is wide, so a brush in time says little: most of the shorter track must lie in the other.
     return fit_s if fit_s >= shortest_s / 2 else 0.0
+
+
+def _moored(track: Track, start: float, end: float) -> bool:
+    """Whether a track stays in one spot from `start` to `end`, and is watched for long enough to say so."""
+    if track.fixes[-1][0] - track.fixes[0][0] < MOORED_S:
+        return False
+    if 2 * track.circle[1] < MOORED_M:
+        return True
+    return end - start >= MOORED_S and np.ptp(track.at(np.linspace(start, end, SAMPLES)), axis=1).max() < MOORED_M

@@ -40,6 +40,7 @@ class Contacts:
     ) -> None:
         self.reaches, self.gate_m, self.gap_s = reaches, gate_m, gap_s
         self.memory_s, self.correlation = max(memory_s, gap_s), correlation
+        self.elapsed_s = 0.0
         self.restore(None)
 
     def add(self, message: Passage | Evidence) -> None:
@@ -90,7 +91,7 @@ class Contacts:
     def restore(self, state: dict[str, Any] | None) -> None:
         """Go on from what `save` gave, or from nothing."""
         state = state or {"times": [0.0, -math.inf, 0.0, math.inf], "clocks": {}, "trails": [], "told": {}}
-        self.elapsed_s: float = state["times"][0]
+        self.elapsed_s = state["times"][0]
         self._refreshed_s: float = state["times"][1]
         self._forgot_s, self._ends_s = state["times"][2:]
         self._clocks: dict[str, tuple[float, float]] = dict(state["clocks"])

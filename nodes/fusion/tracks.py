@@ -79,6 +79,12 @@ class Track:
         times, latitudes, longitudes = np.transpose(self.fixes)
         return times, point_m(latitudes, longitudes)
 
+    @cached_property
+    def circle(self) -> tuple[list[float], float]:
+        """A centre, and a radius in metres, that hold the whole path."""
+        centre = self.path[1].mean(axis=1, keepdims=True)
+        return centre.ravel().tolist(), float(np.linalg.norm(self.path[1] - centre, axis=0).max())
+
     def at(self, times: NDArray[np.float64]) -> NDArray[np.float64]:
         """Positions (3, n), on straight lines between the track's own."""
         return np.array([np.interp(times, self.path[0], axis) for axis in self.path[1]])
@@ -87,7 +93,8 @@ class Track:
 def point_m(latitude: Any, longitude: Any) -> NDArray[np.float64]:
     """Degrees as (3, n) metres from the Earth's centre, where the date line and the poles are nothing special."""
     north, east = np.radians(np.atleast_1d(latitude)), np.radians(np.atleast_1d(longitude))
-    return EARTH_RADIUS_M * np.array([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])
+    level_m = EARTH_RADIUS_M * np.cos(north)
+    return np.array([level_m * np.cos(east), level_m * np.sin(east), EARTH_RADIUS_M * np.sin(north)])
 
 
 def as_report(message: Passage | Evidence) -> Report:

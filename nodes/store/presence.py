@@ -30,8 +30,8 @@ def presence(
     listened: Iterable[Sequence[Any]],
     heard: Iterable[Sequence[Any]],
     step_s: float,
-    since: float | None = None,
-    until: float | None = None,
+    since: float = -np.inf,
+    until: float = np.inf,
 ) -> list[Presence]:
     """Presence for each channel, from stretches of effort and of passages as (sensor, channel, begin, end)."""
     channels: defaultdict[tuple[str, int], tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
@@ -41,7 +41,7 @@ def presence(
     found = []
     for (sensor, channel), sides in sorted(channels.items()):
         effort, passages = (np.reshape(side, (-1, 2)) for side in sides)
-        starts = passages[:, 0] if since is None else passages[passages[:, 0] >= since, 0]
+        starts = passages[passages[:, 0] >= since, 0]
         effort, passages = effort.clip(since, until), passages.clip(since, until)
         either = np.concatenate([effort, passages])
         first = either.min() // step_s
@@ -64,4 +64,5 @@ def _covered_s(spans: Floats, edges: Floats) -> Floats:
     begins = np.maximum(spans[:, 0], np.concatenate([[-np.inf], ends[:-1]]))
     total = np.cumsum(ends - begins)
     so_far = np.column_stack([total - (ends - begins), total])
-    return np.diff(np.interp(edges, np.column_stack([begins, ends]).ravel(), so_far.ravel()))
+    covered_s: Floats = np.interp(edges, np.column_stack([begins, ends]).ravel(), so_far.ravel())
+    return np.diff(covered_s)

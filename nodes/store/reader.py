@@ -45,6 +45,11 @@ class Filter:
     text: str | None = None
     """Part of the id, sensor, file, vessel or note, in any letter case."""
 
+    @property
+    def span(self) -> tuple[float, float]:
+        """`since` and `until`, infinite where they are not given."""
+        return -math.inf if self.since is None else self.since, math.inf if self.until is None else self.until
+
     def sql(self) -> tuple[str, list[Any]]:
         """A condition on passages `p` and reviews `r`, and its values."""
         words = (
@@ -184,7 +189,7 @@ class Store:
         condition, values = _stretches(where).sql()
         stretches = "(SELECT *, until - time AS duration_s FROM effort) p"
         listened = self.query(f"SELECT sensor, channel, time, until FROM {stretches} WHERE {condition}", values)
-        return presence(listened, heard, step_s, where.since, where.until)
+        return presence(listened, heard, step_s, *where.span)
 
     def levels(self, where: Filter = ALL, step_s: float | None = None) -> Iterator[Fields]:
         """Minute levels, or with `step_s` their mean power over UTC steps of that length."""

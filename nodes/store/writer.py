@@ -47,6 +47,7 @@ class Writer:
         self._effort: dict[Row, list[list[float]]] = {}
         self._levels: list[Row] = []
         self._runs: list[str] = []
+        self._lines_owed = True
         with explained(self.folder), ExitStack() as stack:
             self.folder.mkdir(parents=True, exist_ok=True)
             lock = stack.enter_context((self.folder / "run.lock").open("a"))

@@ -1,6 +1,5 @@
 """A store's results as rows under headings."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Any
@@ -79,7 +78,7 @@ TABLES: dict[str, tuple[str, Callable[[Store, Filter], Table]]] = {
 
 
 def _records(store: Store, type: str, where: Filter) -> Iterator[Fields]:
-    return store.records(type, since=where.since or -math.inf, until=where.until or math.inf)
+    return store.records(type, since=where.span[0], until=where.span[1])
 
 
 def _timed(stretch: Fields) -> Fields:
