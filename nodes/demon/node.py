@@ -20,6 +20,8 @@ class Demon(Node):
 
     accepts = (Audio, Gap)
     emits = (Envelope, Gap)
+    by_channel = True
+    preload = ("wakeline.nodes.jit",)
     settings: Settings
     state: "dict[str, DemonStream]"
 

@@ -1,6 +1,6 @@
 """Sound, its envelopes, and the vessel passages heard in them."""
 
-from dataclasses import field
+from dataclasses import field, replace
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -39,6 +39,13 @@ class Audio(Message):
     file: str | None = None
     offset_s: float = 0.0
     """Where the block begins in `file` or, with no file, in the stream."""
+
+    def share(self, shard: int, shards: int) -> "Audio | None":
+        """The columns of one shard's channels."""
+        columns = [i for i, channel in enumerate(self.channels) if channel % shards == shard]
+        if len(columns) in (0, len(self.channels)):
+            return self if columns else None
+        return replace(self, samples=self.samples.take(columns, 1), channels=tuple(self.channels[i] for i in columns))
 
 
 class Place(Data):

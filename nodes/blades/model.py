@@ -1,0 +1,116 @@
+"""A blade model, its file, and the verdict that it gives on a spectrum."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeline.nodes import harmonics
+from wakeline.nodes.blades.evidence import Evidence
+from wakeline.nodes.blades.machines import Machines, distances
+from wakeline.nodes.blades.network import RIGHT_WITHIN, Layers, probabilities
+from wakeline.nodes.blades.settings import BladesSettings
+from wakeline.nodes.loggrid import Floats
+from wakeline.nodes.messages.acoustic import BLADE_COUNTS, Candidate
+from wakeline.nodes.models import load_model, save_model
+
+KIND, FORMAT = "blades", 1
+SHIPPED = Path(__file__).with_name("shipped.safetensors")
+LISTED = 5  # candidates
+VARIANCES = slice(2 * harmonics.COUNT, 2 * harmonics.COUNT + 2)
+_COUNTS = np.array(BLADE_COUNTS)
+
+
+class Verdict(NamedTuple):
+    """The rates and the count are None unless the evidence supports them."""
+
+    shaft_hz: float | None
+    blade_hz: float | None
+    blades: int | None
+    candidates: list[Candidate]
+
+    def record(self) -> dict[str, Any]:
+        """As plain JSON values."""
+        return self._asdict() | {"candidates": [vars(candidate).copy() for candidate in self.candidates]}
+
+
+class Model(NamedTuple):
+    """Both classifiers, and the fleet that they were trained for."""
+
+    layers: Layers
+    machines: Machines
+    sharpness: float
+    """MECOC's probabilities go as exp(−sharpness × distance)."""
+    prior: tuple[float, ...]
+
+    @classmethod
+    def load(cls, path: Path | None = None) -> "Model":
+        """The model at `path`, or the one that ships."""
+        arrays, facts = load_model(path or SHIPPED, KIND, FORMAT)
+        layers = [arrays[f"network.{i}"] for i in range(facts["layers"])]
+        machines = Machines(*(arrays[f"mecoc.{name}"] for name in Machines._fields))
+        return cls(layers, machines, facts["sharpness"], tuple(facts["prior"]))
+
+    def save(self, path: Path) -> None:
+        """Write it as safetensors."""
+        arrays: dict[str, NDArray[Any]] = {f"network.{i}": layer for i, layer in enumerate(self.layers)}
+        arrays |= {f"mecoc.{name}": part for name, part in self.machines._asdict().items()}
+        facts = {"layers": len(self.layers), "sharpness": self.sharpness, "prior": list(self.prior)}
+        save_model(path, KIND, FORMAT, arrays, facts)
+
+    def read(self, evidence: Evidence, settings: BladesSettings, variances: Sequence[float] | None = None) -> Verdict:
+        """The verdict on one spectrum. `variances` are the two features that only a run of spectra has."""
+        prior = np.array(settings.prior or self.prior)
+        prior /= prior.sum()
+        shafts_hz, p = _merged(evidence.shafts_hz, probabilities(self.layers, evidence.inputs, prior.tolist()))
+        if settings.method == "mecoc" and len(p):
+            # The paper takes the shaft rate as known, so that much still comes from the network.
+            best = p.sum(1).argmax(keepdims=True)
+            row = features_at(evidence, float(shafts_hz[best[0]]), variances)
+            apart = distances(self.machines.margins(row[None]), self.machines.code)
+            odds = np.exp(-self.sharpness * (apart - apart.min())) * (prior if settings.prior else 1)
+            shafts_hz, p = shafts_hz[best], (p[best].sum() * odds / odds.sum()).astype(np.float32)
+        return _verdict(shafts_hz, p, settings.sure)
+
+
+def features_at(evidence: Evidence, shaft_hz: float, variances: Sequence[float] | None) -> Floats:
+    """The paper's 33 features, for this shaft rate."""
+    row = harmonics.features(evidence.ratio, evidence.floor, shaft_hz)
+    if variances is not None:
+        row[VARIANCES] = variances
+    return row
+
+
+def _merged(shafts_hz: Floats, p: Floats) -> tuple[Floats, Floats]:
+    """Candidates that are one shaft rate, for all that a user could tell, as one."""
+    order = np.argsort(-p.sum(1), kind="stable")
+    shafts_hz, p = shafts_hz[order], p[order]
+    merged, free = np.zeros_like(p), np.ones(len(p), bool)
+    for row, near in enumerate(np.abs(shafts_hz / shafts_hz[:, None] - 1) < RIGHT_WITHIN):
+        if free[row]:
+            merged[row], free = p[near & free].sum(0), free & ~near
+    return shafts_hz, merged
+
+
+def _verdict(shafts_hz: Floats, p: Floats, sure: float) -> Verdict:
+    rows, columns = np.unravel_index(np.argsort(-p, None, kind="stable")[:LISTED], p.shape)
+    candidates = [
+        Candidate(
+            shaft_hz=round(float(shafts_hz[row]), 3), blades=BLADE_COUNTS[column], p=round(float(p[row, column]), 3)
+        )
+        for rank, (row, column) in enumerate(zip(rows, columns, strict=True))
+        if rank == 0 or p[row, column] >= 0.001
+    ]
+    if not candidates:
+        return Verdict(None, None, None, [])
+    best = candidates[0]
+    blade_hz = best.shaft_hz * best.blades
+    same_blade_rate = np.abs(shafts_hz[:, None] * _COUNTS / blade_hz - 1) < RIGHT_WITHIN
+    return Verdict(
+        best.shaft_hz if p[rows[0]].sum() >= sure else None,
+        round(blade_hz, 3) if p[same_blade_rate].sum() >= sure else None,
+        best.blades if p[rows[0], columns[0]] >= sure else None,
+        candidates,
+    )

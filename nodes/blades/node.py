@@ -1,0 +1,35 @@
+"""The `blades` node."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from wakeline.nodes.blades.settings import BladesSettings
+from wakeline.nodes.messages.acoustic import Passage
+from wakeline.pipeline.node import Node
+
+
+class Blades(Node):
+    """Reads each passage's shaft rate and blade count from the spectrum of all that has been heard of it."""
+
+    accepts = (Passage,)
+    emits = (Passage,)
+    by_channel = True
+    preload = ("wakeline.nodes.jit",)
+    settings: BladesSettings
+
+    def __init__(self, settings: BladesSettings) -> None:
+        from wakeline.nodes.blades.model import Model
+
+        super().__init__(settings)
+        self._model = Model.load(settings.model)
+
+    def step(self, message: Passage) -> Iterator[Passage]:
+        from wakeline.nodes.blades.evidence import examine
+        from wakeline.nodes.blades.model import VARIANCES
+
+        if message.spectrum is None:
+            yield message
+            return
+        evidence = examine(message.spectrum, message.step_hz, line_hz=message.line_hz)
+        variances = None if message.features is None else message.features[VARIANCES].tolist()
+        yield replace(message, **self._model.read(evidence, self.settings, variances)._asdict())

@@ -1,0 +1,210 @@
+"""One channel's stream, segment by segment: follow the known combs, look for new ones, and say which are vessels."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import field
+from typing import Literal
+
+import numpy as np
+
+from wakeline.nodes import harmonics
+from wakeline.nodes.loggrid import HIGHEST_HZ, HZ, OFFSETS, STEP, Floats
+from wakeline.nodes.messages.acoustic import ENVELOPE_S, Envelope, Passage, Spectrum
+from wakeline.nodes.messages.evidence import Features
+from wakeline.nodes.tracker.search import HISTORY, WINDOW, search, threshold
+from wakeline.nodes.tracker.segments import FLOOR_CODE, SEGMENT_S, STEP_HZ, Segment, encode, whiten
+from wakeline.nodes.tracker.settings import SHORTEST_S, TrackerSettings
+from wakeline.nodes.tracker.track import Track
+from wakeline.nodes.tracker.vetting import impostor
+from wakeline.nodes.tracker.waterfall import columns
+from wakeline.pipeline.messages import Data, Message
+
+UPDATE_S = 30
+# A comb that has not passed for a vessel is forgotten after this much quiet.
+FORGET_S = 30
+MOST_TRACKS = 8
+# A comb that has been an impostor this many times must pass as often before it is believed.
+MOST_DOUBT = 12
+# Spacings this near (in cells), or this near a whole multiple, are one vessel's: twin shafts, or its blade line.
+TWIN, MULTIPLE = 14, 3
+WATERFALL_STEP_HZ = 0.1
+_SPECTRUM_HZ = np.arange(round(HIGHEST_HZ / STEP_HZ)) * STEP_HZ
+
+
+class Channel(Data):
+    """All that the tracker remembers of one channel."""
+
+    sensor: str
+    number: int
+    clock: bool
+    pending: list[Envelope] = field(default_factory=list)
+    window: list[list[Envelope]] = field(default_factory=list)
+    """The envelopes of the last segments."""
+    segments: list[Segment] = field(default_factory=list)
+    tracks: list[Track] = field(default_factory=list)
+    now_s: float = 0.0
+
+    def feed(self, envelope: Envelope, settings: TrackerSettings) -> Iterator[Message]:
+        """The output that one more envelope brings."""
+        if settings.spectra:
+            yield from self._spectrum(envelope)
+        self.pending.append(envelope)
+        if round(envelope.places[0].stream_s + ENVELOPE_S) % SEGMENT_S == 0:
+            yield from self._advance(settings)
+
+    def end(self, settings: TrackerSettings) -> Iterator[Message]:
+        """The stream is over: judge what is left, and end every passage."""
+        yield from self._advance(settings)
+        for track in self.tracks:
+            # A clip may be too short for the second segment that a comb is otherwise given to prove itself.
+            if track.announced_s is None and track.heard == 1 and len(self.segments) <= 2:
+                yield from self._vet(track, settings)
+            if track.announced_s is not None:
+                yield self._passage(track, "ended", settings)
+
+    def _advance(self, settings: TrackerSettings) -> Iterator[Message]:
+        envelopes, self.pending = self.pending, []
+        duration_s = sum(envelope.duration_s for envelope in envelopes)
+        sound_s = duration_s - sum(envelope.silent_s + envelope.invalid_s for envelope in envelopes)
+        if sound_s >= SHORTEST_S:
+            yield from self._hear(envelopes, duration_s, sound_s, settings)
+        else:
+            for track in self.tracks:
+                track.waterfall.add(np.ones(len(HZ), np.float32))
+                # Too little is left to judge, so a vessel heard until now is taken to last to the end.
+                if track.heard_until_s == self.now_s and sound_s > 0.99 * duration_s:
+                    track.heard_until, track.heard_until_s = track.heard_until + duration_s, self.now_s + duration_s
+        if envelopes:
+            self.now_s = envelopes[0].places[0].stream_s + duration_s
+        for track in list(self.tracks):
+            quiet_s = self.now_s - track.heard_until_s
+            if quiet_s >= (FORGET_S if track.announced_s is None else settings.hold_s):
+                self.tracks.remove(track)
+                if track.announced_s is not None:
+                    yield self._passage(track, "ended", settings)
+        oldest_s = self.now_s - HISTORY * SEGMENT_S
+        self.segments = [segment for segment in self.segments if segment.place.stream_s > oldest_s]
+
+    def _hear(
+        self, envelopes: list[Envelope], duration_s: float, sound_s: float, settings: TrackerSettings
+    ) -> Iterator[Message]:
+        ratio, floor = whiten(envelopes)
+        place = envelopes[0].places[0]
+        segment = Segment(place=place, duration_s=duration_s, weight=sound_s / SEGMENT_S, codes=encode(ratio))
+        self.segments.append(segment)
+        self.window = [*self.window[1 - WINDOW :], envelopes]
+
+        heard = [track for track in self.tracks if track.follow(segment, self._without_others(ratio, track), floor)]
+        for track in self.tracks:
+            _erase(segment, track, 0)
+        heard += self._discover(floor, settings)
+        for track in heard:
+            if track.announced_s is None and track.heard >= 2:
+                yield from self._vet(track, settings)
+            elif track.announced_s is not None and track.heard_until_s - track.announced_s >= UPDATE_S:
+                track.announced_s = track.heard_until_s
+                yield self._passage(track, "open", settings)
+            if track.announced_s is not None and settings.features:
+                yield self._features(track)
+
+    def _without_others(self, ratio: Floats, track: Track) -> Floats:
+        """`ratio` with the lines of the other combs flattened, but for those that it shares."""
+        others = [other.zone() for other in self.tracks if other is not track and other.credit == 0]
+        if not others:
+            return ratio
+        return np.where(np.any(others, 0) & ~(track.zone() & (track.credit == 0)), np.minimum(ratio, 1), ratio)
+
+    def _discover(self, floor: Floats, settings: TrackerSettings) -> list[Track]:
+        found: list[Track] = []
+        while len(self.tracks) < MOST_TRACKS and (find := search(self.segments)).score > threshold(
+            settings.false_per_day
+        ):
+            track = Track.begin(find, self.segments, floor)
+            for age, segment in enumerate(self.segments[::-1]):
+                _erase(segment, track, age)
+            self.tracks.append(track)
+            found.append(track)
+        return found
+
+    def _vet(self, track: Track, settings: TrackerSettings) -> Iterator[Message]:
+        window = [parts for parts in self.window if parts[0].places[0].stream_s >= track.start.stream_s]
+        if self._belongs_to_another(track) or impostor(track, window):
+            track.doubt = min(track.doubt + 1, MOST_DOUBT)
+        elif track.doubt:
+            track.doubt -= 1
+        if track.doubt == 0:
+            track.announced_s = track.heard_until_s
+            yield self._passage(track, "open", settings)
+
+    def _belongs_to_another(self, track: Track) -> bool:
+        """Whether the comb is a second shaft, a harmonic or a lone machinery line of a vessel that is being heard."""
+        for other in self.tracks:
+            if other.announced_s is not None and other.heard_until_s >= track.heard_until_s - SEGMENT_S:
+                apart = abs(np.log(track.spacing_hz() / other.spacing_hz())) / STEP
+                if len(track.lines) < 2 or apart <= TWIN or np.abs(apart - OFFSETS[:14]).min() <= MULTIPLE:
+                    return True
+        return False
+
+    def _id(self, track: Track) -> str:
+        # Two vessels can begin in one segment, so the spacing at which it was found counts too.
+        key = f"{self.sensor}\n{self.number}\n{track.start.time:.3f}\n{track.first_cell}"
+        return hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()[:16]
+
+    def _passage(self, track: Track, state: Literal["open", "ended"], settings: TrackerSettings) -> Passage:
+        ratio, averages, line_hz = track.summary()
+        duration_s = track.heard_until_s - track.start.stream_s
+        speeds, sizes = track.variation()
+        return Passage(
+            time=track.start.time,
+            sensor=self.sensor,
+            id=self._id(track),
+            state=state,
+            channel=self.number,
+            clock=self.clock,
+            file=track.start.file,
+            offset_s=track.start.offset_s,
+            duration_s=round(duration_s, 3),
+            line_hz=round(line_hz, 3),
+            score=round(track.score / np.log(10).item(), 1),
+            stationary=duration_s >= settings.stationary_s,
+            step_hz=STEP_HZ,
+            spectrum=np.interp(_SPECTRUM_HZ, HZ, ratio * track.floor, left=0).astype(np.float32),
+            averages=averages,
+            features=harmonics.features(ratio, track.floor, line_hz, speeds, sizes),
+            waterfall=track.waterfall.picture(int(np.ceil(duration_s / SEGMENT_S))),
+            waterfall_hz=track.waterfall.top_hz,
+        )
+
+    def _features(self, track: Track) -> Features:
+        duration_s = min(WINDOW * SEGMENT_S, track.heard_until_s - track.start.stream_s)
+        return Features(
+            time=round(track.heard_until - duration_s, 3),
+            sensor=self.sensor,
+            track=self._id(track),
+            names=harmonics.NAMES,
+            values=track.features(),
+            duration_s=duration_s,
+            clock=self.clock,
+        )
+
+    def _spectrum(self, envelope: Envelope) -> Iterator[Spectrum]:
+        envelopes = [*(self.pending or (self.window[-1] if self.window else []))[-1:], envelope]
+        if envelope.duration_s - envelope.silent_s - envelope.invalid_s < SHORTEST_S:
+            return
+        vessels = [track for track in self.tracks if track.announced_s is not None]
+        ratio = whiten(envelopes)[0][vessels[0].beam if vessels else 2]
+        row = columns(ratio, HIGHEST_HZ, round(HIGHEST_HZ / WATERFALL_STEP_HZ))
+        yield Spectrum(
+            time=envelope.time + envelope.duration_s,
+            sensor=self.sensor,
+            channel=self.number,
+            clock=self.clock,
+            step_hz=WATERFALL_STEP_HZ,
+            level_db=10 * np.log10(np.maximum(row, np.float32(0.1))),
+            lines_hz=[round(track.spacing_hz(), 3) for track in vessels],
+        )
+
+
+def _erase(segment: Segment, track: Track, age: int) -> None:
+    zone = track.zone(age)
+    segment.codes[:, zone] = FLOOR_CODE

@@ -1,0 +1,92 @@
+"""Which comb a spectrum shows, which lines are its own, and how well a new spectrum agrees with them."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeline.nodes.jit import kernel
+from wakeline.nodes.loggrid import CELLS, HZ, OFFSETS, RESOLUTION_HZ, STEP, Floats
+
+Cells = NDArray[np.int64]
+
+# In choosing a spacing, a low harmonic that is missing counts against it, and a high one can add only so much.
+# Otherwise a small spacing would win by meeting every line with some harmonic.
+_ORDERS = np.arange(1, 25)
+_COSTS = np.where(_ORDERS <= 7, 2.0, 3.0)
+_ABSENT = np.select([_ORDERS == 1, _ORDERS <= 7], [-2.0, -0.4], 0.0)
+_CAPS = np.select([_ORDERS <= 7, _ORDERS <= 14], [30.0, 12.0], 5.0)
+# Spacings that are tried beside the present one: its multiples and its fractions, each give or take a few cells.
+_KIN = (np.r_[OFFSETS[:14], -OFFSETS[1:7]][:, None] + np.arange(-4, 5)).ravel()
+
+# A line is a comb's own from this significance. Its blade lines and first harmonics need less than the others.
+OWN_Z = np.where(np.arange(len(OFFSETS)) < 8, 3.0, 5.0)
+# A line reaches this far on either side, in cells: the main lobe, or a second shaft and a change of speed.
+REACH = np.ceil(np.log1p(np.maximum(0.2 / HZ, 0.015)) / STEP).astype(np.int64)
+_SLACK = np.ceil(np.maximum(0.03 / HZ, 0.003) / STEP).astype(np.int64)
+_DENSITY = (STEP * HZ / RESOLUTION_HZ).astype(np.float32)
+
+# The strongest line's excess over the floor, at which a comb is sought again: as before, or faded to each of these.
+_FADED = np.array([np.inf, 12, 4, 1.5])
+
+
+def refit(z: Floats, cell: int) -> int:
+    """The spacing, among `cell` and its kin, that best explains the significances `z` (cells,)."""
+    tried = cell + _KIN
+    tried = tried[(tried >= 0) & (tried < CELLS)]
+    gains = np.r_[z, np.zeros(OFFSETS[-1])][tried[:, None] + OFFSETS[: len(_ORDERS)]] - _COSTS
+    soft = _CAPS * np.log1p(np.maximum(gains, 0) / _CAPS * 3) / 3 + np.clip(gains, _ABSENT, 0)
+    return int(tried[soft.sum(1).argmax()])
+
+
+@kernel
+def own_lines(z: Floats, cell: int) -> Cells:
+    """The peaks of `z` that lie on the comb, as cells."""
+    lines, count = np.empty(len(OFFSETS), np.int64), 0
+    for order in range(len(OFFSETS)):
+        peak = place = cell + OFFSETS[order]
+        if place < CELLS:
+            for near in range(max(place - _SLACK[place], 0), min(place + _SLACK[place] + 1, CELLS)):
+                if z[near] > z[peak]:
+                    peak = near
+            if z[peak] > OWN_Z[order]:
+                lines[count] = peak
+                count += 1
+    return lines[:count]
+
+
+@kernel
+def zone(ratio: Floats, lines: Cells, shift: int, smear: int) -> NDArray[np.bool_]:
+    """The cells that `lines` of `ratio` cover once moved by `shift`, with `smear` more on either side."""
+    covered = np.zeros(CELLS, np.bool_)
+    for line in lines:
+        reach = int(REACH[line] * min(max(1.0, (ratio[line] / 25) ** 0.4), 3.0))  # a strong line has sidelobes
+        for cell in range(max(line + shift - reach - smear, 0), min(line + shift + reach + smear + 1, CELLS)):
+            covered[cell] = True
+    return covered
+
+
+@kernel
+def agreement(ratio: Floats, cells: Cells, excess: Floats, first: int, count: int) -> Floats:
+    """ln likelihood ratio, against noise, that `ratio` holds lines of `excess` at `cells`, for `count` shifts from `first`.
+
+    It is Whittle's likelihood, at the best of a few fadings. A cell's gain is capped, so that one loud stranger does not
+    pass for the whole comb.
+    """
+    best, total = np.full(count, -np.inf, np.float32), np.empty(count, np.float32)
+    strongest = 1e-9
+    for value in excess:
+        strongest = max(strongest, value)
+    for faded in _FADED:
+        if faded > strongest and faded < np.inf:
+            continue
+        total.fill(-1)  # the price of choosing a fading
+        for i in range(len(cells)):
+            expected = excess[i] * min(1.0, faded / strongest)
+            gain, cap = np.float32(_DENSITY[cells[i]] * expected / (1 + expected)), np.float32(6 + 3 * expected)
+            cost = np.float32(_DENSITY[cells[i]] * np.log1p(expected))
+            low, high = max(0, -cells[i] - first), min(count, CELLS - cells[i] - first)
+            seen, out = ratio[cells[i] + first + low :], total[low:]
+            for j in range(high - low):
+                out[j] += gain * (seen[j] if seen[j] < cap else cap) - cost
+        for j in range(count):
+            best[j] = max(best[j], total[j])
+    return best

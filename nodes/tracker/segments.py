@@ -1,0 +1,145 @@
+"""Ten seconds of envelopes to whitened spectra, one for each guess at the bands in which a vessel is heard."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeline.nodes.jit import kernel
+from wakeline.nodes.loggrid import HIGHEST_HZ, HZ, Floats, floor_of, to_grid
+from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, Envelope, Place
+from wakeline.pipeline.messages import Data
+
+SEGMENT_S = 10
+# Padded to twice its length, so that no line falls between bins.
+POINTS = 2 * SEGMENT_S * ENVELOPE_RATE_HZ
+STEP_HZ = ENVELOPE_RATE_HZ / POINTS
+BINS = int(1.05 * HIGHEST_HZ / STEP_HZ)
+TAPER_S = 1.2
+
+# Bands are summed into groups that end at 3.4, 6.4, 11.6 and 18 kHz, and a beam is a run of groups.
+GROUP_EDGES = np.array([0, 4, 6, 9, 12])
+BEAM_GROUPS = np.array([(0, 1), (0, 2), (0, 4), (1, 3), (2, 4)])
+BEAMS = len(BEAM_GROUPS)
+
+# One periodogram passes this many times its floor in 1 bin of 150. Leaving those out lowers the mean by the bias.
+LINE_RATIO, FLOOR_BIAS = 5.0, 0.957
+
+# Mains, and the frames of AAC and Vorbis at 48 and 44.1 kHz, each with how far it strays as a share.
+EVER_PRESENT = {50.0: 0.001, 60.0: 0.001, 48_000 / 1024: 0.0002, 44_100 / 1024: 0.0002}
+_NOTCHES = [(k * hz, k * hz * strays) for hz, strays in EVER_PRESENT.items() for k in range(1, int(250 / hz) + 1)]
+_NOTCH_HZ, _NOTCH_STRAY_HZ = np.array(_NOTCHES).T.copy()
+
+# Spectra are kept as bytes, in quarters of a dB from −12 dB.
+CODES_A_DB, FLOOR_CODE = 4, 48
+RATIOS = (10 ** ((np.arange(256) - FLOOR_CODE) / (10 * CODES_A_DB))).astype(np.float32)
+
+
+class Segment(Data):
+    """What is kept of ten seconds for the search to look back on."""
+
+    place: Place
+    duration_s: float
+    weight: float
+    """The sound in it, as a share of a whole segment."""
+    codes: NDArray[np.uint8]
+    """(beams, cells): power over the floor, as indices of `RATIOS`. The lines of known combs are erased."""
+
+
+def encode(ratio: Floats) -> NDArray[np.uint8]:
+    """The nearest of `RATIOS`."""
+    codes = np.log10(np.clip(ratio, RATIOS[0], RATIOS[-1])) * (10 * CODES_A_DB) + (FLOOR_CODE + 0.5)
+    return codes.astype(np.uint8)
+
+
+def joined(envelopes: Sequence[Envelope]) -> tuple[NDArray[np.int8], NDArray[np.bool_]]:
+    """The modulation (bands, samples) of consecutive envelopes, and which bands hold sound."""
+    used = np.any([envelope.baseline > 0 for envelope in envelopes], 0)
+    return np.concatenate([envelope.modulation for envelope in envelopes], 1), used
+
+
+@lru_cache(maxsize=4)
+def taper(samples: int) -> Floats:
+    """A flat window with cosine ends, scaled to unit energy. It wastes little of a short clip."""
+    from_end = np.minimum(np.arange(samples), np.arange(samples)[::-1]) + 0.5
+    window = np.sin(np.pi / 2 * np.minimum(from_end / min(TAPER_S * ENVELOPE_RATE_HZ, samples / 5), 1)) ** 2
+    return np.asarray(window / np.linalg.norm(window), np.float32)
+
+
+def transform(rows: Floats) -> NDArray[np.complex64]:
+    """(rows, bins at `STEP_HZ`) of at most one segment."""
+    rows = (rows - rows.mean(1, keepdims=True)) * taper(rows.shape[1])
+    return np.fft.rfft(rows, POINTS, norm="ortho")[:, :BINS]
+
+
+def whiten(envelopes: Sequence[Envelope]) -> tuple[Floats, Floats]:
+    """Each beam's power over its floor, and that floor, both (beams, cells).
+
+    Bands are weighed by the inverse of their noise at each modulation frequency, which is best for a vessel that
+    modulates them equally. A beam with no sound is flat.
+    """
+    modulation, used = joined(envelopes)
+    groups = np.zeros((len(GROUP_EDGES) - 1, modulation.shape[1]), np.float32)
+    _sum_bands(modulation, used, groups)
+    spectra = transform(groups)
+    real, imaginary = spectra.real.copy(), spectra.imag.copy()
+    noise = floor_of(real * real + imaginary * imaginary, STEP_HZ, LINE_RATIO)
+    power = np.zeros((BEAMS, BINS), np.float32)
+    _sum_groups(real, imaginary, noise, power)
+    floor = floor_of(power, STEP_HZ, LINE_RATIO) / np.float32(FLOOR_BIAS)
+    ratio = power / floor
+    _notch(ratio, SEGMENT_S * ENVELOPE_RATE_HZ / modulation.shape[1])
+    return to_grid(ratio, STEP_HZ), floor[:, _BIN_OF_CELL]
+
+
+_BIN_OF_CELL = np.rint(HZ / STEP_HZ).astype(np.int64)
+
+
+@kernel
+def _sum_bands(modulation: NDArray[np.int8], used: NDArray[np.bool_], groups: Floats) -> None:
+    for group in range(len(groups)):
+        out, total = groups[group], np.float32(0)
+        for band in range(GROUP_EDGES[group], GROUP_EDGES[group + 1]):
+            row, first, second = modulation[band], np.float32(0), np.float32(0)
+            for i in range(len(row)):
+                first += np.float32(row[i])
+                second += np.float32(row[i]) * np.float32(row[i])
+            variance = second / len(row) - (first / len(row)) ** 2
+            if used[band] and second > 0:
+                # No band of noise is steadier than this. One that is holds a tone, and deserves no more weight.
+                weight = np.float32(1 / max(variance, 300))
+                total += weight
+                for i in range(len(row)):
+                    out[i] += weight * np.float32(row[i])
+        for i in range(len(out)):
+            out[i] /= max(total, np.float32(1e-9))
+
+
+@kernel
+def _sum_groups(real: Floats, imaginary: Floats, noise: Floats, power: Floats) -> None:
+    sums = np.empty((3, BINS), np.float32)
+    for beam in range(BEAMS):
+        sums.fill(0)
+        for group in range(BEAM_GROUPS[beam, 0], BEAM_GROUPS[beam, 1]):
+            for i in range(BINS):
+                weight = np.float32(1) / noise[group, i] if noise[group, i] > np.float32(1e-9) else np.float32(0)
+                sums[0, i] += weight * real[group, i]
+                sums[1, i] += weight * imaginary[group, i]
+                sums[2, i] += weight
+        for i in range(BINS):
+            power[beam, i] = (sums[0, i] ** 2 + sums[1, i] ** 2) / max(sums[2, i] ** 2, np.float32(1e-20))
+
+
+@kernel
+def _notch(ratio: Floats, shortness: float) -> None:
+    """Flatten the lines of `EVER_PRESENT`, each as far out as its sidelobes stand above the floor."""
+    for row in ratio:
+        for notch in range(len(_NOTCH_HZ)):
+            centre, stray = _NOTCH_HZ[notch] / STEP_HZ, _NOTCH_STRAY_HZ[notch] / STEP_HZ + 1
+            peak = 0.0
+            for i in range(int(centre - stray), min(int(centre + stray) + 2, BINS)):
+                peak = max(peak, row[i])
+            reach = stray + shortness * min(max(0.08, np.sqrt(peak) / (np.pi * SEGMENT_S)), peak**0.17 / 3) / STEP_HZ
+            for i in range(int(centre - reach) + 1, min(int(centre + reach) + 1, BINS)):
+                row[i] = min(row[i], 1)

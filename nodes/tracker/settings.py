@@ -1,0 +1,21 @@
+"""The tracker's settings, apart from its kernels so that checking a graph stays quick."""
+
+from pydantic import Field
+
+from wakeline.pipeline.node import Settings
+
+# Less sound than this holds too few turns of a merchant shaft to judge.
+SHORTEST_S = 3.0
+
+
+class TrackerSettings(Settings):
+    false_per_day: float = Field(0.2, ge=1e-6, le=100)
+    """The false passages a day, on each channel, that steady noise may give. Fewer costs a little range."""
+    hold_s: float = Field(90, ge=10, le=3600)
+    """A passage ends once its vessel has not been heard for this long. A shorter fade is bridged."""
+    stationary_s: float = Field(3600, gt=0)
+    """A passage that lasts this long is marked stationary."""
+    spectra: bool = True
+    """Send a waterfall row for each channel every five seconds, for the console."""
+    features: bool = True
+    """Send each passage's 33 features every ten seconds, for `identify`."""

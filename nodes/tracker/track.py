@@ -1,0 +1,198 @@
+"""One comb, followed through drift and fading, and all that is gathered of it."""
+
+from collections.abc import Sequence
+from dataclasses import field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeline.nodes import harmonics
+from wakeline.nodes.loggrid import CELLS, HZ, STEP, Floats, cell_of, shifted, significance
+from wakeline.nodes.messages.acoustic import Place
+from wakeline.nodes.tracker import combs
+from wakeline.nodes.tracker.search import WINDOW, Find, independent
+from wakeline.nodes.tracker.segments import RATIOS, Segment
+from wakeline.nodes.tracker.waterfall import Waterfall
+from wakeline.pipeline.messages import Data
+
+# The spectrum that a track looks for is the mean of about this many of its latest segments.
+TEMPLATE_SEGMENTS = 8
+# From one segment to the next, speed nearly always keeps within a cell, and may drift by 5% or jump by 45%.
+DRIFT, JUMP = 20, 150
+_MOVES = np.arange(-JUMP, JUMP + 1)
+_JUMP_LOG_P = -12.0
+# A jump is believed where this share of the lines is found again.
+JUMP_MATCH = 0.6
+# The ln odds against a comb that has gone quiet sink no lower than this, and it must win them back to count as heard.
+LOST = -9.0
+# A segment counts half toward the passage's spectrum at this ln likelihood ratio.
+HALF_WEIGHT = 10.0
+_VALUES = independent(1)
+
+
+class Track(Data):
+    """Spectra here are aligned: moved down the grid by the `shift` of their segment."""
+
+    start: Place
+    first_cell: int
+    cell: int
+    """The comb's spacing."""
+    score: float
+    beam: int
+    recent: Floats
+    """(beams, cells): the mean of the latest segments, worth `recent_count` of them."""
+    recent_count: float
+    total: Floats
+    """(beams, cells): the weighted sum of all segments."""
+    floor: Floats
+    waterfall: Waterfall
+    lines: combs.Cells = field(default_factory=lambda: np.zeros(0, np.int64))
+    weights: dict[int, float] = field(default_factory=dict)
+    """The weight in `total` of each shift."""
+    weight_squares: float = 0.0
+    window: list[tuple[int, Floats]] = field(default_factory=list)
+    """The shift and the best beam of the last segments heard."""
+    shift: int = 0
+    drift: int = 0
+    credit: float = 0.0
+    heard: int = 0
+    """Segments."""
+    heard_until_s: float = 0.0
+    heard_until: float = 0.0
+    """The same moment as event time."""
+    doubt: int = 0
+    """How many more times it must pass for a vessel."""
+    announced_s: float | None = None
+
+    @classmethod
+    def begin(cls, find: Find, segments: Sequence[Segment], floor: Floats) -> "Track":
+        """The track of a comb just found, from the segment where it sets in."""
+        shifts = [-find.drift * min(age, find.span - 1) for age in range(len(segments))][::-1]
+        rows = [shifted(RATIOS[segment.codes], -shift) for segment, shift in zip(segments, shifts, strict=True)]
+        weights = [segment.weight for segment in segments[-find.span :]]
+        recent = np.average(rows[-find.span :], 0, weights).astype(np.float32)
+        track = cls(
+            start=segments[-1].place,
+            first_cell=find.cell,
+            cell=find.cell,
+            score=find.score,
+            beam=find.beam,
+            recent=recent,
+            recent_count=sum(weights) / max(weights),
+            total=np.zeros_like(recent),
+            floor=floor[find.beam].copy(),
+            waterfall=Waterfall(),
+            drift=find.drift,
+        )
+        track._refit(find.width)
+        cells, excess = track._template()
+        evidence = [float(combs.agreement(row[track.beam], cells, excess, -2, 5).max()) for row in rows]
+        first = int(np.cumsum(evidence[::-1])[::-1].argmax())
+        track.start = segments[first].place
+        track.waterfall.fit(float(HZ[track.lines[np.argsort(-recent[track.beam, track.lines])[:4]].max()]))
+        for segment, row, shift, strength in list(zip(segments, rows, shifts, evidence, strict=True))[first:]:
+            track.waterfall.add(RATIOS[segment.codes[track.beam]])
+            if strength > 0 or not track.heard:
+                track._gather(segment, row, shift, max(strength, 1.0))
+        track.shift = 0
+        return track
+
+    def follow(self, segment: Segment, ratio: Floats, floor: Floats) -> bool:
+        """Look for the comb in a new segment's `ratio` (beams, cells). Returns whether it is heard."""
+        cells, excess = self._template()
+        seen = ratio[self.beam]
+        evidence = combs.agreement(seen, cells, excess, self.shift - JUMP, len(_MOVES)) * min(segment.weight, 1)
+        # Cauchy steps, from half the last one.
+        scale = 0.7 + abs(self.drift) / 2 + (2 if self.credit < 0 else 0)
+        odds = evidence - np.log(np.pi * scale * (1 + ((_MOVES - self.drift / 2) / scale) ** 2))
+        near = odds[JUMP - DRIFT : JUMP + DRIFT + 1]
+        move, strength = int(near.argmax()) - DRIFT, float(np.logaddexp.reduce(near))
+        far = int(evidence.argmax())
+        if evidence[far] + _JUMP_LOG_P > max(strength, -LOST) and self._matches(seen, self.shift + far - JUMP):
+            move, strength = far - JUMP, float(evidence[far]) + _JUMP_LOG_P
+        self.waterfall.add(seen)
+        self.credit = min(max(self.credit + strength, LOST), 0.0)
+        if self.credit < 0:
+            self.drift = 0
+            return False
+        self.drift = move if abs(move) <= 2 * DRIFT else 0
+        aligned = shifted(ratio, -(self.shift + move))
+        self._gather(segment, aligned, self.shift + move, strength)
+        self.recent_count = min(self.recent_count + segment.weight, TEMPLATE_SEGMENTS)
+        self.recent += (aligned - self.recent) * np.float32(segment.weight / self.recent_count)
+        self.floor += (floor[self.beam] - self.floor) / np.float32(self.heard)
+        self.score = max(self.score, self._refit(1))
+        return True
+
+    def zone(self, age: int = 0) -> NDArray[np.bool_]:
+        """The cells that the comb covers now, or `age` segments ago."""
+        shift = self.shift - self.drift * min(age, WINDOW)
+        return combs.zone(self.recent[self.beam], self.lines, shift, min(abs(self.drift), 2 * DRIFT))
+
+    def lines_hz(self) -> NDArray[np.float64]:
+        """Its lines now, strongest first."""
+        return HZ[self.lines[np.argsort(-self.recent[self.beam, self.lines])]] * float(np.exp(STEP * self.shift))
+
+    def spacing_hz(self) -> float:
+        """The comb's spacing now."""
+        return float(HZ[self.cell] * np.exp(STEP * self.shift))
+
+    def summary(self) -> tuple[Floats, float, float]:
+        """The whole passage at its median speed: power over the floor (cells,), its averages, and the spacing in Hz."""
+        shifts, weights = np.array(sorted(self.weights.items())).T
+        median = int(shifts[np.searchsorted(weights.cumsum(), weights.sum() / 2)])
+        beams, averages = self.total / np.float32(weights.sum()), weights.sum() ** 2 / self.weight_squares
+        # Shaft lines often show in one beam and blade lines in another, so each beam has a say by what it holds.
+        says = np.maximum(beams[:, self.lines] - 1, 1e-3).sum(1)
+        ratio = np.asarray(says / says.sum() @ beams, np.float32)
+        cell = combs.refit(significance(ratio, averages * _VALUES), self.cell)
+        return shifted(ratio, median), float(averages), float(HZ[cell] * np.exp(STEP * median))
+
+    def variation(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The comb's speed and amplitude in each of the last segments heard, on any scale."""
+        speeds, sizes = zip(*((shift, row[self.lines].sum()) for shift, row in self.window), strict=True)
+        return np.exp(STEP * np.array(speeds)), np.sqrt(sizes)
+
+    def features(self) -> Floats:
+        """The 33 features of the last 30 s heard."""
+        ratio = shifted(np.mean([row for _, row in self.window], 0), self.shift)
+        return harmonics.features(ratio, self.floor, self.spacing_hz(), *self.variation())
+
+    def _gather(self, segment: Segment, aligned: Floats, shift: int, strength: float) -> None:
+        weight = segment.weight * max(strength, 1.0) / (max(strength, 1.0) + HALF_WEIGHT)
+        self.total += aligned * np.float32(weight)
+        self.weights[shift] = self.weights.get(shift, 0.0) + weight
+        self.weight_squares += weight**2
+        self.window = [*self.window[1 - WINDOW :], (shift, aligned[self.beam].copy())]
+        self.shift, self.heard = shift, self.heard + 1
+        self.heard_until_s = segment.place.stream_s + segment.duration_s
+        self.heard_until = segment.place.time + segment.duration_s
+
+    def _refit(self, width: int) -> float:
+        """Choose the beam, the spacing and the lines again from `recent`. Returns the lines' summed significance."""
+        if len(self.lines):
+            self.beam = int(self.recent[:, self.lines].sum(1).argmax())
+        ratio = self.recent[self.beam]
+        if width > 1:
+            ratio = np.convolve(ratio, np.full(width, 1 / width, np.float32), "same")
+        z = significance(ratio, self.recent_count * (_VALUES if width == 1 else independent(width)))
+        cell = combs.refit(z, self.cell)
+        if len(lines := combs.own_lines(z, cell)):
+            self.cell, self.lines = cell, lines
+        elif not len(self.lines):
+            self.lines = np.array([self.cell])
+        return float(np.maximum(z[self.lines] - 2.5, 0).sum())
+
+    def _template(self) -> tuple[combs.Cells, Floats]:
+        ratio = self.recent[self.beam]
+        excess = ratio - 1 - 1 / np.sqrt(np.float32(self.recent_count) * _VALUES)
+        cells = np.flatnonzero(combs.zone(ratio, self.lines, 0, 0) & (excess > 0))
+        return cells, excess[cells]
+
+    def _matches(self, ratio: Floats, shift: int) -> bool:
+        """Whether a vessel's lines are there at `shift`, and not merely one line of a stranger."""
+        if self.announced_s is None or not cell_of(HZ[0] / 1.5) < self.cell + shift < CELLS:
+            return False
+        says = np.log(np.maximum(self.recent[self.beam, self.lines] / 3, 1.01))
+        places = np.clip((self.lines + shift)[:, None] + np.arange(-2, 3), 0, CELLS - 1)
+        return bool(says[ratio[places].max(1) > 3.5].sum() >= JUMP_MATCH * says.sum())

@@ -1,0 +1,50 @@
+"""A passage's waterfall, in bounded memory however long it lasts."""
+
+from dataclasses import field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeline.nodes.loggrid import CELLS, HIGHEST_HZ, LOWEST_HZ, Floats, cell_of
+from wakeline.pipeline.messages import Data
+
+ROWS, COLUMNS = 96, 480
+TOPS_HZ = (24.0, 48.0, 120.0, HIGHEST_HZ)
+
+
+def columns(ratio: Floats, top_hz: float, count: int) -> Floats:
+    """(cells,) to `count` even steps from 0 Hz, each with its highest value, so that no thin line is lost."""
+    low_hz = np.arange(count) * (top_hz / count)
+    edges = np.minimum(cell_of(np.maximum(low_hz, LOWEST_HZ)), CELLS - 1)
+    highest = np.maximum.reduceat(ratio[: min(int(cell_of(top_hz)) + 1, CELLS)], edges)
+    return np.where(low_hz + top_hz / count > LOWEST_HZ, highest, np.float32(1))
+
+
+class Waterfall(Data):
+    """Rows of power over the floor. When they grow too many, pairs of them merge."""
+
+    top_hz: float = HIGHEST_HZ
+    segments: int = 0
+    segments_a_row: int = 1
+    rows: list[Floats] = field(default_factory=list)
+
+    def fit(self, line_hz: float) -> None:
+        """Choose a range with room above this line."""
+        self.top_hz = next((top for top in TOPS_HZ if top > 1.4 * line_hz), HIGHEST_HZ)
+
+    def add(self, ratio: Floats) -> None:
+        """One more segment (cells,)."""
+        row, within = columns(ratio, self.top_hz, COLUMNS), self.segments % self.segments_a_row
+        if within:
+            self.rows[-1] += (row - self.rows[-1]) / np.float32(within + 1)
+        elif len(self.rows) < ROWS:
+            self.rows.append(row)
+        else:
+            self.rows = [(a + b) / 2 for a, b in zip(self.rows[::2], self.rows[1::2], strict=True)] + [row]
+            self.segments_a_row *= 2
+        self.segments += 1
+
+    def picture(self, segments: int) -> NDArray[np.uint8]:
+        """The first `segments`, as (rows, columns) in quarters of a dB."""
+        rows = np.array(self.rows[: max(-(-segments // self.segments_a_row), 1)])
+        return np.minimum(40 * np.log10(np.maximum(rows, 1)) + 0.5, 255).astype(np.uint8)

@@ -1,0 +1,1 @@
+"""Training and judging blade models: on simulation, on a user's labels, and as the paper did."""
