@@ -4,15 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wakeline.nodes.loggrid import HZ, RESOLUTION_HZ, Floats
+from wakeline.nodes.messages.acoustic import FEATURE_HARMONICS
 
-COUNT = 15
-NAMES = (
-    *(f"amplitude_{order}" for order in range(1, COUNT + 1)),
-    *(f"width_{order}" for order in range(1, COUNT + 1)),
-    "shaft_variance",
-    "amplitude_variance",
-    "prominence_db",
-)
 # A line is sought this near its place, and measured this far around it, in line widths.
 _AROUND = np.linspace(-3, 3, 25)
 _NEAR = np.abs(_AROUND) <= 0.75
@@ -26,7 +19,7 @@ def features(ratio: Floats, floor: Floats, shaft_hz: float, speeds: ArrayLike = 
     rate and the comb's amplitude through the window, on any scale; a lone spectrum has none. Amplitudes are shares of
     the largest, widths are equivalent widths as shares of the shaft rate, and variances are those of ratios to the mean.
     """
-    centres = shaft_hz * np.arange(1, COUNT + 1)
+    centres = shaft_hz * np.arange(1, FEATURE_HARMONICS + 1)
     scale_hz = np.minimum(np.maximum(RESOLUTION_HZ, _SMEAR * centres), shaft_hz / 6)
     around = np.interp(centres[:, None] + scale_hz[:, None] * _AROUND, HZ, ratio, right=np.nan)
     heights = around[:, _NEAR].max(1)

@@ -13,13 +13,13 @@ from wakeline.nodes.blades.machines import Machines, distances
 from wakeline.nodes.blades.network import RIGHT_WITHIN, Layers, probabilities
 from wakeline.nodes.blades.settings import BladesSettings
 from wakeline.nodes.loggrid import Floats
-from wakeline.nodes.messages.acoustic import BLADE_COUNTS, Candidate
+from wakeline.nodes.messages.acoustic import BLADE_COUNTS, FEATURE_NAMES, Candidate
 from wakeline.nodes.models import load_model, save_model
 
 KIND, FORMAT = "blades", 1
 SHIPPED = Path(__file__).with_name("shipped.safetensors")
 LISTED = 5  # candidates
-VARIANCES = slice(2 * harmonics.COUNT, 2 * harmonics.COUNT + 2)
+VARIANCES = slice(FEATURE_NAMES.index("shaft_variance"), FEATURE_NAMES.index("amplitude_variance") + 1)
 _COUNTS = np.array(BLADE_COUNTS)
 
 

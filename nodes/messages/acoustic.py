@@ -19,6 +19,15 @@ ENVELOPE_S = 5
 # The value in `Envelope.modulation` of a band whose power is twice its baseline, were nothing limited.
 MODULATION_UNIT = 64
 BLADE_COUNTS = (3, 4, 5, 6, 7)
+# The 33 features of Dai et al. (2015).
+FEATURE_HARMONICS = 15
+FEATURE_NAMES = (
+    *(f"amplitude_{order}" for order in range(1, FEATURE_HARMONICS + 1)),
+    *(f"width_{order}" for order in range(1, FEATURE_HARMONICS + 1)),
+    "shaft_variance",
+    "amplitude_variance",
+    "prominence_db",
+)
 
 
 class Audio(Message):

@@ -9,7 +9,7 @@ import numpy as np
 
 from wakeline.nodes import harmonics
 from wakeline.nodes.loggrid import HIGHEST_HZ, HZ, OFFSETS, STEP, Floats
-from wakeline.nodes.messages.acoustic import ENVELOPE_S, Envelope, Passage, Spectrum
+from wakeline.nodes.messages.acoustic import ENVELOPE_S, FEATURE_NAMES, Envelope, Passage, Spectrum
 from wakeline.nodes.messages.evidence import Features
 from wakeline.nodes.tracker.search import HISTORY, WINDOW, search, threshold
 from wakeline.nodes.tracker.segments import FLOOR_CODE, SEGMENT_S, STEP_HZ, Segment, encode, whiten
@@ -181,7 +181,7 @@ class Channel(Data):
             time=round(track.heard_until - duration_s, 3),
             sensor=self.sensor,
             track=self._id(track),
-            names=harmonics.NAMES,
+            names=FEATURE_NAMES,
             values=track.features(),
             duration_s=duration_s,
             clock=self.clock,
