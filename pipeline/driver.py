@@ -112,6 +112,9 @@ class Driver:
             inlet.open = True
         self.row[counters.PHASE] = counters.RUNNING
 
+    def resend(self) -> None:
+        """Send the messages that its checkpoint holds, now that its consumers in this process know theirs."""
+
     def turn(self) -> bool:
         """Do a little work, and say whether any was done."""
         self.row[counters.BEAT] += 1

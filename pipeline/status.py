@@ -9,7 +9,7 @@ from wakeline.pipeline.counters import FOLDER_PREFIX, Counters, temp_folder
 
 
 def running_graphs(place: Path | None = None) -> list[dict[str, Any]]:
-    """The status of each, oldest first; or only of those whose graph file is `place`, or whose checkpoints lie in it."""
+    """The status of each, oldest first. `place` picks by graph file, or by a folder that holds the checkpoints."""
     found = []
     for folder in temp_folder().glob(f"{FOLDER_PREFIX}*"):
         # A run may end meanwhile, and one that a power cut ended leaves its folder.

@@ -136,6 +136,12 @@ class SinkDriver(StepDriver):
                 if isinstance(message, self.node.accepts):
                     list(self.node.step(message))
 
+    def resend(self) -> None:
+        for outlet in self._data:
+            outlet.sent -= sum(len(outlet.select(messages)) for _, messages in self._owed)
+            for stamp, messages in self._owed:
+                outlet.put(stamp, messages)
+
     def leave(self) -> None:
         if self._changed and not self.done and not self.row[counters.BUSY]:
             self._commit()
@@ -186,11 +192,7 @@ class SinkDriver(StepDriver):
     def _restore(self, saved: dict[str, Any]) -> None:
         self._greeted = saved["greeted"]
         super()._restore(saved)
-        for outlet in self._data:
-            outlet.sent -= sum(len(outlet.select(messages)) for _, messages in saved["owed"])
-        for stamp, messages in saved["owed"]:
-            self._emit(stamp, messages)
-        self._emitted = saved["emitted"]
+        self._owed.extend(saved["owed"])
 
 
 class TapDriver(StepDriver):

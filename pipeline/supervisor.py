@@ -27,7 +27,8 @@ _FAILED = 70
 # A worker that is told to go has this long to commit and close.
 _GRACE_S = 2.0
 _LOOK_S = 0.25
-# A node may take this many times longer to start, compiling included, than to take a step.
+_STARTING = (counters.STARTING, counters.RESTARTING)
+# A node that is starting may compute for as long as it needs, and wait this many times longer than in a step.
 _START_FACTOR = 5
 # Deaths at one place count up to this. A SIGKILL counts 1, since it mostly comes from outside, and any other death 3.
 _STRIKES = 9
@@ -95,7 +96,7 @@ class Supervisor:
 
     def _work(self, parts: list[Part], line: int) -> int:
         """The body of a worker's process."""
-        threading.Thread(target=self._follow, daemon=True).start()
+        threading.Thread(target=self._follow, args=(parts,), daemon=True).start()
         try:
             worker = Worker(self._launch, parts)
             try:
@@ -118,9 +119,15 @@ class Supervisor:
             return _FAILED
         return 0
 
-    def _follow(self) -> None:
-        """End a worker that is stuck in a node when its supervisor has gone."""
-        os.read(self._quit, 1)
+    def _follow(self, parts: list[Part]) -> None:
+        """Vouch for a node that is busy starting, and end a worker that is stuck when its supervisor has gone."""
+        poll, used_s = select.poll(), 0.0
+        poll.register(self._quit, select.POLLIN)
+        rows = [self._rows[part.name] for part in parts]
+        while not poll.poll(500 if any(row[counters.PHASE] in _STARTING for row in rows) else None):
+            if time.process_time() - used_s > 0.01:
+                rows[0][counters.BEAT] += 1
+            used_s = time.process_time()
         time.sleep(_GRACE_S)
         os._exit(1)
 
@@ -149,7 +156,7 @@ class Supervisor:
         rows = [self._rows[part.name] for part in child.parts]
         beat = sum(row[counters.BEAT] for row in rows)
         child.beat, child.still_s = beat, child.still_s + passed_s if beat == child.beat else 0.0
-        starting = any(row[counters.PHASE] in (counters.STARTING, counters.RESTARTING) for row in rows)
+        starting = any(row[counters.PHASE] in _STARTING for row in rows)
         if child.still_s > self._hang_s * (_START_FACTOR if starting else 1):
             child.hung = True
             os.kill(child.pid, signal.SIGKILL)

@@ -52,6 +52,8 @@ class Worker:
         """Make the nodes."""
         for driver in self.drivers:
             _named(driver, driver.start)
+        for driver in self.drivers:
+            _named(driver, driver.resend)
 
     def turn(self) -> None:
         """Wait, unless there is work in hand; take in what has come; let each node work; send what they made."""

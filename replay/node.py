@@ -69,7 +69,7 @@ class Recorder(Tap):
         self._writer = writer
         if message.end and message.sensor not in self.state.ended:
             self.state.ended.append(message.sensor)
-        if writer.size > self._cap_bytes:
+        if writer.size > self._cap_bytes or message.cut < writer.part.facts["cut"]:
             return []
         writer.add(message)
         # The clock decides only when bytes reach the disk, never which.
@@ -111,7 +111,7 @@ class Recorder(Tap):
             "run": tick.run,
             "cut": tick.cut,
             "start": tick.time,
-            "follows": bool(last and last.part.facts["run"] == tick.run and last.size <= self._cap_bytes),
+            "follows": last.part.facts["start"] if last and last.size <= self._cap_bytes else None,
             "topics": list(own.inputs),
             "ended": self.state.ended,
             "fingerprints": {name: fingerprint(spec) for name, spec in graph.nodes.items()},

@@ -29,8 +29,8 @@ FORMAT = 1
 _PROFILE = "wakeline"
 _CHUNK_BYTES = 1 << 20
 _RECORD_HEAD = struct.Struct("<BQ")
-_FACTS = {"format": int, "run": str, "start": float, "follows": bool, "topics": list, "ended": list, "graph": dict}
-_FACTS |= {"models": dict, "versions": dict, "fingerprints": dict}
+_FACTS = {"format": int, "run": str, "start": float, "topics": list, "ended": list, "graph": dict}
+_FACTS |= {"cut": float, "follows": object, "models": dict, "versions": dict, "fingerprints": dict}
 _UNREADABLE = (McapError, ValueError, TypeError, KeyError, OverflowError, struct.error, DecodeError)
 
 
@@ -64,6 +64,13 @@ class Part:
         with self.path.open("rb") as file:
             file.seek(-len(MCAP0_MAGIC), os.SEEK_END)
             return file.read() == MCAP0_MAGIC
+
+    def last_time(self) -> float:
+        """The stamp time of its last tick."""
+        with self.path.open("rb") as file:
+            offsets = [offset for offset, opcode, _ in _walk(file) if opcode == Opcode.CHUNK]
+        found = (ticks[-1].time for offset in reversed(offsets) if (ticks := next(self.chunks(offset))[1]))
+        return next(found, float(self.facts["start"]))
 
     def states(self) -> dict[str, bytes]:
         """The nodes' states where the file begins."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from wakeline.pipeline.codec import dumps, loads
 from wakeline.pipeline.graph import Graph, settings_class
-from wakeline.pipeline.messages import Data, Gap, Message, Notice, Watermark
+from wakeline.pipeline.messages import Data, Gap, Message, Notice, Tick, Watermark
 from wakeline.pipeline.node import Sink, Source
 from wakeline.pipeline.run import Run
 from wakeline.pipeline.settings import validate
@@ -165,7 +165,8 @@ def _check_types(cls, output):
 
 
 def _results(output):
-    return [message for message in output if type(message) is not Watermark]
+    messages = (each for message in output for each in (message.messages if type(message) is Tick else [message]))
+    return [message for message in messages if type(message) is not Watermark]
 
 
 def _run(nodes):

@@ -1,0 +1,196 @@
+import os
+import random
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from toys import Ledger, Mix, alive, expected, graph, stored, values, wait_for
+
+from wakeline.pipeline import driver
+from wakeline.pipeline.errors import InputError, NodeError
+from wakeline.pipeline.messages import Notice
+from wakeline.pipeline.run import Run
+
+TESTS = str(Path(__file__).parents[1])
+
+
+def harbour(path, count=1500, pause_s=0.001, model=None, **placing):
+    nodes = {
+        "a": {"count": count, "restart_every": 400, "channels": 3, "pause_s": pause_s, "load_bytes": 1000},
+        "b": {"count": count // 20, "step_s": 3.0, "sensor": "b"},
+        "fast": {"inputs": ["a"], "shards": 2, "model": model},
+        "rare": {"inputs": ["a", "b"], "every": 7},
+        "sink": {"kind": Ledger, "inputs": ["rare", "fast"], "path": path},
+        "after": {"inputs": ["sink"], "every": 5},
+    }
+    return graph(**{name: table | placing.get(name, {}) for name, table in nodes.items()})
+
+
+def texts(messages):
+    return [message.text for message in messages if isinstance(message, Notice)]
+
+
+def kill_at_random(run, kills, seed):
+    rng, done = random.Random(seed), threading.Event()
+
+    def work():
+        for _ in range(kills):
+            if done.wait(rng.uniform(0.005, 0.06)):
+                return
+            with suppress(ProcessLookupError):
+                if pid := rng.choice(run.status()["nodes"])["pid"]:
+                    os.kill(pid, signal.SIGKILL)
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    try:
+        return list(run)
+    finally:
+        done.set()
+        thread.join()
+
+
+@pytest.mark.parametrize(
+    "placing",
+    [{}, {"rare": {"process": "a"}, "after": {"process": "sink"}, "b": {"process": "sink"}}],
+    ids=["apart", "grouped"],
+)
+def test_killing_workers_at_random_changes_no_result(tmp_path, placing):
+    wanted = expected(harbour(tmp_path / "calm", pause_s=0))
+    with Run(harbour(tmp_path / "rough", **placing), checkpoint_s=0.03) as run:
+        output = kill_at_random(run, 40, seed=1)
+    assert values(output) == wanted
+    assert stored(tmp_path / "rough") == stored(tmp_path / "calm")
+    status = run.status()
+    assert sum(node["restarts"] for node in status["nodes"]) >= 5
+    assert all((link["sent"], link["dropped"]) == (link["delivered"], 0) for link in status["links"])
+
+
+def test_what_a_live_source_sends_after_a_restart_is_no_duplicate():
+    live = graph(a={"count": 400, "live": True, "pause_s": 0.001}, m={"inputs": ["a"]})
+    with Run(live) as run:
+        for count, _ in enumerate(run):
+            if count == 100:
+                os.kill(run.status()["nodes"][0]["pid"], signal.SIGKILL)
+    (link,) = run.status()["links"]
+    assert link["sent"] == link["delivered"] + link["dropped"]
+    assert link["delivered"] > 400
+
+
+@pytest.mark.parametrize("trouble", ["die", "hang"])
+def test_a_worker_that_dies_or_hangs_once_loses_nothing(tmp_path, trouble):
+    rough = graph(a={}, m={"inputs": ["a"], "at": 50, "trouble": trouble, "once": tmp_path / "once"})
+    output = list(Run(rough, hang_s=0.7 if trouble == "hang" else 60))
+    assert values(output) == expected(rough)
+    assert ("hung" if trouble == "hang" else "exited with status 3") in texts(output)[0]
+
+
+def test_a_message_that_kills_again_and_again_is_set_aside_and_reported():
+    with Run(graph(a={}, m={"inputs": ["a"], "at": 50, "trouble": "die"})) as run:
+        output = list(run)
+    assert len(values(output)) == 99 + 1
+    assert sum("set aside the Number of a at 50.000 s" in text for text in texts(output)) == 1
+    (link,) = run.status()["links"]
+    assert (link["sent"], link["delivered"], link["dropped"], run.exit_status) == (100, 99, 1, 1)
+
+
+def test_a_node_that_cannot_start_ends_the_run():
+    class Doomed(Mix):
+        def __init__(self, settings):
+            os._exit(4)
+
+    with pytest.raises(NodeError, match="m: its worker exited with status 4 again and again"):
+        list(Run(graph(a={}, m={"kind": Doomed, "inputs": ["a"]})))
+
+
+def test_what_a_link_keeps_for_resending_is_bounded():
+    with Run(graph(a={"count": 600, "load_bytes": 1 << 20}, m={"inputs": ["a"]}), checkpoint_s=1e9) as run:
+        sizes = [_resident(run.status()["nodes"][0]["pid"]) for count, _ in enumerate(run) if count in (0, 500)]
+    assert sizes[1] - sizes[0] < 4 * driver.RETAIN_BYTES
+
+
+def _resident(pid):
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+DOOMED = """
+import sys; from pathlib import Path
+from toys import Run
+from pipeline_test import harbour
+folder = Path(sys.argv[1])
+with Run(harbour(folder / "rough", model=folder / "model"), checkpoints=folder / "saved", checkpoint_s=0.02) as run:
+    for message in run:
+        if (folder / "saved/a.checkpoint").exists():
+            print(*(node["pid"] for node in run.status()["nodes"]), flush=True)
+            input()
+"""
+
+
+@pytest.fixture
+def killed(tmp_path):
+    """A folder in which a whole run was killed part way."""
+    (tmp_path / "model").write_text("old")
+    (tmp_path / "pipeline_test.py").symlink_to(__file__)
+    env = os.environ | {"PYTHONPATH": f"{TESTS}:{tmp_path}", "TMPDIR": str(tmp_path.parent)}
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True, "env": env}
+    with subprocess.Popen([sys.executable, "-c", DOOMED, tmp_path], **options) as script:
+        workers = script.stdout.readline().split()
+        os.killpg(script.pid, signal.SIGKILL)
+    wait_for(lambda: not any(alive(int(pid)) for pid in workers))
+    return tmp_path
+
+
+def test_a_run_that_was_killed_whole_carries_on_also_with_a_new_model(killed):
+    list(Run(harbour(killed / "calm", pause_s=0), direct=True))
+    assert 0 < len(stored(killed / "rough")) < len(stored(killed / "calm"))
+    (killed / "model").write_text("new")
+    output = list(Run(harbour(killed / "rough", model=killed / "model"), checkpoints=killed / "saved"))
+    assert stored(killed / "rough") == stored(killed / "calm")
+    assert texts(output) == stored(killed / "rough", "notes")
+    assert "carrying on" in texts(output)[0]
+    assert texts(output)[1] == "fast.model changed since the last run"
+
+
+def test_checkpoints_of_other_settings_are_not_used(killed):
+    output = list(Run(harbour(killed / "other", count=100), checkpoints=killed / "saved"))
+    assert "starts afresh" in texts(output)[0]
+    assert values(output) == expected(harbour(killed / "calm", count=100))
+
+
+def test_a_damaged_checkpoint_is_refused_by_name(killed):
+    path = killed / "saved/a.checkpoint"
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(InputError, match=r"a\.checkpoint: the checkpoint is damaged"):
+        list(Run(harbour(killed / "rough", model=killed / "model"), checkpoints=killed / "saved"))
+
+
+def test_after_a_clean_end_only_a_lasting_state_is_kept(tmp_path):
+    class Lasting(Mix):
+        lasting = True
+
+        def finish(self):
+            return ()
+
+    twice = graph(a={"count": 3}, plain={"inputs": ["a"]}, kept={"kind": Lasting, "inputs": ["a"]})
+    first, second = (
+        [values(Run(twice, checkpoints=tmp_path / name, outputs=[name])) for name in ("plain", "kept")]
+        for _ in range(2)
+    )
+    assert first[0] == second[0]
+    assert first[1] != second[1]
+
+
+def test_a_second_run_on_a_folder_in_use_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("wakeline.pipeline.checkpoints._LOCK_WAIT_S", 0)
+    with Run(graph(a={}), checkpoints=tmp_path), pytest.raises(InputError, match="in use by another run"):
+        list(Run(graph(a={}), checkpoints=tmp_path))
+
+
+def test_a_full_disk_stops_the_run_with_its_cause(tmp_path):
+    (tmp_path / "m.checkpoint.part").symlink_to("/dev/full")
+    with pytest.raises(NodeError, match="a checkpoint cannot be written: No space left on device"):
+        list(Run(graph(a={}, m={"inputs": ["a"]}), checkpoints=tmp_path))
