@@ -1,0 +1,58 @@
+"""`wakeline report`."""
+
+from pathlib import Path
+
+from wakeline.cli.output import say
+
+
+def report(
+    store: Path,
+    *,
+    out: Path | None = None,
+    title: str | None = None,
+    timezone: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    sensor: str | None = None,
+) -> None:
+    """Write a result store as one HTML file, to send or to print.
+
+    Example: wakeline report results --out june.html --since 2026-06-01 --until 2026-07-01
+
+    Parameters
+    ----------
+    store
+        The folder that --out named when the results were made.
+    out
+        The file to write. By default, report.html in the store's folder.
+    title
+        The heading, such as the station's name.
+    timezone
+        The zone of the report's days and hours, and of --since and --until, such as Europe/Oslo. UTC by default.
+    since
+        Leave out what came before this date or time.
+    until
+        Leave out what came from this date or time on.
+    sensor
+        Report on this sensor alone.
+    """
+    from wakeline.nodes.console.report import render
+    from wakeline.nodes.store import Filter, Store
+    from wakeline.nodes.times import parse_time, time_zone
+    from wakeline.pipeline.errors import InputError
+    from wakeline.pipeline.settings import suggest
+
+    zone = time_zone(timezone)
+    begin, end = (None if text is None else parse_time(text, zone) for text in (since, until))
+    if begin is not None and end is not None and end <= begin:
+        raise InputError(f"--until {until} must come after --since {since}")
+    out = out or store / "report.html"
+    if out.is_file() and out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{out}: this file is already there, and is no HTML file; choose another name")
+    with Store(store) as results:
+        sensors = {channel["sensor"] for channel in results.channels()}
+        if sensor is not None and sensor not in sensors:
+            raise InputError(f"{store}: no sensor is called {sensor}. {suggest(sensor, sorted(sensors)[:50])}")
+        html = render(results, Filter(since=begin, until=end, sensor=sensor), zone=zone, title=title)
+    out.write_text(html, encoding="utf-8")
+    say(f"Wrote {out}")

@@ -1,0 +1,1 @@
+"""Alerts: a rule over passages, and a webhook that is told of each one once."""

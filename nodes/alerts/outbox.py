@@ -1,0 +1,89 @@
+"""Alerts on disk, from when they are raised until the webhook has taken them."""
+
+import sqlite3
+import threading
+from pathlib import Path
+
+from wakeline.nodes.store.database import explained
+from wakeline.pipeline.errors import InputError
+
+# "WKAL": what tells an outbox from any other SQLite file.
+APPLICATION_ID = 0x574B414C
+FORMAT = 1
+# A killed worker holds its lock until its process is gone.
+LOCK_S = 2
+SCHEMA = f"""
+    BEGIN;
+    CREATE TABLE alerts (id TEXT PRIMARY KEY, body BLOB, tries INTEGER NOT NULL DEFAULT 0);
+    CREATE INDEX waiting ON alerts (tries) WHERE body IS NOT NULL;
+    PRAGMA application_id = {APPLICATION_ID};
+    PRAGMA user_version = {FORMAT};
+    COMMIT;
+"""
+
+
+class Outbox:
+    """One row a passage. A delivered alert keeps its id and loses its body, so it is never raised again."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lock = threading.Lock()
+        with explained(path.parent):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            self._db = sqlite3.connect(path, timeout=LOCK_S, isolation_level=None, check_same_thread=False)
+        except sqlite3.Error as error:
+            raise InputError(f"{path}: the outbox cannot be opened; it should name a file") from error
+        try:
+            self._claim()
+        except BaseException:
+            self._db.close()
+            raise
+
+    def add(self, id: str, body: bytes) -> bool:
+        """Keep an alert, safe from a power cut. Returns whether it is new."""
+        with self._lock, explained(self._path.parent):
+            return self._db.execute("INSERT OR IGNORE INTO alerts (id, body) VALUES (?, ?)", (id, body)).rowcount > 0
+
+    def next(self) -> tuple[str, bytes] | None:
+        """The oldest of the alerts tried least, so that one which is always refused holds up no other."""
+        with self._lock:
+            sql = "SELECT id, body FROM alerts WHERE body IS NOT NULL ORDER BY tries, rowid LIMIT 1"
+            found: tuple[str, bytes] | None = self._db.execute(sql).fetchone()
+            return found
+
+    def tried(self, id: str, *, delivered: bool) -> None:
+        """Note how a post ended."""
+        with self._lock, explained(self._path.parent):
+            self._db.execute(
+                "UPDATE alerts SET tries = tries + 1, body = iif(?, NULL, body) WHERE id = ?", (delivered, id)
+            )
+
+    def waiting(self) -> int:
+        """How many are not delivered."""
+        with self._lock:
+            return int(self._db.execute("SELECT count(*) FROM alerts WHERE body IS NOT NULL").fetchone()[0])
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    def _claim(self) -> None:
+        """Check the format, and keep the file locked: two nodes that shared it would post each other's alerts."""
+        try:
+            owner, version, tables = self._db.execute(
+                "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+            ).fetchone()
+            if tables and owner != APPLICATION_ID:
+                raise InputError(f"{self._path}: not an outbox of alerts; choose another name")
+            if version > FORMAT:
+                raise InputError(f"{self._path}: outbox format {version} needs a newer Wakeline")
+            self._db.executescript(
+                "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL; BEGIN EXCLUSIVE; COMMIT"
+            )
+            if not tables:
+                self._db.executescript(SCHEMA)
+        except sqlite3.Error as error:
+            if error.sqlite_errorname == "SQLITE_BUSY":
+                raise InputError(f"{self._path}: another alert node is using this outbox; give each its own") from error
+            raise InputError(f"{self._path}: this cannot serve as an outbox of alerts: {error}") from error

@@ -1,0 +1,120 @@
+"""What a running graph has published lately, within a bounded memory."""
+
+import base64
+import threading
+import uuid
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgpack
+import zmq
+
+from wakeline.nodes.store import Fields
+
+# Ten minutes of the tracker's spectra.
+ROWS = 120
+# With a thousand channels, each keeps fewer rows.
+WATERFALL_BYTES = 64 << 20
+MOST_PROFILES = 12
+# A radar track that has been silent this long, by its radar's own time, has gone.
+PROFILE_S = 120
+# Past this many unread records the socket drops, so a busy console skips rows and holds nothing up.
+BACKLOG = 4000
+RECONNECT_MS = 10
+
+
+@dataclass
+class Waterfall:
+    clock: bool
+    step_hz: float
+    lines_hz: list[float] = field(default_factory=list)
+    rows: deque[tuple[int, float, bytes]] = field(default_factory=deque)
+    """Oldest first: each row's number among all channels' rows, its time, and its levels in quarters of a dB."""
+
+
+class Live:
+    """Filled by one thread, and read by others."""
+
+    def __init__(self, state: str = "none", *, temporary: bool = False) -> None:
+        self.state = state
+        """`none` with no run, or the run's: `starting`, `running` or `ended`."""
+        self.temporary = temporary
+        """Whether the store goes when the run does."""
+        self.health: Fields | None = None
+        self._run = uuid.uuid4().hex[:8]
+        self._lock = threading.Lock()
+        self._count = 0
+        self._waterfalls: dict[tuple[str, int], Waterfall] = {}
+        self._profiles: dict[tuple[str, str], Fields] = {}
+
+    def subscribe(self, address: str) -> None:
+        """Take the records of a fusion node's PUB socket from now on."""
+        socket = zmq.Context.instance().socket(zmq.SUB)
+        socket.rcvhwm, socket.reconnect_ivl = BACKLOG, RECONNECT_MS
+        for topic in ("spectrum", "profile"):
+            socket.subscribe(topic)
+        socket.connect(address)
+
+        def listen() -> None:
+            while True:
+                self.add(msgpack.unpackb(socket.recv_multipart()[1]))
+
+        threading.Thread(target=listen, daemon=True).start()
+
+    def add(self, record: Fields) -> None:
+        """Keep a published `spectrum` or `profile`."""
+        with self._lock:
+            if record["type"] == "spectrum":
+                self._add_spectrum(record)
+            elif record["type"] == "profile":
+                self._add_profile(record)
+
+    def view(self, after: str | None, offset: int, limit: int) -> Fields:
+        """The latest profiles, and a page of channels with the rows that came `after` an earlier view's `cursor`."""
+        run, _, count = (after or "").partition("-")
+        seen = int(count) if run == self._run and count.isdecimal() else 0
+        with self._lock:
+            page = sorted(self._waterfalls)[offset : offset + limit]
+            return {
+                "cursor": f"{self._run}-{self._count}",
+                "continues": seen > 0,
+                "total": len(self._waterfalls),
+                "channels": [_channel(*key, self._waterfalls[key], seen) for key in page],
+                "profiles": [self._profiles[key] for key in sorted(self._profiles)],
+            }
+
+    def _add_spectrum(self, record: Fields) -> None:
+        key, levels = (record["sensor"], record["channel"]), record["quarter_db"]
+        waterfall = self._waterfalls.get(key)
+        if waterfall is None or waterfall.step_hz != record["step_hz"]:
+            waterfall = self._waterfalls[key] = Waterfall(record["clock"], record["step_hz"])
+        self._count += 1
+        waterfall.lines_hz = record["lines_hz"]
+        waterfall.rows.append((self._count, record["time"], levels))
+        fit = WATERFALL_BYTES // (len(self._waterfalls) * max(len(levels), 1))
+        while len(waterfall.rows) > max(1, min(ROWS, fit)):
+            waterfall.rows.popleft()
+
+    def _add_profile(self, record: Fields) -> None:
+        self._profiles.pop((record["sensor"], record["track"]), None)
+        self._profiles[record["sensor"], record["track"]] = record
+        for key, held in list(self._profiles.items()):
+            gone = held["sensor"] == record["sensor"] and held["time"] < record["time"] - PROFILE_S
+            if gone or len(self._profiles) > MOST_PROFILES:
+                del self._profiles[key]
+
+
+def _channel(sensor: str, channel: int, waterfall: Waterfall, seen: int) -> dict[str, Any]:
+    return {
+        "sensor": sensor,
+        "channel": channel,
+        "clock": waterfall.clock,
+        "step_hz": waterfall.step_hz,
+        "lines_hz": waterfall.lines_hz,
+        "rows": [
+            {"time": time, "quarter_db": base64.b64encode(levels).decode()}
+            for number, time, levels in waterfall.rows
+            if number > seen
+        ],
+    }

@@ -1,0 +1,94 @@
+"""The report's charts, as shapes in percent of their frame. The template draws them in SVG, sharp at any size."""
+
+import base64
+import io
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ticks = list[tuple[float, str]]
+# A line has at most this many points, and a picture this many columns: about two for each that a printer shows.
+COLUMNS = 700
+# Paper white through teal to navy, so that a picture costs little ink.
+RAMP = ((255, 255, 255), (190, 224, 226), (24, 128, 140), (10, 30, 70))
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Positions run from 0 at the left or the bottom to 100."""
+
+    x_ticks: Ticks
+    y_ticks: Ticks
+    bars: list[tuple[float, float, float]] = field(default_factory=list)
+    """Left, width and height."""
+    blanks: list[tuple[float, float]] = field(default_factory=list)
+    """Left and width of what was not listened to."""
+    lines: list[str] = field(default_factory=list)
+    """SVG paths."""
+
+
+def round_step(span: float, most: int) -> float:
+    """The least 1, 2 or 5 times a power of ten that cuts `span` into at most `most` parts."""
+    decade = 10.0 ** math.floor(math.log10(span / most))
+    return next(factor * decade for factor in (1, 2, 5, 10) if span <= factor * decade * most)
+
+
+def ticks(low: float, high: float, most: int, unit: str = "") -> Ticks:
+    """Round values between `low` and `high`."""
+    step = round_step(high - low, most)
+    values = np.arange(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1) * step
+    return [(100 * (value - low) / (high - low), f"{value:,g}{unit}") for value in values]
+
+
+def bar_chart(values: Floats, labels: Sequence[str], blank: NDArray[np.bool_], *, least_top: float = 0) -> Chart:
+    """One bar for each of `values`, from zero. Some of the `labels` are shown."""
+    highest = max(float(values.max()), least_top) or 1
+    step = round_step(highest, 4)
+    top, width = math.ceil(highest / step) * step, 100 / len(values)
+    every = next((n for n in (1, 2, 3, 7, 14) if len(values) <= 8 * n), -(-len(values) // 7))
+    edges = np.flatnonzero(np.diff(blank, prepend=False, append=False)).reshape(-1, 2)
+    return Chart(
+        x_ticks=[((n + 0.5) * width, labels[n]) for n in range(0, len(values), every)],
+        y_ticks=ticks(0, top, 4),
+        bars=[((n + 0.1) * width, 0.8 * width, 100 * value / top) for n, value in enumerate(values) if value],
+        blanks=[(begin * width, (end - begin) * width) for begin, end in edges],
+    )
+
+
+def line_chart(x: Floats, rows: Floats, x_ticks: Ticks, joined: NDArray[np.bool_] | None = None) -> Chart:
+    """A line for each of `rows` (lines, points) over `x` in percent. It breaks at NaN and where not `joined`."""
+    known = np.isfinite(rows)
+    low, high = (rows[known].min(), rows[known].max()) if known.any() else (0, 1)
+    step = round_step(max(high - low, 4), 4)
+    low, high = math.floor(low / step) * step, (math.floor(high / step) + 1) * step
+    lines = []
+    for row, there in zip(100 * (high - rows) / (high - low), known, strict=True):
+        follows = np.concatenate([[False], there[:-1]]) & (True if joined is None else joined)
+        points = zip(x[there], row[there], follows[there], strict=True)
+        lines.append("".join(f"L{a:.2f} {b:.1f}" if on else f"M{a:.2f} {b:.1f}h0" for a, b, on in points))
+    return Chart(x_ticks, ticks(low, high, 5), lines=lines)
+
+
+def peaks(values: NDArray[np.generic], most: int = COLUMNS) -> NDArray[np.generic]:
+    """The greatest of each group of columns, so that a line one column wide stays."""
+    columns = values.shape[-1]
+    return values if columns <= most else np.maximum.reduceat(values, np.arange(most) * columns // most, axis=-1)
+
+
+def waterfall_uri(quarter_db: NDArray[np.uint8]) -> str:
+    """A waterfall (rows, columns) as a PNG in a data URI. The noise is left pale, and the strongest lines dark."""
+    from PIL import Image
+
+    shown = peaks(quarter_db).astype(float)
+    floor = np.median(shown)
+    shades = np.clip((shown - floor) / max(np.percentile(shown, 99.7) - floor, 16), 0, 1)
+    image = Image.fromarray((shades * 15).round().astype(np.uint8))
+    palette = [np.interp(range(16), np.linspace(0, 15, len(RAMP)), colour) for colour in zip(*RAMP, strict=True)]
+    image.putpalette(np.transpose(palette).astype(np.uint8).tobytes())
+    png = io.BytesIO()
+    image.save(png, "PNG")
+    return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"

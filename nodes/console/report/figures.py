@@ -1,0 +1,104 @@
+"""The report's numbers."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta, tzinfo
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeline.nodes.console.views import listened_s
+from wakeline.nodes.store import Fields, Filter, Store
+from wakeline.nodes.store.rows import LEVEL_BANDS
+
+Floats = NDArray[np.float64]
+HOUR_S, DAY_S = 3600, 86400
+# Up to this long, a report counts by the hour; past `MOST_BARS` days, by whole weeks.
+SHORT_S = 3 * DAY_S
+MOST_BARS = 190
+NOTABLE = 6
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """Sums over all channels that have a clock. `bars` and `hours` have the rows of `PASSAGES` to `PRESENT`."""
+
+    first: datetime
+    """The local time at which the first bar begins."""
+    bar: timedelta
+    bars: Floats
+    hours: Floats
+    """(3, 24): by the local hour of day."""
+    channels: int
+
+
+PASSAGES, EFFORT, PRESENT = range(3)
+
+
+def traffic(store: Store, where: Filter, zone: tzinfo) -> tuple[Traffic | None, dict[tuple[str, int], Fields]]:
+    """Passages and effort through time, where anything has a clock, and each channel's own totals."""
+    # Some zones lie a half or three quarters of an hour from UTC.
+    odd = any(
+        (datetime(2000 + year, 1, 1, tzinfo=zone).utcoffset() or timedelta()).seconds % HOUR_S for year in (0, 25)
+    )
+    timed = store.presence(replace(where, clock=True), HOUR_S // 4 if odd else HOUR_S)
+    untimed = store.presence(replace(where, clock=False), DAY_S)
+    efforts = listened_s(store, where)
+    channels = {key: {"effort_s": effort_s, "passages": 0, "present_s": 0.0} for key, effort_s in efforts.items()}
+    for one in (*timed, *untimed):
+        totals = channels.setdefault((one.sensor, one.channel), {"effort_s": 0.0, "passages": 0, "present_s": 0.0})
+        totals["passages"] += int(one.passages.sum())
+        totals["present_s"] += float(one.present_s.sum())
+    if not timed:
+        return None, channels
+    values = np.hstack([[one.passages, one.effort_s, one.present_s] for one in timed])
+    used = values.any(axis=0)
+    if not used.any():
+        return None, channels
+    times, step = np.unique(np.concatenate([one.time for one in timed])[used], return_inverse=True)
+    offsets = [(datetime.fromtimestamp(time, zone).utcoffset() or timedelta()).total_seconds() for time in times]
+    local = (times + offsets)[step]
+    days = local.max() // DAY_S - local.min() // DAY_S + 1
+    bar_s = (
+        HOUR_S if np.ptp(local) < SHORT_S else DAY_S if days <= MOST_BARS else -(-days // (7 * MOST_BARS)) * 7 * DAY_S
+    )
+    first = local.min() // min(bar_s, DAY_S) * min(bar_s, DAY_S)
+    bars = np.array([np.bincount(((local - first) // bar_s).astype(int), row) for row in values[:, used]])
+    hours = np.array([np.bincount((local // HOUR_S % 24).astype(int), row, 24) for row in values[:, used]])
+    begins = datetime(1970, 1, 1) + timedelta(seconds=first)
+    return Traffic(begins, timedelta(seconds=bar_s), bars, hours, len(timed)), channels
+
+
+def levels(store: Store, where: Filter, step_s: float) -> list[Fields]:
+    """For each channel and unit: `time` (steps,), `db` (bands, steps) with NaN for unknown, and `mean_db` (bands,)."""
+    groups: dict[tuple[str, int, bool, str], list[list[float]]] = {}
+    for row in store.levels(where, step_s):
+        key = row["sensor"], row["channel"], row["clock"], row["unit"]
+        groups.setdefault(key, []).append([row[name] for name in ("time", "duration_s", *LEVEL_BANDS)])
+    found = []
+    for (sensor, channel, clock, unit), rows in groups.items():
+        columns = np.array(rows, float).T
+        time, db = columns[0], columns[2:]
+        weights = np.isfinite(db) * columns[1]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            mean_db = 10 * np.log10(np.nansum(10 ** (db / 10) * weights, axis=1) / weights.sum(axis=1))
+        place = {"sensor": sensor, "channel": channel, "clock": clock, "unit": unit}
+        found.append(place | {"time": time, "db": db, "mean_db": mean_db})
+    return found
+
+
+def notable(store: Store, where: Filter) -> list[tuple[str, Fields]]:
+    """Up to `NOTABLE` different passages, each with why it is shown."""
+    reasons = [
+        ("The loudest over its background", "excess_db", where),
+        ("The loudest without AIS", "excess_db", replace(where, ais="none") if where.ais is None else where),
+        ("The longest", "duration_s", where),
+        ("The clearest", "score", where),
+    ]
+    chosen: dict[str, tuple[str, Fields]] = {}
+    for reason, sort, among in reasons:
+        ranked = [one for one in store.passages(among, sort=sort, descending=True, limit=NOTABLE) if one.get(sort)]
+        if ranked and (among.ais == "none" or "AIS" not in reason):
+            chosen.setdefault(ranked[0]["id"], (reason, ranked[0]))
+    for passage in ranked:
+        chosen.setdefault(passage["id"], ("Among the clearest", passage))
+    return list(chosen.values())[:NOTABLE]

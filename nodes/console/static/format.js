@@ -1,0 +1,57 @@
+// Numbers, times and verdicts as people read them. Every time is UTC.
+
+const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
+
+export function number(value, digits = 0) {
+  if (value == null) return "–";
+  return value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
+}
+
+export const rpm = (hz) => number(hz == null ? null : 60 * hz);
+export const hertz = (hz) => `${number(hz, hz < 20 ? 2 : 1)} Hz`;
+export const counted = (n, thing) => `${number(n)} ${thing}${n === 1 ? "" : "s"}`;
+
+/** Never "100%" or "0%" for what is only nearly so. */
+export function percent(p) {
+  return p > 0.99 ? ">99%" : p < 0.01 ? "<1%" : `${Math.round(100 * p)}%`;
+}
+
+export function duration(seconds) {
+  if (seconds < 90) return `${Math.round(seconds)} s`;
+  return seconds < 5400 ? `${Math.round(seconds / 60)} min` : `${number(seconds / 3600, seconds < 360_000 ? 1 : 0)} h`;
+}
+
+export const iso = (time) => new Date(1000 * time).toISOString();
+
+/** The time of day, or with no clock the time into the recording. */
+export function clockTime(time, clock = true) {
+  return clock ? iso(time).slice(11, 19) : `${Math.floor(time / 3600)}:${iso(time).slice(14, 19)}`;
+}
+
+export function day(time, year = true) {
+  const date = new Date(1000 * time);
+  return `${date.getUTCDate()} ${MONTHS[date.getUTCMonth()]}${year ? ` ${date.getUTCFullYear()}` : ""}`;
+}
+
+export const moment = (time, clock = true) => (clock ? `${day(time)}, ${clockTime(time)}` : `${clockTime(time, false)} in`);
+export const began = (record) => moment(record.time, record.start != null);
+export const place = ({ sensor, channel }) => `${sensor} · ch ${channel}`;
+export const position = ([north, east]) =>
+  `${Math.abs(north).toFixed(4)}° ${north < 0 ? "S" : "N"}, ${Math.abs(east).toFixed(4)}° ${east < 0 ? "W" : "E"}`;
+
+export function propeller({ shaft_hz, blades }) {
+  return `${shaft_hz ? `${rpm(shaft_hz)} RPM` : "RPM unknown"}, ${blades ? `${blades} blades` : "blades unknown"}`;
+}
+
+export const aisName = (ais) => ais?.name || (ais?.mmsi && `MMSI ${ais.mmsi}`) || null;
+export const vessel = (passage) => passage.review?.vessel || aisName(passage.ais);
+
+export const AIS = {
+  matched: "Matched",
+  ambiguous: "Several nearby",
+  none: "No AIS",
+  "no coverage": "No coverage",
+  unknown: "Not checked",
+};
+export const VERDICTS = { confirmed: "Confirmed", corrected: "Corrected", named: "Named", rejected: "Rejected" };
+export const KINDS = { passage: "Sound", hrrp: "Radar", identify: "Signature", ais: "AIS", imagery: "Image" };

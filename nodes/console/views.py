@@ -1,0 +1,102 @@
+"""A store's results, in the shapes that the page draws."""
+
+import base64
+import math
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeline.nodes.console.sound import clip_path
+from wakeline.nodes.store import Fields, Filter, Store
+
+MOST_UNDER_WAY = 50
+LATEST = 4
+MOST_CHANNELS = 2000
+# A timeline has at most this many steps, of the shortest round length that allows it.
+MOST_STEPS = 400
+STEPS_S = (5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400)
+
+
+def under_way(store: Store) -> Fields:
+    """The passages and contacts that are open, and the passages that began last among the ended ones."""
+    return {
+        "passages": list(store.passages(Filter(state="open"), descending=True, limit=MOST_UNDER_WAY)),
+        "contacts": list(store.records("contact", under_way=True, descending=True, limit=MOST_UNDER_WAY)),
+        "latest": list(store.passages(Filter(state="ended"), descending=True, limit=LATEST)),
+    }
+
+
+def summary(store: Store, where: Filter) -> Fields:
+    """The totals of the chosen passages, the effort behind them, and the store's channels."""
+    effort_s = sum(listened_s(store, where).values())
+    return store.totals(where) | {"effort_s": effort_s, "channels": store.channels()[:MOST_CHANNELS]}
+
+
+def listened_s(store: Store, where: Filter) -> dict[tuple[str, int], float]:
+    """Each channel's effort within the filter's times."""
+    since, until = where.since or 0.0, math.inf if where.until is None else where.until
+    found: dict[tuple[str, int], float] = {}
+    for stretch in store.effort(where):
+        key, begin = (stretch["sensor"], stretch["channel"]), stretch["time"]
+        found[key] = found.get(key, 0) + max(0, min(begin + stretch["duration_s"], until) - max(begin, since))
+    return found
+
+
+def timeline(store: Store, where: Filter, offset: int, limit: int) -> Fields:
+    """Passages begun in even steps of time, and for a page of channels the effort and the time with a vessel."""
+    channels = [
+        channel
+        for channel in store.channels()
+        if where.sensor in (None, channel["sensor"]) and where.channel in (None, channel["channel"])
+    ]
+    clock = any(channel["clock"] for channel in channels) if where.clock is None else where.clock
+    channels = [channel for channel in channels if channel["clock"] == clock]
+    since = min((channel["since"] for channel in channels), default=0) if where.since is None else where.since
+    until = max((channel["until"] for channel in channels), default=0) if where.until is None else where.until
+    if not channels or until <= since:
+        return {"clock": clock, "step_s": None, "time": [], "passages": [], "total": 0, "channels": []}
+    least_s = (until - since) / MOST_STEPS
+    step_s = next((step for step in STEPS_S if step >= least_s), math.ceil(least_s / STEPS_S[-1]) * STEPS_S[-1])
+    first = int(since // step_s)
+    time = np.arange(first, math.ceil(until / step_s)) * step_s
+    keys = [(channel["sensor"], channel["channel"]) for channel in channels[offset : offset + limit]]
+    lanes, begun = np.zeros((len(keys), 2, len(time))), np.zeros(len(time), int)
+    for found in store.presence(replace(where, clock=clock, since=since, until=until), step_s):
+        steps = np.rint(found.time / step_s).astype(int) - first
+        within = (steps >= 0) & (steps < len(time))
+        begun[steps[within]] += found.passages[within]
+        if (key := (found.sensor, found.channel)) in keys:
+            lanes[keys.index(key)][:, steps[within]] = found.effort_s[within], found.present_s[within]
+    return {
+        "clock": clock,
+        "step_s": step_s,
+        "since": since,
+        "until": until,
+        "time": time.tolist(),
+        "passages": begun.tolist(),
+        "total": len(channels),
+        "channels": [
+            {"sensor": sensor, "channel": channel, "effort_s": lane[0].tolist(), "present_s": lane[1].tolist()}
+            for (sensor, channel), lane in zip(keys, lanes, strict=True)
+        ],
+    }
+
+
+def detail(store: Store, passage: Fields) -> Fields:
+    """A passage with its spectrum and waterfall, and whether its clip is still there."""
+    arrays = store.arrays(passage["id"]) or {}
+    spectrum, waterfall = arrays.get("spectrum"), arrays.get("waterfall")
+    demon: Fields = {"step_hz": arrays.get("step_hz"), "top_hz": arrays.get("waterfall_hz")}
+    demon["level_db"] = None if spectrum is None else level_db(spectrum).round(2).tolist()
+    demon["quarter_db"] = [] if waterfall is None else [base64.b64encode(row.tobytes()).decode() for row in waterfall]
+    return passage | {"demon": demon, "audio": clip_path(store.folder, passage) is not None}
+
+
+def level_db(power: NDArray[np.float32]) -> NDArray[np.float64]:
+    """A power spectrum (bins,) in dB over its median. An empty or unknown bin lies at the median."""
+    sound = np.isfinite(power) & (power > 0)
+    levels = np.zeros(len(power))
+    if sound.any():
+        levels[sound] = 10 * np.log10(power[sound].astype(float) / np.median(power[sound]))
+    return levels
