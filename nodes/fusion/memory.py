@@ -24,6 +24,8 @@ KEPT_REPORTS = 2000
 KEPT_TRACKS = 200
 # Past this many trails at once, all are ended and forgotten. A busy port has a few hundred.
 MOST_TRAILS = 10_000
+# An earlier time than this, in 1973, counts from the start of some recording.
+EARLIEST_UTC = 1e8
 
 Name = tuple[str, str]
 
@@ -40,7 +42,7 @@ class Contacts:
     ) -> None:
         self.reaches, self.gate_m, self.gap_s = reaches, gate_m, gap_s
         self.memory_s, self.correlation = max(memory_s, gap_s), correlation
-        self.elapsed_s = 0.0
+        self.elapsed_s = self._now = 0.0
         self.restore(None)
 
     def add(self, message: Passage | Evidence) -> None:
@@ -57,13 +59,18 @@ class Contacts:
 
     def advance(self, sensor: str, time: float) -> None:
         """Note that a sensor's time has come this far."""
-        if self._trails:
-            last, elapsed_s = self._clocks.get(sensor, (time, self.elapsed_s))
-            if time < last - self.memory_s:  # its clock was set back
-                self._clocks[sensor] = time, self.elapsed_s
-            elif time >= last:
-                self._clocks[sensor] = time, elapsed_s + time - last
-                self.elapsed_s = max(self.elapsed_s, elapsed_s + time - last)
+        if not self._trails:
+            return
+        if sensor not in self._clocks or time < self._clocks[sensor][0] - self.memory_s:
+            # A new sensor, or one whose clock was set back, joins at the present, unless it is only late.
+            on_utc = time > EARLIEST_UTC and abs(time - self._now) <= self.memory_s
+            self._clocks[sensor] = time, self.elapsed_s + (time - self._now if on_utc else 0)
+        last, elapsed_s = self._clocks[sensor]
+        if time >= last:
+            elapsed_s += time - last
+            self._clocks[sensor] = time, elapsed_s
+            if elapsed_s >= self.elapsed_s:
+                self.elapsed_s, self._now = elapsed_s, time
 
     def changes(self) -> list[Fields]:
         """The records that have changed, where it is time to look."""
@@ -82,7 +89,7 @@ class Contacts:
         for name in self._trails.keys() - self._packed.keys():
             self._packed[name] = zlib.compress(msgpack.packb(self._trails[name], unicode_errors="surrogatepass"), 1)
         return {
-            "times": [self.elapsed_s, self._refreshed_s, self._forgot_s, self._ends_s],
+            "times": [self.elapsed_s, self._now, self._refreshed_s, self._forgot_s, self._ends_s],
             "clocks": {sensor: list(clock) for sensor, clock in self._clocks.items()},
             "trails": [[*name, name in self._news, self._packed[name]] for name in self._trails],
             "told": {key: list(told) for key, told in self._told.items()},
@@ -90,10 +97,10 @@ class Contacts:
 
     def restore(self, state: dict[str, Any] | None) -> None:
         """Go on from what `save` gave, or from nothing."""
-        state = state or {"times": [0.0, -math.inf, 0.0, math.inf], "clocks": {}, "trails": [], "told": {}}
-        self.elapsed_s = state["times"][0]
-        self._refreshed_s: float = state["times"][1]
-        self._forgot_s, self._ends_s = state["times"][2:]
+        state = state or {"times": [0.0, 0.0, -math.inf, 0.0, math.inf], "clocks": {}, "trails": [], "told": {}}
+        self.elapsed_s, self._now = state["times"][:2]
+        self._refreshed_s: float = state["times"][2]
+        self._forgot_s, self._ends_s = state["times"][3:]
         self._clocks: dict[str, tuple[float, float]] = dict(state["clocks"])
         # For each record: the digest last given out, and whether it has ever been given as ended.
         self._told: dict[str, tuple[int, bool]] = dict(state["told"])

@@ -20,7 +20,7 @@ from wakeline.pipeline.messages import Gap, Message, Notice, Record, Watermark
 from wakeline.pipeline.node import Settings, Sink
 
 # Stored and published, but no part of a command's output.
-BOOKKEEPING = ("gap", "notice", "level", "file", "run")
+BOOKKEEPING = ("gap", "notice", "level", "file", "run", "settings")
 
 
 class SensorPlace(Settings):
@@ -95,10 +95,10 @@ class Fusion(Sink):
             self._contacts.add(message)
         elif isinstance(message, Watermark | Effort):
             self._contacts.advance(message.sensor, message.time)
-        return self._report([message, *map(_as_message, self._contacts.changes())])
+        return self.report([message, *map(_as_message, self._contacts.changes())])
 
     def finish(self) -> list[Record]:
-        return self._report(map(_as_message, self._contacts.finish()))
+        return self.report(map(_as_message, self._contacts.finish()))
 
     def commit(self, checkpoint: bytes) -> None:
         if self._writer:
@@ -110,7 +110,8 @@ class Fusion(Sink):
     def close(self) -> None:
         self._held.close()
 
-    def _report(self, messages: Iterable[Message]) -> list[Record]:
+    def report(self, messages: Iterable[Message]) -> list[Record]:
+        """Store and publish `messages`, and return those that are output."""
         output = []
         for message in messages:
             if self._writer:

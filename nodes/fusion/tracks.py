@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.messages.acoustic import Passage
+from wakeline.nodes.messages.acoustic import BLADE_COUNTS, Passage
 from wakeline.nodes.messages.evidence import Evidence
 from wakeline.nodes.store.rows import to_json
 
@@ -19,8 +19,6 @@ CELL_S = 15
 CUT_S = 3 * 3600
 UNCUT_S = 2 * 3600
 EARTH_RADIUS_M = 6_371_000
-# The classes of Dai et al., which every passage's candidates are spread over.
-BLADE_COUNTS = range(3, 8)
 
 
 class Report(NamedTuple):

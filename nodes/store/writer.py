@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import json
 import os
+from collections.abc import Iterable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from time import sleep
@@ -42,7 +43,7 @@ class Writer:
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
-        self._passages: dict[str, tuple[Passage, str]] = {}
+        self._passages: dict[str, tuple[Passage | None, str]] = {}
         self._records: dict[tuple[str, str], tuple[Row, Fields]] = {}
         self._effort: dict[Row, list[list[float]]] = {}
         self._levels: list[Row] = []
@@ -78,6 +79,11 @@ class Writer:
             else:
                 key = fields["type"], str(fields.get("id") or _content_id(message, line))
                 self._records[key] = storable(*key, message.sensor, message.time, line), fields
+
+    def withdraw(self, passage_ids: Iterable[str]) -> None:
+        """Remove these passages at the next commit, unless they are added again first."""
+        for id in passage_ids:
+            self._passages[id] = None, to_json({"type": "passage", "id": id, "state": "withdrawn"})
 
     def commit(self, checkpoint: bytes | None = None) -> None:
         """Store all that was added, and `checkpoint` if there is one, in one transaction that survives a power cut."""
@@ -147,7 +153,11 @@ class Writer:
 
     def _write_passages(self) -> list[str]:
         lines = []
-        for passage, line in self._passages.values():
+        for id, (passage, line) in self._passages.items():
+            if passage is None:
+                self._db.execute("DELETE FROM passage_details WHERE id = ?", storable(id))
+                lines += [line] * self._db.execute("DELETE FROM passages WHERE id = ?", storable(id)).rowcount
+                continue
             details = details_row(passage, line)
             known = self._db.execute("SELECT record FROM passage_details WHERE id = ?", details[:1]).fetchone()
             self._db.execute(f"REPLACE INTO passages VALUES (?{', ?' * 15})", passage_row(passage))

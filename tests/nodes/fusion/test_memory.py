@@ -80,6 +80,14 @@ def test_a_silent_sensor_holds_nothing_up_and_its_late_report_revises_the_contac
     assert (tracks(latest(outputs)), tracks(latest(outputs), "unassigned")) == (["R", "R2"], ["P"])
 
 
+def test_a_sensor_that_reports_in_late_bursts_does_not_end_a_contact_early():
+    seen, reported = voyage("radar", "R", 0, 1800), voyage("ais", "A", 0, 1800)
+    node = Fusion(FusionSettings())
+    bursts = [*seen[:25], *reported[:20], *seen[25:45], *reported[20:40], *seen[45:], *reported[40:]]
+    assert not [out for message in bursts for out in node.step(message)]
+    assert tracks(latest(node.finish())) == ["A R"]
+
+
 def busy_harbour(hours):
     """Vessels that overlap without end, a ship that stays moored, and a dredger that never stops."""
     for t in range(0, hours * 3600, 1800):

@@ -157,6 +157,16 @@ def test_what_is_under_way_is_stored_without_a_line_and_ends_if_its_run_dies(tmp
         assert "interrupted" not in store.passage("0")
 
 
+def test_a_withdrawn_passage_leaves_the_store_and_gets_a_last_line(tmp_path):
+    with Writer(fill(tmp_path, passage("0"), passage("1"))) as second:
+        second.withdraw(["0", "1", "never stored"])
+        second.add(passage("1"))
+        second.commit()
+    assert lines(tmp_path)[2:] == [{"type": "passage", "id": "0", "state": "withdrawn"}]
+    with Store(tmp_path) as store:
+        assert (store.count(), store.arrays("0")) == (1, None)
+
+
 def test_a_run_is_marked_only_where_it_differs_from_the_last(tmp_path):
     for day, model in enumerate(["aa", "aa", "bb"]):
         fill(tmp_path, record("run", start=day, models={"blades": model}))
