@@ -10,7 +10,8 @@ from wakeline.pipeline.messages import Data, Message, Record
 # What people look for first in a line, by the record's type.
 _LEADING = {
     "passage": ("state", "sensor", "channel", "start", "offset_s", "duration_s", "line_hz", "shaft_hz", "blades"),
-    "contact": ("state", "id", "sensors", "start", "duration_s", "disagreement"),
+    "contact": ("state", "id", "sensors", "start", "duration_s", "labels", "disagreement"),
+    "unassigned": ("state", "id", "sensors", "start", "duration_s", "labels", "could_be"),
 }
 
 
@@ -21,6 +22,8 @@ def print_messages(messages: Iterable[Message], *, json: bool) -> None:
         if json:
             print_json([record])
         else:
+            if record["type"] in ("contact", "unassigned"):
+                record["labels"] = [each["label"] or "unknown" for each in record["classes"]]
             keys = _LEADING.get(record["type"]) or [key for key in record if key != "type"]
             cells = (f"{key}={text}" for key in keys if (text := _text(record.get(key))))
             print(plain(f"{record['type']:<10} {'  '.join(cells)}"), flush=True)

@@ -103,9 +103,12 @@ class StepDriver(Driver):
     def _snapshot(self, reached: Stamp) -> None:
         if self._cut <= reached[0] < math.inf:
             snapshot = Snapshot(time=self._cut, sensor=self.name, state=dumps(self.node.state))
-            for outlet in self._taps:
-                outlet.put((self._cut, -1, 0), [snapshot])
+            self._tap((self._cut, -1, 0), [snapshot])  # ahead of every source's stamps at that time
             self._cut = math.inf
+
+    def _tap(self, stamp: Stamp, messages: list[Message]) -> None:
+        for outlet in self._taps:
+            outlet.put(stamp, messages)
 
     def _due(self) -> bool:
         return self.ended or any(self._saved_at < inlet.wanted <= self.position for inlet in self.inlets)
@@ -137,9 +140,10 @@ class SinkDriver(StepDriver):
                     list(self.node.step(message))
 
     def resend(self) -> None:
-        for outlet in self._data:
-            outlet.sent -= sum(len(outlet.select(messages)) for _, messages in self._owed)
-            for stamp, messages in self._owed:
+        for outlet in self.outlets:
+            owed = [(stamp, messages) for stamp, messages in self._owed if outlet.edge.snapshots == (stamp[1] < 0)]
+            outlet.sent -= sum(len(outlet.select(messages)) for _, messages in owed)
+            for stamp, messages in owed:
                 outlet.put(stamp, messages)
 
     def leave(self) -> None:
@@ -164,6 +168,10 @@ class SinkDriver(StepDriver):
     def _emit(self, stamp: Stamp, messages: list[Message]) -> None:
         self._owed.append((stamp, messages))
         super()._emit(stamp, messages)
+
+    def _tap(self, stamp: Stamp, messages: list[Message]) -> None:
+        self._owed.append((stamp, messages))
+        super()._tap(stamp, messages)
 
     def _commit(self) -> bytes:
         began = time.monotonic()
