@@ -122,6 +122,18 @@ def read_sensors(path: Path) -> dict[str, Sensor]:
     return sensors
 
 
+def gather_sensors(given: Path | Mapping[str, Sensor] | None, **for_all: object) -> dict[str, Sensor]:
+    """A sensors file or its tables, where settings that are `for_all`, and not None, fill in what those leave out."""
+    sensors = read_sensors(given) if isinstance(given, Path) else dict(given or {})
+    if not (for_all := {key: value for key, value in for_all.items() if value is not None}):
+        return sensors
+    tables = {ANY: {}} | {name: sensor.model_dump(exclude_none=True) for name, sensor in sensors.items()}
+    try:
+        return {name: Sensor.model_validate(for_all | table) for name, table in tables.items()}
+    except ValidationError as error:
+        raise InputError(_explain(error, ANY)) from None
+
+
 def find_sensor(sensors: Mapping[str, Sensor], name: str) -> Sensor | None:
     """The entry for a recorder by its name, in any letter case, or else the one for all."""
     folded = name.casefold()

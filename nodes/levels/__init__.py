@@ -1,0 +1,1 @@
+"""Sound levels: broadband and two decidecade bands, for every minute and for each passage."""

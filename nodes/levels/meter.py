@@ -1,0 +1,146 @@
+"""Mean square pressure in each second: broadband, and in the 63 and 125 Hz decidecade bands.
+
+One pass over the samples gives their variance, and a copy decimated to about 600 Hz. The bands come from that copy's
+spectra, in windows of a second that overlap by half and whose squares sum to one, so every moment counts the same.
+"""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeline.nodes.jit import kernel
+
+# Base-ten bands 18 and 21, which the EU's Marine Strategy Framework Directive names for shipping noise.
+CENTRES_HZ = (10**1.8, 10**2.1)
+HALF_BAND = 10**0.05
+# The filter is a Kaiser window, four decimated samples long. At this rate and shape all that could alias into a band
+# lies in its sidelobes, 60 dB down. Its droop within the bands is known, and is divided out.
+LEAST_RATE_HZ, PHASES, KAISER_BETA = 600, 4, 8.5
+# The first columns of the memory.
+ORIGIN, TOTAL, SQUARE, SUMS = range(4)
+
+
+class Meter:
+    """The filters for one sample rate."""
+
+    def __init__(self, rate_hz: int) -> None:
+        step = next(step for step in range(rate_hz // LEAST_RATE_HZ, 0, -1) if rate_hz % step == 0)
+        self.rate_hz, self.step, self.rows = rate_hz, step, rate_hz // step
+        taps = np.kaiser(PHASES * step + 1, KAISER_BETA)
+        taps = (taps[1:] + taps[:-1]) / (taps[1:] + taps[:-1]).sum()
+        self._taps = taps.reshape(PHASES, step).astype(np.float32)
+        # Vorbis's window: its squares overlap to one, and a tone 6 Hz outside a band is 50 dB down.
+        self._window = np.sin(np.pi / 2 * np.sin(np.pi * (np.arange(self.rows) + 0.5) / self.rows) ** 2).astype("f4")
+        hz = np.arange(int(CENTRES_HZ[-1] * HALF_BAND) + 2)[:, None]
+        centres = np.array(CENTRES_HZ)
+        share = (np.minimum(hz + 0.5, centres * HALF_BAND) - np.maximum(hz - 0.5, centres / HALF_BAND)).clip(0)
+        droop = np.cos(2 * np.pi * hz / rate_hz * (np.arange(len(taps)) - (len(taps) - 1) / 2)) @ taps
+        self._weights = 2 * share / droop[:, None] ** 2 / (self.rows * np.sum(self._window**2))
+
+    def new_memory(self, channels: int) -> NDArray[np.float64]:
+        """What `measure` carries along a stream, for each channel: the sums of this second, and the decimated sound."""
+        return np.full((channels, SUMS + self.rows // 2 + self.rows + PHASES - 1), np.nan)
+
+    def measure(self, samples: NDArray[Any], first: int, memory: NDArray[np.float64]) -> NDArray[np.float32]:
+        """(channels, seconds, 3) for the seconds that these samples complete, with full scale at 1. Updates `memory`.
+
+        `samples` is (frames, channels) from sample `first` of a stream; both are multiples of `step`. A second that is
+        silent or not finite gives NaN.
+        """
+        at, channels = first % self.rate_hz // self.step, samples.shape[1]
+        seconds = (at + len(samples) // self.step) // self.rows
+        flat = np.ascontiguousarray(samples).reshape(-1)
+        flat.flags.writeable = False
+        power = np.empty((channels, seconds, 3), np.float32)
+        frames = np.empty((channels, seconds, 2, self.rows), np.float32)
+        _measure(flat, sample_scale(samples), at, self._taps, self._window, memory, power, frames)
+        if seconds:
+            with np.errstate(all="ignore"):
+                spectra = np.fft.rfft(frames)[..., : len(self._weights)]
+                bands = (spectra.real**2 + spectra.imag**2) @ self._weights
+                early, own = bands[:, :, 0], bands[:, :, 1]
+                power[..., 1:] = np.where(np.isfinite(early), (early + own) / 2, own)
+                power[~((power[..., 0] > 0) & np.isfinite(power).all(axis=2))] = np.nan
+        return power
+
+
+meter_for = lru_cache(maxsize=8)(Meter)
+
+
+def sample_scale(samples: NDArray[Any]) -> float:
+    """The factor that puts full scale at 1."""
+    return 1.0 if samples.dtype.kind == "f" else 0.5 ** (8 * samples.itemsize - 1)
+
+
+@kernel
+def _measure(
+    flat: NDArray[Any],
+    scale: float,
+    at: int,
+    taps: NDArray[np.float32],
+    window: NDArray[np.float32],
+    memory: NDArray[np.float64],
+    power: NDArray[np.float32],
+    frames: NDArray[np.float32],
+) -> None:
+    """Fill in each second's variance, and its two windows: the one that straddles its start, and its own."""
+    channels, _, _, rows = frames.shape
+    step, half = taps.shape[1], rows // 2
+    t0, t1, t2, t3 = taps[0], taps[1], taps[2], taps[3]
+    g0 = g1 = g2 = g3 = 0.0
+    for i in range(step):
+        g0, g1, g2, g3 = g0 + t0[i], g1 + t1[i], g2 + t2[i], g3 + t3[i]
+    row = np.empty(step, np.float32)
+    # Unsigned indices spare Numba the test for negative ones, which would keep the loops from being vectorised.
+    stride, second = np.uint64(channels), 0
+    for start in range(0, len(flat), step * channels):
+        for channel in range(channels):
+            base = np.uint64(start + channel)
+            if at == 0:
+                # Single precision would lose quiet sound beside DC, so sums are taken about the second's first sample.
+                memory[channel, ORIGIN], memory[channel, TOTAL], memory[channel, SQUARE] = flat[base] * scale, 0, 0
+            origin = memory[channel, ORIGIN]
+            shift, gain = np.float32(origin), np.float32(scale)
+            total = square = y0 = y1 = y2 = y3 = np.float32(0)
+            if channels == 1:
+                for i in range(step):
+                    row[i] = np.float32(flat[base + np.uint64(i)])
+            else:
+                for i in range(step):
+                    row[i] = np.float32(flat[base + stride * np.uint64(i)])
+            for i in range(step):
+                x = row[i] * gain - shift
+                total, square = total + x, square + x * x
+                y0, y1, y2, y3 = y0 + x * t0[i], y1 + x * t1[i], y2 + x * t2[i], y3 + x * t3[i]
+            memory[channel, TOTAL] += total
+            memory[channel, SQUARE] += square
+            low = np.uint64(SUMS + half + at)
+            memory[channel, low] += y3 + origin * g3
+            memory[channel, low + np.uint64(1)] += y2 + origin * g2
+            memory[channel, low + np.uint64(2)] += y1 + origin * g1
+            memory[channel, low + np.uint64(3)] = y0 + origin * g0
+        at += 1
+        if at == rows:
+            for channel in range(channels):
+                power[channel, second, 0] = _close_second(memory[channel], step, window, frames[channel, second])
+            at, second = 0, second + 1
+
+
+@kernel
+def _close_second(memory: NDArray[np.float64], step: int, window: NDArray[np.float32], frames: NDArray[Any]) -> float:
+    rows = len(window)
+    low, own = memory[SUMS:], memory[SUMS + rows // 2 :]
+    mean = memory[TOTAL] / (rows * step)
+    variance: float = memory[SQUARE] / (rows * step) - mean * mean
+    mean += memory[ORIGIN]
+    for i in range(PHASES - 1):
+        if not np.isfinite(own[i]):  # the stream begins here, or begins again
+            own[i] = mean
+    for i in range(rows):
+        frames[0, i] = (low[i] - mean) * window[i]
+        frames[1, i] = (own[i] - mean) * window[i]
+    for i in range(len(low) - rows):
+        low[i] = low[rows + i]
+    return variance

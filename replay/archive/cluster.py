@@ -1,0 +1,40 @@
+"""Tasks on Dask distributed. Its workers need Wakeline, and the recordings at the same paths."""
+
+from collections import deque
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from wakeline.pipeline.codec import dumps, loads
+from wakeline.pipeline.errors import InputError
+from wakeline.replay.archive.tasks import Output, Task, run_packed
+
+CONNECT_S = 20
+# Tasks in hand for each of the cluster's threads: one at work, and two so that it never waits for this machine.
+AHEAD = 3
+# A task is tried again where its worker fails, as when that loses the disk.
+RETRIES = 2
+
+
+def run_on_cluster(tasks: Iterator[Task], address: str) -> Iterator[Iterator[Output]]:
+    """Each task's output, in order. The scheduler gives a lost worker's tasks to another."""
+    from distributed import Client
+
+    try:
+        client: Any = Client(address, timeout=CONNECT_S, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError) as error:
+        raise InputError(f"{address}: no Dask scheduler answers there: {error}") from None
+    with client:
+        futures: deque[Any] = deque()
+        ahead = AHEAD
+        while True:
+            for task in islice(tasks, max(0, ahead - len(futures))):
+                futures.append(client.submit(run_packed, dumps(task), pure=False, retries=RETRIES))
+            if not futures:
+                return
+            try:
+                packed = futures.popleft().result()
+            except ModuleNotFoundError as error:
+                raise InputError(f"{address}: install Wakeline on each of its workers: {error}") from None
+            yield map(loads, packed)
+            ahead = AHEAD * max(1, sum(client.nthreads().values()))

@@ -1,0 +1,182 @@
+"""What a store says is done, and where a job has to take up.
+
+The store is the only record. A file counts as done in the same transaction as its results, or a later one. To go on
+part way through a stream, a job begins some minutes early, at a moment with no vessel, so that the nodes reach the
+state that they had; and of what it finds, it keeps only what the store may lack.
+"""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, InstanceOf
+
+from wakeline.nodes.fusion.node import Fusion, FusionSettings
+from wakeline.nodes.ingest.catalog import Earlier, piece_ids
+from wakeline.nodes.ingest.files import File
+from wakeline.nodes.ingest.play import fingerprint
+from wakeline.nodes.ingest.streams import Stream
+from wakeline.nodes.levels.history import BACKGROUND_S
+from wakeline.nodes.messages.acoustic import Effort, Passage
+from wakeline.nodes.store import Fields, Store
+from wakeline.nodes.tracker.node import MEMORY_S
+from wakeline.pipeline.messages import Message, Record
+from wakeline.replay.archive.tasks import Portion
+
+# Results that end this long before the last sound that is done may still have been held back.
+UNSETTLED_S = 2 * MEMORY_S
+LEAD_S = max(BACKGROUND_S, MEMORY_S) + MEMORY_S
+# With AIS, a vessel's visit and its contact stay open for longer, and across gaps.
+AIS_UNSETTLED_S, AIS_LEAD_S = 2 * 3600, 3 * 3600
+
+
+def read_ledger(store: Store) -> dict[str, Fields]:
+    """The store's `file` records, by id."""
+    rows = store.query("SELECT sensor, time, record FROM records WHERE type = 'file'")
+    records = (json.loads(record) | {"sensor": sensor, "time": time} for sensor, time, record in rows)
+    return {record["id"]: record for record in records}
+
+
+def recognise(files: Sequence[File], ledger: Earlier) -> tuple[list[File], Earlier]:
+    """The files, with a fault for any that has changed; and the ledger, with moved files under their new paths."""
+    by_name = defaultdict(list)
+    for key, row in ledger.items():
+        if key == row["path"]:
+            by_name[key.rpartition("/")[2]].append(row)
+    paths, earlier, checked = {file.path for file in files}, dict(ledger), []
+    for file in files:
+        row = next((ledger[key] for key in piece_ids(file) if key in ledger), None)
+        if not file.fault and row and not _holds(file.path, row):
+            file = file._replace(fault="it has changed since it was analysed into this store. Give --out a new folder")
+        elif not file.fault and not row:
+            for row in by_name.get(file.path.rpartition("/")[2], ()):
+                old = row["path"]
+                if old not in paths and old in earlier and _is_copy(file, row):
+                    for key in piece_ids(file):
+                        if moved := earlier.pop(old + key.removeprefix(file.path), None):
+                            earlier[key] = moved
+                    break
+        checked.append(file)
+    return checked, earlier
+
+
+def _holds(path: str, row: Mapping[str, Any]) -> bool:
+    """Whether the file is as it was, or has only grown."""
+    return Path(path).stat().st_size >= row["bytes"] and fingerprint(path, row["bytes"]) == row["print"]
+
+
+def _is_copy(file: File, row: Mapping[str, Any]) -> bool:
+    # Silence is the same in any two files, so a checksum says little of it. No result is lost with it, either.
+    return Path(file.path).stat().st_size == row["bytes"] and _holds(file.path, row)
+
+
+@dataclass
+class Resumption:
+    """What is left of a job."""
+
+    portions: list[Portion] = field(default_factory=list)
+    settled: dict[str, list[tuple[float, float]]] = field(default_factory=lambda: defaultdict(list))
+    """For each sensor, the spans of time that are read again only to warm up."""
+    unsettled: dict[str, Fields] = field(default_factory=dict)
+    """The stored passages that the job will judge again, by id."""
+
+
+def resume(streams: Iterable[Stream], store: Store | None, *, ais: bool) -> Resumption:
+    """The portions that are still to do, with the sound before each that the nodes need."""
+    by_sensor = defaultdict(list)
+    for stream in streams:
+        by_sensor[stream.sensor].append(stream)
+    left = Resumption()
+    for sensor, own in by_sensor.items():
+        firsts: dict[int, int] = {}
+        for number, stream in enumerate(own):
+            piece = next((piece for piece in stream.pieces if piece.done < piece.frames), None)
+            if piece is None:
+                continue
+            firsts[number] = stream.first
+            after_done = number > 0 and number - 1 not in firsts
+            if store is None or not (piece.first + piece.done or (ais and after_done)):
+                continue
+            time = stream.time_at(piece, piece.done)
+            settled = time - (AIS_UNSETTLED_S if ais else UNSETTLED_S)
+            begin = _quiet_before(store, sensor, settled) - (AIS_LEAD_S if ais else LEAD_S)
+            firsts[number] = _sample_at(stream, begin)
+            oldest = number
+            while ais and oldest and oldest - 1 not in firsts and own[oldest - 1].end > begin:
+                oldest -= 1
+                firsts[oldest] = _sample_at(own[oldest], begin)
+            # Where the earlier files are not at hand, nothing that began in them can be judged again.
+            start = _time_of(own[oldest], firsts[oldest])
+            left.settled[sensor].append((start - MEMORY_S, max(settled, start)))
+            for passage in _passages(store, sensor, max(settled, start), stream.end):
+                if passage["time"] >= start:
+                    left.unsettled[passage["id"]] = passage
+        left.portions += [Portion(own[number], first) for number, first in sorted(firsts.items())]
+    return left
+
+
+def _passages(store: Store, sensor: str, since: float, until: float) -> list[Fields]:
+    rows = store.query(
+        "SELECT time, record FROM passages JOIN passage_details USING (id)"
+        " WHERE sensor = ? AND time + duration_s >= ? AND time < ?",
+        [sensor, since, until],
+    )
+    return [json.loads(record) | {"time": time} for time, record in rows]
+
+
+def _quiet_before(store: Store, sensor: str, time: float) -> float:
+    """The latest moment, up to `time`, before which the tracker had heard no vessel for as long as it remembers."""
+    while starts := [passage["time"] for passage in _passages(store, sensor, time - UNSETTLED_S, time)]:
+        time = min(starts)
+    return time
+
+
+def _sample_at(stream: Stream, time: float) -> int:
+    """The last sample on the tracker's grid at or before `time`, within the files that are at hand."""
+    piece = next((piece for piece in reversed(stream.pieces) if piece.time <= time), stream.pieces[0])
+    sample = piece.first + min(max(0, math.floor((time - piece.time) * stream.rate_hz / stream.pace)), piece.frames - 1)
+    grid = MEMORY_S * stream.rate_hz
+    return max(sample // grid * grid, stream.first)
+
+
+def _time_of(stream: Stream, sample: int) -> float:
+    piece = next(piece for piece in reversed(stream.pieces) if piece.first <= sample)
+    return stream.time_at(piece, sample - piece.first)
+
+
+class ResumedSettings(FusionSettings):
+    left: InstanceOf[Resumption] = Field(exclude=True)
+
+
+class ResumedFusion(Fusion):
+    """The sink of a job that goes on from an earlier one. It leaves alone what that one settled."""
+
+    settings: ResumedSettings
+
+    def report(self, messages: Iterable[Message]) -> list[Record]:
+        return super().report(message for message in messages if not self._is_stored(message))
+
+    def _is_stored(self, message: Message) -> bool:
+        left = self.settings.left
+        if isinstance(message, Passage):
+            end, stored = message.time + message.duration_s, left.unsettled.get(message.id)
+            # Were the job cut short again, an early update would be left in place of the longer passage.
+            if stored and message.state == "open" and message.duration_s <= stored["duration_s"]:
+                return True
+        elif isinstance(message, Effort):
+            return False  # it is kept as a union
+        elif isinstance(message, Record) and message.fields["type"] == "level":
+            end = message.time + 60
+        elif isinstance(message, Record) and message.fields.get("end"):
+            end = datetime.fromisoformat(message.fields["end"]).timestamp()
+        else:
+            return False
+        sensors = [message.sensor] if message.sensor in left.settled else []
+        if isinstance(message, Record) and "sensors" in message.fields:
+            sensors = [name for name in left.settled if name in message.fields["sensors"]] or list(left.settled)
+        return any(since <= end < until for sensor in sensors for since, until in left.settled[sensor])
