@@ -37,7 +37,6 @@ def render(store: Store, where: Filter | None = None, *, zone: tzinfo = UTC, tit
         loader=jinja2.FileSystemLoader(Path(__file__).parents[1] / "templates"),
         autoescape=True,
         undefined=jinja2.ChainableUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     templates.filters |= {
@@ -47,7 +46,8 @@ def render(store: Store, where: Filter | None = None, *, zone: tzinfo = UTC, tit
         "moment": lambda time: f"{datetime.fromtimestamp(time, zone):%-d %b %Y, %H:%M}",
     }
     html = templates.get_template("report.html").render(
-        title=title or f"Vessel passages at {store.folder.absolute().name}",
+        title=title or "Vessel passages",
+        name=store.folder.resolve().name,
         zone=str(zone),
         made=datetime.now(UTC).timestamp(),
         version=version("wakeline"),

@@ -85,4 +85,5 @@ export function onWidth(element, signal, draw) {
   signal.addEventListener("abort", () => observer.disconnect());
 }
 
+export const axisFont = () => `11px ${getComputedStyle(document.body).fontFamily}`;
 export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);

@@ -78,7 +78,7 @@ function latestRow(passage) {
   const what = passage.shaft_hz ? f.propeller(passage) : `Lines ${f.hertz(passage.line_hz)} apart`;
   return h("a.row", { href: passageLink(passage.id), "data-key": passage.id },
     h("span", null, f.vessel(passage) ?? what),
-    h("span.soft.small", null, f.clockTime(passage.time, passage.start != null)));
+    h("span.soft.small", null, passage.start && `${f.day(passage.time, false)}, `, f.clockTime(passage.time, passage.start != null)));
 }
 
 export function liveView(main, { signal }) {

@@ -1,10 +1,10 @@
 // A DEMON spectrum above its waterfall, with the tracked harmonics and a harmonic cursor.
 
-import { h, onWidth, put, select } from "./dom.js";
+import { axisFont, h, onWidth, put, select } from "./dom.js";
 import * as f from "./format.js";
 
 // The plot's margins in pixels, which views.css repeats for the waterfall and the marks.
-const LEFT = 60, RIGHT = 16;
+const LEFT = 60, RIGHT = 20;
 const RANGES_HZ = [15, 25, 50, 100, 150];
 // "Auto" shows this many lines of the widest comb.
 const LINES_SHOWN = 13;
@@ -111,7 +111,7 @@ export class Scope {
   }
 
   options() {
-    const axis = { stroke: "#93a9b8", font: "11px system-ui, sans-serif", ticks: { stroke: "#2a4155", size: 4 }, gap: 3 };
+    const axis = { stroke: "#93a9b8", font: axisFont(), ticks: { stroke: "#2a4155", size: 4 }, gap: 3 };
     const labelled = (unit) => (_, values) => values.map((value) => `${value} ${unit}`);
     return {
       padding: [20, RIGHT, 0, 0],

@@ -1,6 +1,6 @@
 // Passages through time, and beneath them a lane for each channel: what was listened to, and what had a vessel.
 
-import { colour, h, onWidth, put } from "./dom.js";
+import { axisFont, colour, h, onWidth, put } from "./dom.js";
 import * as f from "./format.js";
 
 // The plot's margins in pixels, which views.css repeats for the lanes.
@@ -68,7 +68,7 @@ export class Timeline {
   }
 
   options() {
-    const axis = { stroke: () => colour("soft"), font: "11px system-ui, sans-serif", ticks: { show: false } };
+    const axis = { stroke: () => colour("soft"), font: axisFont(), ticks: { show: false } };
     const grid = { stroke: () => colour("faint"), width: 1 };
     const zoom = (plot) => {
       const { left, width } = plot.select;

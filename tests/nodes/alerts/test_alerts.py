@@ -1,0 +1,204 @@
+import json
+import os
+import signal
+import threading
+from contextlib import closing
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from conformance import check_node, scripted
+from toys import wait_for
+
+from wakeline.nodes.alerts.node import Alert, AlertSettings
+from wakeline.nodes.alerts.rule import Rule, body
+from wakeline.nodes.messages.acoustic import Passage
+from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.graph import Graph
+from wakeline.pipeline.identity import describe
+from wakeline.pipeline.messages import Watermark
+from wakeline.pipeline.run import Run
+
+TICK = Watermark(time=0, sensor="mole")
+
+
+def passage(id="a", ais="none", **given):
+    fields = {"time": 1_780_272_000, "sensor": "mole", "state": "ended", "channel": 0, "clock": True, "file": None}
+    fields |= {"offset_s": 0, "duration_s": 120, "line_hz": 2.0, "shaft_hz": 2.0, "blades": 4}
+    return Passage(id=id, **(fields | {"findings": {"ais": {"status": ais}}} | given))
+
+
+class Webhook(ThreadingHTTPServer):
+    """Answers each post with `answer(alert)`, and keeps those that it took."""
+
+    def __init__(self):
+        self.tries, self.taken, self.answer = [], [], lambda alert: 200
+        hook = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                alert = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                status = hook.answer(alert)
+                hook.taken += [alert] if status == 200 else []
+                hook.tries.append(self.headers)
+                self.do_GET(status)
+
+            def do_GET(self, status=200):
+                self.send_response(status)
+                self.send_header("Location", "/elsewhere")
+                self.end_headers()
+
+            def log_message(self, *_):
+                pass
+
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/secret-path"
+
+    def ids(self):
+        return [alert["id"] for alert in self.taken]
+
+
+@pytest.fixture
+def webhook(monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    with Webhook() as hook:
+        threading.Thread(target=hook.serve_forever, args=[0.01], daemon=True).start()
+        yield hook
+        hook.shutdown()
+
+
+@pytest.fixture
+def table(webhook, tmp_path):
+    return {"url": webhook.url, "outbox": tmp_path / "alerts.sqlite", "ais": "none", "retry_s": 0.01}
+
+
+def alert_node(table):
+    return closing(Alert(AlertSettings(**table)))
+
+
+def test_it_passes_the_conformance_suite(table):
+    output = check_node(
+        Alert, lambda folder: table | {"outbox": folder / "a"}, [passage(id, findings={}) for id in "abc"]
+    )
+    assert [(notice.level, "ais-match" in notice.text) for notice in output] == [("error", True)]
+
+
+def test_a_passage_that_meets_the_rule_is_posted_once_even_in_a_second_run(webhook, table):
+    messages = [passage(state="open"), passage(), passage(), passage("b", "matched"), passage("c", "no coverage")]
+    nodes = {"script": {"kind": scripted(messages)}, "fusion": {"inputs": "script"}}
+    graph = Graph({"nodes": nodes | {"alert": table | {"inputs": "fusion", "headers": {"X-Key": "hunter2"}}}})
+    for _ in range(2):
+        list(Run(graph))
+    assert webhook.ids() == ["a"] and webhook.tries[0]["X-Key"] == "hunter2"
+    assert webhook.taken[0]["passage"] == passage().record()
+    sentence = "Vessel passage: mole channel 0, from 2026-06-01 00:00:00 UTC: 120 RPM, 4 blades, no AIS nearby"
+    assert webhook.taken[0]["text"] == sentence
+    assert "secret-path" not in str(describe(graph)) and "hunter2" not in str(describe(graph))
+
+
+@pytest.mark.parametrize("status", [500, 404, 302])
+def test_a_failed_post_is_tried_again_with_the_same_key_and_reported_once(webhook, table, status):
+    webhook.answer = lambda alert: status if len(webhook.tries) < 3 else 200
+    with alert_node(table) as node:
+        notices = node.step(passage())
+        wait_for(lambda: webhook.taken)
+        notices += node.finish()
+    assert webhook.ids() == ["a"] and len(webhook.tries) == 4
+    assert len({headers["Idempotency-Key"] for headers in webhook.tries}) == 1
+    assert [notice.level for notice in notices] == ["warning", "info"]
+    assert str(status) in notices[0].text and "secret-path" not in notices[0].place
+
+
+def test_an_alert_that_is_always_refused_holds_up_no_other_and_waits_for_the_next_run(webhook, table):
+    webhook.answer = lambda alert: 400 if alert["id"] == "a" else 200
+    with alert_node(table) as node:
+        for id in "abc":
+            node.step(passage(id))
+        assert "not delivered: 1" in node.finish()[-1].text
+    webhook.answer = lambda alert: 200
+    with alert_node(table) as node:
+        node.finish()
+    assert webhook.ids() == ["b", "c", "a"]
+
+
+def test_retries_survive_a_kill(webhook, table):
+    webhook.answer = lambda alert: 503
+    if (pid := os.fork()) == 0:
+        try:
+            Alert(AlertSettings(**table | {"retry_s": 300})).step(passage())
+            signal.pause()
+        finally:
+            os._exit(1)
+    try:
+        wait_for(lambda: webhook.tries)
+    finally:
+        os.kill(pid, signal.SIGKILL)
+        os.waitpid(pid, 0)
+    webhook.answer = lambda alert: 200
+    with alert_node(table) as node:
+        wait_for(lambda: webhook.taken)
+        node.step(passage())
+        node.finish()
+    assert webhook.ids() == ["a"]
+
+
+def test_a_receiver_that_hangs_does_not_hold_up_the_node(webhook, table):
+    reached, released = threading.Event(), threading.Event()
+    webhook.answer = lambda alert: reached.set() or (released.wait() and 200)
+    with alert_node(table) as node:
+        node.step(passage("a"))
+        reached.wait()
+        assert node.step(passage("b")) == node.step(TICK) == [] == webhook.taken
+        released.set()
+        node.finish()
+    assert webhook.ids() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("rule", "given", "holds"),
+    [
+        ({}, {}, True),
+        ({}, {"state": "open"}, False),
+        ({}, {"state": "open", "stationary": True}, True),
+        ({"early": True}, {"state": "open"}, True),
+        ({"ais": "none"}, {"ais": "no coverage"}, False),
+        ({"mmsi": 7}, {"findings": {"ais": {"status": "matched", "mmsi": 7}}}, True),
+        ({"sensors": ["mole"], "blades": [3, 4], "min_rpm": 120, "min_duration_s": 120}, {}, True),
+        ({"sensors": "mole", "blades": 5}, {}, False),
+        ({"min_rpm": 10}, {"shaft_hz": None}, False),
+        ({"min_level_db": -30}, {"findings": {"level_db": -20}}, True),
+        ({"min_excess_db": 0}, {"findings": {"excess_db": None}}, False),
+    ],
+)
+def test_every_condition_of_a_rule_must_hold(rule, given, holds):
+    assert Rule(**rule).holds(passage(**given).record()) is holds
+
+
+def test_a_vessels_name_cannot_call_a_chat_channel():
+    name = "<!channel> @all [x](y)"
+    alert = json.loads(body(passage(findings={"ais": {"status": "matched", "name": name}}).record(), "Seen"))
+    assert not set("<>@[") & set(alert["text"]) and alert["passage"]["ais"]["name"] == name
+
+
+@pytest.mark.parametrize(
+    ("wrong", "cause"),
+    [
+        ({"url": "ftp://localhost/hunter2"}, "alert.url: should be an address"),
+        ({"url": "https://me:hunter2@localhost/"}, "alert.url: put the password in headers"),
+        ({"headers": {"X-Key": "hunter2\r\nX-More: 1"}}, "one line"),
+        ({"ais": "dark"}, "alert.ais"),
+    ],
+)
+def test_a_mistaken_setting_is_named_before_the_run_and_its_secret_is_not(table, wrong, cause):
+    with pytest.raises(InputError, match=cause) as raised:
+        Graph({"nodes": {"script": {"kind": scripted([])}, "alert": table | wrong | {"inputs": "script"}}})
+    assert "hunter2" not in str(raised.value)
+
+
+def test_an_outbox_is_one_nodes_own_and_no_other_file_is_taken_for_one(table, tmp_path, monkeypatch):
+    monkeypatch.setattr("wakeline.nodes.alerts.outbox.LOCK_S", 0)
+    with alert_node(table), pytest.raises(InputError, match="give each its own"):
+        alert_node(table)
+    (tmp_path / "notes.txt").write_text("Not a database, and not to be overwritten.")
+    for path in (tmp_path / "notes.txt", tmp_path):
+        with pytest.raises(InputError, match="outbox"):
+            alert_node(table | {"outbox": path})
