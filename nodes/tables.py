@@ -7,6 +7,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import UTC, tzinfo
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -14,8 +15,13 @@ from typing import NamedTuple, TextIO
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeline.nodes.times import parse_time
 from wakeline.pipeline.errors import InputError
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+# Seconds since 1970 lie between these, 1973 and 2286. Less is time since a start, and more is milliseconds.
+EARLIEST_CLOCK_S = 1e8
+LATEST_S = 1e10
 # The comma comes last, since a table with any of the others may hold decimal commas.
 _SEPARATORS = "\t;|,"
 # The separator, the header and the decimal mark are read from this many lines.
@@ -152,6 +158,19 @@ class Table:
         """(rows, columns) of `number`."""
         values = (self.number(row, column, missing=missing) for row in rows for column in columns)
         return np.fromiter(values, np.float64).reshape(-1, max(len(columns), 1))[:, : len(columns)]
+
+    def seconds(self, row: Row, column: int, zone: tzinfo = UTC) -> float:
+        """A cell's time: a number of seconds, or a date and time as seconds since 1970."""
+        try:
+            seconds = self.number(row, column)
+        except InputError:
+            try:
+                return parse_time(row.cells[column], zone)
+            except InputError as error:
+                raise self.error(row, column, str(error)) from None
+        if not 0 <= seconds < LATEST_S:
+            raise self.error(row, column, f"{row.cells[column]} is no time in seconds, from 1970 UTC or from the start")
+        return seconds
 
     def error(self, row: Row, column: int | None, cause: str) -> InputError:
         """An error that names the file, the line and the column, for the caller to raise."""

@@ -1,0 +1,130 @@
+"""`wakeline identify`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import App, Parameter
+
+from wakeline.cli.output import print_json, print_table, progress, say
+from wakeline.nodes.naming import naming
+
+if TYPE_CHECKING:
+    from wakeline.nodes.identify.answer import Answer
+    from wakeline.nodes.identify.library import Library
+
+app = App(
+    name="identify",
+    help="Identify batches of feature rows by Mean Shift.\n\nExample: wakeline identify predict fleet.model seen.csv",
+)
+
+Json = Annotated[bool, Parameter(help="Print JSON lines.")]
+# More than a person reads; --json has them all.
+MOST_OUTLIERS_SHOWN = 8
+
+
+@app.command(sort_key=0)
+def train(
+    table: Path, /, *, reference: str, out: Path, method: Literal["default", "paper"] = "default", json: Json = False
+) -> None:
+    """Make a library from a table of labelled rows.
+
+    Example: wakeline identify train known.csv --reference pilot --out fleet.model
+
+    Parameters
+    ----------
+    table
+        A CSV table with a label column, a column of numbers for each feature, and optionally a batch column.
+    reference
+        The label of your own craft.
+    out
+        The library file to write.
+    method
+        The default, or the paper's signatures.
+    """
+    from wakeline.nodes.identify.files import read_table
+    from wakeline.nodes.identify.library import Library
+
+    names, rows, batches, labels = read_table(table, labelled=True)
+    with naming(table):
+        library = Library.of(names, rows, labels, reference, batches=batches, method=method)
+    _save(library, out, json)
+
+
+@app.command(sort_key=1)
+def predict(library: Path, seen: list[Path], /, *, json: Json = False) -> None:
+    """Identify each batch of a table, or each passage in recordings.
+
+    Example: wakeline identify predict fleet.model seen.csv
+
+    Parameters
+    ----------
+    library
+        A library from `identify train` or `identify enrol`.
+    seen
+        CSV tables with the library's features and optionally a batch column, or recordings.
+    """
+    from wakeline.nodes.identify.library import Library
+    from wakeline.replay.enrolment import identify_files
+
+    with progress("Identifying") as report:
+        answers = list(identify_files(Library.load(library), seen, report))
+    if json:
+        print_json(answer.record(batch) | where for batch, where, answer in answers)
+    else:
+        headings = "Batch", "Label", "Candidates", "Reference", "Membership", "Decided by", "Outliers"
+        print_table(headings, ((batch, *_cells(answer)) for batch, _, answer in answers))
+
+
+@app.command(sort_key=2)
+def enrol(name: str, audio: list[Path], /, *, library: Path, json: Json = False) -> None:
+    """Add a vessel to a library from recordings of it. Several passages, at several speeds, serve best.
+
+    Example: wakeline identify enrol "Pilot boat" monday.flac friday.flac --library fleet.model
+
+    Parameters
+    ----------
+    name
+        The vessel's name. The first one in a library is its reference class.
+    audio
+        Recordings in which the vessel is the only one, or by far the longest heard.
+    library
+        The library file. It is made if it is not there.
+    """
+    from wakeline.replay.enrolment import enrol_recordings
+
+    with progress("Listening") as report:
+        grown = enrol_recordings(library, name, audio, report)
+    _save(grown, library, json)
+
+
+def _save(library: "Library", path: Path, json: bool) -> None:
+    classes = library.describe()
+    library.save(path)
+    if idle := [name for name in library.names if name not in library.used]:
+        say(f"These features never vary, and are not used: {', '.join(idle)}")
+    say(f"Wrote {path}: {len(library.rows):,} rows of {len(library.used)} features")
+    if json:
+        print_json(classes)
+        return
+    paper = library.method == "paper"
+    rows = (
+        (
+            one["label"] + " (reference)" * one["reference"],
+            one["rows"],
+            one["modes"] if not paper else None if one["reference"] else ", ".join(one["signature"]) or "not separated",
+        )
+        for one in classes
+    )
+    print_table(("Class", "Rows", "Signature" if paper else "Modes"), rows)
+
+
+def _cells(answer: "Answer") -> tuple[object, ...]:
+    outliers = ", ".join(map(str, answer.outliers[:MOST_OUTLIERS_SHOWN]))
+    return (
+        "unknown" if answer.unknown else answer.label,
+        ", ".join(f"{label} {p:.0%}" for label, p in [*answer.candidates.items()][:3]),
+        {True: "yes", False: "no", None: None}[answer.reference],
+        f"{answer.membership:.2f}",
+        ", ".join(answer.features) or None,
+        outliers + ", ..." * (len(answer.outliers) > MOST_OUTLIERS_SHOWN) or None,
+    )

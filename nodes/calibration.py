@@ -1,0 +1,67 @@
+"""From a classifier's scores to probabilities that mean what they say."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+
+
+def softmax(logits: Floats) -> NDArray[np.float64]:
+    """Probabilities along the last axis."""
+    weights: NDArray[np.float64] = np.exp(logits - logits.max(-1, keepdims=True), dtype=np.float64)
+    weights /= weights.sum(-1, keepdims=True)
+    return weights
+
+
+def fit_sharpness(scores: Floats, truth: NDArray[np.intp], trials: int) -> float:
+    """The factor on held-out `scores` (rows, classes) whose softmax makes the `truth` (rows,) most likely.
+
+    By the rule of succession, `trials` independent rows without an error still leave a doubt of 1 / (`trials` + 2).
+    """
+    wanted = scores[np.arange(len(truth)), truth].sum()
+    # The likelihood is concave in the factor, so its slope changes sign once.
+    low, high = 1e-6, 1e9
+    for _ in range(32):
+        middle = (low * high) ** 0.5
+        p = softmax(middle * scores)
+        rising = (p * scores).sum() < wanted and 1 - p.max(1).mean() > 1 / (trials + 2)
+        low, high = (middle, high) if rising else (low, middle)
+    return float(low)
+
+
+def folds_by_group(classes: NDArray[np.intp], groups: NDArray[Any], folds: int) -> NDArray[np.intp]:
+    """Each row's fold. A group's rows stay together, and each class's groups are dealt out in turn.
+
+    A class with a single group is cut into consecutive runs instead, since it could not be held out at all.
+    """
+    fold = np.zeros(len(classes), np.intp)
+    dealt = 0
+    for index in np.unique(classes):
+        rows = np.flatnonzero(classes == index)
+        _, group = np.unique(groups[rows], return_inverse=True)
+        if not group.any():
+            group = np.arange(len(rows)) * min(folds, len(rows)) // len(rows)
+        fold[rows] = (dealt + group) % folds
+        dealt += group.max() + 1
+    return fold
+
+
+def best_first(labels: list[str], probabilities: Floats) -> dict[str, float]:
+    """Each label's probability, the likeliest first."""
+    return dict(sorted(zip(labels, probabilities.tolist(), strict=True), key=lambda item: -item[1]))
+
+
+def listed(candidates: dict[str, float]) -> list[dict[str, Any]]:
+    """`candidates` as records give them."""
+    return [{"label": label, "p": round(p, 5)} for label, p in candidates.items()]
+
+
+def spread_evenly(classes: NDArray[np.intp], most: int) -> NDArray[np.intp]:
+    """The numbers of about `most` rows at most, by class: small classes whole, and even steps through large ones."""
+    counts = np.bincount(classes)
+    limits = np.arange(2, max(most, 2) + 1)
+    limit = limits[max(np.count_nonzero(np.minimum(counts[:, None], limits).sum(0) <= most) - 1, 0)]
+    rows = [np.flatnonzero(classes == index) for index in range(len(counts))]
+    return np.concatenate([own[np.linspace(0, len(own) - 1, min(len(own), limit)).astype(int)] for own in rows])

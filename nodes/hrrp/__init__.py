@@ -1,0 +1,1 @@
+"""Radar range profiles in, classes out."""

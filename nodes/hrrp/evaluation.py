@@ -1,0 +1,83 @@
+"""How well a model does on frames that it has not seen."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from wakeline.nodes.calibration import folds_by_group, softmax
+from wakeline.nodes.hrrp.files import FrameSet
+from wakeline.nodes.hrrp.methods import Report
+from wakeline.nodes.hrrp.model import FOLDS, REJECTED_SHARE, ProfileModel
+from wakeline.nodes.hrrp.scores import Method
+from wakeline.pipeline.errors import InputError
+
+CALIBRATION_BINS = 10
+
+
+def split_by_track(frames: FrameSet) -> tuple[FrameSet, FrameSet]:
+    """Training frames, and a fifth of each class's tracks to test on."""
+    labels, classes = np.unique(frames.truth, return_inverse=True)
+    for index, label in enumerate(labels):
+        if len(np.unique(frames.groups[classes == index])) < 2:
+            raise InputError(f"class {label} has one track; testing needs another, as a track's frames are near copies")
+    tested = np.isin(frames.groups, frames.groups[folds_by_group(classes, frames.groups, FOLDS) == 0])
+    for index in np.setdiff1d(classes, classes[tested]):
+        tested |= frames.groups == frames.groups[classes == index][0]
+    return frames[~tested], frames[tested]
+
+
+def evaluate(model: ProfileModel, frames: FrameSet) -> dict[str, Any]:
+    """The record of a test. Accuracy is that of the best candidate, over the frames of classes that the model knows."""
+    truth, labels = frames.truth, np.array(model.labels)
+    taught = np.isin(truth, labels)
+    if not taught.any():
+        raise InputError(f"no frame is of a class that the model knows: {', '.join(model.labels)}")
+    readings = model.read(frames.profiles)
+    guess, top = labels[readings.logits.argmax(1)], softmax(readings.logits).max(1)
+    right = guess == truth
+    bins = np.minimum(top[taught] * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+    tracks = {} if frames.tracks is None else model.predict_tracks(frames[taught])
+    wanted = dict(zip(frames.groups.tolist(), truth.tolist(), strict=True))
+    tracks_right = [verdict.label == wanted[track] for track, verdict in tracks.items()]
+    classes = {
+        label: {
+            "frames": int(own.sum()),
+            "recall": float(right[own].mean()),
+            "unknown": float(1 - readings.known[own].mean()),
+            "guesses": {name: int((guess[own] == name).sum()) for name in model.labels},
+        }
+        for label in np.unique(truth).tolist()
+        for own in [truth == label]
+    }
+    return {
+        "type": "evaluation",
+        "method": model.method,
+        "frames": int(taught.sum()),
+        "accuracy": float(right[taught].mean()),
+        "unknown": float(1 - readings.known[taught].mean()),
+        "calibration_error": float(np.abs(np.bincount(bins, (top - right)[taught])).sum() / taught.sum()),
+        "tracks": len(tracks_right),
+        "track_accuracy": float(np.mean(tracks_right)) if tracks_right else None,
+        "classes": classes,
+    }
+
+
+def open_set(train: FrameSet, test: FrameSet, method: Method, seed: int, report: Report) -> Iterator[dict[str, Any]]:
+    """Leave each class out of training in turn, and give the share of its test frames that is called unknown.
+
+    Each threshold, the model's familiarity and the top probability, is set to reject 5% of the known test frames.
+    """
+    taught, truth = train.truth, test.truth
+    labels = np.intersect1d(taught, truth).tolist()
+    if len(labels) < 3:
+        raise InputError("leaving a class out needs three classes or more")
+    for done, label in enumerate(labels):
+        report(done, len(labels))
+        readings = ProfileModel.train(train[taught != label], method, seed=seed).read(test.profiles)
+        stranger, known = truth == label, np.isin(truth, labels) & (truth != label)
+        record = {"type": "open_set", "left_out": label}
+        for name, score in ("unknown", readings.familiarity), ("by_top_p", softmax(readings.logits).max(1)):
+            limit = np.quantile(score[known], REJECTED_SHARE, method="lower")
+            record[name] = float(np.mean(score[stranger] < limit))
+        yield record

@@ -1,0 +1,115 @@
+"""The ways of scoring a profile. Each fits `centred` profiles, and also scores frames that it held out."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from wakeline.nodes.calibration import spread_evenly
+from wakeline.nodes.hrrp.kernel import ShiftKernel
+from wakeline.nodes.hrrp.network import Network
+from wakeline.nodes.hrrp.profiles import Profiles
+from wakeline.nodes.hrrp.scores import Classes, Scores
+from wakeline.nodes.models import Arrays
+
+Report = Callable[[float, float], None]
+
+# The network's log-probabilities beside the kernel's scores. Held-out accuracy is flat from half this to twice.
+NETWORK_WEIGHT = 0.1
+# Of the papers' methods' input, chosen on held-out aspects of measured profiles.
+POWER = 0.4
+# With the shifted copies, this many frames take about half a minute.
+MOST_ELM_FRAMES = 4000
+# Centring is right to about a bin or two, so the papers' methods also learn from copies shifted by this much.
+ELM_SHIFTS = (-2, -1, 0, 1, 2)
+
+
+class Scorer(Protocol):
+    """What a model file holds of a method."""
+
+    arrays: Arrays
+    facts: dict[str, Any]
+
+    def scores(self, profiles: Profiles) -> Scores:
+        """For `centred` profiles (frames, bins)."""
+
+
+class Hybrid:
+    """The kernel and the network together."""
+
+    def __init__(self, arrays: Arrays, facts: dict[str, Any]) -> None:
+        self.arrays, self.facts = arrays, facts
+        self._kernel = ShiftKernel(_under("kernel/", arrays), facts["kernel"])
+        self._network = Network(_under("network/", arrays), facts["network"])
+
+    @classmethod
+    def fit(
+        cls, profiles: Profiles, classes: Classes, folds: Classes, seed: int, report: Report
+    ) -> tuple["Hybrid", Classes, Scores]:
+        """The network never sees the last fold, which is left to calibrate the pair."""
+        kernel, kept, held_out = ShiftKernel.fit(profiles, classes, folds)
+        seen = folds != folds[kept].max()
+        network = Network.fit(profiles[seen], classes[seen], kernel.facts["shape"]["floor"], seed, report)
+        arrays = {f"kernel/{name}": array for name, array in kernel.arrays.items()}
+        arrays |= {f"network/{name}": array for name, array in network.arrays.items()}
+        unseen = ~seen[kept]
+        scores = Scores(held_out.values[unseen], held_out.familiarity[unseen])
+        scores = _with_network(scores, network, profiles[kept[unseen]])
+        return cls(arrays, {"kernel": kernel.facts, "network": network.facts}), kept[unseen], scores
+
+    def scores(self, profiles: Profiles) -> Scores:
+        return _with_network(self._kernel.scores(profiles), self._network, profiles)
+
+
+class Machine:
+    """ELM, DELM or DCDELM."""
+
+    def __init__(self, arrays: Arrays, facts: dict[str, Any]) -> None:
+        self.arrays, self.facts = arrays, facts
+
+    @classmethod
+    def fit(
+        cls, profiles: Profiles, classes: Classes, folds: Classes, seed: int, method: str
+    ) -> tuple["Machine", Classes, Scores]:
+        """Fits twice: without the last fold, to score it, and then with every frame."""
+        kept = spread_evenly(classes, MOST_ELM_FRAMES)
+        last = folds[kept] == folds[kept].max()
+        trial = cls._fit(profiles[kept[~last]], classes[kept[~last]], seed, method)
+        return cls._fit(profiles[kept], classes[kept], seed, method), kept[last], trial.scores(profiles[kept[last]])
+
+    @classmethod
+    def _fit(cls, profiles: Profiles, classes: Classes, seed: int, method: str) -> "Machine":
+        from wakeline.nodes.hrrp import elm
+
+        copies = np.concatenate([np.roll(compressed(profiles), shift, 1) for shift in ELM_SHIFTS])
+        machine = {"elm": elm.ELM, "delm": elm.DELM, "dcdelm": elm.DCDELM}[method](random_state=seed)
+        machine.fit(copies, np.tile(classes, len(ELM_SHIFTS)))
+        arrays = {"output": machine.output_}
+        for index, (weights, bias) in enumerate(machine.layers_):
+            arrays |= {f"weights{index}": weights, f"bias{index}": bias}
+        return cls(arrays, {"layers": len(machine.layers_)})
+
+    def scores(self, profiles: Profiles) -> Scores:
+        from wakeline.nodes.hrrp.elm import forward
+
+        own = self.arrays
+        layers = [(own[f"weights{index}"], own[f"bias{index}"]) for index in range(self.facts["layers"])]
+        values = forward(compressed(profiles), layers, own["output"]).astype(np.float32)
+        # Far from its training frames a machine's outputs grow without bound, so the test is against the ideal output.
+        ideal = 2 * np.eye(values.shape[1], dtype=np.float32) - 1
+        return Scores(values, -np.linalg.norm(values[:, None] - ideal, axis=2))
+
+
+def compressed(profiles: Profiles) -> Profiles:
+    """The papers' methods' input: a power of each magnitude, at a mean square of 1."""
+    powers = profiles**POWER
+    result: Profiles = powers / np.maximum(np.sqrt(np.square(powers).mean(1, keepdims=True)), 1e-30)
+    return result
+
+
+def _with_network(scores: Scores, network: Network, profiles: Profiles) -> Scores:
+    return Scores(scores.values + NETWORK_WEIGHT * network.log_probabilities(profiles), scores.familiarity)
+
+
+def _under(prefix: str, arrays: Arrays) -> Arrays:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}

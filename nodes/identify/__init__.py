@@ -1,0 +1,1 @@
+"""Batches of feature rows in, identities out."""

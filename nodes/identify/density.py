@@ -1,0 +1,144 @@
+"""The default method. Mean Shift finds each class's modes and a batch's outliers; a discriminant names the class."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeline.nodes.calibration import best_first, fit_sharpness, folds_by_group, softmax
+from wakeline.nodes.identify.answer import Answer
+from wakeline.nodes.identify.discriminant import Classes, Discriminant, Rows, distances, whitening
+from wakeline.nodes.identify.meanshift import choose_bandwidth, mean_shift
+
+FOLDS = 5
+# A mode with a smaller share of its class's rows, or of a batch's, is a few stray rows.
+LEAST_MODE_SHARE = 0.25
+# The bandwidth that fits a density best leaves bumps on it. Real modes outlast this much more smoothing.
+MODE_SMOOTHING = 2.0
+# A class reaches as far from its rows as this share of them lie from their nearest neighbour, times the slack.
+REACH_SHARE = 0.8
+REACH_SLACK = 1.0
+# The bandwidth for outliers, in reaches. A row keeps a mode of its own from about three bandwidths out.
+OUTLIER_BANDWIDTH = 0.9
+# A label is stated only where it is likelier than all others together.
+SURE_P = 0.5
+# Long batches are taken in interleaved parts of this many rows, so that time grows only as the rows do.
+PART_ROWS = 500
+# Calibration draws this many batches from each class's held-out rows. Those rows already carry the sampling error
+# of one batch, so a batch that stands for 20 rows is drawn larger.
+TRIALS = 60
+TRIAL_ROWS = 20
+DRAWS = 40
+MOST_FEATURES_NAMED = 3
+# Medians and tails: two classes may differ in spread alone.
+_QUANTILES = np.linspace(0.1, 0.9, 9)
+
+
+class Densities:
+    """`classes` holds each label's standardised rows, the reference's first, and `groups` the batch of each row."""
+
+    def __init__(self, classes: dict[str, Rows], groups: NDArray[np.intp], names: list[str]) -> None:
+        self._labels, self._names, self._classes = list(classes), names, list(classes.values())
+        rows = np.concatenate(self._classes)
+        kinds = np.repeat(np.arange(len(classes)), [len(own) for own in self._classes])
+        modes = [_modes(own) for own in self._classes]
+        self.modes = {label: int(own.max()) + 1 for label, own in zip(classes, modes, strict=True)}
+        """How many modes each class has."""
+        clusters = np.unique(np.concatenate(modes) * len(classes) + kinds, return_inverse=True)[1]
+        self._discriminant = Discriminant(rows, kinds, clusters)
+        folds = folds_by_group(kinds, groups, FOLDS)
+        self._sharpness = _sharpness(rows, kinds, clusters, folds)
+        self._typical_rows = float(np.median(np.bincount(kinds)))
+        self._white = whitening(rows, clusters)
+        self._spread = np.linalg.norm(np.linalg.inv(self._white), axis=0)
+        self._members = [own @ self._white for own in self._classes]
+        gaps = [_gaps(own, folds[kinds == index]) for index, own in enumerate(self._members)]
+        least = max(float(np.quantile(np.concatenate(gaps), 0.5)), 1.0)
+        self._reaches = [REACH_SLACK * max(float(np.quantile(own, REACH_SHARE)), least) for own in gaps]
+
+    def identify(self, batch: Rows) -> Answer:
+        """What the standardised rows of one object are."""
+        count = -(-len(batch) // PART_ROWS)
+        scores, wild = np.empty((len(batch), len(self._labels))), np.empty(len(batch), bool)
+        for first in range(count):
+            part = slice(first, None, count)
+            scores[part] = self._discriminant.scores(batch[part])
+            wild[part] = self._outliers(batch[part] @ self._white, int(scores[part].mean(0).argmax()))
+        tame = batch[~wild][::count]
+        probabilities = softmax(self._sharpness * _worth(len(batch[~wild]), self._typical_rows) * scores[~wild].mean(0))
+        order = np.argsort(-probabilities, kind="stable")
+        # In reaches: how far the batch's middling row lies from each class.
+        far = [float(np.median(distances(tame @ self._white, own).min(1))) for own in self._members]
+        far = [distance / reach for distance, reach in zip(far, self._reaches, strict=True)]
+        best = int(order[0])
+        unknown = far[best] > 1
+        sure = not unknown and probabilities[best] > SURE_P
+        rival = None if unknown or len(order) == 1 else int(order[1])
+        return Answer(
+            label=self._labels[best] if sure else None,
+            candidates=best_first(self._labels, probabilities),
+            unknown=unknown,
+            reference=best == 0 if sure or best or unknown else None,
+            membership=self._membership(tame, far[0] if unknown or len(order) == 1 else None),
+            features=self._deciding(tame, best, rival),
+            outliers=np.flatnonzero(wild).tolist(),
+        )
+
+    def _membership(self, batch: Rows, reaches: float | None) -> float:
+        """Against the nearest other class and, given the batch's distance in `reaches`, the reference's edge."""
+        own, *others = self._discriminant.batch_distances(batch).tolist()
+        memberships = [other / (own + other) for other in others]
+        return float(min(memberships + ([] if reaches is None else [1 / (1 + reaches)])))
+
+    def _outliers(self, rows: Rows, kind: int) -> NDArray[np.bool_]:
+        """The rows that climb to a mode with no row of the class, and few of the batch."""
+        own = self._members[kind]
+        # A batch that is wider than its nearest class is measured by its own spacing.
+        spacing = float(np.median(_gaps(rows, np.arange(len(rows))))) if len(rows) > 1 else 0.0
+        bandwidth = OUTLIER_BANDWIDTH * max(self._reaches[kind], spacing)
+        basins = mean_shift(np.concatenate([own, rows]), bandwidth).basins
+        theirs, ours = basins[: len(own)], basins[len(own) :]
+        sizes = np.bincount(ours)
+        return ~np.isin(ours, theirs) & (sizes[ours] < min(LEAST_MODE_SHARE * len(rows), sizes.max()))
+
+    def _deciding(self, batch: Rows, best: int, rival: int | None) -> list[str]:
+        """The features on which the batch is nearer the best class than its rival or, with none, furthest from it."""
+
+        def gap(kind: int) -> Rows:
+            apart = np.quantile(batch, _QUANTILES, axis=0) - np.quantile(self._classes[kind], _QUANTILES, axis=0)
+            return np.asarray(np.abs(apart).mean(0) / self._spread)
+
+        weights = gap(best) if rival is None else gap(rival) - gap(best)
+        order = np.argsort(-weights, kind="stable")[:MOST_FEATURES_NAMED]
+        return [self._names[feature] for feature in order if weights[feature] > max(weights.max() / 3, 0)]
+
+
+def _modes(rows: Rows) -> Classes:
+    """Each row's mode. Stray rows count with the nearest real mode."""
+    bandwidth = MODE_SMOOTHING * choose_bandwidth(rows)
+    if not bandwidth:
+        return np.zeros(len(rows), np.intp)
+    centres, basins = mean_shift(rows, bandwidth)
+    real = max(np.count_nonzero(np.bincount(basins) >= max(LEAST_MODE_SHARE * len(rows), FOLDS)), 1)
+    return np.where(basins < real, basins, distances(rows, centres[:real]).argmin(1))
+
+
+def _gaps(rows: Rows, folds: Classes) -> Rows:
+    """Each row's distance to the nearest row of another fold."""
+    return np.asarray(np.where(folds[:, None] == folds, np.inf, distances(rows, rows)).min(1))
+
+
+def _worth(batch_rows: float, class_rows: float) -> float:
+    """The rows that a comparison is worth: the errors of both means add."""
+    return 1 / (1 / batch_rows + 1 / class_rows)
+
+
+def _sharpness(rows: Rows, kinds: Classes, clusters: Classes, folds: Classes) -> float:
+    """The factor from scores to logits, fitted to batches drawn from held-out rows."""
+    scores = np.empty((len(rows), kinds.max() + 1))
+    for fold in np.unique(folds):
+        out = folds == fold
+        scores[out] = Discriminant(rows[~out], kinds[~out], clusters[~out]).scores(rows[out])
+    rng, batches = np.random.default_rng(0), []
+    for kind in range(scores.shape[1]):
+        own = scores[kinds == kind]
+        batches.append(_worth(min(len(own), TRIAL_ROWS), len(own)) * rng.choice(own, (TRIALS, DRAWS)).mean(1))
+    return fit_sharpness(np.concatenate(batches), np.repeat(np.arange(scores.shape[1]), TRIALS), len(rows))

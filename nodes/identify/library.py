@@ -1,0 +1,168 @@
+"""The library of known classes: its rows, its file, and the answer for a batch."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeline.nodes.calibration import best_first, spread_evenly
+from wakeline.nodes.identify.answer import Answer, Method
+from wakeline.nodes.identify.density import Densities
+from wakeline.nodes.identify.discriminant import Rows
+from wakeline.nodes.identify.paper import Signatures
+from wakeline.nodes.models import load_model, save_model
+from wakeline.nodes.tables import column_key
+from wakeline.pipeline.errors import InputError
+
+KIND = "identify"
+VERSION = 1
+# With fewer rows a class shows no spread.
+FEWEST_ROWS = 5
+# The fit takes the cube of the rows in time, and is done each time that a library is opened.
+MOST_ROWS = 1200
+MOST_CLASSES = 100
+MOST_FEATURES = 500
+# In standard deviations. Wilder values change no answer, and their squares would lose the others' precision.
+FARTHEST = 1e4
+
+
+@dataclass(frozen=True)
+class Library:
+    """Labelled rows (rows, features), NaN where missing. Make one with `of`, which checks them."""
+
+    names: tuple[str, ...]
+    rows: Rows
+    labels: NDArray[np.str_]
+    groups: NDArray[np.intp]
+    """Rows of one group, such as one passage, are near copies of each other."""
+    reference: str
+    method: Method = "default"
+
+    @classmethod
+    def of(
+        cls,
+        names: Sequence[str],
+        rows: Rows,
+        labels: Sequence[str],
+        reference: str,
+        *,
+        batches: Sequence[str] | None = None,
+        method: Method = "default",
+    ) -> "Library":
+        """A library of a table's rows. `batches` names the passage or track of each row, where they have one."""
+        known, kinds, counts = np.unique(np.asarray(labels, str), return_inverse=True, return_counts=True)
+        if reference not in known:
+            shown = ", ".join(known[:20]) + ", ..." * (len(known) > 20)
+            raise InputError(f"no row has the reference label {reference!r}; the labels are {shown}")
+        if len(known) > MOST_CLASSES or len(names) > MOST_FEATURES:
+            limits = f"{MOST_CLASSES} classes and {MOST_FEATURES} features"
+            raise InputError(f"a library holds at most {limits}, and these are {len(known)} and {len(names)}")
+        if counts.min() < FEWEST_ROWS:
+            raise InputError(f"class {known[counts.argmin()]} has {counts.min()} of the {FEWEST_ROWS} rows it needs")
+        groups = np.arange(len(kinds)) if batches is None else np.unique(batches, return_inverse=True)[1]
+        kept = spread_evenly(kinds, MOST_ROWS)
+        rows = np.where(np.isfinite(rows), rows, np.nan).astype(np.float64)[kept]
+        library = cls(tuple(names), rows, known[kinds[kept]], groups[kept], reference, method)
+        if not library.used:
+            raise InputError("no feature varies, so nothing tells the rows apart")
+        return library
+
+    def enrol(self, label: str, names: Sequence[str], batches: Sequence[Rows]) -> "Library":
+        """The library with further rows of a new class, or of one that it has. A batch that it holds is not doubled."""
+        held = {row.tobytes() for row in self.rows[self.labels == label]}
+        batches = [rows[:, self.columns(names, self.names)].astype(np.float64) for rows in batches]
+        batches = [rows for rows in batches if not any(row.tobytes() in held for row in rows)]
+        groups = [*map(str, self.groups), *(f"new {at}" for at, rows in enumerate(batches) for _ in rows)]
+        labels = [*self.labels, *[label] * (len(groups) - len(self.rows))]
+        rows = np.concatenate([self.rows, *batches])
+        return Library.of(self.names, rows, labels, self.reference, batches=groups, method=self.method)
+
+    @cached_property
+    def used(self) -> tuple[str, ...]:
+        """The features that vary. The others tell nothing, and a batch need not have them."""
+        varies = np.fmax.reduce(self.rows) > np.fmin.reduce(self.rows)
+        return tuple(name for name, kept in zip(self.names, varies, strict=True) if kept)
+
+    @cached_property
+    def matcher(self) -> Densities | Signatures:
+        """The method, fitted."""
+        order = sorted(set(self.labels.tolist()), key=lambda label: (label != self.reference, label))
+        values = self._standard(self.rows[:, self.columns(self.names)])
+        classes = {label: _filled(values[self.labels == label]) for label in order}
+        if self.method == "paper":
+            return Signatures(classes, list(self.used))
+        groups = np.concatenate([self.groups[self.labels == label] for label in order])
+        return Densities(classes, groups, list(self.used))
+
+    def identify(self, rows: Rows, names: Sequence[str] | None = None) -> Answer:
+        """What one object is, from its rows. Their columns are `names`, in any order, or else the library's own."""
+        names = self.names if names is None else names
+        if rows.ndim != 2 or rows.shape[1] != len(names):
+            raise InputError(f"the rows are shaped {rows.shape}, and there are {len(names)} features")
+        values = self._standard(rows[:, self.columns(names)])
+        empty = np.isnan(values).all(1)
+        outliers = np.flatnonzero(empty).tolist()
+        if empty.all():
+            labels = np.unique(self.labels).tolist()
+            return Answer(
+                None, best_first(labels, np.full(len(labels), 1 / len(labels))), True, None, 0.5, [], outliers
+            )
+        answer = self.matcher.identify(_filled(values[~empty]))
+        return replace(answer, outliers=sorted(outliers + np.flatnonzero(~empty)[answer.outliers].tolist()))
+
+    def describe(self) -> list[dict[str, Any]]:
+        """One record a class, with its count of modes or, by the paper's method, its signature."""
+        matcher, records = self.matcher, []
+        for label, count in Counter(self.labels.tolist()).items():
+            record = {"type": "class", "label": label, "reference": label == self.reference, "rows": count}
+            if isinstance(matcher, Densities):
+                records.append(record | {"modes": matcher.modes[label]})
+            else:
+                records.append(record | {"signature": [self.used[at] for at in matcher.signatures.get(label, ())]})
+        return records
+
+    def columns(self, names: Sequence[str], wanted: Sequence[str] | None = None) -> list[int]:
+        """Where among `names` each feature is that the library uses."""
+        places = {column_key(name): at for at, name in enumerate(names)}
+        exact = {name: at for at, name in enumerate(names)}
+        wanted = self.used if wanted is None else wanted
+        found = [exact.get(name, places.get(column_key(name), -1)) for name in wanted]
+        for name, at in zip(wanted, found, strict=True):
+            if at < 0 or (name not in exact and found.count(at) > 1):
+                raise InputError(f"the library needs the feature {name!r}, which these rows lack")
+        return found
+
+    def save(self, path: Path) -> None:
+        """Write the model file. It holds the rows, so that classes can be added."""
+        facts = {"names": self.names, "labels": self.labels.tolist(), "reference": self.reference}
+        arrays = {"rows": self.rows, "groups": self.groups.astype(np.int64)}
+        save_model(path, KIND, VERSION, arrays, facts | {"method": self.method})
+
+    @classmethod
+    def load(cls, path: Path) -> "Library":
+        """The library in a file."""
+        arrays, facts = load_model(path, KIND, VERSION)
+        labels = np.array(facts["labels"])
+        return cls(tuple(facts["names"]), arrays["rows"], labels, arrays["groups"], facts["reference"], facts["method"])
+
+    @cached_property
+    def _scale(self) -> tuple[Rows, Rows]:
+        values = self.rows[:, self.columns(self.names)]
+        return np.nanmean(values, 0), np.nanstd(values, 0)
+
+    def _standard(self, rows: Rows) -> Rows:
+        mean, deviation = self._scale
+        return np.where(np.isfinite(rows), np.clip((rows - mean) / deviation, -FARTHEST, FARTHEST), np.nan)
+
+
+def _filled(rows: Rows) -> Rows:
+    """Standardised rows of one class or batch. A missing value takes their median or, with none, the library's mean."""
+    missing = np.isnan(rows)
+    if not missing.any():
+        return rows
+    return np.where(missing, np.nanmedian(np.where(missing.all(0), 0, rows), axis=0), rows)

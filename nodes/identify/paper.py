@@ -1,0 +1,81 @@
+"""Identification as Han, Gu and Liu published it: modes, a growing radius, signatures and matching."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeline.nodes.calibration import best_first
+from wakeline.nodes.identify.answer import Answer
+from wakeline.nodes.identify.meanshift import mean_shift
+
+Rows = NDArray[np.float64]
+
+# The paper's, on standardised features.
+BANDWIDTH = 3.0
+LEAST_AGREEMENT = 0.9
+# The paper gives no length for a signature. With few features it is half of them, or every class would share it.
+SIGNATURE_FEATURES = 3
+# Derived: modes that lie together meet after a row or two, whose labels may agree by chance.
+LEAST_LABELLED = 0.25
+
+
+class Separation(NamedTuple):
+    """A reference batch against another batch."""
+
+    modes: Rows
+    """(2, features): the reference's density mode, and the other's."""
+    labels: NDArray[np.intp]
+    """For the reference rows and then the others: 0 or 1 for the mode that reached it, −1 for an outlier."""
+    membership: NDArray[np.float64]
+    """For the same rows: d₂ / (d₁ + d₂)."""
+    separated: bool
+    """Whether over 90% of the labels agree with the truth."""
+
+    def signature(self) -> list[int]:
+        """The features on which the modes differ most."""
+        differences = np.abs(self.modes[0] - self.modes[1])
+        length = min(SIGNATURE_FEATURES, max(len(differences) // 2, 1))
+        return np.argsort(-differences, kind="stable")[:length].tolist()
+
+
+def separate(reference: Rows, other: Rows, bandwidth: float = BANDWIDTH) -> Separation:
+    """Find each batch's mode, and grow one radius around both until a row lies within both or all are labelled."""
+    modes = np.stack([mean_shift(rows, bandwidth).centres[0] for rows in (reference, other)])
+    distances = np.linalg.norm(np.concatenate([reference, other])[:, None] - modes, axis=2)
+    meeting = distances.max(1).min()
+    labels = np.where(distances.min(1) < meeting, distances.argmin(1), -1)
+    truth = np.repeat([0, 1], [len(reference), len(other)])
+    reached = min(np.mean(labels[truth == side] == side) for side in (0, 1))
+    separated = reached >= LEAST_LABELLED and (labels == truth).sum() > LEAST_AGREEMENT * (labels >= 0).sum()
+    total = distances.sum(1)
+    membership = np.divide(distances[:, 1], total, out=np.full(len(total), 0.5), where=total > 0)
+    return Separation(modes, labels, membership, bool(separated))
+
+
+class Signatures:
+    """The library of the paper. `classes` holds each label's standardised rows, the reference's first."""
+
+    def __init__(self, classes: dict[str, Rows], names: list[str]) -> None:
+        self._labels, self._names = list(classes), names
+        self._reference, *others = classes.values()
+        parted = zip(self._labels[1:], (separate(self._reference, rows) for rows in others), strict=True)
+        self.signatures = {label: found.signature() for label, found in parted if found.separated}
+        """For each class that passes the 90% check."""
+
+    def identify(self, batch: Rows) -> Answer:
+        """The candidates' `p` are shares of matching features, since the paper has no probabilities."""
+        found, own = separate(self._reference, batch), slice(len(self._reference), None)
+        signature = found.signature() if found.separated else []
+        shared = np.array([len({*signature} & {*self.signatures.get(label, ())}) for label in self._labels], float)
+        shared[0] = not found.separated
+        best = np.flatnonzero(shared == shared.max())
+        return Answer(
+            label=self._labels[best[0]] if shared.any() and len(best) == 1 else None,
+            candidates=best_first(self._labels, shared / shared.sum() if shared.any() else shared + 1 / len(shared)),
+            unknown=not shared.any(),
+            reference=not found.separated,
+            membership=float(np.median(found.membership[own])),
+            features=[self._names[feature] for feature in signature],
+            outliers=np.flatnonzero(found.labels[own] < 0).tolist() if found.separated else [],
+        )
