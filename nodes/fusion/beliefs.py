@@ -1,13 +1,12 @@
 """Probabilities combined within one set of labels."""
 
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from wakeline.nodes.fusion.tracks import Report
+from wakeline.nodes.fusion.tracks import CELL_S, Report
 
 # No one report rules a label out: a classifier is not to be believed beyond a thousand to one.
 FLOOR_P = 1e-3
@@ -38,15 +37,15 @@ def over_time(reports: Iterable[Report], correlation: float) -> Belief:
     """What one sensor believes, from its reports on one set of labels.
 
     Its n disjoint windows share their errors, and so count as n / (1 + (n − 1) `correlation`) independent ones.
-    The best label is stated only where at least half of the windows state it.
+    The best label is stated only where the windows state it for at least half of their time.
     """
     windows = disjoint(reports)
     if len(windows) == 1:
         return Belief(windows[0].label, _best_first(windows[0].candidates))
     candidates = _product([window.candidates for window in windows], 1 / (1 + (len(windows) - 1) * correlation))
     best = next(iter(candidates))
-    stated = Counter(window.label for window in windows)
-    return Belief(best if 2 * stated[best] >= len(windows) else None, candidates)
+    stated_s = sum(max(one.end - one.start, CELL_S) * (1 if one.label == best else -1) for one in windows)
+    return Belief(best if stated_s >= 0 else None, candidates)
 
 
 def across_sensors(beliefs: Sequence[Belief]) -> Belief:

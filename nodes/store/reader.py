@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from wakeline.nodes.store.database import connect, explained, transaction
+from wakeline.nodes.store.levels import mean_levels
 from wakeline.nodes.store.presence import Presence, presence
 from wakeline.nodes.store.rows import LEVEL_BANDS, Fields, storable
 from wakeline.pipeline.errors import InputError
@@ -20,6 +21,7 @@ from wakeline.pipeline.errors import InputError
 SORTS = ("time", "duration_s", "sensor", "line_hz", "shaft_hz", "blades", "score", "level_db", "excess_db", "vessel")
 VERDICTS = ("confirmed", "corrected", "rejected", "named")
 _REVIEW = ("time", "verdict", "shaft_hz", "blades", "vessel", "note")
+_LEVEL = ("sensor", "channel", "time", "duration_s", "unit", *LEVEL_BANDS)
 _REVIEWED = "passages p LEFT JOIN reviews r USING (id)"
 _STANDING = "r.verdict IS NOT 'rejected'"
 
@@ -194,18 +196,11 @@ class Store:
     def levels(self, where: Filter = ALL, step_s: float | None = None) -> Iterator[Fields]:
         """Minute levels, or with `step_s` their mean power over UTC steps of that length."""
         condition, values = _stretches(where).sql()
-        sql = f"SELECT * FROM levels p WHERE {condition}"
-        if step_s is not None:
-            bands = (
-                f"10 * log10(sum(pow(10, {band} / 10) * duration_s) / sum(({band} IS NOT NULL) * duration_s)) AS {band}"
-                for band in LEVEL_BANDS
-            )
-            sql = (
-                "SELECT sensor, channel, CAST(time / ? AS INTEGER) * ? AS time, clock, sum(duration_s) AS duration_s,"
-                f" unit, {', '.join(bands)} FROM levels p WHERE {condition} GROUP BY 1, 2, 3, clock, unit"
-            )
-            values = [step_s, step_s, *values]
-        return (dict(row, clock=bool(row["clock"])) for row in self.query(sql, values))
+        if step_s is None:
+            rows = self.query(f"SELECT * FROM levels p WHERE {condition}", values)
+        else:
+            rows = mean_levels(self.query, condition, values, step_s)
+        return ({name: row[name] for name in _LEVEL} | {"clock": bool(row["clock"])} for row in rows)
 
     def records(
         self,

@@ -51,7 +51,7 @@ def write_clips(
 def _cut(parts: list[Part], passage: Fields, clip_s: float, target: Path) -> tuple[str | None, float | None]:
     """Write the clip, sample for sample. Returns the file and the offset at which it begins."""
     total_s = sum(part.duration_s for part in parts)
-    centre_s = passage.get("loudest_after_s") or total_s / 2
+    centre_s = passage.get("loudest_s") or total_s / 2
     skip_s, left_s = max(0, min(centre_s - clip_s / 2, total_s - clip_s)), clip_s
     blocks, begins, rate_hz = [], None, 0
     for part in parts:

@@ -13,7 +13,8 @@ Table = tuple[Sequence[str], Iterable[Sequence[object]]]
 # Each column is the field of that path in a record, and is headed by the path with underscores.
 _PASSAGE = """
     id state sensor channel start end duration_s file offset_s line_hz shaft_hz blade_hz blades
-    best.shaft_hz best.blades best.p score stationary level_db band_63_db band_125_db loudest_db loudest excess_db level_unit
+    best.shaft_hz best.blades best.p score stationary
+    level_db band_63_db band_125_db loudest_db loudest excess_db level_unit
     ais.status ais.mmsi ais.name ais.range_m ais.speed_kn
     review.verdict review.shaft_hz review.blades review.vessel review.note
 """

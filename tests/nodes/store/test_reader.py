@@ -103,6 +103,17 @@ def test_levels_are_averaged_as_power(store):
     assert hour["broadband_db"] == pytest.approx(107.40, abs=0.01)
 
 
+def test_levels_are_averaged_within_one_channel_step_and_unit(tmp_path):
+    minutes = [level(60 * n, 100.0 + n) for n in range(5)]
+    minutes[1].fields["unit"], minutes[4].fields["channel"] = "relative", 1
+    with Store(fill(tmp_path, *minutes)) as opened:
+        steps = [
+            (one["channel"], one["time"] - NOON, round(one["broadband_db"], 1)) for one in opened.levels(step_s=120)
+        ]
+        assert steps == [(0, 0, 100), (0, 0, 101), (0, 120, 102.5), (1, 240, 104)]
+        assert len(list(opened.levels(Filter(channel=0, since=NOON + 130), 120))) == 1
+
+
 def test_arrays_come_back_as_they_went_in(tmp_path):
     spectrum, waterfall = np.arange(9, dtype=np.float32), np.arange(12, dtype=np.uint8).reshape(3, 4).T
     with Store(fill(tmp_path, passage("a", spectrum=spectrum, waterfall=waterfall, step_hz=0.25))) as opened:

@@ -1,0 +1,110 @@
+"""`wakeline demo`."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any
+
+from cyclopts import Parameter, validators
+
+from wakeline.cli.output import print_json, print_table, say
+from wakeline.cli.running import RunOptions, running
+from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.messages import Record
+
+# With the console open, the scene's 23 minutes then take about one.
+WATCHING_SPEED = 20.0
+
+
+def demo(
+    graph: str = "default",
+    /,
+    *,
+    seed: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 0,
+    out: Path | None = None,
+    speed: Annotated[float | None, Parameter(validator=validators.Number(gt=0))] = None,
+    json: bool = False,
+    options: RunOptions | None = None,
+) -> int:
+    """Run sonar, radar, identification and AIS on a simulated harbour, and show the fused contacts beside the truth.
+
+    Example: `wakeline demo`, `wakeline demo --console`, or `wakeline demo papers`
+
+    Parameters
+    ----------
+    graph
+        `default`; `papers`, for every method as published; or a graph file like theirs.
+    seed
+        Draws other propellers and other noise.
+    out
+        Keep the results in this folder, and the scene, models and graph in its `scene`.
+    speed
+        This multiple of real time. By default flat out, or 20 with --console.
+    json
+        Print each result, each vessel's truth and the score as JSON lines.
+    """
+    from wakeline.nodes.store import DATABASE
+    from wakeline.replay.demo import graph_file, prepare
+    from wakeline.replay.demo.score import judge
+
+    path = graph_file(graph)
+    if out and (out / DATABASE).exists():
+        raise InputError(f"{out}: it has results already, and simulated ones are not mixed in. Name a new folder")
+    if options and (options.console or options.console_address):
+        speed = speed or WATCHING_SPEED
+    with ExitStack() as stack:
+        folder = out / "scene" if out else Path(stack.enter_context(TemporaryDirectory(prefix="wakeline-demo-")))
+        say("Simulating a harbour, and training on its earlier days.")
+        scene = prepare(path, folder, seed, out)
+        found = {}
+        run = stack.enter_context(running(scene.graph, options, out=out, speed=speed))
+        for message in run:
+            if isinstance(message, Record):
+                if json:
+                    print_json([message.fields])
+                if message.fields["type"] in ("contact", "unassigned"):
+                    found[message.fields["type"], message.fields["id"]] = message.fields
+        standing = sorted((one for one in found.values() if one["state"] != "withdrawn"), key=lambda one: one["time"])
+        rows, score = judge(scene.truths, standing, scene.kinds)
+        if json:
+            print_json([*rows, score])
+        else:
+            _print(rows, standing, score)
+        if run.stopped:
+            say("The demo was stopped before its scene ended.")
+        if scene.lacking:
+            say(f"Radar was left out: {scene.lacking}")
+    return run.exit_status
+
+
+def _print(rows: Sequence[dict[str, Any]], found: Sequence[dict[str, Any]], score: dict[str, Any]) -> None:
+    from wakeline.replay.demo.score import ANSWERS, answers
+
+    asked = [name for name in ANSWERS if name in score]
+    lines: list[Sequence[object]] = []
+    others = {one["id"]: one for one in found}
+
+    def add(what: str, one: dict[str, Any], values: dict[str, Any], marks: dict[str, str]) -> None:
+        cells = [_shown(values[name], marks.get(name)) for name in asked]
+        sensors = " ".join(one.get("sensors", ()))
+        lines.append((what, one["start"][11:19], round(one["duration_s"]), *cells, sensors))
+
+    for row in rows:
+        add(row["name"], row, row, {})
+        if contact := others.pop(row["contact"], None):
+            add("  contact", contact, row["found"], row["marks"])
+    for other in others.values():
+        add("extra contact" if other["type"] == "contact" else "unassigned", other, answers(other["evidence"]), {})
+    headings = ["", "start", "seconds", *(name.replace("_hz", " Hz") for name in asked), "sensors"]
+    print_table(headings, lines, title="Each simulated vessel, and under it the contact that was found")
+    marks = [mark for row in rows for mark in row["marks"].values()]
+    print(f"{score['whole']} of {score['vessels']} vessels are one contact each, with all their evidence.")
+    print(
+        f"Answers: {marks.count('right')} right, {marks.count('open')} left open (?), {marks.count('wrong')} wrong (!)."
+    )
+
+
+def _shown(value: object, mark: str | None) -> object:
+    text = f"{value:.2f}" if isinstance(value, float) else value
+    return "?" if mark == "open" else f"{text}!" if mark == "wrong" else text

@@ -1,0 +1,85 @@
+"""The demo: a simulated harbour, the models for it, and the whole graph's contacts beside the truth."""
+
+import shutil
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from importlib.resources import files
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any, get_args
+
+from wakeline.nodes.hrrp.scores import Method as RadarMethod
+from wakeline.nodes.identify.answer import Method as IdentifyMethod
+from wakeline.nodes.store import Fields
+from wakeline.pipeline.errors import InputError, require
+from wakeline.pipeline.graph import Graph, read_tables
+from wakeline.replay.demo import harbour, models
+
+SHIPPED = {"default": "demo.toml", "papers": "papers.toml"}
+# The kind of evidence that each kind of node gives.
+EVIDENCE = {"tracker": "passage", "hrrp": "hrrp", "identify": "identify", "ais-match": "ais"}
+
+
+@dataclass(frozen=True)
+class Demo:
+    graph: Graph
+    truths: list[Fields]
+    kinds: set[str]
+    """The kinds of evidence that the graph gives."""
+    lacking: str | None
+    """Why radar is left out, and the line that adds it."""
+
+
+def graph_file(name: str) -> Path:
+    """`default`, `papers`, or the path of a graph like theirs."""
+    path = Path(str(files("wakeline.config") / SHIPPED[name])) if name in SHIPPED else Path(name)
+    if not path.is_file():
+        raise InputError(f"{name}: no such graph; name {', '.join(SHIPPED)} or a TOML file")
+    return path
+
+
+def prepare(path: Path, folder: Path, seed: int = 0, out: Path | None = None) -> Demo:
+    """Write the scene, the models that the graph at `path` names, and a copy of that graph, into `folder`."""
+    tables = read_tables(path)
+    nodes = tables.get("nodes")
+    if not isinstance(nodes, dict) or not all(isinstance(table, dict) for table in nodes.values()):
+        Graph(tables, name=str(path))  # which says what is wrong with it
+    kinds = {name: table.get("kind", name) for name, table in tables["nodes"].items()}
+    lacking = None
+    try:
+        require("torch", "radar")
+    except InputError as error:
+        radar = {name for name, kind in kinds.items() if kind in ("radar", "hrrp")}
+        lacking, kinds = str(error) if radar else None, {name: kinds[name] for name in kinds if name not in radar}
+        tables["nodes"] = {name: _without(tables["nodes"][name], radar) for name in kinds}
+
+    ships = harbour.fleet(seed)
+    jobs: list[tuple[Callable[..., None], *tuple[Any, ...]]] = []
+    for name, table in tables["nodes"].items():
+        if kinds[name] == "hrrp" and (method := _method(table.get("model"), "hrrp", RadarMethod)):
+            jobs.insert(0, (models.train_radar, folder / table["model"], method, seed))
+        elif kinds[name] == "identify" and (method := _method(table.get("library"), "identify", IdentifyMethod)):
+            jobs.append((models.enrol, folder / table["library"], method, ships, seed))
+        elif kinds[name] == "fusion" and out is not None:
+            table["out"] = out.absolute()
+    folder.mkdir(parents=True, exist_ok=True)
+    if path.resolve() != (folder / "graph.toml").resolve():
+        shutil.copyfile(path, folder / "graph.toml")
+    # In processes of their own: side by side, and so that the graph's workers do not fork from torch's threads.
+    with ProcessPoolExecutor(max(len(jobs), 1), get_context("fork")) as pool:
+        trained = [pool.submit(*job) for job in jobs]
+        harbour.write_scene(folder, ships, seed)
+        for job in trained:
+            job.result()
+    given = {EVIDENCE[kind] for kind in kinds.values() if kind in EVIDENCE}
+    return Demo(Graph(tables, folder, name=path.name), [ship.truth() for ship in ships], given, lacking)
+
+
+def _without(table: dict[str, Any], gone: set[str]) -> dict[str, Any]:
+    inputs = table.get("inputs")
+    return table | {"inputs": [name for name in inputs if name not in gone]} if isinstance(inputs, list) else table
+
+
+def _method(file: object, stage: str, methods: Any) -> str | None:
+    return next((method for method in get_args(methods) if file == f"{stage}-{method}.safetensors"), None)
