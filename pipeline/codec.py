@@ -22,6 +22,7 @@ _TAG = b"$"
 _PLAIN_KINDS = "biufcmMSU"
 # File names that are not UTF-8 reach Python as lone surrogates.
 _TEXT_ERRORS = "surrogatepass"
+_new = object.__new__
 
 
 class DecodeError(InputError):
@@ -61,15 +62,22 @@ class Encoder:
         raise TypeError(f"{what} cannot travel in a message or in a node's state")
 
 
-def unpack(header: Any, frames: Sequence[Any], *, writable: bool = False) -> Any:
-    """The one value in `header`. Its arrays are read-only views of `frames`, or `writable` copies."""
+def unpack(header: Any, frames: Sequence[Any], *, writable: bool = False, trusted: bool = False) -> Any:
+    """The one value in `header`. Its arrays are read-only views of `frames`, or `writable` copies.
+
+    The fields of `Data` from a `trusted` process, which runs this same code, are taken without a check.
+    """
 
     def build(fields: dict[Any, Any]) -> Any:
         tag = fields.pop(_TAG, None)
         if tag is None:
             return fields
         if tag in TYPES:
-            return TYPES[tag](**fields)
+            if not trusted:
+                return TYPES[tag](**fields)
+            value = _new(TYPES[tag])
+            value.__dict__ = fields
+            return value
         if tag == "tuple":
             return tuple(fields["items"])
         if tag == "array":

@@ -11,10 +11,10 @@ from typing import Any
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.plan import CALLER, Plan
 
-# A part's row. BUSY counts from 1 through the messages of the stamp (TIME, SOURCE, NUMBER), and is 0 between stamps.
-BEAT, BUSY, TIME, SOURCE, NUMBER, PHASE, PID, RESTARTS, POSITION, DONE, TOTAL = range(11)
-RECEIVED, EMITTED, SHED, REFUSED, QUEUE, RATE, SILENT = range(11, 18)
-_PART_SLOTS = 24  # three cache lines
+# A part's row. BUSY is the number of the message that its node is stepping through, or 0.
+BEAT, BUSY, PHASE, PID, RESTARTS, POSITION, DONE, TOTAL = range(8)
+RECEIVED, EMITTED, SHED, REFUSED, QUEUE, RATE, SILENT = range(8, 15)
+_PART_SLOTS = 16  # two cache lines
 # A link's row.
 SENT, DELIVERED, DROPPED = range(3)
 _LINK_SLOTS = 8

@@ -19,13 +19,16 @@ from wakeline.pipeline.codec import loads
 from wakeline.pipeline.counters import Counters
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.identity import fingerprint
-from wakeline.pipeline.link import END, START, Inlet, Outlet
+from wakeline.pipeline.link import END, START, Inlet, Outlet, Output
 from wakeline.pipeline.messages import Message, Stamp
 from wakeline.pipeline.node import Node
 from wakeline.pipeline.plan import CALLER, Part, Plan
 
 # A node works this long before its process turns to its sockets, so that small messages travel in batches.
 TURN_S = 0.001
+# A batch grows up to these sizes. Credit is checked between batches.
+_BATCH_STAMPS = 512
+_BATCH_BYTES = 5 << 19
 # A link that keeps this much for resending asks for a checkpoint, and waits at twice as much. The size of the
 # checkpoints downstream is added, so that large states are saved rarely.
 RETAIN_BYTES = 16 << 20
@@ -47,8 +50,8 @@ class Launch:
     states: Mapping[str, bytes]
     opening: Sequence[Message]
     started: float = field(default_factory=time.time)
-    set_aside: set[tuple[str, Stamp, int]] = field(default_factory=set)
-    """The node, the stamp and the message's place in it, from 1."""
+    set_aside: set[tuple[str, int]] = field(default_factory=set)
+    """The node, and the number of the message among all that it takes."""
 
     def cuts(self, stamp_time: float) -> tuple[float, float]:
         """The last time for snapshots up to `stamp_time`, and the next."""
@@ -95,6 +98,7 @@ class Driver:
         self._pending: deque[tuple[Stamp, list[Stamp], bytes]] = deque()
         self._size = self._weight = self._emitted = 0
         self._full = False
+        self._batch = 1
 
     def start(self) -> None:
         """Make the node, and put it and its links where its checkpoint says."""
@@ -152,15 +156,13 @@ class Driver:
         raise NotImplementedError
 
     def _ready(self) -> bool:
-        for outlet in self.outlets:
-            if not outlet.ready:
-                return False
-        return not self._full
+        return not self._full and all(outlet.ready for outlet in self.outlets)
 
-    def _emit(self, stamp: Stamp, messages: list[Message]) -> None:
-        self._emitted += len(messages)
-        for outlet in self._data:
-            outlet.put(stamp, messages)
+    def _emit(self, output: Output) -> None:
+        if output:
+            self._emitted += sum([len(messages) for _, messages in output])
+            size = max((outlet.put(output) for outlet in self._data), default=0)
+            self._batch = max(1, min(2 * self._batch, _BATCH_STAMPS, _BATCH_BYTES * len(output) // (size or 1)))
 
     def _load(self) -> dict[str, Any] | None:
         return self._store.load(self.name) if self._store else None

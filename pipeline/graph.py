@@ -99,7 +99,25 @@ class Graph:
 
     def edge_types(self, producer: str, consumer: str) -> list[type[Message]]:
         """The types that travel on an edge."""
-        return _common(self.nodes[producer].cls, self.nodes[consumer].cls)
+        refined = self.refined(producer, consumer)
+        return [each for each in _common(self.nodes[producer].cls, self.nodes[consumer].cls) if each not in refined]
+
+    def refined(self, producer: str, consumer: str) -> set[type[Message]]:
+        """The types that an edge leaves out, since they reach `consumer` by a longer way.
+
+        A message that has an `id` is one thing, to which each node that accepts and emits it adds. It arrives once.
+        """
+        found = set()
+        for each in self.nodes[consumer].cls.accepts:
+            carriers = {producer}
+            for name, spec in self.nodes.items():
+                if each in spec.cls.accepts and each in spec.cls.emits and carriers & set(spec.inputs):
+                    carriers.add(name)
+            if "id" in getattr(each, "__dataclass_fields__", ()) and set(self.nodes[consumer].inputs) & (
+                carriers - {producer}
+            ):
+                found.add(each)
+        return found
 
     def _spec(self, name: str, table: Mapping[str, Any]) -> NodeSpec:
         place = f"nodes.{name}"
@@ -229,10 +247,14 @@ def _check_inputs(spec: NodeSpec, specs: dict[str, NodeSpec]) -> None:
     if not spec.inputs:
         raise InputError(f"{place}: name the nodes that feed this one. It takes {_names(spec.cls.accepts)}")
     marks = {Gap, Notice, Watermark} if set(spec.cls.accepts) - {Gap, Notice, Watermark} else set()
+    carried = {producer: set(_common(specs[producer].cls, spec.cls)) for producer in spec.inputs}
+    # Beside an input that brings more, another may bring only its gaps.
+    if any(types - marks for types in carried.values()):
+        marks -= {Gap}
     for producer in spec.inputs:
         if spec.inputs.count(producer) > 1:
             raise InputError(f"{place}: {producer} is named twice")
-        if not set(_common(specs[producer].cls, spec.cls)) - marks:
+        if not carried[producer] - marks:
             sends, takes = _names(specs[producer].cls.emits), _names(spec.cls.accepts)
             raise InputError(f"{place}: {producer} sends {sends}, and {spec.name} takes {takes}")
 

@@ -8,6 +8,9 @@ import math
 from collections import deque
 from itertools import zip_longest
 from operator import attrgetter
+from typing import Any
+
+import numpy as np
 
 from wakeline.pipeline.messages import Message, Notice, Stamp, Watermark
 from wakeline.pipeline.plan import Edge
@@ -19,9 +22,12 @@ WINDOW_PACKETS = 4096
 WINDOW_BYTES = 8 << 20
 PASSED = (Notice, Watermark)
 """The messages that the runtime itself passes downstream."""
+_BULK = (bytes, np.ndarray)
 
-Packet = tuple[Stamp, int, list[Message]]
-"""A stamp, the count of messages sent on the link up to and including these, and the messages."""
+Output = list[tuple[Stamp, list[Message]]]
+"""What a node made at each of some stamps."""
+Packet = list[Any]
+"""The three parts of a stamp, the count of messages sent on the link up to and including these, and the messages."""
 
 
 def after(stamp: Stamp) -> Stamp:
@@ -34,7 +40,7 @@ class Inlet:
 
     def __init__(self, edge: Edge) -> None:
         self.edge = edge
-        self.queue: deque[Packet] = deque()
+        self.queue: deque[tuple[Stamp, int, list[Message]]] = deque()
         self.frontier = START
         """Every packet up to here has come."""
         self.end: Stamp | None = None
@@ -47,11 +53,14 @@ class Inlet:
         self.open = False
         """Whether the consumer has taken its position from its checkpoint."""
 
-    def accept(self, packet: Packet) -> None:
-        """Queue a packet, unless it is a duplicate."""
-        if packet[0] > self.frontier:
-            self.queue.append(packet)
-            self.frontier, self.received = packet[0], packet[1]
+    def accept(self, packets: list[Packet]) -> None:
+        """Queue those that are not duplicates."""
+        fresh = [((time, source, n), number, messages) for time, source, n, number, messages in packets]
+        if fresh[0][0] <= self.frontier:
+            fresh = [packet for packet in fresh if packet[0] > self.frontier]
+        if fresh:
+            self.queue += fresh
+            self.frontier, self.received, _ = fresh[-1]
 
     def mark(self, frontier: Stamp, wanted: Stamp, sent: int, ended: bool) -> None:
         """Take the producer's word on how far it has come."""
@@ -59,7 +68,7 @@ class Inlet:
             return
         if ended:
             if not (self.queue and self.queue[-1][0] == frontier):
-                self.accept((max(frontier, after(self.frontier)), sent, []))
+                self.accept([[*max(frontier, after(self.frontier)), sent, []]])
             self.end = self.wanted = self.frontier
             self.frontier = END
         else:
@@ -106,17 +115,24 @@ class Outlet:
             messages = [share for share in shares if share is not None]
         return messages
 
-    def put(self, stamp: Stamp, messages: list[Message]) -> None:
-        """Send those of `messages` that the consumer takes."""
-        if messages := self.select(messages):
-            if self.sent < self.heard_count and stamp > self.heard:
+    def put(self, output: Output) -> int:
+        """Send what the consumer takes of `output`, and return about how many bytes that is."""
+        packets, sent, types, whole = [], self.sent, self._types, self._shards == 1
+        for stamp, messages in output:
+            if not (whole and len(messages) == 1 and isinstance(messages[0], types)):
+                messages = self.select(messages)
+                if not messages:
+                    continue
+            if sent < self.heard_count and stamp > self.heard:
                 # A live source came back from an older checkpoint, and cannot send again what it sent since.
-                self.sent = self.heard_count
-            self.sent += len(messages)
-            self.send((stamp, self.sent, messages))
+                sent = self.heard_count
+            sent += len(messages)
+            packets.append([stamp[0], stamp[1], stamp[2], sent, messages])
+        self.sent = sent
+        return self.send(packets) if packets else 0
 
-    def send(self, packet: Packet) -> None:
-        """Hand over one packet."""
+    def send(self, packets: list[Packet]) -> int:
+        """Hand over `packets`, and return their size."""
         raise NotImplementedError
 
     def mark(self, frontier: Stamp, wanted: Stamp, ended: bool) -> None:
@@ -133,20 +149,23 @@ class LocalOutlet(Outlet):
     def __init__(self, inlet: Inlet) -> None:
         super().__init__(inlet.edge)
         self._inlet = inlet
-        self._sizes: deque[int] = deque()
+        self._batches: deque[tuple[Stamp, int]] = deque()
         self._bytes = 0
         self._met = False
 
-    def send(self, packet: Packet) -> None:
-        self._inlet.accept(packet)
-        size = 0
-        for message in packet[2]:
-            for value in message.__dict__.values():
-                size += len(value) if type(value) is bytes else getattr(value, "nbytes", 0)
-        self._sizes.append(size)
+    def send(self, packets: list[Packet]) -> int:
+        self._inlet.accept(packets)
+        size = sum(
+            len(value) if type(value) is bytes else value.nbytes
+            for packet in packets
+            for message in packet[-1]
+            for value in message.__dict__.values()
+            if isinstance(value, _BULK)
+        )
+        self._batches.append((self._inlet.frontier, size))
         self._bytes += size
-        # A quarter of the window, so that the consumer finds the arrays still in the processor's cache.
-        self.ready = len(self._sizes) < WINDOW_PACKETS and self._bytes < WINDOW_BYTES // 4
+        self.refresh()
+        return size
 
     def mark(self, frontier: Stamp, wanted: Stamp, ended: bool) -> None:
         self._inlet.mark(frontier, wanted, self.sent, ended)
@@ -155,9 +174,10 @@ class LocalOutlet(Outlet):
         inlet = self._inlet
         if not self._met:
             self._met, self.heard, self.heard_count = True, inlet.frontier, inlet.received
-        while len(self._sizes) > len(inlet.queue):
-            self._bytes -= self._sizes.popleft()
-        self.ready = len(self._sizes) < WINDOW_PACKETS and self._bytes < WINDOW_BYTES // 4
+        while self._batches and (not inlet.queue or self._batches[0][0] < inlet.queue[0][0]):
+            self._bytes -= self._batches.popleft()[1]
+        # A quarter of the window, so that the consumer finds the arrays still in the processor's cache.
+        self.ready = len(inlet.queue) < WINDOW_PACKETS and self._bytes < WINDOW_BYTES // 4
         self.acked, self.weight = inlet.acked, inlet.weight
 
 

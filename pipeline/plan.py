@@ -68,8 +68,10 @@ class Plan:
         for name, spec in nodes.items():
             below = [other for other in nodes.values() if name in self.upstream[other.name] and other not in taps]
             marked = any(issubclass(Watermark, other.cls.accepts) for other in below)
-            types = (*spec.cls.accepts, Notice, *([Watermark] if marked else []))
-            self.edges += [Edge(a, b, types) for each in spec.inputs for a in shards[each] for b in shards[name]]
+            for producer in spec.inputs:
+                refined = graph.refined(producer, name)
+                types = (*(t for t in spec.cls.accepts if t not in refined), Notice, *([Watermark] if marked else []))
+                self.edges += [Edge(a, b, types) for a in shards[producer] for b in shards[name]]
         for tap in taps:
             played = [part for part in self.parts if self.upstream[part.spec.name] & set(tap.inputs)]
             self.edges += [Edge(part, shards[tap.name][0], (Snapshot,)) for part in played if part.spec is not tap]

@@ -1,5 +1,6 @@
 """A process's sockets: private files within a host, and CURVE over TCP between hosts."""
 
+import math
 import socket as network
 from collections.abc import Callable
 from pathlib import Path
@@ -94,14 +95,17 @@ class Sockets:
                         self._refuse()
         return bool(readable)
 
-    def flush(self, now: float) -> None:
-        """Send all that is owed, both ways."""
+    def flush(self, now: float) -> float:
+        """Send all that is owed, both ways, and say when more is due."""
+        due_s = math.inf
         for outlets in self._outlets.values():
             for outlet in outlets.values():
-                outlet.flush()
+                outlet.flush(now)
+                due_s = min(due_s, outlet.due_s)
         for inlet in self.inlets:
             if inlet.open:
                 inlet.flush(now)
+        return due_s
 
     def callback(self, _domain: str, key: bytes) -> bool:
         """Whether a peer may connect. ZeroMQ's authenticator calls this, by this name."""

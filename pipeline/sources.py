@@ -7,7 +7,7 @@ from typing import Any
 
 from wakeline.pipeline import counters
 from wakeline.pipeline.driver import TURN_S, Driver
-from wakeline.pipeline.link import END, after
+from wakeline.pipeline.link import END, START, Output, after
 from wakeline.pipeline.messages import Gap, Message, Stamp, Tick
 from wakeline.pipeline.node import Source
 
@@ -15,6 +15,8 @@ from wakeline.pipeline.node import Source
 _SAVED_BYTES_A_SECOND = 10 << 20
 # A paced source waits out no more than this of a pause between two recordings.
 _LONGEST_PAUSE_S = 60.0
+# Times under this, in 1973, are seconds into a recording and not since 1970.
+_CLOCKLESS_S = 1e8
 
 
 class SourceDriver(Driver):
@@ -22,9 +24,11 @@ class SourceDriver(Driver):
 
     node: Source
     _reader: Iterator[Message] | None = None
-    _held: tuple[Stamp, list[Message], bool] | None = None
+    _held: Output | None = None
     """A paced message whose time has not come. The state covers it, so no checkpoint is taken meanwhile."""
     _paced: float | None = None
+    _due_s = 0.0
+    _exhausted = False
     _shed = 0
 
     def start(self) -> None:
@@ -40,59 +44,72 @@ class SourceDriver(Driver):
         super().close()
 
     def _advance(self) -> None:
-        run, clock = self.launch.counters.run, time.monotonic
-        paced = self._repeats and self.launch.speed
-        # What cannot be read again may keep the next message waiting, so each goes out at once.
-        until = clock() + (TURN_S if self._repeats and not paced else 0)
-        while not self.ended and (self._held or self._ready()):
-            stamp, messages, self.ended = self._held or self._next(stop=run[counters.STOP])
-            if paced and not run[counters.STOP] and stamp[0] >= self.launch.since and self._early(stamp, messages):
-                self._held, self.ended = (stamp, messages, self.ended), False
+        self.wake_s = math.inf
+        if not (self._held or self._ready()):
+            return
+        stop = bool(self.launch.counters.run[counters.STOP])
+        if self._reader is None:
+            self._reader = iter(self.node.read())
+            stop |= not self._repeats and self._catch_up()
+        paced = self._repeats and self.launch.speed and not stop
+        if self._held:
+            output, self._held = self._held, None
+            if paced and time.monotonic() < self._due_s:
+                self._held, self.wake_s = output, self._due_s
+                return
+        else:
+            # What cannot be read again may keep the next message waiting, so each goes out at once.
+            output = self._read(iter(()) if stop else self._reader, self._batch if self._repeats and not paced else 1)
+            if paced and self._early(*output[0]):
+                self._held, self.wake_s, stamp = output, self._due_s, output[0][0]
                 self.position = max(self.position, (stamp[0], stamp[1], stamp[2] - 1))
-                break
-            self._held, self.position = None, stamp
-            if self.ended:
-                messages = [*messages, *self.node.finish()]
-            for message in messages:
-                if type(message) is Gap:
-                    self._shed += message.dropped
-            self._emit(stamp, messages)
-            if clock() >= until:
-                break
-        if not self._held:
-            self.wake_s = math.inf
+                return
+        self.position, self.ended = output[-1][0], self._exhausted
+        if self.ended:
+            output[-1] = (self.position, [*output[-1][1], *self.node.finish()])
+        self._shed += sum([m.dropped for _, messages in output for m in messages if type(m) is Gap])
+        self._emit(output)
         self.row[counters.SHED] = self._shed
         if self.node.progress:
             self.row[counters.DONE], self.row[counters.TOTAL] = map(float, self.node.progress)
 
-    def _next(self, *, stop: float) -> tuple[Stamp, list[Message], bool]:
-        if self._reader is None:
-            self._reader = iter(self.node.read())
-            if not self._repeats:
-                # It cannot send again what it sent before a crash, so it goes on past all that its consumers have.
-                self.position = max([self.position, *(o.heard for o in self.outlets if o.heard != END)])
-                self.position = (math.nextafter(self.position[0], math.inf), *self.position[1:])
-                stop = stop or any(outlet.heard == END for outlet in self._data if outlet.edge.consumer)
-        message = None if stop else next(self._reader, None)
-        latest, _, number = self.position
-        if message is None:
-            stamp = (latest, self._rank, number + 1)
-            return (stamp if stamp > self.position else after(self.position)), [], True
-        if type(message) is Tick:
-            return max(message.stamp, after(self.position)), message.messages, message.end
-        now = message.time if self._repeats else time.time()
-        return (float(now) if latest < now < math.inf else latest, self._rank, number + 1), [message], False
+    def _catch_up(self) -> bool:
+        """Go on past all that its consumers got before a crash. True if they have had its end."""
+        latest = max([self.position, *(outlet.heard for outlet in self.outlets if outlet.heard != END)])
+        self.position = (math.nextafter(latest[0], math.inf), self._rank, latest[2])
+        return any(outlet.heard == END for outlet in self._data if outlet.edge.consumer)
+
+    def _read(self, reader: Iterator[Message], most: int) -> Output:
+        """From one to `most` stamps."""
+        output: Output = []
+        stamp, rank, repeats, clock = self.position, self._rank, self._repeats, time.monotonic
+        until = clock() + TURN_S
+        for message in reader:
+            if type(message) is Tick:
+                stamp, self._exhausted = max(message.stamp, after(stamp)), message.end
+                output.append((stamp, message.messages))
+                if message.end:
+                    return output
+            else:
+                now = message.time if repeats else time.time()
+                stamp = (float(now) if stamp[0] < now < math.inf else stamp[0], rank, stamp[2] + 1)
+                output.append((stamp, [message]))
+            if len(output) == most or clock() > until:
+                return output
+        self._exhausted = True
+        return [*output, (after(stamp), [])]
 
     def _early(self, stamp: Stamp, messages: list[Message]) -> bool:
-        if not self._held:
-            assert self.launch.speed
-            # Recordings with no clock each begin at 0 again, where the stamp's time stands still.
-            moment = messages[0].time if messages and messages[0].time < stamp[0] < 1e9 else stamp[0]
-            if self._paced is None:
-                self._due_s = time.monotonic()
-            else:
-                self._due_s += min(max(0.0, moment - self._paced), _LONGEST_PAUSE_S) / self.launch.speed
-            self._paced, self.wake_s = moment, self._due_s
+        assert self.launch.speed
+        if stamp[0] < self.launch.since or stamp[0] == START[0]:
+            return False
+        # Recordings with no clock each begin at 0 again, where the stamp's time stands still.
+        moment = messages[0].time if messages and messages[0].time < stamp[0] < _CLOCKLESS_S else stamp[0]
+        if self._paced is None:
+            self._due_s = time.monotonic()
+        else:
+            self._due_s += min(max(0.0, moment - self._paced), _LONGEST_PAUSE_S) / self.launch.speed
+        self._paced = moment
         return time.monotonic() < self._due_s
 
     def _due(self) -> bool:

@@ -12,8 +12,8 @@ def running_graphs(place: Path | None = None) -> list[dict[str, Any]]:
     """The status of each, oldest first. `place` picks by graph file, or by a folder that holds the checkpoints."""
     found = []
     for folder in temp_folder().glob(f"{FOLDER_PREFIX}*"):
-        # A run may end meanwhile, and one that a power cut ended leaves its folder.
-        with suppress(OSError, ValueError):
+        # A run may end meanwhile, or be of another release, and one that was killed whole leaves its folder.
+        with suppress(OSError, ValueError, LookupError, TypeError):
             if os.getuid() in (0, folder.stat().st_uid):
                 status = Counters.open(folder).status()
                 os.kill(status["pid"], 0)

@@ -3,15 +3,14 @@
 import math
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from wakeline.pipeline import counters
 from wakeline.pipeline.checkpoints import seal, unseal
 from wakeline.pipeline.codec import dumps
-from wakeline.pipeline.counters import BEAT, BUSY, NUMBER, SOURCE, TIME
+from wakeline.pipeline.counters import BEAT, BUSY
 from wakeline.pipeline.driver import TURN_S, Driver
-from wakeline.pipeline.link import END, PASSED, gather, once
+from wakeline.pipeline.link import END, PASSED, START, Output, gather, once
 from wakeline.pipeline.messages import Message, Notice, Snapshot, Stamp, Tick, Watermark
 from wakeline.pipeline.node import Node, Settings, Sink, Tap
 from wakeline.pipeline.wire import WireInlet
@@ -28,69 +27,82 @@ class StepDriver(Driver):
 
     _cut = math.inf
     """The stamp time at which its changed state is next due at a tap."""
+    _taken = _marks = 0
+    """The messages that it has taken, and the watermarks among them."""
 
     def start(self) -> None:
         self._taps = [outlet for outlet in self.outlets if outlet.edge.snapshots]
-        self._aside = {(stamp, index) for name, stamp, index in self.launch.set_aside if name == self.name}
+        self._aside = {number for name, number in self.launch.set_aside if name == self.name}
         # Work that comes from within the process is done whole, since the source there may next wait for long.
-        self._turn_s = TURN_S if all(isinstance(inlet, WireInlet) for inlet in self.inlets) else math.inf
+        self._whole = not all(isinstance(inlet, WireInlet) for inlet in self.inlets)
         self._since = self.launch.since if isinstance(self, SinkDriver | CallerDriver) else -math.inf
         if self.part:
             super().start()
 
     def _advance(self) -> None:
-        inlets, row, clock = self.inlets, self.row, time.monotonic
-        until = clock() + self._turn_s
-        limit = min(inlet.frontier for inlet in inlets)
-        only = inlets[0] if len(inlets) == 1 and type(self) is not TapDriver else None
-        while True:
-            if only:
-                stamp = only.queue[0][0] if only.queue else END
-            else:
-                stamp = min((inlet.queue[0][0] for inlet in inlets if inlet.queue), default=END)
-            if stamp > limit or stamp is END:
-                self._snapshot(limit)
-                self.position = max(self.position, limit)
-                return
-            if not self._ready():
-                return
+        while self._step_batch() and self._whole and not self.ended:
+            self.row[BEAT] += 1
+
+    def _step_batch(self) -> bool:
+        """Step through a batch of stamps, and say whether more are waiting."""
+        limit = min(inlet.frontier for inlet in self.inlets)
+        if self._first() > limit or self._first() == END:
+            self._snapshot(limit)
+            self.position = max(self.position, limit)
+            return False
+        if not self._ready():
+            return False
+        output: Output = []
+        step, accepts, row, aside, clock = self.node.step, self.node.accepts, self.row, self._aside, time.monotonic
+        taken, stamp, room, until = self._taken, self.position, self._batch, clock() + TURN_S
+        for stamp, messages in self._merged(limit):
+            made: list[Message] = []
+            for message in messages:
+                row[BUSY] = taken = taken + 1
+                if taken in aside:
+                    made.append(self._set_aside(message))
+                elif not isinstance(message, PASSED):
+                    made += step(message)
+                else:
+                    self._marks += type(message) is Watermark
+                    made.append(message)
+                    if isinstance(message, accepts):
+                        made += (each for each in step(message) if each is not message)
+            if made:
+                output.append((stamp, made))
+                room -= 1
+            if not room or clock() > until:
+                break
+        self.position, self._taken, row[BUSY] = stamp, taken, 0
+        if self._first() == END == limit:
+            made = output.pop()[1] if output and output[-1][0] == stamp else []
+            output.append((stamp, [*made, *self.node.finish()]))
+            self.ended = True
+        self._emit(output)
+        return True
+
+    def _first(self) -> Stamp:
+        return min((inlet.queue[0][0] for inlet in self.inlets if inlet.queue), default=END)
+
+    def _merged(self, limit: Stamp) -> Iterator[tuple[Stamp, list[Message]]]:
+        """The messages of each stamp up to `limit`."""
+        only = self.inlets[0]
+        if len(self.inlets) == 1 and not self._taps and self._since < START[0] and type(self) is not TapDriver:
+            while only.queue:
+                yield only.queue[0][0], only.take()
+            return
+        while (stamp := self._first()) <= limit and stamp != END:
             if self._taps:
                 self._snapshot(stamp)
                 self._cut = min(self._cut, self.launch.cuts(stamp[0])[1])
-            row[TIME], row[SOURCE], row[NUMBER] = stamp
-            output = self._step(stamp, only.take() if only else self._gather(stamp))
-            if limit == END and not any(inlet.queue for inlet in inlets):
-                output += self.node.finish()
-                self.ended = True
-            self.position = stamp
-            if output:
-                self._emit(stamp, output)
-            row[BEAT] += 1
-            if self.ended or clock() > until:
-                return
+            messages = self._gather(stamp)
+            if stamp[0] < self._since:
+                messages = [message for message in messages if type(message) is Notice and message.level == "error"]
+            yield stamp, messages
 
     def _gather(self, stamp: Stamp) -> list[Message]:
         lists = list(gather(self.inlets, stamp).values())
         return lists[0] if len(lists) == 1 else once(lists)
-
-    def _step(self, stamp: Stamp, messages: list[Message]) -> list[Message]:
-        node, row = self.node, self.row
-        if stamp[0] < self._since:
-            messages = [message for message in messages if type(message) is Notice and message.level == "error"]
-        output: list[Message] = []
-        for index, message in enumerate(messages, 1):
-            passed = isinstance(message, PASSED)
-            if passed:
-                output.append(message)
-                if not isinstance(message, node.accepts):
-                    continue
-            if self._aside and (stamp, index) in self._aside:
-                output.append(self._set_aside(message))
-                continue
-            row[BUSY] = index
-            output += [each for each in node.step(message) if each is not message] if passed else node.step(message)
-        row[BUSY] = 0
-        return output
 
     def _set_aside(self, message: Message) -> Notice:
         inlet = next((each for each in self.inlets if isinstance(message, each.edge.producer.spec.cls.emits)), None)
@@ -103,21 +115,22 @@ class StepDriver(Driver):
     def _snapshot(self, reached: Stamp) -> None:
         if self._cut <= reached[0] < math.inf:
             snapshot = Snapshot(time=self._cut, sensor=self.name, state=dumps(self.node.state))
-            self._tap((self._cut, -1, 0), [snapshot])  # ahead of every source's stamps at that time
+            self._tap([((self._cut, -1, 0), [snapshot])])  # ahead of every source's stamps at that time
             self._cut = math.inf
 
-    def _tap(self, stamp: Stamp, messages: list[Message]) -> None:
+    def _tap(self, output: Output) -> None:
         for outlet in self._taps:
-            outlet.put(stamp, messages)
+            outlet.put(output)
 
     def _due(self) -> bool:
         return self.ended or any(self._saved_at < inlet.wanted <= self.position for inlet in self.inlets)
 
     def _fields(self) -> dict[str, Any]:
-        return super()._fields() | {"cut": self._cut}
+        return super()._fields() | {"cut": self._cut, "taken": self._taken}
 
     def _restore(self, saved: dict[str, Any]) -> None:
         super()._restore(saved)
+        self._taken = saved["taken"]
         if saved["cut"] < math.inf:
             self._cut = min(saved["cut"], self.launch.cuts(self.position[0])[1])
 
@@ -143,11 +156,10 @@ class SinkDriver(StepDriver):
         for outlet in self.outlets:
             owed = [(stamp, messages) for stamp, messages in self._owed if outlet.edge.snapshots == (stamp[1] < 0)]
             outlet.sent -= sum(len(outlet.select(messages)) for _, messages in owed)
-            for stamp, messages in owed:
-                outlet.put(stamp, messages)
+            outlet.put(owed)
 
     def leave(self) -> None:
-        if self._changed and not self.done and not self.row[counters.BUSY]:
+        if self._changed and not self.done:
             self._commit()
 
     def _advance(self) -> None:
@@ -159,19 +171,20 @@ class SinkDriver(StepDriver):
             if time.monotonic() >= self.wake_s:
                 self._commit()
 
-    def _step(self, stamp: Stamp, messages: list[Message]) -> list[Message]:
+    def _step_batch(self) -> bool:
+        before = (self._taken - self._marks, self._emitted - self._marks)
         self._changed, changed = False, self._changed  # a step that raises leaves nothing fit to commit
-        output = super()._step(stamp, messages)
-        self._changed = changed or any(type(message) is not Watermark for message in messages) or len(output) > 1
-        return output
+        more = super()._step_batch()
+        self._changed = changed or before != (self._taken - self._marks, self._emitted - self._marks)
+        return more
 
-    def _emit(self, stamp: Stamp, messages: list[Message]) -> None:
-        self._owed.append((stamp, messages))
-        super()._emit(stamp, messages)
+    def _emit(self, output: Output) -> None:
+        self._owed += output
+        super()._emit(output)
 
-    def _tap(self, stamp: Stamp, messages: list[Message]) -> None:
-        self._owed.append((stamp, messages))
-        super()._tap(stamp, messages)
+    def _tap(self, output: Output) -> None:
+        self._owed += output
+        super()._tap(output)
 
     def _commit(self) -> bytes:
         began = time.monotonic()

@@ -154,7 +154,7 @@ class Supervisor:
 
     def _check_pulse(self, child: _Child, passed_s: float) -> None:
         rows = [self._rows[part.name] for part in child.parts]
-        beat = sum(row[counters.BEAT] for row in rows)
+        beat = sum(row[counters.BEAT] + row[counters.BUSY] for row in rows)
         child.beat, child.still_s = beat, child.still_s + passed_s if beat == child.beat else 0.0
         starting = any(row[counters.PHASE] in _STARTING for row in rows)
         if child.still_s > self._hang_s * (_START_FACTOR if starting else 1):
@@ -172,8 +172,7 @@ class Supervisor:
         for part in child.parts:
             row = self._rows[part.name]
             if row[counters.BUSY]:
-                stamp = (row[counters.TIME], int(row[counters.SOURCE]), int(row[counters.NUMBER]))
-                message = (part.name, stamp, int(row[counters.BUSY]))
+                message = (part.name, int(row[counters.BUSY]))
             row[counters.BUSY], row[counters.PHASE] = 0, counters.RESTARTING
             row[counters.RESTARTS] += 1
         place = message or tuple(self._rows[part.name][counters.POSITION] for part in child.parts)

@@ -23,6 +23,8 @@ Socket = zmq.Socket[bytes]
 PING_S = 0.2
 # After a partition TCP may back off for minutes. A silent connection is made anew after this long, then twice as long.
 PATIENCE_S = (4.0, 32.0)
+# Progress with no message wakes the consumer no more often than this.
+_MARK_S = 0.005
 # From here up, a frame is handed to ZeroMQ uncopied.
 _UNCOPIED_BYTES = 1 << 18
 _MORE, _NOW = int(zmq.SNDMORE | zmq.NOBLOCK), int(zmq.NOBLOCK)
@@ -36,52 +38,56 @@ class WireOutlet(Outlet):
         super().__init__(edge)
         self._socket, self._address, self._remote = socket, edge.name.encode(), remote
         self._encoder = Encoder()
-        self._open: list[bytes] = []
-        self._open_bytes = 0
-        self._last = self._frontier = self._wanted = START
-        self._ended = self._news = False
+        self._unsent = 0
+        self._frontier = self._wanted = START
+        self._ended = False
+        self._sent_s = -math.inf
+        self.due_s = math.inf
+        """When it has marks to send, on the monotonic clock."""
         self._session: int | None = None
         self._number = 0
         self._retained: deque[tuple[Stamp, int, list[Any], int]] = deque()
         self._unconsumed: deque[tuple[Stamp, int, int]] = deque()
         self._packets = self._bytes = 0
 
-    def send(self, packet: Packet) -> None:
-        stamp, number, messages = packet
-        encoder = self._encoder
-        frames, frame_bytes = len(encoder.frames), encoder.frame_bytes
-        body = encoder.pack([*stamp, number, messages])
-        if self._remote and len(body) + encoder.frame_bytes - frame_bytes > LARGEST_BYTES:
-            del encoder.frames[frames:]
-            encoder.frame_bytes = frame_bytes
+    def send(self, packets: list[Packet]) -> int:
+        body = self._encoder.pack(packets)
+        size = len(body) + self._encoder.frame_bytes
+        frames = [body, *self._encoder.take()]
+        time, source, n, number, _ = packets[-1]
+        if self._remote and size > LARGEST_BYTES:
+            if len(packets) > 1:
+                before = self.sent
+                return sum(self.send([[*p[:3], p[3] + self.sent - before, p[4]]]) for p in packets)
             self.refused += 1
             text = f"a message of more than {LARGEST_BYTES >> 20} MiB was not sent"
-            self.put(stamp, [Notice(time=stamp[0], sensor="", level="error", place=self.edge.name, text=text)])
-            return
-        self._open.append(body)
-        self._open_bytes += len(body)
-        self._last = stamp
-        self._packets += 1
-        if self._packets >= WINDOW_PACKETS or self._bytes + self._open_bytes + encoder.frame_bytes >= WINDOW_BYTES:
-            self.ready = False
+            notice = Notice(time=time, sensor="", level="error", place=self.edge.name, text=text)
+            self.sent += 1  # the notice is one more message, and the one that it replaces shows as dropped
+            return self.send([[time, source, n, number + 1, [notice]]])
+        self._retained.append(((time, source, n), number, frames, size))
+        self._unconsumed.append(((time, source, n), len(packets), size))
+        self._unsent += 1
+        self.retained_bytes += size
+        self._packets += len(packets)
+        self._bytes += size
+        self.ready &= self._packets < WINDOW_PACKETS and self._bytes < WINDOW_BYTES
+        return size
 
     def mark(self, frontier: Stamp, wanted: Stamp, ended: bool) -> None:
-        if (frontier, wanted, ended) != (self._frontier, self._wanted, self._ended):
-            self._frontier, self._wanted, self._ended, self._news = frontier, wanted, ended, True
+        if wanted != self._wanted or ended != self._ended:
+            self.due_s = -math.inf
+        elif frontier != self._frontier:
+            self.due_s = min(self.due_s, self._sent_s + _MARK_S)
+        self._frontier, self._wanted, self._ended = frontier, wanted, ended
 
-    def flush(self) -> None:
-        """Send the packets and the marks since the last call, as one batch."""
-        frames: list[Any] = []
-        if self._open:
-            size, count = self._open_bytes + self._encoder.frame_bytes, len(self._open)
-            frames = [b"".join([b"\xdd" + count.to_bytes(4), *self._open]), *self._encoder.take()]
-            self._open, self._open_bytes = [], 0
-            self._retained.append((self._last, self.sent, frames, size))
-            self._unconsumed.append((self._last, count, size))
-            self.retained_bytes += size
-            self._bytes += size
-        if frames or self._news:
-            self._transmit(self._frontier, self.sent, frames)
+    def flush(self, now: float) -> None:
+        """Send the batches since the last call, and the marks if they are due."""
+        for back in range(self._unsent, 1, -1):
+            self._transmit(*self._retained[-back][:3])
+        if self._unsent or now >= self.due_s:
+            self._sent_s = now
+            self._transmit(self._frontier, self.sent, self._retained[-1][2] if self._unsent else [])
+        self._unsent = 0
 
     def credit(self, frames: list[bytes]) -> None:
         """Act on a word from the consumer."""
@@ -93,7 +99,7 @@ class WireOutlet(Outlet):
         except (ValueError, TypeError, OverflowError):
             self.refused += 1
             return
-        self.flush()
+        self.flush(self._sent_s)
         self.acked, self.weight = max(self.acked, acked), weight
         while self._retained and self._retained[0][0] <= self.acked:
             self.retained_bytes -= self._retained.popleft()[3]
@@ -113,12 +119,12 @@ class WireOutlet(Outlet):
             self._transmit(self._frontier, self.sent, [])
 
     def _transmit(self, frontier: Stamp, sent: int, frames: list[Any]) -> None:
+        self.due_s = math.inf
         if self._session is None:
             return
         ended = self._ended and frontier == self._frontier
         head = [VERSION, self._session, self._number, frontier, self._wanted, sent, ended, self.acked == END]
         self._number += 1
-        self._news = False
         # With no peer, a ROUTER drops the batch. The consumer then misses its number.
         socket, frame = self._socket, msgpack.packb(head)
         _send(socket, self._address, _MORE)
@@ -166,12 +172,11 @@ class WireInlet(Inlet):
         self.heard_s, self._waiting_s, self._patience_s, self.released = now, None, PATIENCE_S[0], bool(released)
         if len(frames) > 1:
             try:
-                packets = unpack(frames[1], frames[2:])
-                for time, source, n, count, messages in _checked(packets, frontier) if self.remote else packets:
-                    self.accept(((time, source, n), count, messages))
+                packets = unpack(frames[1], frames[2:], trusted=not self.remote)
+                self.accept(_checked(packets, frontier) if self.remote else packets)
             except DecodeError:
                 self.refused += 1
-                self.accept((frontier, sent, []))
+                self.accept([[*frontier, sent, []]])
                 self._told_s = -math.inf
             else:
                 self._batches.append((tuple(packets[-1][:3]), len(packets), sum(map(len, frames))))

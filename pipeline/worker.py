@@ -1,5 +1,6 @@
 """The nodes of one process, taking turns between visits to their sockets."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -29,6 +30,7 @@ class Worker:
         """Whether a file that the sockets watch can be read."""
         self._counters = launch.counters
         self._busy = True
+        self._due_s = math.inf
         self._done_s: float | None = None
         inlets: dict[int, list[Inlet]] = {id(part): [] for part in parts}
         outlets: dict[int, list[Outlet]] = {id(part): [] for part in parts}
@@ -58,7 +60,7 @@ class Worker:
     def turn(self) -> None:
         """Wait, unless there is work in hand; take in what has come; let each node work; send what they made."""
         clock = time.monotonic
-        wait_s = 0.0 if self._busy else min(PING_S, min(driver.wake_s for driver in self.drivers) - clock())
+        wait_s = 0.0 if self._busy else min(PING_S, min(self._due_s, *(each.wake_s for each in self.drivers)) - clock())
         if self.sockets:
             self.interrupted = self.sockets.receive(wait_s, clock)
         elif wait_s > 0:
@@ -67,7 +69,7 @@ class Worker:
         for driver in self.drivers:
             self._busy |= _named(driver, driver.turn)
         if self.sockets:
-            self.sockets.flush(clock())
+            self._due_s = self.sockets.flush(clock())
 
     @property
     def done(self) -> bool:

@@ -39,6 +39,7 @@ def address():
 @pytest.fixture
 def context():
     context = zmq.Context()
+    context.linger = 0
     yield context
     context.destroy(linger=0)
 

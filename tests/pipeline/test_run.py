@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -199,3 +200,19 @@ def test_the_caller_gets_only_notices_of_nodes_that_it_did_not_ask_for():
     output = list(Run(chain, outputs=["a"], direct=True))
     assert [type(message) for message in output].count(Notice) == 1
     assert values(output) == [(0, n) for n in range(5)]
+
+
+def test_a_message_with_an_id_arrives_once_by_the_longest_way():
+    class Thing(Number):
+        id: str = "x"
+
+    class Refine(Mix):
+        accepts = emits = (Thing, Gap)
+
+        def step(self, message):
+            return [replace(message, value=message.value + 1)]
+
+    source = {"kind": scripted([Thing(time=0.0, sensor="", value=0)])}
+    stages = {"b": ["a"], "c": ["b"], "d": ["a", "b", "c"]}
+    refining = graph(a=source, **{name: {"kind": Refine, "inputs": inputs} for name, inputs in stages.items()})
+    assert expected(refining) == [(0, 3)]
