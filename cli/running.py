@@ -65,12 +65,18 @@ class Running:
 
 @contextmanager
 def running(
-    graph: "Graph", options: RunOptions | None = None, *, out: Path | None = None, mark: bool = True, **more: Any
+    graph: "Graph",
+    options: RunOptions | None = None,
+    *,
+    out: Path | None = None,
+    mark: bool = True,
+    last: bool = True,
+    **more: Any,
 ) -> Iterator[Running]:
     """Run `graph` as `options` ask. `more` goes to `Run`.
 
     With `out`, the folder of a result store, a run that was killed carries on from `out/checkpoints`, and if `mark`
-    the sinks get a record of the settings, models and versions.
+    the sinks get a record of the settings, models and versions. The console stays after a run that is the `last`.
     """
     from wakeline.pipeline.identity import run_record
     from wakeline.pipeline.run import Run
@@ -99,7 +105,7 @@ def running(
                 yield Running(run, options)
             if structured:
                 log(options, "info", graph.name, "stopped" if run.stopped else "finished", links=run.status()["links"])
-            watch.stay = not run.stopped
+            watch.stay = last and not run.stopped
     except InputError as error:
         if not structured:
             raise

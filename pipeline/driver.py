@@ -46,6 +46,7 @@ class Launch:
     keys: tuple[str, str] | None
     speed: float | None
     since: float
+    until: float
     checkpoint_s: float
     states: Mapping[str, bytes]
     opening: Sequence[Message]

@@ -42,6 +42,7 @@ class Run:
         progress: Called with how much the sources have done, and of how much.
         speed: Pace the sources that read files, at this multiple of real time.
         since: Sinks and the caller get nothing from before this stamp time, and pacing begins there.
+        until: Sources end at this stamp time.
         declared: The graph as its user wrote it, where `graph` only adds ways to watch that one. Checkpoints and
             recordings name this one.
         host: Which of the graph's hosts this machine is.
@@ -62,6 +63,7 @@ class Run:
         progress: Callable[[float, float], None] | None = None,
         speed: float | None = None,
         since: float = -math.inf,
+        until: float = math.inf,
         declared: Graph | None = None,
         host: str | None = None,
         key: Path | None = None,
@@ -78,7 +80,7 @@ class Run:
         self._keys = None if direct else _host_keys(graph, host, key)
         self._plan = Plan(graph, outputs, None if direct else host)
         self._direct, self._folder, self._progress, self._hang_s = direct, checkpoints, progress, hang_s
-        self._options = (speed, since, checkpoint_s, states or {})
+        self._options = (speed, since, until, checkpoint_s, states or {})
         self._declared = declared or graph
         self._opening = opening
         self._notices: list[Notice] = []

@@ -8,7 +8,7 @@ from typing import Any
 from wakeline.pipeline import counters
 from wakeline.pipeline.driver import TURN_S, Driver
 from wakeline.pipeline.link import END, START, Output, after
-from wakeline.pipeline.messages import Gap, Message, Stamp, Tick
+from wakeline.pipeline.messages import Gap, Message, Notice, Stamp, Tick
 from wakeline.pipeline.node import Source
 
 # Checkpoints come no faster than this, however large the states downstream.
@@ -83,8 +83,10 @@ class SourceDriver(Driver):
         """From one to `most` stamps."""
         output: Output = []
         stamp, rank, repeats, clock = self.position, self._rank, self._repeats, time.monotonic
-        until = clock() + TURN_S
+        turn_ends_s, until = clock() + TURN_S, self.launch.until
         for message in reader:
+            if message.time >= until and type(message) is not Notice:
+                break
             if type(message) is Tick:
                 stamp, self._exhausted = max(message.stamp, after(stamp)), message.end
                 output.append((stamp, message.messages))
@@ -94,7 +96,7 @@ class SourceDriver(Driver):
                 now = message.time if repeats else time.time()
                 stamp = (float(now) if stamp[0] < now < math.inf else stamp[0], rank, stamp[2] + 1)
                 output.append((stamp, [message]))
-            if len(output) == most or clock() > until:
+            if len(output) == most or clock() > turn_ends_s:
                 return output
         self._exhausted = True
         return [*output, (after(stamp), [])]

@@ -1,6 +1,5 @@
 """The node that records a graph's traffic, and the source that plays it."""
 
-import math
 import pkgutil
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -142,8 +141,6 @@ class RecordingSettings(Settings):
     """The files of one recording, in order."""
     topic: str
     """The recorded node whose messages to play."""
-    until: float | None = None
-    """The stamp time at which to stop."""
 
 
 class RecordingState(Data):
@@ -170,7 +167,6 @@ class Recording(Source):
 
     def read(self) -> Iterator[Message]:
         state, paths, topic = self.state, self.settings.paths, self.settings.topic
-        until = math.inf if self.settings.until is None else self.settings.until
         sizes = [path.stat().st_size for path in paths]
         while state.file < len(paths):
             part = Part.open(paths[state.file])
@@ -180,8 +176,6 @@ class Recording(Source):
                 state.played, state.offset = state.played if offset == state.offset else 0, offset
                 self.progress = (sum(sizes[: state.file]) + offset, sum(sizes))
                 for tick in ([self._damage(part)] if ticks is None else ticks)[state.played :]:
-                    if tick.time >= until:
-                        return
                     state.played += 1
                     if ticks:
                         state.sensors |= {m.sensor: m.time for m in tick.messages if type(m) is not Notice}

@@ -2,23 +2,27 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from wakeline.nodes.audio import is_audio_name
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.graph import Graph, kinds, node_class
 from wakeline.pipeline.identity import MODEL_SETTINGS, fingerprint, model_hashes, versions
-from wakeline.pipeline.messages import Notice
-from wakeline.pipeline.node import Sink, Tap
+from wakeline.pipeline.messages import Gap, Notice, Record, Watermark
+from wakeline.pipeline.node import Sink, Source, Tap
 from wakeline.pipeline.settings import suggest
+from wakeline.replay.acoustic import Analysis, acoustic_nodes
 from wakeline.replay.recording import Part, series
 
 Tables = dict[str, dict[str, Any]]
 # The settings by which the shipped nodes write, and where each goes in a replay's own folder. A replay must touch
 # nothing of the run that it plays. Any other node's `out` goes to a folder of the node's name.
 _WRITES = {"fusion": {"out": "."}, "clips": {"folder": "clips"}, "ais-match": {"index": "ais.sqlite"}}
+_RADAR_SUFFIXES = (".npz", ".npy", ".mat", ".csv")
 
 
 @dataclass
@@ -42,6 +46,8 @@ def playbacks(
 ) -> Iterator[Playback]:
     """A playback for each stretch of the recordings in `paths`, as `open_parts` finds them. All writing goes to `out`.
 
+    Plain audio or radar files are one stretch, which plays through the shipped nodes unless `graph` is given.
+
     Args:
         graph: Play through this graph, and not the recorded one.
         node: Play only as far as this node, and give its output.
@@ -49,23 +55,37 @@ def playbacks(
         since: Give results from this stamp time. The file that holds it is played from its start, for the states.
         until: Stop at this stamp time.
     """
+    if not all(map(_is_recording, paths)):
+        playing = _plain_graph(paths, out, graph, node, changes)
+        yield Playback(playing, {"since": since, "until": until, "outputs": [node] if node else None})
+        return
     stretches = [parts for whole in _stretches(open_parts(paths)) if (parts := _within(whole, since, until))]
     if not stretches:
         raise InputError(f"{paths[0]}: nothing was recorded in that time")
     for parts in stretches:
         first = parts[0]
         tables = graph.tables()["nodes"] if graph else _recorded_tables(first)
-        ending = {} if until == math.inf else {"until": until}
-        played = {"kind": "recording", "paths": [part.path.absolute() for part in parts], **ending}
+        played = {"kind": "recording", "paths": [part.path.absolute() for part in parts]}
         feeds = {name: played | {"topic": topic} for name, topic in _match_topics(first, tables).items()}
-        tables = arrange(tables, feeds, out, node=node, changes=changes, own_sinks=graph is not None)
+        tables = _arrange(tables, feeds, out, node=node, changes=changes, own_sinks=graph is not None)
         name = graph.name if graph else str(first.path)
         playing = Graph({"nodes": tables}, name=name)
 
         stale = _stale(first, playing, graph, changes or {}, since)
         states = {part: state for part, state in first.states().items() if part.partition(".")[0] not in stale}
-        options = {"states": states, "since": since, "outputs": [node] if node else None}
+        options = {"states": states, "since": since, "until": until, "outputs": [node] if node else None}
         yield Playback(playing, options, list(_notices(parts, playing)))
+
+
+def start_time(paths: Sequence[Path]) -> float:
+    """The stamp time at which the recordings or the plain files in `paths` begin."""
+    if all(map(_is_recording, paths)):
+        return float(open_parts(paths)[0].facts["start"])
+    name, table = _plain_source(paths)
+    source = Graph({"nodes": {name: table}}, name="replay").nodes[name].make()
+    assert isinstance(source, Source)
+    with closing(source):
+        return next((message.time for message in source.read() if not isinstance(message, Notice)), 0.0)
 
 
 def open_parts(paths: Sequence[Path]) -> list[Part]:
@@ -80,7 +100,7 @@ def open_parts(paths: Sequence[Path]) -> list[Part]:
     return sorted(map(Part.open, found), key=lambda part: part.facts["start"])
 
 
-def arrange(
+def _arrange(
     tables: Tables,
     feeds: Tables,
     out: Path,
@@ -117,6 +137,48 @@ def arrange(
     return {name: table for name, table in kept.items() if name in needed}
 
 
+def _is_recording(path: Path) -> bool:
+    return not (path.is_dir() or is_audio_name(path.name) or path.suffix.lower() in _RADAR_SUFFIXES)
+
+
+def _plain_source(paths: Sequence[Path]) -> tuple[str, dict[str, Any]]:
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path}: no such file")
+    radar = [path for path in paths if path.suffix.lower() in _RADAR_SUFFIXES]
+    if any(map(_is_recording, paths)) or (radar and len(paths) > 1):
+        raise InputError(f"{paths[0]}: play recordings, or audio files, or one radar file, and not a mixture")
+    if radar:
+        return "radar", {"kind": "radar", "path": radar[0].absolute()}
+    return "audio", {"kind": "audio", "paths": [path.absolute() for path in paths]}
+
+
+def _plain_graph(
+    paths: Sequence[Path], out: Path, graph: Graph | None, node: str | None, changes: Mapping[str, Any] | None
+) -> Graph:
+    name, source = _plain_source(paths)
+    if graph:
+        tables = graph.tables()["nodes"]
+        sent = set(node_class(source["kind"]).emits) - {Gap, Notice, Watermark, Record}
+        fitting = [each for each, spec in graph.nodes.items() if not spec.inputs and sent & set(spec.cls.emits)]
+        if len(fitting) != 1:
+            raise InputError(
+                f"{graph.name}: it needs one {name} source for the file to replace, and has {len(fitting)}"
+            )
+        name, own = fitting[0], tables[fitting[0]]
+        if own["kind"] == source["kind"]:
+            source = {key: value for key, value in own.items() if key not in ("address", "host")} | source
+    elif name == "audio":
+        tables = Graph({"nodes": acoustic_nodes(source, Analysis(out=out))}).tables()["nodes"]
+    elif "hrrp.model" in (changes or {}):
+        stages = {"radar": [], "hrrp": ["radar"], "fusion": ["hrrp"]}
+        tables = {each: {"kind": each, "inputs": inputs, "process": each} for each, inputs in stages.items()}
+    else:
+        raise InputError(f"{paths[0]}: radar frames need a model. Add --set hrrp.model=FILE, or --graph")
+    tables = _arrange(tables, {name: source}, out, node=node, changes=changes)
+    return Graph({"nodes": tables}, name=graph.name if graph else "replay")
+
+
 def _plays(kind: Any, place: str, own_sinks: bool) -> bool:
     if isinstance(kind, str) and kind not in kinds():
         raise InputError(f"{place}: the kind {kind} is not installed here. Name a graph with --graph")
@@ -148,7 +210,7 @@ def _match_topics(part: Part, tables: Tables) -> dict[str, str]:
 
 def _stale(part: Part, playing: Graph, given: Graph | None, changes: Mapping[str, Any], since: float) -> set[str]:
     """The nodes that start afresh, since their recorded states would not suit them."""
-    stale = {key.partition(".")[0] for key in changes if key.partition(".")[2] not in MODEL_SETTINGS}
+    stale = {key.partition(".")[0] for key in changes if key.partition(".")[2] not in (*MODEL_SETTINGS, "updates")}
     ended: set[str] = set()
     for name, spec in playing.nodes.items():
         if set(spec.inputs) <= ended if spec.inputs else getattr(spec.settings, "topic", None) in part.facts["ended"]:

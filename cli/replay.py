@@ -1,0 +1,112 @@
+"""`wakeline replay`."""
+
+import math
+import tempfile
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from wakeline.cli.output import progress
+from wakeline.cli.results import print_messages
+from wakeline.cli.running import RunOptions, log, running
+from wakeline.pipeline.errors import InputError
+
+# A number under this is seconds from the recording's start, and a larger one seconds since 1970.
+_LONGEST_OFFSET_S = 1e8
+
+
+def replay(
+    *files: Path,
+    speed: float | None = None,
+    since: Annotated[str | None, Parameter(name="--from")] = None,
+    until: Annotated[str | None, Parameter(name="--to")] = None,
+    graph: Path | None = None,
+    node: str | None = None,
+    changes: Annotated[list[str] | None, Parameter(name="--set")] = None,
+    out: Path | None = None,
+    json: bool = False,
+    updates: bool = False,
+    options: RunOptions | None = None,
+) -> int:
+    """Feed a recording through the graph that recorded it, or through another. The results equal the run's.
+
+    A replay writes only to --out, and sends no alert.
+
+    Example: wakeline replay night.mcap --from 2027-01-02T03:00 --set blades.model=new.safetensors --out trial
+
+    Parameters
+    ----------
+    files
+        The name given to --record, for all its files; some of those files; audio files; or a radar file.
+    speed
+        A multiple of real time, such as 1 or 20. By default, or with 0, as fast as it goes.
+    since
+        Give results from this time (UTC), or this many seconds in.
+    until
+        Stop at this time, or this many seconds in.
+    graph
+        Play through this graph file.
+    node
+        Play only as far as this node, and print what it sends.
+    changes
+        NODE.SETTING=VALUE, to change a setting. May be repeated.
+    out
+        Keep the results in this folder.
+    json
+        Print JSON lines.
+    updates
+        Also print passages that are under way.
+    """
+    from wakeline.pipeline.graph import Graph
+    from wakeline.replay.playback import playbacks
+
+    if not files:
+        raise InputError("name a recording, as in: wakeline replay night.mcap")
+    if speed is not None and not speed >= 0:
+        raise InputError(f"--speed {speed:g}: should be a multiple of real time, such as 1 or 20")
+    options = options or RunOptions()
+    span = {"since": _moment("--from", since, files, -math.inf), "until": _moment("--to", until, files, math.inf)}
+    if span["since"] >= span["until"]:
+        raise InputError(f"--to {until}: should be later than --from {since}")
+    settings = dict(map(_change, changes or ())) | ({"fusion.updates": True} if updates else {})
+    status = 0
+    with tempfile.TemporaryDirectory(prefix="wakeline-replay-") as scratch, progress("Replaying") as report:
+        through = Graph.load(graph) if graph else None
+        found = list(playbacks(files, out or Path(scratch), graph=through, node=node, changes=settings, **span))
+        for playback in found:
+            for notice in playback.notices:
+                log(options, notice.level, notice.place, notice.text)
+            more = {"speed": speed, "progress": report, "last": playback is found[-1], **playback.options}
+            with running(playback.graph, options, out=out, **more) as output:
+                print_messages(output, json=json)
+            status |= output.exit_status
+            if output.stopped:
+                break
+    return status
+
+
+def _moment(option: str, text: str | None, files: Sequence[Path], default: float) -> float:
+    from wakeline.nodes.times import parse_time
+    from wakeline.replay.playback import start_time
+
+    if text is None:
+        return default
+    if text.replace(".", "", 1).isdecimal() and float(text) < _LONGEST_OFFSET_S:
+        return start_time(files) + float(text)
+    try:
+        return parse_time(text)
+    except InputError as error:
+        raise InputError(f"{option}: {error}") from None
+
+
+def _change(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set {text}: should be NODE.SETTING=VALUE")
+    try:
+        return key.strip(), tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:  # a shell has taken the quotes off
+        return key.strip(), value
