@@ -76,13 +76,13 @@ def print_passages(found: Iterable[Fields], *, json: bool) -> int:
         if json:
             print_json([record])
         elif record["type"] == "passage":
-            passages.append([cell(record) for cell in _COLUMNS.values()] + [record["level_unit"]])
+            passages.append([cell(record) for cell in COLUMNS.values()] + [record["level_unit"]])
         elif record["type"] == "unheard":
-            unheard.append([record["sensor"], moment(record["closest"]), _vessel(record)])
+            unheard.append([record["sensor"], moment(record["closest"]), vessel(record)])
     if passages:
         # A column that says nothing, or the same in every row, only takes room from the others.
         dull = {"State": {"ended"}, "Ch": {0}, "Excess": {None}, "AIS": {None}}
-        columns = {name: [row[i] for row in passages] for i, name in enumerate(_COLUMNS)}
+        columns = {name: [row[i] for row in passages] for i, name in enumerate(COLUMNS)}
         shown = {name: cells for name, cells in columns.items() if set(cells) != dull.get(name)}
         print_table(list(shown), zip(*shown.values(), strict=True))
         units = " or ".join(sorted({row[-1] for row in passages}))
@@ -109,7 +109,8 @@ def _verdict(record: Fields, key: str, form: str) -> str | None:
     return f"{record['candidates'][0][key]:{form}}?" if record["candidates"] else None
 
 
-def _vessel(ais: Fields | None) -> str | None:
+def vessel(ais: Fields | None) -> str | None:
+    """An AIS finding in a few words."""
     if not ais or not ais.get("mmsi"):
         return (ais and ais["status"]) or None
     speed = "" if ais["speed_kn"] is None else f", {ais['speed_kn']:.0f} kn"
@@ -120,7 +121,7 @@ def _number(value: float | None, form: str) -> str | None:
     return None if value is None else format(value, form)
 
 
-_COLUMNS: dict[str, Callable[[Fields], Any]] = {
+COLUMNS: dict[str, Callable[[Fields], Any]] = {
     "Sensor": lambda record: record["sensor"],
     "Ch": lambda record: record["channel"],
     "State": lambda record: record["state"],
@@ -131,5 +132,5 @@ _COLUMNS: dict[str, Callable[[Fields], Any]] = {
     "Blades": lambda record: _verdict(record, "blades", "d"),
     "Level": lambda record: _number(record["level_db"], ".1f"),
     "Excess": lambda record: _number(record["excess_db"], "+.1f"),
-    "AIS": lambda record: _vessel(record.get("ais")),
+    "AIS": lambda record: vessel(record.get("ais")),
 }

@@ -12,20 +12,22 @@ from wakeline.pipeline.errors import InputError
 YEARS = range(1970, 2100)
 
 _CLOCK = r"(?P<H>\d\d)(?P<tick>[-_.:h]?)(?P<M>\d\d)(?:(?P=tick)|m)(?P<S>\d\d)s?"
-_FRACTION = r"(?:(?:[.,]|_(?=\d{3}(?!\d)))(?P<f>\d{1,6})(?!\d))?"
-_END = _FRACTION + r"(?P<z>Z(?![a-z]{2})|[_ ]?UTC|\+(?:0\d|1[0-4]):?[034][05])?(?!\d)"
+_FRACTION = r"(?:(?:[.,]|_(?=\d{3}Z?$))(?P<f>\d{1,6})(?!\d))?"
+# A dash before an offset is a minus sign only in ISO 8601's form, with its T.
+_END = _FRACTION + r"(?P<z>Z(?![a-z]{2})|[_ ]?UTC|(?(T)[-+]|\+)(?:0\d|1[0-4]):?(?:00|30|45))?(?!\d)"
+_BETWEEN = r"(?:(?P<T>T)|[-_$. ]?|--|__)"
 _YEAR = r"(?P<Y>(?:19|20)\d\d)"
 _NAMES = [
     (re.compile(pattern, re.IGNORECASE | re.ASCII), readings)
     for pattern, readings in [
         # SoundTrap comes first, because its serial can pass for a date.
         (r"(?<=\d\.)(?P<a>\d\d)(?P<b>\d\d)(?P<c>\d\d)(?P<H>\d\d)(?P<M>\d\d)(?P<S>\d\d)(?!\d)", ["abc"]),
-        (rf"(?<!\d){_YEAR}(?P<dash>[-_.]?)(?P<a>\d\d)(?P=dash)(?P<b>\d\d)(?:[-_$T. ]?|--|__){_CLOCK}{_END}", ["Yab"]),
+        (rf"(?<!\d){_YEAR}(?P<dash>[-_.]?)(?P<a>\d\d)(?P=dash)(?P<b>\d\d){_BETWEEN}{_CLOCK}{_END}", ["Yab"]),
         # HARP is known to put the year first.
         (rf"(?<!\d)(?P<a>\d\d)(?P<b>\d\d)(?P<c>\d\d)[-_]{_CLOCK}(?=(?:_\w+)?\.x$)", ["abc"]),
-        (rf"(?<!\d)(?P<a>\d\d)(?P<dash>[-_.]?)(?P<b>\d\d)(?P=dash){_YEAR}[-_T ]{_CLOCK}{_END}", ["Yba", "Yab"]),
+        (rf"(?<!\d)(?P<a>\d\d)(?P<dash>[-_.]?)(?P<b>\d\d)(?P=dash){_YEAR}{_BETWEEN}{_CLOCK}{_END}", ["Yba", "Yab"]),
         (
-            rf"(?<!\d)(?P<a>\d\d)(?P<dash>[-.]?)(?P<b>\d\d)(?P=dash)(?P<c>\d\d)[-_T ]?{_CLOCK}{_END}",
+            rf"(?<!\d)(?P<a>\d\d)(?P<dash>[-.]?)(?P<b>\d\d)(?P=dash)(?P<c>\d\d){_BETWEEN}{_CLOCK}{_END}",
             ["abc", "cba", "cab"],
         ),
     ]

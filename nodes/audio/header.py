@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Literal
@@ -112,6 +112,8 @@ def open_container(path: str) -> Iterator["InputContainer"]:
 def placed_chunks(container: "InputContainer", header: Header) -> Iterator[tuple[int, Samples]]:
     """Decoded chunks, each with the number of its first sample. The numbers skip what is lost or will not decode."""
     lossless = header.decoder != "av"
+    if lossless:  # by default a frame with a wrong checksum comes out as loud noise
+        container.streams.audio[0].codec_context.options = {"err_detect": "crccheck+explode"}
     origin_s, position = 0.0 if lossless else None, 0
     for samples, rate_hz, time_s in decode_container(container):
         if (rate_hz, samples.shape[1]) != (header.rate_hz, header.channels):
@@ -192,13 +194,19 @@ def _container(path: str) -> Header:
         stream = container.streams.audio[0]
         try:
             # Only a decoded frame tells the rate: with spectral band replication AAC's header gives half of it.
-            samples, rate_hz, _ = next(decode_container(container))
+            samples, rate_hz, start_s = next(decode_container(container))
         except (FFmpegError, StopIteration):
             raise ValueError("none of its sound can be decoded") from None
         if stream.duration and stream.time_base:
             duration_s = float(stream.duration * stream.time_base)
         else:
             duration_s = (container.duration or 0) / time_base
+        if container.format.name == "mpegts" and start_s is not None:
+            # Its stated length ends where the last bundle of frames begins.
+            with suppress(FFmpegError):
+                container.seek(round((start_s + max(0, duration_s - 1)) * time_base))
+                for chunk in decode_container(container):
+                    duration_s = max(duration_s, (chunk.time_s or 0) + len(chunk.samples) / rate_hz - start_s)
         frames = max(len(samples), round(duration_s * rate_hz))
     return Header(path=path, rate_hz=rate_hz, channels=samples.shape[1], frames=frames, decoder="av", exact=False)
 

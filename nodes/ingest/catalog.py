@@ -155,7 +155,7 @@ def _pieces(file: File, sensor: Sensor, earlier: Earlier) -> Iterator[Piece]:
                 stop = min(stop, first + math.floor((sensor.recovered - time) * frames_a_second))
             if sensor.deployed is not None and (dry := math.ceil((sensor.deployed - time) * frames_a_second)) > 0:
                 first, time = first + dry, time + dry / frames_a_second
-        piece = Piece(id=key, header=header, offset=first, frames=stop - first, time=time, fine=start.fine)
+        piece = Piece(id=key, header=header, offset=first, frames=stop - first, time=time, named=time, fine=start.fine)
         if row := earlier.get(key):
             first = round(row["offset_s"] * header.rate_hz)
             place = {"offset": first, "frames": stop - first, "time": row["time"], "first": row["first"]}

@@ -29,6 +29,8 @@ class Piece(Data):
     frames: int
     time: float
     """UTC, or 0 with no clock."""
+    named: float
+    """The time as the file gives it."""
     fine: bool = False
     first: int = 0
     """Its first sample in the stream."""
@@ -116,8 +118,9 @@ def _continues(stream: Stream, piece: Piece, look: bool) -> bool:
         piece.offset, piece.frames = piece.offset + repeated, piece.frames - repeated
         piece.time = stream.time_at(piece, repeated)
         late_s = piece.time - stream.end
-    # The count of samples is finer than a name, but it drifts. A name that differs by just that much puts it right.
-    if not piece.fine and drift_s < abs(late_s) < grain_s:
+    # A name gives the second in which a file begins, and the count of samples gives the fraction. But the count drifts,
+    # so where it leaves that second, or where files follow their names as closely as a crystal can, the name stands.
+    if not piece.fine and -grain_s < late_s < (-drift_s if before.time == before.named else 0):
         piece.time = stream.end
     piece.first = stream.stop
     return True

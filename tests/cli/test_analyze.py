@@ -1,0 +1,91 @@
+import json
+import os
+import signal
+import subprocess
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from archives import RATE, contents, cut, noise, record, voyage, wav, write
+from conformance import assert_same
+
+
+def lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+@pytest.fixture(scope="module")
+def archive(tmp_path_factory):
+    """Three hours, so that a job is far from done at its first result."""
+    folder = tmp_path_factory.mktemp("archive")
+    cut(folder, np.tile(voyage(), 6), range(0, 10801, 900))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def undisturbed(wakeline, archive, tmp_path_factory):
+    out = tmp_path_factory.mktemp("undisturbed")
+    assert len(lines(wakeline("analyze", archive, "--out", out, "--json").stdout)) == 18
+    return contents(out)
+
+
+def test_bad_files_get_a_line_each_and_the_rest_is_analysed(wakeline, tmp_path):
+    good = record(tmp_path, voyage()[150 * RATE : 210 * RATE], 0)
+    (tmp_path / "empty.wav").touch()
+    (tmp_path / "text.WAV").write_text("no sound here")
+    (tmp_path / "slow.wav").write_bytes(wav(noise(1), rate=1000))
+    write(tmp_path / "short.wav", noise(1))
+    write(tmp_path / "silent.wav", np.zeros(9 * RATE))
+    write(tmp_path / "nan.wav", np.full(9 * RATE, np.nan), subtype="FLOAT")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+    done = wakeline(
+        "analyze", tmp_path, tmp_path / "absent.wav", "--json", status=1, env=os.environ | {"TZ": "Asia/Tokyo"}
+    )
+
+    (passage,) = lines(done.stdout)
+    assert (passage["file"], passage["start"][:17]) == (str(good), "2024-05-01T12:00:")
+    causes = {"empty": "empty", "text": "not audio", "slow": "too low", "short": "too short", "absent": "No such file"}
+    for name, cause in (causes | {"silent": "silent,", "nan": "NaN"}).items():
+        (line,) = [line for line in done.stderr.splitlines() if f"/{name}." in line]
+        assert cause in line.partition(f"/{name}.")[2]
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_people_get_a_table_and_a_picture_and_a_recording_replays(wakeline, tmp_path):
+    path = record(tmp_path, voyage()[150 * RATE : 210 * RATE], 0)
+    options = ["--plot", tmp_path / "plots", "--full-scale-db", 170, "--record", tmp_path / "night.mcap"]
+    table = wakeline("analyze", path, *options).stdout
+    assert "2024-05-01 12:00:" in table and "dB re 1 µPa" in table and "1 passage in 0:01:00" in table
+    assert len(list((tmp_path / "plots").glob("*.png"))) == 1
+    (passage,) = lines(wakeline("replay", tmp_path / "night.mcap", "--json").stdout)
+    assert f"{passage['level_db']:.1f}" in table
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_an_interrupted_job_goes_on_to_the_same_store(wakeline, wakeline_path, archive, undisturbed, tmp_path, number):
+    words = ["analyze", archive, "--out", tmp_path, "--json"]
+    with subprocess.Popen([wakeline_path, *words], stdout=subprocess.PIPE, start_new_session=True) as process:
+        for _ in range(8):
+            process.stdout.readline()
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, number)
+        process.communicate()
+    wakeline(*words)
+    assert_same(contents(tmp_path), undisturbed)
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_store(wakeline_path, archive, undisturbed, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    with (
+        distributed.LocalCluster(2, threads_per_worker=1, dashboard_address=None, local_directory=tmp_path) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        victim = min(client.run(os.getpid).values())
+        words = ["analyze", archive, "--out", tmp_path / "out", "--json", "--cluster", cluster.scheduler_address]
+        with subprocess.Popen([wakeline_path, *words], stdout=subprocess.PIPE) as process:
+            process.stdout.readline()
+            os.kill(victim, signal.SIGKILL)
+            process.communicate()
+    assert process.returncode == 0
+    assert_same(contents(tmp_path / "out"), undisturbed)

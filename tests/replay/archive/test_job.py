@@ -1,0 +1,168 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from archives import NOON, RATE, VESSELS, contents, cut, noise, record, voyage, write
+from conformance import assert_same
+
+from wakeline.nodes.messages.acoustic import iso_utc
+from wakeline.nodes.store import Store, Writer
+from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.messages import Record
+from wakeline.pipeline.run import Run
+from wakeline.replay.acoustic import Analysis
+from wakeline.replay.archive import job as jobs
+from wakeline.replay.archive.api import analyze
+from wakeline.replay.archive.job import Job
+
+EDGES_S = list(range(0, 1801, 300))
+
+
+def run(paths, out=None, *, direct=True, analysis=None, **options):
+    """The passages that a job prints."""
+    job = Job(paths, Analysis(out=out, **(analysis or {})), **options)
+    with Run(job.graph, direct=direct) as running:
+        found = (it.fields for it in job.results(running, lambda: False) if isinstance(it, Record))
+        return [fields for fields in found if fields["type"] == "passage"]
+
+
+def placeless(passages):
+    return [
+        {key: value for key, value in it.items() if key not in ("file", "offset_s", "clip", "waterfall")}
+        for it in passages
+    ]
+
+
+@pytest.fixture(scope="module")
+def archive(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("archive")
+    cut(folder, voyage(), EDGES_S)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def serial(archive, tmp_path_factory):
+    """The store of the plain graph, which makes one pass."""
+    out = tmp_path_factory.mktemp("serial")
+    run([archive], out, whole=True)
+    return contents(out)
+
+
+def test_the_vessels_are_found_at_their_times_and_in_their_files(serial):
+    assert len(serial["passages"]) == len(VESSELS)
+    for passage, (start_s, length_s, _) in zip(serial["passages"], VESSELS, strict=True):
+        at_s = passage["time"] - NOON
+        assert at_s == pytest.approx(start_s, abs=40) and passage["duration_s"] == pytest.approx(length_s, abs=60)
+        assert (passage["start"], passage["offset_s"]) == (iso_utc(passage["time"]), at_s % 300)
+        assert passage["excess_db"] > 1
+    assert [level["time"] - NOON for level in serial["levels"]] == list(range(0, 1800, 60))
+
+
+def test_a_job_split_among_processes_equals_a_serial_run(archive, serial, tmp_path, monkeypatch):
+    monkeypatch.setattr(jobs, "_processes", lambda *_: (3, 2))
+    run([archive], tmp_path, direct=False)
+    assert_same(contents(tmp_path), serial)
+
+
+@pytest.mark.parametrize("edges_s", [range(401), [*range(0, 361, 60), 400], [0, 7.3, 8.9, 150.55, 151.9, 290.01, 400]])
+def test_a_recording_cut_into_files_gives_the_passages_of_the_whole(serial, tmp_path, edges_s):
+    cut(tmp_path, voyage(), edges_s)
+    wanted = {key: value for key, value in serial["passages"][0].items() if key not in ("time", "review")}
+    assert_same(placeless(run([tmp_path])), placeless([wanted]), rtol=1e-6)
+
+
+@pytest.mark.parametrize("batches_s", [[1200, 1800], [120, 1130, 1500, 1800]])
+def test_later_runs_add_only_what_is_new(tmp_path, batches_s):
+    folder, done_s, printed = tmp_path / "in", 0, []
+    for until_s in batches_s:
+        cut(folder, voyage(), [done_s, until_s])
+        printed.append(run([folder], tmp_path / "parts"))
+        done_s = until_s
+    run([folder], tmp_path / "whole")
+    assert_same(contents(tmp_path / "parts"), contents(tmp_path / "whole"))
+    assert all(passage["start"] > iso_utc(NOON + 1000) for passage in printed[-1])
+    assert run([folder], tmp_path / "parts") == []
+
+
+def test_a_second_run_reads_only_the_end_of_what_is_done(archive, tmp_path):
+    run([archive], tmp_path / "out")
+    record(tmp_path / "more", noise(60), 1800)
+    record(tmp_path / "more", noise(60), 4000)
+    job = Job([archive, tmp_path / "more"], Analysis(out=tmp_path / "out"))
+    assert (job.files_done, job.sound_s) == (6, 120)
+    assert [first > 0 for _, first in job.graph.nodes["audio"].settings.work.portions] == [True, False]
+
+
+def test_a_file_that_is_still_being_written_is_taken_up_where_it_ended(tmp_path):
+    for until_s in (200, 400):
+        path = record(tmp_path / "in", voyage()[: until_s * RATE], 0)
+        run([path], tmp_path / "parts")
+    run([path], tmp_path / "whole")
+    assert_same(contents(tmp_path / "parts"), contents(tmp_path / "whole"))
+
+
+def test_earlier_files_and_a_moved_folder_double_nothing(tmp_path):
+    cut(tmp_path / "disk", voyage(), [33, 400])
+    write(tmp_path / "disk/clip.wav", voyage()[150 * RATE : 200 * RATE])
+    assert len(run([tmp_path / "disk"], tmp_path / "out")) == 2
+    cut(tmp_path / "disk", voyage(), [0, 33])
+    shutil.move(tmp_path / "disk", tmp_path / "elsewhere")
+    assert run([tmp_path / "elsewhere"], tmp_path / "out") == []
+    stored = contents(tmp_path / "out")
+    assert (len(stored["passages"]), sum(it["duration_s"] for it in stored["effort"])) == (2, 450)
+
+
+def test_a_new_recorder_never_takes_the_name_of_a_stored_one(tmp_path):
+    for seed, site in enumerate("ab"):
+        record(tmp_path / site, noise(10, seed=seed), 0)
+        write(tmp_path / site / "clip.wav", noise(10, seed=seed))
+        run([tmp_path / site], tmp_path / "out")
+    with Store(tmp_path / "out") as store:
+        assert {it["sensor"] for it in store.channels()} == {"buoy", "b/buoy", "clip", "b/clip.wav"}
+
+
+def test_a_file_that_was_replaced_is_not_mixed_in(tmp_path):
+    for seed in (0, 1):
+        path = write(tmp_path / "clip.wav", noise(5, seed=seed))
+        notices = Job([path], Analysis(out=tmp_path / "out")).catalog.notices
+        run([path], tmp_path / "out")
+    assert "changed since it was analysed" in notices[0].text
+
+
+@pytest.mark.parametrize(
+    "change", [{"false_per_day": 1}, {"prior": "merchant"}, {"timezone": "UTC+2"}, {"full_scale_db": 170}]
+)
+def test_other_settings_are_refused(tmp_path, change):
+    path = record(tmp_path, noise(5), 0)
+    run([path], tmp_path / "out")
+    with pytest.raises(InputError, match=f"{next(iter(change))} was"):
+        analyze(path, out=tmp_path / "out", **change)
+
+
+def test_a_store_in_use_is_refused(archive, tmp_path):
+    with Writer(tmp_path), pytest.raises(InputError, match="another run"):
+        Job([archive], Analysis(out=tmp_path))
+
+
+def test_an_array_gives_what_its_file_gives(tmp_path):
+    samples = voyage()[150 * RATE : 210 * RATE]
+    (from_file,) = analyze(write(tmp_path / "array.wav", samples))
+    (from_array,) = analyze(samples / 32768, RATE)
+    assert_same(placeless([from_array]), placeless([from_file]), rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([noise(5)], "rate_hz is needed"),
+        ([noise(5), 100], "too low"),
+        ([noise(5).T, RATE], "Transpose"),
+        ([noise(1), RATE], "too short"),
+        ([np.zeros(5 * RATE), RATE], "silent"),
+        ([Path("absent.wav")], "absent.wav: No such file"),
+    ],
+)
+def test_python_callers_get_the_cause_where_nothing_can_be_analysed(arguments, cause):
+    with pytest.raises(InputError, match=cause):
+        analyze(*arguments)
