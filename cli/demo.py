@@ -1,5 +1,6 @@
 """`wakeline demo`."""
 
+import signal
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,7 +11,6 @@ from cyclopts import Parameter, validators
 
 from wakeline.cli.output import print_json, print_table, say
 from wakeline.cli.running import RunOptions, running
-from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Record
 
 # With the console open, the scene's 23 minutes then take about one.
@@ -38,27 +38,24 @@ def demo(
     seed
         Draws other propellers and other noise.
     out
-        Keep the results in this folder, and the scene, models and graph in its `scene`.
+        Keep the results in this new folder, with the scene, the models and the graph.
     speed
         This multiple of real time. By default flat out, or 20 with --console.
     json
         Print each result, each vessel's truth and the score as JSON lines.
     """
-    from wakeline.nodes.store import DATABASE
     from wakeline.replay.demo import graph_file, prepare
     from wakeline.replay.demo.score import judge
 
     path = graph_file(graph)
-    if out and (out / DATABASE).exists():
-        raise InputError(f"{out}: it has results already, and simulated ones are not mixed in. Name a new folder")
     if options and (options.console or options.console_address):
         speed = speed or WATCHING_SPEED
     with ExitStack() as stack:
-        folder = out / "scene" if out else Path(stack.enter_context(TemporaryDirectory(prefix="wakeline-demo-")))
-        say("Simulating a harbour, and training on its earlier days.")
-        scene = prepare(path, folder, seed, out)
+        folder = out or Path(stack.enter_context(TemporaryDirectory(prefix="wakeline-demo-")))
+        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+        scene = prepare(path, folder, seed, say)
         found = {}
-        run = stack.enter_context(running(scene.graph, options, out=out, speed=speed))
+        run = stack.enter_context(running(scene.graph, options, out=scene.graph.store(), speed=speed))
         for message in run:
             if isinstance(message, Record):
                 if json:
@@ -87,17 +84,16 @@ def _print(rows: Sequence[dict[str, Any]], found: Sequence[dict[str, Any]], scor
 
     def add(what: str, one: dict[str, Any], values: dict[str, Any], marks: dict[str, str]) -> None:
         cells = [_shown(values[name], marks.get(name)) for name in asked]
-        sensors = " ".join(one.get("sensors", ()))
-        lines.append((what, one["start"][11:19], round(one["duration_s"]), *cells, sensors))
+        lines.append((what, one["start"][11:19], round(one["duration_s"]), *cells))
 
     for row in rows:
         add(row["name"], row, row, {})
         if contact := others.pop(row["contact"], None):
             add("  contact", contact, row["found"], row["marks"])
     for other in others.values():
-        add("extra contact" if other["type"] == "contact" else "unassigned", other, answers(other["evidence"]), {})
-    headings = ["", "start", "seconds", *(name.replace("_hz", " Hz") for name in asked), "sensors"]
-    print_table(headings, lines, title="Each simulated vessel, and under it the contact that was found")
+        add("extra" if other["type"] == "contact" else "unassigned", other, answers(other["evidence"]), {})
+    headings = ["", "start", "s", *(name.removesuffix("_hz") for name in asked)]
+    print_table(headings, lines, title="Each simulated vessel, and under it the contact that was found. Shafts in Hz.")
     marks = [mark for row in rows for mark in row["marks"].values()]
     print(f"{score['whole']} of {score['vessels']} vessels are one contact each, with all their evidence.")
     print(

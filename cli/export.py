@@ -21,7 +21,7 @@ def export(
     /,
     *,
     out: Path | None = None,
-    format: Annotated[list[exports.Format] | None, Parameter(consume_multiple=True)] = None,
+    format: list[exports.Format] | None = None,
     sensor: str | None = None,
     since: str | None = None,
     until: str | None = None,
@@ -39,7 +39,7 @@ def export(
     out
         The folder to write to. Without it, one table is printed as CSV.
     format
-        What to write. With --out, all but clips and reviews; without it, csv, which is the passages.
+        What to write; may be repeated. With --out, all but clips and reviews; without it, csv, which is the passages.
     sensor
         Only this sensor.
     since

@@ -2,10 +2,9 @@
 
 import shutil
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from importlib.resources import files
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, get_args
 
@@ -39,8 +38,12 @@ def graph_file(name: str) -> Path:
     return path
 
 
-def prepare(path: Path, folder: Path, seed: int = 0, out: Path | None = None) -> Demo:
+def prepare(path: Path, folder: Path, seed: int = 0, say: Callable[[str], None] = lambda text: None) -> Demo:
     """Write the scene, the models that the graph at `path` names, and a copy of that graph, into `folder`."""
+    if folder.exists() and any(folder.iterdir()):
+        raise InputError(
+            f"{folder}: it is not empty, and simulated results are not mixed with others. Name a new folder"
+        )
     tables = read_tables(path)
     nodes = tables.get("nodes")
     if not isinstance(nodes, dict) or not all(isinstance(table, dict) for table in nodes.values()):
@@ -55,23 +58,17 @@ def prepare(path: Path, folder: Path, seed: int = 0, out: Path | None = None) ->
         tables["nodes"] = {name: _without(tables["nodes"][name], radar) for name in kinds}
 
     ships = harbour.fleet(seed)
-    jobs: list[tuple[Callable[..., None], *tuple[Any, ...]]] = []
+    jobs: list[Callable[[], None]] = []
     for name, table in tables["nodes"].items():
         if kinds[name] == "hrrp" and (method := _method(table.get("model"), "hrrp", RadarMethod)):
-            jobs.insert(0, (models.train_radar, folder / table["model"], method, seed))
+            jobs.append(partial(models.train_radar, folder / table["model"], method, seed))
         elif kinds[name] == "identify" and (method := _method(table.get("library"), "identify", IdentifyMethod)):
-            jobs.append((models.enrol, folder / table["library"], method, ships, seed))
-        elif kinds[name] == "fusion" and out is not None:
-            table["out"] = out.absolute()
+            jobs.append(partial(models.enrol, folder / table["library"], method, ships, seed))
     folder.mkdir(parents=True, exist_ok=True)
-    if path.resolve() != (folder / "graph.toml").resolve():
-        shutil.copyfile(path, folder / "graph.toml")
-    # In processes of their own: side by side, and so that the graph's workers do not fork from torch's threads.
-    with ProcessPoolExecutor(max(len(jobs), 1), get_context("fork")) as pool:
-        trained = [pool.submit(*job) for job in jobs]
+    shutil.copyfile(path, folder / "graph.toml")
+    say("Simulating a harbour, and training on its earlier days.")
+    with models.training(jobs):
         harbour.write_scene(folder, ships, seed)
-        for job in trained:
-            job.result()
     given = {EVIDENCE[kind] for kind in kinds.values() if kind in EVIDENCE}
     return Demo(Graph(tables, folder, name=path.name), [ship.truth() for ship in ships], given, lacking)
 

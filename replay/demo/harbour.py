@@ -118,4 +118,4 @@ def earlier_pass(ship: Ship, seed: int) -> Scene:
 def _degrees(east_m: NDArray[np.float64], north_m: NDArray[np.float64]) -> NDArray[np.float64]:
     """Offsets from the pier as (n, 2) latitudes and longitudes."""
     radians = np.column_stack([north_m, east_m / math.cos(math.radians(PIER[0]))]) / EARTH_RADIUS_M
-    return np.degrees(radians) + np.array(PIER)
+    return np.asarray(np.degrees(radians) + PIER)

@@ -1,15 +1,18 @@
 """The demo's models, trained on simulated days before its scene. A file named `STAGE-METHOD` says which to train."""
 
+import signal
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
-from wakeline.nodes.messages.evidence import Features
 from wakeline.pipeline.errors import InputError
-from wakeline.pipeline.graph import Graph
-from wakeline.pipeline.run import Run
 from wakeline.replay.demo.harbour import Ship, earlier_pass
 from wakeline.replay.scatterers import ship_training
 
@@ -23,17 +26,38 @@ def train_radar(path: Path, method: Any, seed: int) -> None:
 
 def enrol(path: Path, method: Any, ships: list[Ship], seed: int) -> None:
     """A library of the vessels that the station has heard before. The first is its own craft, the reference."""
-    from wakeline.nodes.identify.library import Library
+    from wakeline.replay.enrolment import enrol_recordings
 
+    path.unlink(missing_ok=True)
     with TemporaryDirectory() as folder:
-        names = [ship.name for ship in ships if ship.enrolled]
-        for ship in ships:
-            if ship.enrolled:
-                earlier_pass(ship, seed).write(Path(folder, f"{ship.name}.wav"))
-        nodes = {"audio": {"paths": [folder]}, "demon": {"inputs": "audio"}, "tracker": {"inputs": "demon"}}
-        rows = [row for row in Run(Graph({"nodes": nodes}), direct=True) if isinstance(row, Features)]
-    labels = [Path(row.sensor).stem for row in rows]
-    if unheard := set(names) - set(labels):
-        raise InputError(f"with seed {seed}, {min(unheard)} cannot be heard, and so cannot be enrolled: try another")
-    values, batches = np.array([row.values for row in rows], np.float64), [row.track for row in rows]
-    Library.of(rows[0].names, values, labels, names[0], batches=batches, method=method).save(path)
+        for ship in (ship for ship in ships if ship.enrolled):
+            recording = Path(folder, f"{ship.name}.wav")
+            earlier_pass(ship, seed).write(recording)
+            library = enrol_recordings(path, ship.name, [recording], lambda done, total: None)
+            replace(library, method=method).save(path)
+
+
+@contextmanager
+def training(jobs: Iterable[Callable[[], None]]) -> Iterator[None]:
+    """Do the jobs meanwhile, each in a process, so that the graph's workers are not forked from torch's threads."""
+    processes = [get_context("fork").Process(target=_work, args=(job,)) for job in jobs]
+    with ExitStack() as stack:
+        for process in processes:
+            process.start()
+            stack.callback(process.join)
+            stack.callback(process.terminate)
+        yield
+        for process in processes:
+            process.join()
+    if any(process.exitcode for process in processes):
+        raise InputError("the demo's models could not be trained")
+
+
+def _work(job: Callable[[], None]) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        job()
+    except KeyboardInterrupt:
+        sys.exit(1)
+    except (InputError, OSError) as error:
+        sys.exit(f"wakeline: {error}")

@@ -22,7 +22,7 @@ def judge(truths: Sequence[Fields], found: Sequence[Fields], kinds: Collection[s
     contacts = [one for one in found if one["type"] == "contact"]
     owners = {id(piece): _owner(truths, piece) for one in found for piece in one["evidence"]}
     asked = [name for name, kind in ANSWERS.items() if kind in kinds]
-    rows = []
+    rows: list[Fields] = []
     for truth in truths:
         own = {key for key, owner in owners.items() if owner is truth}
         held = [[piece for piece in one["evidence"] if id(piece) in own] for one in contacts]

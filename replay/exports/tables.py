@@ -19,9 +19,7 @@ _PASSAGE = """
     review.verdict review.shaft_hz review.blades review.vessel review.note
 """
 _UNHEARD = "sensor start end closest mmsi name range_m speed_kn masked"
-_CONTACT = (
-    "id type start end time duration_s disagreement evidence.sensor evidence.kind evidence.track evidence.label p"
-)
+_CONTACT = "id type start end time duration_s disagreement evidence.sensor evidence.kind evidence.track evidence.label best.label best.p"
 
 
 def passages(store: Store, where: Filter) -> Table:
@@ -63,7 +61,7 @@ def unheard(store: Store, where: Filter) -> Table:
 def contacts(store: Store, where: Filter) -> Table:
     """A row for each piece of evidence of each contact, and of each report that is unassigned."""
     records = (
-        record | {"evidence": piece, "p": piece["candidates"][0]["p"] if piece["candidates"] else None}
+        record | {"evidence": piece, "best": next(iter(piece["candidates"]), None)}
         for type in ("contact", "unassigned")
         for record in _records(store, type, where)
         if where.sensor in (None, *record["sensors"])

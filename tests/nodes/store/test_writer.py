@@ -115,6 +115,18 @@ def test_a_full_disk_is_a_clear_stop_and_the_run_goes_on_later(tmp_path):
     assert_holds(tmp_path, count + 3)
 
 
+def test_a_commit_that_found_no_room_stores_nothing_and_can_be_made_again(tmp_path):
+    with Writer(tmp_path) as full:
+        full._db.execute("PRAGMA max_page_count = 1")
+        full.add(passage("0", file="x" * 100_000))
+        with pytest.raises(InputError, match="the disk is full"):
+            full.commit(b"on")
+        assert (full.committed(), lines(tmp_path)) == (None, [])
+        full._db.execute("PRAGMA max_page_count = 100000")
+        full.commit(b"on")
+    assert_holds(tmp_path, 1)
+
+
 def test_a_second_run_is_refused_while_the_first_goes_on(tmp_path, monkeypatch):
     monkeypatch.setattr(writer, "LOCK_TRIES", 1)
     with Writer(tmp_path), pytest.raises(InputError, match="another run is using this store"):
