@@ -1,6 +1,7 @@
 """`wakeline compare`."""
 
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 from wakeline.cli.output import plain, print_json, print_table
@@ -32,7 +33,9 @@ def compare(a: Path, b: Path, /, *, json: bool = False) -> None:
         return
     print(plain(f"a: {a}"), plain(f"b: {b}"), sep="\n")
     if summary["settings"]:
-        print_table(["setting", "a", "b"], ((name, *values) for name, values in summary["settings"].items()))
+        print_table(
+            ["setting", "a", "b"], ((name, *map(_setting, values)) for name, values in summary["settings"].items())
+        )
     if found:
         print_table(["start", "sensor", "channel", "what", "a → b"], map(_row, found[:MOST_ROWS]))
     if found[MOST_ROWS:]:
@@ -60,6 +63,10 @@ def _row(one: Fields) -> tuple[object, ...]:
         words = [f"{name} {_shown(lone[name])}" for name in names if lone.get(name)]
     start = one["start"] or f"{one['time']:.0f} s"
     return start, one["sensor"], one["channel"], f"{one['of']} {one['change']}", ", ".join(words)
+
+
+def _setting(value: Any) -> object:
+    return "(given)" if isinstance(value, dict) else shorten(str(value), 60) if isinstance(value, list) else value
 
 
 def _shown(value: Any) -> str:

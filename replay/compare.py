@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
 from typing import Any
 
@@ -13,6 +13,9 @@ from wakeline.nodes.store import Fields, Store, differences
 RATE_SHARE = 0.02
 TIME_S = 10
 LEVEL_DB = 0.5
+_COMPARED = ("time", "duration_s", "line_hz", "shaft_hz", "blades", "level_db", "ais", "mmsi", "labels", "tracks")
+# Settings that say where a run worked and wrote, and change no result.
+_PLACES = (".out", ".folder", ".index", ".process", ".host")
 
 Channel = tuple[str, int, bool]
 
@@ -31,26 +34,32 @@ def compare(a: Store, b: Store) -> tuple[list[Fields], Fields]:
             else:
                 pairs.append((one, other))
     contacts = _contacts(a), _contacts(b)
-    seen = [(contacts[0].get(id), contacts[1].get(id)) for id in contacts[0] | contacts[1]]
+    spans = [_span(effort, some) for effort, some in zip(efforts, contacts, strict=True)]
+    seen = [
+        (one, other)
+        for one, other in match(*contacts)
+        if (one and other) or (one and _within(spans[1], one)) or (other and _within(spans[0], other))
+    ]
 
     found = [_difference(of, *pair) for of, some in (("passage", pairs), ("contact", seen)) for pair in some]
     counts = Counter((one["of"], one["change"]) for one in found)
     changes = ("same", "changed", "only in a", "only in b")
     runs = [{**store.runs()[-1], "start": None, "changes": None} if store.runs() else {} for store in (a, b)]
+    settings = differences(runs[0], runs[1]) if all(runs) else {}
     summary = {
         "type": "comparison",
         **{f"{of}s": {change: counts[of, change] for change in changes} for of in ("passage", "contact")},
         "effort_s": [round(sum(end - start for spans in e.values() for start, end in spans), 3) for e in efforts],
         "outside_common_effort": outside,
         "reviews": _reviews(pairs),
-        "settings": differences(runs[0], runs[1]) if all(runs) else {},
+        "settings": {name: values for name, values in settings.items() if not name.endswith(_PLACES)},
     }
     differing = (one for one in found if one["change"] != "same")
     return sorted(differing, key=lambda one: (one["time"], one["sensor"], one["id"])), summary
 
 
 def match(ones: list[Fields], others: list[Fields]) -> Iterator[tuple[Fields | None, Fields | None]]:
-    """Pair one channel's passages, each list in order of time. Ids alone would not do: they move with the start."""
+    """Pair contacts, or one channel's passages, each list in order of time. Ids would not do: they move with starts."""
     starts = [other["time"] for other in others]
     latest_ends = list(accumulate((other["time"] + other["duration_s"] for other in others), max))
     fits = []
@@ -60,15 +69,20 @@ def match(ones: list[Fields], others: list[Fields]) -> Iterator[tuple[Fields | N
             other = others[j]
             common_s = min(end, other["time"] + other["duration_s"]) - max(start, other["time"])
             if common_s > 0 or one["id"] == other["id"]:
-                # Of two vessels at once, the comb says which is which.
-                same_comb = not _differs("line_hz", one["line_hz"], other["line_hz"])
-                fits.append((same_comb, common_s / max(one["duration_s"], other["duration_s"], 1), -i, -j))
+                fits.append((_alike(one, other), common_s / max(one["duration_s"], other["duration_s"], 1), -i, -j))
     free = dict(enumerate(ones)), dict(enumerate(others))
     for *_, i, j in sorted(fits, reverse=True):
         if -i in free[0] and -j in free[1]:
             yield free[0].pop(-i), free[1].pop(-j)
     yield from ((one, None) for one in free[0].values())
     yield from ((None, other) for other in free[1].values())
+
+
+def _alike(one: Fields, other: Fields) -> bool:
+    """Of two vessels at once, the comb or the tracks say which is which."""
+    if "tracks" in one:
+        return not set(one["tracks"]).isdisjoint(other["tracks"])
+    return not _differs("line_hz", one["line_hz"], other["line_hz"])
 
 
 def _difference(of: str, one: Fields | None, other: Fields | None) -> Fields:
@@ -83,9 +97,6 @@ def _difference(of: str, one: Fields | None, other: Fields | None) -> Fields:
     change = "only in a" if other is None else "only in b" if one is None else "changed" if changes else "same"
     place = {name: either.get(name) for name in ("id", "sensor", "channel", "time", "start")}
     return {"type": "difference", "of": of, "change": change, **place, "changes": changes, "a": one, "b": other}
-
-
-_COMPARED = ("time", "duration_s", "line_hz", "shaft_hz", "blades", "level_db", "ais", "mmsi", "labels", "tracks")
 
 
 def _differs(name: str, one: Any, other: Any) -> bool:
@@ -137,15 +148,15 @@ def _passages(store: Store) -> defaultdict[Channel, list[Fields]]:
     return found
 
 
-def _contacts(store: Store) -> dict[str, Fields]:
-    return {
-        record["id"]: {name: record[name] for name in ("id", "sensor", "start", "time", "duration_s")}
+def _contacts(store: Store) -> list[Fields]:
+    return [
+        {name: record[name] for name in ("id", "sensor", "start", "time", "duration_s")}
         | {
             "labels": [verdict["label"] for verdict in record["classes"]],
             "tracks": sorted({f"{piece['sensor']} {piece['track']}" for piece in record["evidence"]}),
         }
         for record in store.records("contact")
-    }
+    ]
 
 
 def _effort(store: Store) -> defaultdict[Channel, list[tuple[float, float]]]:
@@ -153,6 +164,13 @@ def _effort(store: Store) -> defaultdict[Channel, list[tuple[float, float]]]:
     for one in sorted(store.effort(), key=lambda one: one["time"]):
         found[one["sensor"], one["channel"], one["clock"]].append((one["time"], one["time"] + one["duration_s"]))
     return found
+
+
+def _span(effort: Mapping[Channel, list[tuple[float, float]]], contacts: list[Fields]) -> list[tuple[float, float]]:
+    """From the first to the last moment of a store. Radar and images keep no effort of their own."""
+    times = [time for stretches in effort.values() for stretch in stretches for time in stretch]
+    times += [time for one in contacts for time in (one["time"], one["time"] + one["duration_s"])]
+    return [(min(times), max(times))] if times else []
 
 
 def _within(stretches: list[tuple[float, float]], passage: Fields) -> bool:

@@ -1,5 +1,6 @@
 """An audio clip for each passage."""
 
+import io
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,7 +15,7 @@ from wakeline.nodes.store.sheets import write_csv
 from wakeline.pipeline.errors import InputError
 from wakeline.replay.exports.recordings import Part, Recordings
 
-SUBTYPES = {"int16": "PCM_16", "int32": "PCM_32", "float32": "FLOAT"}
+SUBTYPES = {"int16": "PCM_16", "int32": "PCM_32"}
 
 
 def write_clips(
@@ -70,10 +71,9 @@ def _cut(parts: list[Part], passage: Fields, clip_s: float, target: Path) -> tup
         skip_s = max(0, skip_s - part.duration_s)
     if not blocks or begins is None:
         raise InputError(f"{parts[0].stretch.path}: it has no sound at {parts[0].offset_s:.0f} s")
-    # Unreadable samples come as NaN, in blocks of floats among the others.
-    subtype = SUBTYPES[blocks[0].dtype.name] if len({b.dtype for b in blocks}) == 1 else "FLOAT"
-    with target.open("w+b") as file, soundfile.SoundFile(file, "w", rate_hz, 1, subtype, format="WAV") as wav:
-        for block in blocks:
-            scale = 1 if block.dtype.kind == "f" or subtype != "FLOAT" else -1 / np.iinfo(block.dtype).min
-            wav.write(np.nan_to_num(block * scale))
+    if len({block.dtype for block in blocks}) > 1:  # unreadable samples come as NaN, in blocks of floats
+        blocks = [b if b.dtype.kind == "f" else b / np.float32(-np.iinfo(b.dtype).min) for b in blocks]
+    samples, wav = np.nan_to_num(np.concatenate(blocks)), io.BytesIO()
+    soundfile.write(wav, samples, rate_hz, SUBTYPES.get(samples.dtype.name, "FLOAT"), format="WAV")
+    target.write_bytes(wav.getbuffer())
     return begins

@@ -19,7 +19,10 @@ _PASSAGE = """
     review.verdict review.shaft_hz review.blades review.vessel review.note
 """
 _UNHEARD = "sensor start end closest mmsi name range_m speed_kn masked"
-_CONTACT = "id type start end time duration_s disagreement evidence.sensor evidence.kind evidence.track evidence.label best.label best.p"
+_CONTACT = """
+    id type start end time duration_s disagreement
+    evidence.sensor evidence.kind evidence.track evidence.label best.label best.p
+"""
 
 
 def passages(store: Store, where: Filter) -> Table:

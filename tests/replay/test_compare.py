@@ -7,9 +7,17 @@ from wakeline.nodes.store import Store
 from wakeline.replay.compare import compare
 
 
-def contact(label):
+def contact(label, start_s=0):
     evidence = [{"sensor": "radar", "track": "7"}]
-    return record("contact", id="c", start=None, duration_s=9, classes=[{"label": label}], evidence=evidence)
+    return record(
+        "contact",
+        start_s,
+        id=f"c{start_s or ''}",
+        start=None,
+        duration_s=9,
+        classes=[{"label": label}],
+        evidence=evidence,
+    )
 
 
 @pytest.fixture
@@ -25,6 +33,7 @@ def stores(tmp_path):
         passage("whale", 2000, 100),
         passage("another night", 5000, 100),
         contact("tug"),
+        contact("tug", 6000),
     )
     new = fill(
         tmp_path / "new",
