@@ -1,7 +1,8 @@
 """The `fusion` node."""
 
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,13 @@ from wakeline.nodes.messages.evidence import Evidence
 from wakeline.nodes.messages.radar import RangeProfile
 from wakeline.nodes.sensors import Position
 from wakeline.nodes.store import Fields, Writer, as_record, is_final
+from wakeline.nodes.store.rows import to_json
 from wakeline.pipeline.messages import Gap, Message, Notice, Record, Watermark
 from wakeline.pipeline.node import Settings, Sink
 
 # Stored and published, but no part of a command's output.
 BOOKKEEPING = ("gap", "notice", "level", "file", "run", "settings")
+MOST_WARNINGS = 20
 
 
 class SensorPlace(Settings):
@@ -60,7 +63,7 @@ class Fusion(Sink):
     """Gathers evidence into contacts, and stores, publishes and hands on every result."""
 
     accepts = (Passage, Evidence, Effort, Spectrum, RangeProfile, Record, Gap, Notice, Watermark)
-    emits = (Record,)
+    emits = (Record, Notice)
     settings: FusionSettings
 
     def __init__(self, settings: FusionSettings) -> None:
@@ -72,6 +75,7 @@ class Fusion(Sink):
             memory_s=settings.memory_s,
             correlation=settings.correlation,
         )
+        self._unplaced: list[str] = []
         self._writer, self._publisher = None, None
         with ExitStack() as stack:
             if settings.out is not None:
@@ -84,18 +88,19 @@ class Fusion(Sink):
 
     @property
     def state(self) -> dict[str, Any]:
-        return self._contacts.save()
+        return self._contacts.save() | {"unplaced": list(self._unplaced)}
 
     @state.setter
     def state(self, state: dict[str, Any] | None) -> None:
         self._contacts.restore(state)
+        self._unplaced = list(state["unplaced"]) if state else []
 
-    def step(self, message: Message) -> list[Record]:
+    def step(self, message: Message) -> list[Message]:
         if isinstance(message, Passage | Evidence):
             self._contacts.add(message)
         elif isinstance(message, Watermark | Effort):
             self._contacts.advance(message.sensor, message.time)
-        return self.report([message, *map(_as_message, self._contacts.changes())])
+        return [*self._warn(message), *self.report([message, *map(_as_message, self._contacts.changes())])]
 
     def finish(self) -> list[Record]:
         return self.report(map(_as_message, self._contacts.finish()))
@@ -120,8 +125,17 @@ class Fusion(Sink):
             if self._publisher and (watched := fields or _for_watchers(message)):
                 self._publisher.send(watched)
             if fields and fields["type"] not in BOOKKEEPING and (self.settings.updates or is_final(fields)):
-                output.append(Record(time=message.time, sensor=message.sensor, fields=fields))
+                output.append(Record(time=message.time, sensor=message.sensor, fields=json.loads(to_json(fields))))
         return output
+
+    def _warn(self, message: Message) -> Iterator[Notice]:
+        """Where some sensors have places, one without is likely a slip in its name."""
+        places, name = self.settings.sensors, message.sensor
+        unplaced = places and isinstance(message, Passage) and name not in places
+        if unplaced and name not in self._unplaced and len(self._unplaced) < MOST_WARNINGS:
+            self._unplaced.append(name)
+            text = f"its passages join no contact, since fusion has no sensors.{name}"
+            yield Notice(time=message.time, sensor=name, level="warning", place=name, text=text)
 
 
 def _as_message(contact: Fields) -> Record:

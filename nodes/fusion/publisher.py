@@ -1,5 +1,7 @@
 """Records for watchers, on a PUB socket."""
 
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import msgpack
@@ -17,6 +19,10 @@ class Publisher:
     """Sends each record as two frames: its type, and its fields in msgpack."""
 
     def __init__(self, address: str) -> None:
+        self._path = Path(address.removeprefix("ipc://")).absolute() if address.startswith("ipc://") else None
+        # ZeroMQ removes whatever is at the path when it binds, and leaves its own socket file when it closes.
+        if self._path and self._path.exists() and not self._path.is_socket():
+            raise InputError(f"cannot publish on {address}: there is a file of this name")
         self._context = zmq.Context()
         self._socket = self._context.socket(zmq.PUB)
         self._socket.sndhwm = BACKLOG
@@ -32,3 +38,6 @@ class Publisher:
 
     def close(self) -> None:
         self._context.destroy()
+        if self._path:
+            with suppress(OSError):
+                self._path.unlink()

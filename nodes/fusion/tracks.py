@@ -1,5 +1,6 @@
 """What one sensor says of one object: reports, thinned so that their order does not matter, and split into tracks."""
 
+import json
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -112,7 +113,7 @@ def as_report(message: Passage | Evidence) -> Report:
         candidates = {name: float(p) for name, p in sorted(message.candidates.items())} if sound else {}
         details = message.details
     place = [float(x) for x in position] if position and abs(position[0]) <= 90 and abs(position[1]) <= 180 else None
-    to_json({"span": [start, end], **details})  # what cannot be written must fail now, before it is remembered
+    details = json.loads(to_json(details))  # what cannot be written must fail now, before it is remembered
     return Report(kind, start, end, message.clock, label or None, candidates, place, details, start)
 
 

@@ -33,8 +33,11 @@ def is_final(fields: Mapping[str, Any]) -> bool:
 
 
 def to_json(fields: Mapping[str, Any]) -> str:
-    """One line of strict JSON."""
-    return json.dumps(fields, allow_nan=False)
+    """One line of strict JSON. A number that is not finite is unknown, and so null."""
+    try:
+        return json.dumps(fields, allow_nan=False)
+    except ValueError:
+        return json.dumps(json.loads(json.dumps(fields), parse_constant=lambda _: None))
 
 
 def storable(*values: Any) -> Row:

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import msgpack
 import numpy as np
@@ -16,7 +17,7 @@ from wakeline.nodes.fusion.node import Fusion, FusionSettings
 from wakeline.nodes.messages.acoustic import Spectrum
 from wakeline.nodes.store import LINES, Store
 from wakeline.pipeline.errors import InputError
-from wakeline.pipeline.messages import Record, Watermark
+from wakeline.pipeline.messages import Notice, Record, Watermark
 
 SCENE = [
     passage("P", 0, 30, state="open"),
@@ -74,6 +75,7 @@ def test_watchers_get_what_is_under_way(tmp_path_factory):
             while "contact" not in got:
                 topic, body = socket.recv_multipart()
                 got[topic.decode()] = msgpack.unpackb(body)
+    assert not Path(address.removeprefix("ipc://")).exists()
     assert got["spectrum"]["quarter_db"] == bytes([4, 4, 4])
     assert got["passage"] == SCENE[0].record()
     assert (got["evidence"]["track"], got["contact"]["state"]) == ("R", "open")
@@ -89,6 +91,28 @@ def test_an_address_that_cannot_be_bound_is_named_and_frees_the_store(tmp_path):
     with pytest.raises(InputError, match="cannot publish on ipc://"):
         Fusion(FusionSettings(out=tmp_path, publish=f"ipc://{tmp_path}/missing/s"))
     Fusion(FusionSettings(out=tmp_path)).close()
+
+
+def test_publishing_never_replaces_a_file(tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    with pytest.raises(InputError, match="there is a file of this name"):
+        Fusion(FusionSettings(publish=f"ipc://{tmp_path}/notes"))
+    assert (tmp_path / "notes").read_text() == "mine"
+
+
+def test_a_number_that_is_not_finite_is_unknown_and_stops_nothing(tmp_path):
+    with closing(Fusion(FusionSettings(sensors=SENSORS, out=tmp_path))) as node:
+        heard, contact = *node.step(passage("P", findings={"level_db": -np.inf})), *node.finish()
+        node.commit(b"")
+    assert heard.fields["level_db"] is contact.fields["evidence"][0]["details"]["level_db"] is None
+    with Store(tmp_path) as store:
+        assert store.passage("P")["level_db"] is None
+
+
+def test_a_hydrophone_that_is_missing_among_the_places_is_named_once():
+    heard = [passage(name, sensor="Pier") for name in "PQ"]
+    (notice,) = (one for one in check_node(Fusion, {"sensors": SENSORS}, heard) if isinstance(one, Notice))
+    assert "sensors.Pier" in notice.text
 
 
 def test_it_starts_without_the_heavy_libraries():
