@@ -32,14 +32,14 @@ class Watch:
 
 
 @contextmanager
-def watching(graph: "Graph", options: ConsoleOptions) -> Iterator[Watch]:
-    """Serve the console around a run of `graph`, where the options ask for it."""
+def watching(graph: "Graph", options: ConsoleOptions, *, kept: bool = True) -> Iterator[Watch]:
+    """Serve the console around a run of `graph`, where the options ask for it. A temporary store is not `kept`."""
     if not options.console and options.console_address is None:
         yield Watch(graph)
         return
     from wakeline.nodes.console.attach import Console
 
-    with Console(graph, options.console_address) as console:
+    with Console(graph, options.console_address, kept=kept) as console:
         say(f"Console: {console.url}")
         watch = Watch(console.graph, console.follow)
         yield watch

@@ -74,23 +74,23 @@ class Courier:
         self._thread.join(2 * TIMEOUT_S)
 
     def _deliver(self) -> None:
-        fault, pause_s = None, self._retry_s
+        fault, resting, pause_s = None, False, self._retry_s
         while not self._closing:
             self._wake.clear()
-            last = self._finishing
-            alert = self._outbox.next()
-            if alert is not None:
-                before, fault = fault, post(self._url, *alert, self._headers)
+            last, alert = self._finishing, self._outbox.next()
+            if alert is not None and not (resting and alert.tries):
+                before, fault = fault, post(self._url, alert.id, alert.body, self._headers)
                 if fault != before:
                     self._news.append(fault)
-                self._note(alert[0], delivered=fault is None)
-                if fault is None:
-                    pause_s = self._retry_s
-                    continue
-            if last or self._closing:
+                self._note(alert.id, delivered=fault is None)
+                resting, pause_s = fault is not None, pause_s if fault else self._retry_s
+            elif last or self._closing:
                 return
-            self._wake.wait(None if alert is None else pause_s)
-            pause_s = pause_s if alert is None else min(2 * pause_s, LONGEST_RETRY_S)
+            elif alert is None:
+                self._wake.wait()
+            else:
+                self._wake.wait(pause_s)
+                resting, pause_s = False, min(2 * pause_s, LONGEST_RETRY_S)
 
     def _note(self, id: str, *, delivered: bool) -> None:
         """With a full disk nothing more is posted until this is written, or one alert would be posted for ever."""

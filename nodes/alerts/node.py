@@ -91,7 +91,7 @@ class Alert(Node):
 
     def _judge(self, passage: Fields) -> list[Notice]:
         rule = self.settings
-        if rule.holds(passage) and self._outbox.add(*storable(passage["id"]), body(passage, rule.title)):
+        if rule.holds(passage) and self._outbox.add(storable(passage["id"])[0], body(passage, rule.title)):
             self._courier.wake()
         missing = [kind for kind in rule.lacks(passage) if kind not in self.state and passage["state"] == "ended"]
         self.state += missing

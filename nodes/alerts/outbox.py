@@ -3,6 +3,7 @@
 import sqlite3
 import threading
 from pathlib import Path
+from typing import NamedTuple
 
 from wakeline.nodes.store.database import explained
 from wakeline.pipeline.errors import InputError
@@ -20,6 +21,12 @@ SCHEMA = f"""
     PRAGMA user_version = {FORMAT};
     COMMIT;
 """
+
+
+class Waiting(NamedTuple):
+    id: str
+    body: bytes
+    tries: int
 
 
 class Outbox:
@@ -45,12 +52,11 @@ class Outbox:
         with self._lock, explained(self._path.parent):
             return self._db.execute("INSERT OR IGNORE INTO alerts (id, body) VALUES (?, ?)", (id, body)).rowcount > 0
 
-    def next(self) -> tuple[str, bytes] | None:
+    def next(self) -> Waiting | None:
         """The oldest of the alerts tried least, so that one which is always refused holds up no other."""
         with self._lock:
-            sql = "SELECT id, body FROM alerts WHERE body IS NOT NULL ORDER BY tries, rowid LIMIT 1"
-            found: tuple[str, bytes] | None = self._db.execute(sql).fetchone()
-            return found
+            sql = "SELECT id, body, tries FROM alerts WHERE body IS NOT NULL ORDER BY tries, rowid LIMIT 1"
+            return next(map(Waiting._make, self._db.execute(sql).fetchall()), None)
 
     def tried(self, id: str, *, delivered: bool) -> None:
         """Note how a post ended."""

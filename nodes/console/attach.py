@@ -21,9 +21,12 @@ SCRATCH_CLIPS_MB = 200
 
 
 class Console:
-    """Run `graph` within it, and `follow` the run. Nothing that the server or a browser does can hold the run up."""
+    """Run `graph` within it, and `follow` the run. Nothing that the server or a browser does can hold the run up.
 
-    def __init__(self, graph: Graph, address: str | None = None) -> None:
+    Where the graph's store is not `kept` after the run, or it has none, the page warns that reviews will not last.
+    """
+
+    def __init__(self, graph: Graph, address: str | None = None, *, kept: bool = True) -> None:
         self._done = threading.Event()
         with ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="wakeline-")))
@@ -43,7 +46,7 @@ class Console:
                 )
             stack.enter_context(self._server)
             stack.callback(self._server.kill)
-            folders = {"store": str(store), "scratch": str(scratch)}
+            folders = {"store": str(store), "scratch": str(scratch), "kept": kept and store == graph.store()}
             self._tell({"descriptor": descriptor, "token": door.token, "publish": publish, **folders})
             # A subscriber that comes late misses the start.
             if not (self._server.stdout and self._server.stdout.readline()):
@@ -102,10 +105,18 @@ def watchable(graph: Graph, scratch: Path) -> tuple[Graph, Path, str]:
 
 
 def _add_clips(graph: Graph, nodes: dict[str, Any], sink: dict[str, Any]) -> None:
-    """Put a `clips` node before the sink, where passages have one way there."""
-    sources = [name for name, spec in graph.nodes.items() if Audio in spec.cls.emits]
-    stages = [name for name in sink["inputs"] if Passage in graph.nodes[name].cls.emits]
-    if sources and len(stages) == 1 and "clips" not in (*nodes, *(table["kind"] for table in nodes.values())):
-        folder = sink["out"] / "clips"
-        nodes["clips"] = {"kind": "clips", "inputs": sources + stages, "folder": folder, "disk_mb": SCRATCH_CLIPS_MB}
-        sink["inputs"] = [*(name for name in sink["inputs"] if name not in stages), "clips"]
+    """Put a `clips` node after the last stage that passages go through, where the graph has one source of sound."""
+    specs = graph.nodes.values()
+    sources = [spec for spec in specs if Audio in spec.cls.emits]
+    stages = [spec.name for spec in specs if Passage in spec.cls.emits and spec.name in sink["inputs"]]
+    taken = any("clips" in (spec.name, spec.kind) for spec in specs)
+    if len(sources) == 1 and stages and not taken and not graph.hosts:
+        nodes["clips"] = {
+            "kind": "clips",
+            "inputs": [sources[0].name, stages[-1]],
+            # Sound is bulky, so it stays in its source's process.
+            "process": sources[0].process,
+            "folder": sink["out"] / "clips",
+            "disk_mb": SCRATCH_CLIPS_MB,
+        }
+        sink["inputs"].insert(0, "clips")

@@ -50,7 +50,7 @@ class Live:
 
     def subscribe(self, address: str) -> None:
         """Take the records of a fusion node's PUB socket from now on."""
-        socket = zmq.Context.instance().socket(zmq.SUB)
+        socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.SUB)
         socket.rcvhwm, socket.reconnect_ivl = BACKLOG, RECONNECT_MS
         for topic in ("spectrum", "profile"):
             socket.subscribe(topic)

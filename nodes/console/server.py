@@ -36,8 +36,7 @@ def serve(door: Door, folder: Path, live: Live) -> None:
 def main() -> None:
     """Standard input has JSON lines from `attach.Console`: first what to serve, then the run's health."""
     given = json.loads(sys.stdin.readline())
-    store = Path(given["store"])
-    live = Live("starting", temporary=store.is_relative_to(given["scratch"]))
+    live = Live("starting", temporary=not given["kept"])
     live.subscribe(given["publish"])
 
     def follow() -> None:
@@ -50,7 +49,7 @@ def main() -> None:
 
     threading.Thread(target=follow, daemon=True).start()
     print("ready", flush=True)
-    serve(Door(socket.socket(fileno=given["descriptor"]), given["token"]), store, live)
+    serve(Door(socket.socket(fileno=given["descriptor"]), given["token"]), Path(given["store"]), live)
 
 
 if __name__ == "__main__":

@@ -49,7 +49,7 @@ def bar_chart(values: Floats, labels: Sequence[str], blank: NDArray[np.bool_], *
     highest = max(float(values.max()), least_top) or 1
     step = round_step(highest, 4)
     top, width = math.ceil(highest / step) * step, 100 / len(values)
-    every = next((n for n in (1, 2, 3, 7, 14) if len(values) <= 8 * n), -(-len(values) // 7))
+    every = next((n for n in (1, 2, 3, 6, 14) if len(values) <= 8 * n), -(-len(values) // 7))
     edges = np.flatnonzero(np.diff(blank, prepend=False, append=False)).reshape(-1, 2)
     return Chart(
         x_ticks=[((n + 0.5) * width, labels[n]) for n in range(0, len(values), every)],

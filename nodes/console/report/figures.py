@@ -12,8 +12,8 @@ from wakeline.nodes.store.rows import LEVEL_BANDS
 
 Floats = NDArray[np.float64]
 HOUR_S, DAY_S = 3600, 86400
-# Up to this long, a report counts by the hour; past `MOST_BARS` days, by whole weeks.
-SHORT_S = 3 * DAY_S
+# Up to this many days, a report counts by the hour; past `MOST_BARS` days, by whole weeks.
+SHORT_DAYS = 2
 MOST_BARS = 190
 NOTABLE = 6
 
@@ -57,13 +57,15 @@ def traffic(store: Store, where: Filter, zone: tzinfo) -> tuple[Traffic | None, 
     times, step = np.unique(np.concatenate([one.time for one in timed])[used], return_inverse=True)
     offsets = [(datetime.fromtimestamp(time, zone).utcoffset() or timedelta()).total_seconds() for time in times]
     local = (times + offsets)[step]
-    days = local.max() // DAY_S - local.min() // DAY_S + 1
-    bar_s = (
-        HOUR_S if np.ptp(local) < SHORT_S else DAY_S if days <= MOST_BARS else -(-days // (7 * MOST_BARS)) * 7 * DAY_S
-    )
-    first = local.min() // min(bar_s, DAY_S) * min(bar_s, DAY_S)
-    bars = np.array([np.bincount(((local - first) // bar_s).astype(int), row) for row in values[:, used]])
-    hours = np.array([np.bincount((local // HOUR_S % 24).astype(int), row, 24) for row in values[:, used]])
+    first = local.min() // DAY_S * DAY_S
+    days = int(local.max() - first) // DAY_S + 1
+    weeks = -(-days // (7 * MOST_BARS))
+    bar_s = HOUR_S if days <= SHORT_DAYS else DAY_S if days <= MOST_BARS else weeks * 7 * DAY_S
+
+    def sums(places: Floats, count: int) -> Floats:
+        return np.array([np.bincount(places.astype(int), row, count) for row in values[:, used]], float)
+
+    bars, hours = sums((local - first) // bar_s, days * DAY_S // bar_s), sums(local // HOUR_S % 24, 24)
     begins = datetime(1970, 1, 1) + timedelta(seconds=first)
     return Traffic(begins, timedelta(seconds=bar_s), bars, hours, len(timed)), channels
 

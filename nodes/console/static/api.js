@@ -2,6 +2,7 @@
 
 const TIMEOUT_MS = 30_000;
 const RETRY_MS = 2000;
+const LONGEST_REST_MS = 120_000;
 
 export class Refusal extends Error {
   constructor(text, status) {
@@ -47,7 +48,7 @@ export function poll(work, { everyMs, signal, rest = 4, failed = () => {} }) {
     let waitMs = RETRY_MS;
     try {
       await work();
-      waitMs = Math.max(everyMs, rest * (performance.now() - began));
+      waitMs = Math.max(everyMs, Math.min(LONGEST_REST_MS, rest * (performance.now() - began)));
     } catch (error) {
       if (!(error instanceof Refusal)) reportError(error);
       else if (!signal.aborted) failed(error);
@@ -57,7 +58,9 @@ export function poll(work, { everyMs, signal, rest = 4, failed = () => {} }) {
     if (again) turn();
     else if (waitMs < Infinity) timer = setTimeout(() => document.hidden || turn(), waitMs);
   }
-  document.addEventListener("visibilitychange", () => document.hidden || turn(), { signal });
+  for (const event of ["visibilitychange", "reconnected"]) {
+    document.addEventListener(event, () => document.hidden || turn(), { signal });
+  }
   turn();
   return turn;
 }

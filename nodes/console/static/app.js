@@ -51,8 +51,8 @@ addEventListener("hashchange", route);
 route();
 poll(async () => {
   const { state, store, temporary, run } = await get("health");
-  const watched = run && state !== "ended";
-  say(watched && run.nodes.some((node) => ["restarting", "cut off"].includes(node.state)) ? "unwell" : state);
+  if (!byId("trouble").hidden) document.dispatchEvent(new Event("reconnected"));
+  say(state !== "ended" && run?.nodes.some((node) => ["restarting", "cut off"].includes(node.state)) ? "unwell" : state);
   byId("store").textContent = temporary ? "" : store;
   byId("temporary").hidden = !temporary;
   if (!leaving) location.replace(state === "none" ? "#/history" : "#/live");

@@ -28,10 +28,10 @@ export function reading({ shaft_hz, blades, line_hz, blade_hz }) {
     figure(blades ?? "?", "blades"));
 }
 
-/** `tone` is the colour of the passage's harmonics on its waterfall. */
-export function passageCard(passage, tone = 0) {
+/** Its `tone` is the colour of its harmonics on the waterfall. */
+export function passageCard(passage) {
   const [best] = passage.candidates;
-  return h(`a.card.passage.tone${tone}`, { href: passageLink(passage.id), "data-key": passage.id },
+  return h(`a.card.passage.tone${passage.tone}`, { href: passageLink(passage.id), "data-key": passage.id },
     h(".spread", null,
       h("b", null, f.vessel(passage) ?? "Unnamed vessel"),
       h("span", null, passage.stationary && chip("Stationary"), aisChip(passage), reviewChip(passage))),
@@ -60,7 +60,7 @@ function evidenceRow({ kind, sensor, track, label, candidates, details }) {
   const sure = label != null && candidates.find((candidate) => candidate.label === label);
   return h("li", null,
     h("span.kind", null, f.KINDS[kind] ?? kind),
-    h("span", null, says, " ", h("span.soft.small", null, sensor)),
+    h("span", null, says, h("span.soft.small", null, ` · ${sensor}`)),
     h("span.p", null, sure && f.percent(sure.p)));
 }
 
@@ -74,8 +74,8 @@ export function contactCard(contact) {
       h("span", null,
         contact.disagreement && chip("Sensors disagree", "warm"),
         contact.type === "unassigned" && chip("Unassigned"),
-        contact.state === "open" && chip("Under way", "good"))),
-    h(".soft.small", null, `${f.began(contact)} · ${f.duration(contact.duration_s)}`,
+        contact.state === "open" && chip("Open", "good"))),
+    h(".soft.small", null, f.began(contact), ` to ${f.clockTime(contact.time + contact.duration_s, contact.start != null)}`,
       contact.position && ` · ${f.position(contact.position)}`),
     stated.map((found) => odds(found.label, found.candidates.find((one) => one.label === found.label).p)),
     disputes.length > 0 && h("p.small", null, disputes.map(([sensor, label]) => `${sensor} says ${label}`).join("; ")),

@@ -33,7 +33,7 @@ export function day(time, year = true) {
   return `${date.getUTCDate()} ${MONTHS[date.getUTCMonth()]}${year ? ` ${date.getUTCFullYear()}` : ""}`;
 }
 
-export const moment = (time, clock = true) => (clock ? `${day(time)}, ${clockTime(time)}` : `${clockTime(time, false)} in`);
+export const moment = (time, clock = true) => (clock ? `${day(time)}, ${clockTime(time)}` : clockTime(time, false));
 export const began = (record) => moment(record.time, record.start != null);
 export const place = ({ sensor, channel }) => `${sensor} · ch ${channel}`;
 export const position = ([north, east]) =>

@@ -70,8 +70,9 @@ class Drawing {
       across ? `C${(x0 + x1) / 2} ${y0} ${(x0 + x1) / 2} ${y1} ${x1} ${y1}` : `C${x0} ${(y0 + y1) / 2} ${x1} ${(y0 + y1) / 2} ${x1} ${y1}`;
     put(this.wires, this.edges.map((path) => {
       const stops = path.map(ends), [x, y] = stops.at(-1)[0];
+      stops.at(-1)[0] = across ? [x - 7, y] : [x, y - 7];
       const legs = stops.slice(1).map(([entry, exit], n) => curve(stops[n][1], entry) + (n < stops.length - 2 ? `L${exit}` : ""));
-      const head = across ? `M${x - 6} ${y - 4}l6 4l-6 4` : `M${x - 4} ${y - 6}l4 6l4 -6`;
+      const head = across ? `L${x} ${y}m-5 -4l5 4l-5 4` : `L${x} ${y}m-4 -5l4 5l4 -5`;
       return svg("path", { d: `M${stops[0][1]}${legs.join("")}${head}` });
     }));
   }

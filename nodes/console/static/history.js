@@ -102,7 +102,8 @@ export function historyView(main, { signal, values }) {
   function reflect() {
     for (const [name, input] of Object.entries(inputs)) {
       const value = chosen[name] ?? "", timed = input.type === "datetime-local";
-      if (input !== document.activeElement) input.value = timed && value !== "" ? f.iso(Number(value) || 0).slice(0, 16) : value;
+      if (input === document.activeElement) continue;
+      input.value = input.disabled ? "" : timed && value !== "" ? f.iso(Number(value) || Date.parse(value) / 1000 || 0).slice(0, 16) : value;
     }
     where.value = JSON.stringify([chosen.sensor ?? null, chosen.channel == null ? null : Number(chosen.channel)]);
     report.href = `report${query(filters())}`;
@@ -143,6 +144,7 @@ export function historyView(main, { signal, values }) {
     show(where, channels.map(({ sensor, channel }) => [sensor, channel]), (keys) => [[null, null], ...keys].map(([sensor, channel]) =>
       h("option", { value: JSON.stringify([sensor, channel]) }, sensor == null ? "All" : f.place({ sensor, channel }))));
     timeline.show(times);
+    for (const input of [inputs.since, inputs.until]) input.disabled = channels.length > 0 && !times.clock;
     reflect();
   }, polling);
   reflect();

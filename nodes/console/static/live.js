@@ -13,10 +13,18 @@ const ROW_S = 5, FEWEST_ROWS = 36, MOST_ROWS = 120;
 const AVERAGED = 4;
 // A comb and a passage are the same where their spacings agree this well.
 const SAME_COMB = 0.08;
-const TONES = 3;
+const TONES = [0, 1, 2];
 
 const sameChannel = (a, b) => a.sensor === b.sensor && a.channel === b.channel;
-const toneOf = (passage, passages) => passages.filter((other) => sameChannel(other, passage)).indexOf(passage) % TONES;
+
+/** Give each passage a colour that no other on its channel has. It keeps the one that it had among those `before`. */
+function giveTones(passages, before) {
+  for (const passage of passages) passage.tone = before.find((known) => known.id === passage.id)?.tone;
+  for (const passage of passages.toReversed()) {
+    passage.tone ??= TONES.find((tone) => !passages.some((one) => one.tone === tone && sameChannel(one, passage))) ?? 0;
+  }
+  return passages;
+}
 
 /** The combs being followed, each as the shaft of its passage where that is known. */
 function combsOf(channel, passages) {
@@ -24,9 +32,9 @@ function combsOf(channel, passages) {
   const off = (passage, hz) => Math.abs(Math.log(hz / passage.line_hz));
   return channel.lines_hz.map((hz, n) => {
     const [passage] = heard.filter((one) => off(one, hz) < SAME_COMB).sort((a, b) => off(a, hz) - off(b, hz));
-    if (!passage) return { hz, tone: (heard.length + n) % TONES };
+    if (!passage) return { hz, tone: (heard.length + n) % TONES.length };
     const order = Math.max(1, Math.round(passage.line_hz / (passage.shaft_hz ?? passage.line_hz)));
-    return { hz: hz / order, blades: passage.blades, tone: toneOf(passage, passages) };
+    return { hz: hz / order, blades: passage.blades, tone: passage.tone };
   });
 }
 
@@ -89,10 +97,11 @@ export function liveView(main, { signal }) {
     h(".watch", null, scopes, pages, idle, contacts),
     h(".rest", null, radar, latest)));
 
-  let channels = new Map(), offset = 0, after = null;
+  let channels = new Map(), offset = 0, after = null, heard = [];
   const refresh = poll(async () => {
     const asked = offset, now = await get("live", { offset, after, limit: CHANNELS_SHOWN });
     if (signal.aborted || asked !== offset) return;
+    heard = giveTones(now.passages, heard);
     const keys = now.channels.map(f.place), changed = String(keys) !== String([...channels.keys()]);
     if (changed) {
       for (const [key, channel] of channels) if (!keys.includes(key)) channel.ending.abort();
@@ -103,13 +112,13 @@ export function liveView(main, { signal }) {
     after = changed && now.continues ? null : now.cursor;
     now.channels.forEach((channel, n) => {
       if (!now.continues) channels.get(keys[n]).rows = [];
-      channels.get(keys[n]).update(channel, now.passages);
+      channels.get(keys[n]).update(channel, heard);
     });
     const turn = (to) => { [offset, after] = [to, null]; refresh(); };
     show(pages, { total: now.total, offset, limit: CHANNELS_SHOWN }, (page) => pager(page, "Channels", turn));
     show(idle, !now.total && now.state, (state) => state && noWaterfall(state));
-    show(underWay, now.passages, (passages) => passages.length
-      ? h(".stack", null, passages.map((passage) => passageCard(passage, toneOf(passage, passages))))
+    show(underWay, heard, (passages) => passages.length
+      ? h(".stack", null, passages.map(passageCard))
       : empty("No vessel is being heard", "A passage appears here about 20 seconds after its propeller does."));
     show(radar, now.profiles, (profiles) => group("Radar", ".stack", profiles.map(profileCard)));
     show(contacts, now.contacts, (open) => group("Contacts", ".cards", open.map(contactCard)));

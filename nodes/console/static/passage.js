@@ -116,8 +116,8 @@ export function passageView(main, { signal, id }) {
       put(picture, passage.demon.level_db?.length ? scope.element : empty("No spectrum was kept for this passage"));
       put(main, h(".spread.title", null, heading, steps(id)), h(".detail", null,
         h(".stack", null, picture, sound),
-        h(".stack.judging", null, panel("Propeller", judged, candidates), panel("Review", reviewing)),
-        h(".cards", null, panel("Level", heard), panel("AIS", matched), panel("Source", origin))));
+        h(".stack.judging", null, panel("Propeller", judged, candidates), panel("Review", reviewing), panel("AIS", matched)),
+        h(".cards", null, panel("Level", heard), panel("Source", origin))));
     }
     describe(passage);
     if (passage.demon.level_db?.length) scope.show(scopeData(passage));

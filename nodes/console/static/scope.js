@@ -5,10 +5,11 @@ import * as f from "./format.js";
 
 // The plot's margins in pixels, which views.css repeats for the waterfall and the marks.
 const LEFT = 60, RIGHT = 20;
-const RANGES_HZ = [15, 25, 50, 100, 150];
-// "Auto" shows this many lines of the widest comb.
-const LINES_SHOWN = 13;
-const MOST_HARMONICS = 60;
+const RANGES_HZ = [15, 25, 40, 60, 100, 150];
+// "Auto" shows this many lines of the widest comb, and two blade lines.
+const LINES_SHOWN = 9;
+// A tracked comb is marked to this harmonic or its third blade line. The cursor goes farther.
+const TRACKED_HARMONICS = 12, CURSOR_HARMONICS = 60;
 const GRAB_PX = 7;
 // Night blue through teal to pale yellow, rising in lightness.
 const RAMP = [[7, 18, 32], [14, 50, 88], [18, 112, 140], [60, 190, 170], [200, 235, 140], [255, 250, 215]];
@@ -92,8 +93,8 @@ export class Scope {
     const width = this.chart.clientWidth;
     if (!this.data || !width) return;
     const { level_db, step_hz, rows, rows_hz, times, combs } = this.data;
-    const wanted = Math.max(25, ...combs.map(({ hz, blades }) => hz * Math.max(LINES_SHOWN, 3.2 * (blades ?? 0))));
-    const chosen = Number(this.range.value) || (combs.length ? RANGES_HZ.find((hz) => hz >= wanted) ?? Infinity : 50);
+    const wanted = Math.max(25, ...combs.map(({ hz, blades }) => hz * Math.max(LINES_SHOWN, 2.05 * (blades ?? 0))));
+    const chosen = Number(this.range.value) || (combs.length ? RANGES_HZ.find((hz) => hz >= wanted) ?? Infinity : 60);
     this.topHz = Math.min(chosen, level_db.length * step_hz, rows.length ? rows_hz : Infinity);
     const shown = Array.from(level_db.slice(0, Math.ceil(this.topHz / step_hz) + 1));
     const size = { width, height: this.chart.clientHeight };
@@ -104,7 +105,8 @@ export class Scope {
     if (rows.length) paint(this.canvas, rows, this.topHz / rows_hz, Math.round((width - LEFT - RIGHT) * devicePixelRatio));
     put(this.times, times.map(([down, text]) => h("span", { style: { top: `${100 * down}%` } }, text)));
     put(this.tracked, combs.map(({ hz, blades, tone }, n) =>
-      this.harmonics(hz, !n, (order) => `tone${tone}.${blades && order % blades === 0 ? "blade" : ""}`)));
+      this.harmonics(hz, Math.max(TRACKED_HARMONICS, 3 * blades || 0), !n,
+        (order) => `tone${tone}.${order % blades === 0 ? "blade" : ""}`)));
     put(this.legend, combs.length ? combs.map(({ hz, blades, tone }) => h(`span.tone${tone}`, null,
       blades ? `Shaft ${f.hertz(hz)}, blade rate ${f.hertz(hz * blades)}` : `Lines ${f.hertz(hz)} apart`)) : "No comb tracked");
     this.markCursor();
@@ -129,8 +131,8 @@ export class Scope {
     };
   }
 
-  harmonics(hz, numbered, classes) {
-    const count = hz > 0 ? Math.min(MOST_HARMONICS, Math.floor(this.topHz / hz)) : 0;
+  harmonics(hz, most, numbered, classes) {
+    const count = hz > 0 ? Math.min(most, Math.floor(this.topHz / hz)) : 0;
     const every = Math.ceil((20 * this.topHz) / hz / this.comb.clientWidth);
     return Array.from({ length: count }, (_, n) => h(`i.${classes(n + 1)}`,
       { style: { left: `${(100 * (n + 1) * hz) / this.topHz}%` } },
@@ -139,7 +141,7 @@ export class Scope {
 
   markCursor() {
     const hz = this.cursor.valueAsNumber;
-    put(this.comb, this.topHz && this.harmonics(hz, true, () => ""));
+    put(this.comb, this.topHz && this.harmonics(hz, CURSOR_HARMONICS, true, () => ""));
     this.readout.textContent = hz > 0 ? `${f.rpm(hz)} RPM, if this is the shaft` : "Click a line, then drag any harmonic";
   }
 

@@ -89,7 +89,7 @@ export class Timeline {
         { ...axis, grid, size: 24, space: 80, values: (_, times, __, ___, every_s) => times.map((t) => this.tick(t, every_s)) },
         { ...axis, grid, size: LEFT, space: 24, incrs: [1, 10, 100, 1e3, 1e4, 1e5].flatMap((n) => [n, 2 * n, 5 * n]) },
       ],
-      series: [{}, { fill: () => colour("sea"), width: 0, points: { show: false }, paths: uPlot.paths.bars({ size: [0.85, 40, 1] }) }],
+      series: [{}, { fill: () => colour("sea"), width: 0, points: { show: false }, paths: uPlot.paths.bars({ size: [0.85, 40, 3] }) }],
     };
   }
 }

@@ -2,8 +2,10 @@ import json
 import os
 import signal
 import threading
+import tomllib
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 from conformance import check_node, scripted
@@ -202,3 +204,10 @@ def test_an_outbox_is_one_nodes_own_and_no_other_file_is_taken_for_one(table, tm
     for path in (tmp_path / "notes.txt", tmp_path):
         with pytest.raises(InputError, match="outbox"):
             alert_node(table | {"outbox": path})
+
+
+def test_the_manuals_example_is_a_sound_rule():
+    manual = (Path(__file__).parents[3] / "docs" / "alerts.md").read_text()
+    nodes = tomllib.loads(manual.split("```toml")[1].split("```")[0])["nodes"]
+    graph = Graph({"nodes": {"script": {"kind": scripted([])}, "fusion": {"inputs": "script"}} | nodes})
+    assert graph.nodes["no-ais"].settings.holds(passage().record())

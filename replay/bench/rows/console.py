@@ -1,0 +1,130 @@
+"""The console and the report on a large store, and what open pages cost a running graph."""
+
+import atexit
+import http.client
+import json
+import multiprocessing
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import numpy as np
+import soundfile
+
+from wakeline.nodes.console.attach import Console
+from wakeline.nodes.console.report import render
+from wakeline.nodes.store import Store
+from wakeline.pipeline.graph import Graph
+from wakeline.pipeline.run import Run
+from wakeline.replay.acoustic import Analysis, acoustic_nodes
+from wakeline.replay.season import write_season
+from wakeline.replay.simulate.scene import Scene, traffic
+
+Pair = tuple[Callable[[], object], Callable[[], object]]
+PAGES = 10
+# An hour of sound, as this scene again and again.
+SCENE_S, REPEATS, RATE_HZ = 600, 6, 32_000
+# Each page asks as the Live view does: for news every second, and for health at every third.
+LIVE_S, HEALTH_EVERY = 1.0, 3
+
+
+def slowest_view() -> Pair:
+    """History, the console's slowest view, on 100,000 passages, beside 1,000. Target: under 1 s."""
+
+    def history(port: int) -> None:
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(partial(_get, port), ["health", "passages?sort=excess_db", "summary", "timeline"]))
+
+    return partial(history, _serve(_season(100_000))), partial(history, _serve(_season(1000)))
+
+
+def whole_report() -> Pair:
+    """The whole report on 100,000 passages and a year of two sensors' levels, beside 1,000. Target: totals under 1 s."""
+
+    def report(folder: Path) -> str:
+        with Store(folder) as store:
+            return render(store)
+
+    return partial(report, _season(100_000)), partial(report, _season(1000))
+
+
+def ten_pages() -> Pair:
+    """The acoustic graph flat out with ten pages polling its console, beside the same with none. Target: 0.9x."""
+    path = _scratch() / "bench_20260601_000000.wav"
+    vessels = traffic(np.random.default_rng(0), SCENE_S, 1, shaft_hz=None, blades=None)
+    samples = Scene(duration_s=SCENE_S, rate_hz=RATE_HZ, vessels=vessels).samples()
+    soundfile.write(path, np.tile(samples, REPEATS), RATE_HZ, "PCM_16")
+    graph = Graph({"nodes": acoustic_nodes({"paths": [path]}, Analysis())})
+
+    def watched(pages: int) -> None:
+        with Console(graph, "0") as console:
+            browser = multiprocessing.get_context("fork").Process(target=_browse, args=(_port(console.url), pages))
+            browser.start()
+            try:
+                with Run(console.graph) as run:
+                    console.follow(run.status)
+                    list(run)
+                assert browser.is_alive(), "a page failed"
+            finally:
+                browser.kill()
+                browser.join()
+
+    return partial(watched, PAGES), partial(watched, 0)
+
+
+def _browse(port: int, pages: int) -> None:
+    """Ask as `pages` browsers would. Their drawing is left out, since it is done on the operators' machines."""
+    cursors, turn = [""] * pages, 0
+    while True:
+        for page in range(pages):
+            cursors[page] = _get(port, f"live?after={cursors[page]}")["cursor"]
+            if turn % HEALTH_EVERY == 0:
+                _get(port, "health")
+            time.sleep(LIVE_S / pages)
+        turn += 1
+        time.sleep(0 if pages else LIVE_S)
+
+
+def _get(port: int, path: str) -> Any:
+    with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("GET", f"/api/{path}")
+        answer = connection.getresponse()
+        assert answer.status == 200, answer.read()
+        return json.load(answer)
+
+
+def _port(url: str) -> int:
+    return urlsplit(url).port or 0
+
+
+def _serve(folder: Path) -> int:
+    command = [str(Path(sys.executable).with_name("wakeline")), "console", str(folder), "--address", "0"]
+    server = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    atexit.register(server.terminate)
+    assert server.stderr
+    port = _port(server.stderr.readline().split()[-1])
+    _get(port, "health")
+    return port
+
+
+@cache
+def _season(passages: int) -> Path:
+    folder = _scratch() / str(passages)
+    write_season(folder, passages, days=max(1, passages * 365 // 100_000), level_s=60)
+    return folder
+
+
+@cache
+def _scratch() -> Path:
+    folder = Path(tempfile.mkdtemp(prefix="wakeline-bench-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
