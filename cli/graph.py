@@ -2,6 +2,7 @@
 
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from wakeline.cli.output import plain, print_json, progress, say
 from wakeline.cli.results import print_messages
@@ -43,7 +44,9 @@ def run(
     if not hang_seconds >= 1:
         raise InputError("--hang-seconds: should be 1 or more")
     checked = Graph.load(graph)
-    more = {"host": host, "key": key, "hang_s": hang_seconds} | ({"checkpoints": checkpoints} if checkpoints else {})
+    more: dict[str, Any] = {"host": host, "key": key, "hang_s": hang_seconds}
+    if checkpoints:
+        more["checkpoints"] = checkpoints
     with (
         progress(graph.name) as report,
         running(checked, options, out=checked.store(host), progress=report, **more) as output,

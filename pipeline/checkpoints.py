@@ -3,12 +3,13 @@
 import fcntl
 import json
 import os
+import threading
 import time
 import zlib
 from pathlib import Path
 from typing import Any
 
-from wakeline.pipeline.codec import DecodeError, dumps, loads
+from wakeline.pipeline.codec import DecodeError, loads
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.identity import fingerprint, model_hashes
@@ -61,14 +62,15 @@ class Checkpoints:
 
     def save(self, name: str, checkpoint: bytes) -> None:
         """Replace a node's checkpoint, whole or not at all."""
-        self._write(f"{name}.checkpoint", checkpoint)
+        self._write(f"{name}.checkpoint", checkpoint, zlib.crc32(checkpoint).to_bytes(4))
 
     def load(self, name: str) -> dict[str, Any] | None:
         """A node's last checkpoint, which may be of an earlier run."""
         path = self.folder / f"{name}.checkpoint"
         if not path.exists():
             return None
-        fields = unseal(path.read_bytes())
+        data = memoryview(path.read_bytes())
+        fields = parse(data[:-4]) if zlib.crc32(data[:-4]).to_bytes(4) == data[-4:] else None
         if fields is None and (self.resumed or not self.durable):
             raise InputError(f"{path}: the checkpoint is damaged. Remove {self.folder} to start afresh")
         return fields
@@ -96,11 +98,11 @@ class Checkpoints:
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{path}: damaged. Remove {self.folder} to start afresh") from None
 
-    def _write(self, name: str, data: bytes) -> None:
+    def _write(self, name: str, *pieces: bytes) -> None:
         draft = self.folder / f"{name}.part"
         try:
             with draft.open("wb") as file:
-                file.write(data)
+                file.writelines(pieces)
                 if self.durable:
                     file.flush()
                     os.fsync(file.fileno())
@@ -115,20 +117,36 @@ class Checkpoints:
             raise InputError(f"{self.folder}: a checkpoint cannot be written: {error.strerror}") from error
 
 
-def seal(fields: dict[str, Any]) -> bytes:
-    """A checkpoint as bytes, with a checksum."""
-    data = dumps(fields)
-    return zlib.crc32(data).to_bytes(4) + data
+class Saving(threading.Thread):
+    """Writes one checkpoint, while its node goes on: a disk may take long to say that it has it."""
+
+    def __init__(self, store: Checkpoints, name: str, checkpoint: bytes) -> None:
+        super().__init__(daemon=True, target=self._save, args=(store, name, checkpoint))
+        self._error: Exception | None = None
+        self.start()
+
+    def finished(self) -> bool:
+        """Whether the checkpoint is on the disk. Raises what writing it raised."""
+        if self.is_alive():
+            return False
+        if self._error:
+            raise self._error
+        return True
+
+    def _save(self, store: Checkpoints, name: str, checkpoint: bytes) -> None:
+        try:
+            store.save(name, checkpoint)
+        except Exception as error:
+            self._error = error
 
 
-def unseal(checkpoint: bytes) -> dict[str, Any] | None:
-    """The fields of a checkpoint, or None where it is damaged or is none of the runtime's."""
-    data = checkpoint[4:]
+def parse(checkpoint: bytes | memoryview) -> dict[str, Any] | None:
+    """The fields of a checkpoint, or None where it is none of the runtime's."""
     try:
-        fields: dict[str, Any] | None = loads(data) if zlib.crc32(data).to_bytes(4) == checkpoint[:4] else None
+        fields = loads(checkpoint)
     except DecodeError:
         return None
-    return fields
+    return fields if isinstance(fields, dict) and "run" in fields else None
 
 
 def _changed(old: dict[str, Any], new: dict[str, Any]) -> str:

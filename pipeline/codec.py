@@ -112,7 +112,7 @@ def decode(frames: Sequence[Any]) -> Message:
     if not isinstance(message, Message):
         raise DecodeError(f"a malformed message: it is a {type(message).__name__}")
     time: object = message.time
-    if not (isinstance(time, int | float | np.integer | np.floating) and abs(time) < math.inf):
+    if not (isinstance(time, int | float | np.integer | np.floating) and math.isfinite(time)):
         raise DecodeError("a malformed message: its time is not a number")
     if not isinstance(message.sensor, str):
         raise DecodeError("a malformed message: its sensor is not text")
@@ -121,11 +121,13 @@ def decode(frames: Sequence[Any]) -> Message:
 
 def dumps(value: Any) -> bytes:
     """A value, such as a node's state, as one string of bytes: its frames, in a msgpack array."""
-    header, *arrays = encode(value)
-    return bytes(msgpack.packb([header, *(array.data for array in arrays)]))
+    frames = encode(value)
+    # msgpack's array 32 and bin 32, spelled out so that a large state is copied only once.
+    pieces = (piece for frame in frames for piece in (b"\xc6" + len(frame).to_bytes(4), frame))
+    return b"".join([b"\xdd" + len(frames).to_bytes(4), *pieces])
 
 
-def loads(data: bytes, *, writable: bool = True) -> Any:
+def loads(data: bytes | memoryview, *, writable: bool = True) -> Any:
     """The value that `dumps` wrote. Raises `DecodeError`."""
     frames = unpack(data, ())
     if not isinstance(frames, list) or not all(isinstance(frame, bytes) for frame in frames):

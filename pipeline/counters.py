@@ -3,7 +3,6 @@
 import json
 import mmap
 import os
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -24,9 +23,6 @@ STARTING, RUNNING, FINISHED, RESTARTING = range(4)
 _PHASES = ("starting", "running", "finished", "restarting")
 # A run is unhealthy when its supervisor, or the far end of a link between hosts, has been silent this long.
 _SILENCE_S = 10.0
-FOLDER_PREFIX = "wakeline-run-"
-# A socket's path holds 107 bytes.
-_LONGEST_TEMP_PATH = 70
 
 Row = Any
 """A memoryview of floats."""
@@ -51,7 +47,7 @@ class Counters:
     @classmethod
     def create(cls, plan: Plan, declared: Graph, folder: Path, checkpoints: Path | None) -> "Counters":
         """New counters, in the run's private `folder`."""
-        shape = _shape(plan) | {
+        shape: dict[str, Any] = _shape(plan) | {
             "graph": declared.name,
             "file": str((declared.folder / Path(declared.name).name).resolve()),
             "checkpoints": checkpoints and str(checkpoints.resolve()),
@@ -116,12 +112,6 @@ class Counters:
             "refused": int(row[REFUSED]),
             "restarts": int(row[RESTARTS]),
         }
-
-
-def temp_folder() -> Path:
-    """Where each run keeps its private folder of sockets and counters."""
-    folder = tempfile.gettempdir()
-    return Path(folder if len(os.fsencode(folder)) <= _LONGEST_TEMP_PATH else "/tmp")
 
 
 def _shape(plan: Plan) -> dict[str, Any]:

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from wakeline.pipeline import counters
-from wakeline.pipeline.checkpoints import Checkpoints, seal
-from wakeline.pipeline.codec import loads
+from wakeline.pipeline.checkpoints import Checkpoints, Saving
+from wakeline.pipeline.codec import dumps, loads
 from wakeline.pipeline.counters import Counters
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.identity import fingerprint
@@ -98,6 +98,8 @@ class Driver:
         self._saved_at = START
         self._pending: deque[tuple[Stamp, list[Stamp], bytes]] = deque()
         self._size = self._weight = self._emitted = 0
+        self.saving: Saving | None = None
+        self._saving_acks: list[Stamp] | None = None
         self._full = False
         self._batch = 1
 
@@ -132,7 +134,7 @@ class Driver:
         before = (self.position, len(self._pending))
         if not self.ended:
             self._advance()
-        if self.position > self._saved_at and (self._due() or (retained > most and not self._pending)):
+        if self.position > self._saved_at and (self._due() or (retained > most and self._settled)):
             self._checkpoint()
         settled = self._settle()
         for outlet in self.outlets:
@@ -142,6 +144,8 @@ class Driver:
 
     def close(self) -> None:
         """Close the node, once."""
+        if self.saving:
+            self.saving.join()
         node = self.__dict__.pop("node", None)
         if node is not None:
             node.close()
@@ -196,7 +200,7 @@ class Driver:
 
     def _checkpoint(self) -> None:
         self.node.flush()
-        self._hold(seal(self._fields()) if self._store else b"")
+        self._hold(dumps(self._fields()) if self._store else b"")
 
     def _hold(self, checkpoint: bytes) -> None:
         self._saved_at, self._size = self.position, len(checkpoint)
@@ -206,19 +210,30 @@ class Driver:
         """How far the consumers' checkpoints reach."""
         return min((outlet.acked for outlet in self.outlets), default=END)
 
+    @property
+    def _settled(self) -> bool:
+        return not self._pending and self._saving_acks is None
+
     def _settle(self) -> bool:
+        """Save the last checkpoint that now counts, and acknowledge what a saved one covers."""
         latest = None
-        while self._pending and self._pending[0][0] <= self._covered():
+        while not self.saving and self._pending and self._pending[0][0] <= self._covered():
             latest = self._pending.popleft()
         if latest:
-            if self._store:
-                self._store.save(self.name, latest[2])
-            for inlet, ack in zip(self.inlets, latest[1], strict=True):
+            _, self._saving_acks, checkpoint = latest
+            if self._store and self._store.durable:
+                self.saving = Saving(self._store, self.name, checkpoint)
+            elif self._store:
+                self._store.save(self.name, checkpoint)
+        acks = None if self.saving and not self.saving.finished() else self._saving_acks
+        if acks is not None:
+            self.saving = self._saving_acks = None
+            for inlet, ack in zip(self.inlets, acks, strict=True):
                 inlet.acked, inlet.weight = ack, self._size + self._weight
-        if self.ended and not self.done and not self._pending and all(o.acked >= self.position for o in self.outlets):
+        if self.ended and not self.done and self._settled and all(o.acked >= self.position for o in self.outlets):
             self.close()
             self.done = True
-        return latest is not None
+        return acks is not None
 
     def _count(self) -> None:
         row, links = self.row, self.launch.counters.links

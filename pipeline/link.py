@@ -156,7 +156,7 @@ class LocalOutlet(Outlet):
     def send(self, packets: list[Packet]) -> int:
         self._inlet.accept(packets)
         size = sum(
-            len(value) if type(value) is bytes else value.nbytes
+            len(value) if isinstance(value, bytes) else int(value.nbytes)
             for packet in packets
             for message in packet[-1]
             for value in message.__dict__.values()

@@ -3,9 +3,7 @@
 import json
 import math
 import os
-import shutil
 import signal
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -15,7 +13,7 @@ from typing import Any, Self
 
 from wakeline.pipeline import counters
 from wakeline.pipeline.checkpoints import Checkpoints
-from wakeline.pipeline.counters import FOLDER_PREFIX, Counters, temp_folder
+from wakeline.pipeline.counters import Counters
 from wakeline.pipeline.driver import Launch
 from wakeline.pipeline.errors import InputError, NodeError
 from wakeline.pipeline.forks import fork
@@ -24,6 +22,7 @@ from wakeline.pipeline.keys import read_key
 from wakeline.pipeline.messages import Message, Notice
 from wakeline.pipeline.plan import Plan
 from wakeline.pipeline.settings import suggest
+from wakeline.pipeline.status import run_folder
 from wakeline.pipeline.steps import CallerDriver
 from wakeline.pipeline.supervisor import Supervisor
 from wakeline.pipeline.worker import Worker
@@ -90,8 +89,7 @@ class Run:
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            folder = Path(tempfile.mkdtemp(prefix=FOLDER_PREFIX, dir=temp_folder()))
-            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+            folder = stack.enter_context(run_folder())
             self._store = None if self._direct else Checkpoints(folder, durable=False)
             if self._folder:
                 self._store = Checkpoints(self._folder, durable=True)

@@ -81,7 +81,7 @@ class Sockets:
 
     def receive(self, timeout_s: float, clock: Callable[[], float]) -> bool:
         """Take in all that has come, waiting up to `timeout_s` for the first. True if a watched file can be read."""
-        readable = dict(self._poller.poll(1000 * timeout_s + 0.999 if timeout_s > 0 else 0))
+        readable = dict(self._poller.poll(math.ceil(1000 * max(0.0, timeout_s))))
         for inlet in self.inlets if readable else ():
             if readable.pop(inlet.socket, None):
                 while frames := _frames(inlet.socket):

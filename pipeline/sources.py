@@ -7,7 +7,7 @@ from typing import Any
 
 from wakeline.pipeline import counters
 from wakeline.pipeline.driver import TURN_S, Driver
-from wakeline.pipeline.link import END, START, Output, after
+from wakeline.pipeline.link import END, Output, after
 from wakeline.pipeline.messages import Gap, Message, Notice, Stamp, Tick
 from wakeline.pipeline.node import Source
 
@@ -103,7 +103,7 @@ class SourceDriver(Driver):
 
     def _early(self, stamp: Stamp, messages: list[Message]) -> bool:
         assert self.launch.speed
-        if stamp[0] < self.launch.since or stamp[0] == START[0]:
+        if stamp[0] < self.launch.since or (messages and all(type(message) is Notice for message in messages)):
             return False
         # Recordings with no clock each begin at 0 again, where the stamp's time stands still.
         moment = messages[0].time if messages and messages[0].time < stamp[0] < _CLOCKLESS_S else stamp[0]
@@ -116,7 +116,7 @@ class SourceDriver(Driver):
 
     def _due(self) -> bool:
         interval_s = max(self.launch.checkpoint_s, self._weight / _SAVED_BYTES_A_SECOND)
-        return self.ended or (not self._pending and time.monotonic() - self._saved_s > interval_s)
+        return self.ended or (self._settled and time.monotonic() - self._saved_s > interval_s)
 
     def _checkpoint(self) -> None:
         if not self._held:

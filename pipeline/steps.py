@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from wakeline.pipeline.checkpoints import seal, unseal
+from wakeline.pipeline.checkpoints import parse
 from wakeline.pipeline.codec import dumps
 from wakeline.pipeline.counters import BEAT, BUSY
 from wakeline.pipeline.driver import TURN_S, Driver
@@ -193,7 +193,7 @@ class SinkDriver(StepDriver):
             self._owed.popleft()
         self._changed, self.wake_s = False, math.inf
         self.node.flush()
-        checkpoint = seal(self._fields() | {"owed": list(self._owed), "greeted": self._greeted})
+        checkpoint = dumps(self._fields() | {"owed": list(self._owed), "greeted": self._greeted})
         self.node.commit(checkpoint)
         self._committed_s = time.monotonic()
         self._commit_took_s = self._committed_s - began
@@ -207,7 +207,7 @@ class SinkDriver(StepDriver):
 
     def _load(self) -> dict[str, Any] | None:
         # The file serves a sink that has no store.
-        committed = unseal(self.node.committed() or b"")
+        committed = parse(self.node.committed() or b"")
         return committed if committed and self._store and committed["run"] == self._store.run else super()._load()
 
     def _restore(self, saved: dict[str, Any]) -> None:

@@ -57,7 +57,7 @@ class Supervisor:
     def main(self) -> int:
         """The body of the supervisor's process."""
         checkpoints = self._launch.checkpoints
-        detach(keep=(self._lifeline, self._events, checkpoints and checkpoints.lock))
+        detach(keep=(self._lifeline, self._events, checkpoints.lock if checkpoints else None))
         self._quit, self._hold = os.pipe()
         try:
             self._start_all()

@@ -19,6 +19,8 @@ from wakeline.pipeline.wire import PING_S, WireInlet
 Result = TypeVar("Result")
 # A finished host waits this long to hear that its last acknowledgement arrived.
 _FAREWELL_S = 10.0
+# It looks this often for a checkpoint to have reached the disk.
+_SAVING_S = 0.002
 
 
 class Worker:
@@ -61,6 +63,8 @@ class Worker:
         """Wait, unless there is work in hand; take in what has come; let each node work; send what they made."""
         clock = time.monotonic
         wait_s = 0.0 if self._busy else min(PING_S, min(self._due_s, *(each.wake_s for each in self.drivers)) - clock())
+        if any(driver.saving for driver in self.drivers):
+            wait_s = min(wait_s, _SAVING_S)
         if self.sockets:
             self.interrupted = self.sockets.receive(wait_s, clock)
         elif wait_s > 0:

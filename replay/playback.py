@@ -80,7 +80,8 @@ def playbacks(
 def start_time(paths: Sequence[Path]) -> float:
     """The stamp time at which the recordings or the plain files in `paths` begin."""
     if all(map(_is_recording, paths)):
-        return float(open_parts(paths)[0].facts["start"])
+        ticks = (tick for part in open_parts(paths) for _, ticks in part.chunks() for tick in ticks or ())
+        return next((tick.time for tick in ticks if not all(type(each) is Notice for each in tick.messages)), 0.0)
     name, table = _plain_source(paths)
     source = Graph({"nodes": {name: table}}, name="replay").nodes[name].make()
     assert isinstance(source, Source)

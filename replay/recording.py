@@ -148,7 +148,7 @@ class Writer:
         draft = path.with_name(f"{path.name}.part")
         path.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("wb") as file:
-            file.write(opening.end())
+            file.write(_built(opening))
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
@@ -187,7 +187,7 @@ class Writer:
 
     def _write_chunk(self) -> None:
         if self._chunk.count:
-            data = self._chunk.end()
+            data = _built(self._chunk)
             self._write(records.Chunk("", data, self._times[1], self._times[0], zlib.crc32(data), len(data)))
 
     def _write(self, *written: records.McapRecord, tail: bytes = b"") -> None:
@@ -195,7 +195,7 @@ class Writer:
         for record in written:
             record.write(builder)
         builder.write(tail)
-        data = memoryview(builder.end())
+        data = memoryview(_built(builder))
         try:
             while data:
                 count = self._file.write(data)
@@ -233,6 +233,11 @@ def _walk(file: BinaryIO, start: int = 0) -> Iterator[tuple[int, int, int]]:
 
 def _record(file: BinaryIO, size: int) -> ReadDataStream:
     return ReadDataStream(BytesIO(file.read(size)))
+
+
+def _built(builder: RecordBuilder) -> bytes:
+    """Its bytes. It is empty afterwards."""
+    return bytes(builder.end())  # type: ignore[no-untyped-call]
 
 
 def _nanoseconds(time: float) -> int:

@@ -93,7 +93,8 @@ def _bare_chain(count: int, payload: Any) -> None:
         if number == 2:
             return int(sum(len(pull.recv(copy=copy)) for _ in range(count)) != count * len(payload))
         for _ in range(count):
-            push.send(pull.recv(copy=copy) if number else payload, copy=copy)
+            frame: Any = pull.recv(copy=copy) if number else payload
+            push.send(frame, copy=copy)
         while True:  # closing now would lose the tail
             signal.pause()
 
