@@ -9,7 +9,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from wakeline.cli.output import progress, say
-from wakeline.cli.passages import PassageOptions, clock_face, print_passages, records
+from wakeline.cli.passages import PassageOptions, Signed, clock_face, print_passages, records
 from wakeline.cli.running import RunOptions, running
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Message
@@ -18,9 +18,11 @@ from wakeline.pipeline.messages import Message
 def analyze(
     *paths: Path,
     choices: PassageOptions | None = None,
-    timezone: str | None = None,
+    timezone: Signed = None,
     time_format: str | None = None,
     ais: Annotated[list[Path] | None, Parameter(negative=())] = None,
+    ais_timezone: Signed = None,
+    ais_time_format: str | None = None,
     plot: Path | None = None,
     cores: int | None = None,
     cluster: str | None = None,
@@ -45,6 +47,10 @@ def analyze(
         How the names give the time, such as %d%m%y_%H%M%S, where no known recorder names its files so.
     ais
         An NMEA log or a CSV export of AIS reports, or a folder of them. May be repeated.
+    ais_timezone
+        The zone of the AIS logs' times, where they are not UTC and do not say.
+    ais_time_format
+        How the AIS logs write dates, such as "%d/%m/%Y %H:%M", where those can be read two ways.
     plot
         Save a picture of each passage in this folder.
     cores
@@ -52,22 +58,20 @@ def analyze(
     cluster
         The address of a Dask scheduler whose workers see the same files, such as tcp://head:8786.
     """
-    from wakeline.pipeline.identity import run_record
     from wakeline.replay.archive.job import Job
 
     if not paths:
         raise InputError("name a recording or a folder, as in: wakeline analyze recording.flac")
     choices, options = choices or PassageOptions(), options or RunOptions()
-    analysis = replace(choices.analysis(timezone=timezone, time_format=time_format), ais_logs=ais or ())
+    analysis = choices.analysis(timezone=timezone, time_format=time_format)
+    analysis = replace(analysis, ais_logs=ais or (), ais_timezone=ais_timezone, ais_time_format=ais_time_format)
     if plot:
         plot.mkdir(parents=True, exist_ok=True)
     with progress("Reading headers") as report:
         job = Job(paths, analysis, cores=cores, cluster=cluster, whole=bool(options.record), progress=report)
     if done := job.files_done:
         say(f"{choices.out}: {done} of the files are already in it")
-    more = job.options | {"opening": [run_record(job.graph)] if choices.out else []}
-    if plot:
-        more["outputs"] = ["fusion", "blades"]
+    more = job.options | ({"outputs": ["fusion", "blades"]} if plot else {})
     with (
         ExitStack() as bar,
         running(job.graph, options, progress=bar.enter_context(progress("Analysing")), **more) as run,

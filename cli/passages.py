@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from wakeline.replay.acoustic import Analysis
 
 Fields = dict[str, Any]
+Signed = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
+"""An option whose text may begin with a minus sign."""
 
 
 @Parameter(name="*")
@@ -36,7 +38,7 @@ class PassageOptions:
     """A TOML file with each recorder's channels, position, calibration, time in the water and clock error."""
     full_scale_db: float | None = None
     """The level in dB re 1 µPa of a sample at full scale. Without it levels are relative."""
-    position: str | None = None
+    position: Signed = None
     """The hydrophone's LATITUDE,LONGITUDE in degrees, for AIS."""
     reach_m: float | None = None
     """How far off the hydrophone hears a vessel, in metres. By default 10000."""
@@ -51,7 +53,7 @@ class PassageOptions:
         except ValueError:
             position = ()
         if position is not None and len(position) != 2:
-            raise InputError(f"--position {self.position}: give decimal degrees, as in --position=48.56,-123.17")
+            raise InputError(f"--position {self.position}: give decimal degrees, as in --position 48.56,-123.17")
         for_all |= {"full_scale_db": self.full_scale_db, "position": position, "reach_m": self.reach_m}
         return Analysis(
             false_per_day=self.false_per_day,

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from wakeline.cli.output import print_json, print_table, progress, say
-from wakeline.cli.passages import clock_face, moment
+from wakeline.cli.passages import Signed, clock_face, moment
 from wakeline.pipeline.errors import InputError
 
 # A duty-cycled archive has a gap after every file.
@@ -17,7 +17,7 @@ def scan(
     json: bool = False,
     files: bool = False,
     sensors: Path | None = None,
-    timezone: str | None = None,
+    timezone: Signed = None,
     time_format: str | None = None,
 ) -> int:
     """Show an archive's span, effort, gaps, overlaps and bad files, from the headers alone.

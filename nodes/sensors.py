@@ -127,7 +127,8 @@ def gather_sensors(given: Path | Mapping[str, Sensor] | None, **for_all: object)
     sensors = read_sensors(given) if isinstance(given, Path) else dict(given or {})
     if not (for_all := {key: value for key, value in for_all.items() if value is not None}):
         return sensors
-    tables = {ANY: {}} | {name: sensor.model_dump(exclude_none=True) for name, sensor in sensors.items()}
+    tables = {name: sensor.model_dump(exclude_none=True) for name, sensor in sensors.items()}
+    tables.setdefault(ANY, {})
     try:
         return {name: Sensor.model_validate(for_all | table) for name, table in tables.items()}
     except ValidationError as error:

@@ -167,7 +167,7 @@ def _read(parts: dict[str, str], readings: list[str], zone: tzinfo) -> list[floa
     times = set()
     # NOAA's recorders write a second of 60.
     seconds = int(parts["S"]) + float(f"0.{parts.get('f', '')}0")
-    for year, month, day in readings:
+    for year, month, day in map(tuple, readings):
         full_year = int(parts[year]) + 2000 * (len(parts[year]) == 2)
         with suppress(ValueError):
             minute = datetime(full_year, int(parts[month]), int(parts[day]), int(parts["H"]), int(parts["M"]))

@@ -1,5 +1,6 @@
 """The acoustic graph, around any source."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 from wakeline import config
 from wakeline.nodes.sensors import Sensor, find_sensor
 from wakeline.pipeline.errors import InputError
-from wakeline.pipeline.graph import read_tables
+from wakeline.pipeline.graph import Graph, read_tables
 
 Tables = dict[str, dict[str, Any]]
 
@@ -23,6 +24,8 @@ class Analysis:
     sensors: Mapping[str, Sensor] = field(default_factory=dict)
     """By name, as `gather_sensors` gives them: for calibration, and for the positions that AIS needs."""
     ais_logs: Sequence[Path] = ()
+    ais_timezone: str | None = None
+    ais_time_format: str | None = None
     ais_feed: Mapping[str, Any] | None = None
     """The settings of a live `ais` source."""
     out: Path | None = None
@@ -53,6 +56,7 @@ def acoustic_nodes(source: Mapping[str, Any], analysis: Analysis, names: Iterabl
         if not any(sensor.position for sensor in sensors.values()):
             raise InputError("AIS needs the hydrophone's position: give it with --position, or in the sensors file")
         table = {"inputs": ["loudness", "tracker"], "process": "fusion", "sensors": sensors}
+        table |= _given(timezone=analysis.ais_timezone, time_format=analysis.ais_time_format)
         nodes["ais-match"] = table | {"logs": list(analysis.ais_logs)}
         if analysis.ais_logs and analysis.out:
             nodes["ais-match"]["index"] = analysis.out / "ais.sqlite"
@@ -73,6 +77,14 @@ def acoustic_nodes(source: Mapping[str, Any], analysis: Analysis, names: Iterabl
         stages.append("clips")
     fusion["inputs"] = [*reversed(stages), *fusion["inputs"][1:]]
     return nodes
+
+
+def checked_graph(nodes: Tables, name: str = "analyze") -> Graph:
+    """The graph. An error names the setting alone, since the user has seen no table."""
+    try:
+        return Graph({"nodes": nodes}, name=name)
+    except InputError as error:
+        raise InputError(re.sub(rf"^{name}: nodes\.[\w-]+\.(\w+)[\w.]*", r"\1", str(error))) from None
 
 
 def _given(**settings: Any) -> dict[str, Any]:

@@ -53,8 +53,9 @@ def to_full_scale(samples: Samples) -> Samples:
 def _frame_samples(frame: "AudioFrame") -> Samples:
     form, channels = frame.format, frame.layout.nb_channels
     sample_type = _SAMPLE_TYPES[form.name.removesuffix("p")]
+    planes: Any = frame.planes
     if form.is_planar and channels > 1:
-        samples = np.stack([np.frombuffer(plane, sample_type, frame.samples) for plane in frame.planes], axis=1)
+        samples = np.stack([np.frombuffer(plane, sample_type, frame.samples) for plane in planes], axis=1)
     else:
-        samples = np.frombuffer(frame.planes[0], sample_type, frame.samples * channels).reshape(-1, channels)
+        samples = np.frombuffer(planes[0], sample_type, frame.samples * channels).reshape(-1, channels)
     return to_full_scale(samples)

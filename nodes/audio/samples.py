@@ -47,18 +47,19 @@ def read_samples(
     stop: int | None = None,
     *,
     origin: int = 0,
+    step: int | None = None,
     damaged: Callable[[str], object] = lambda cause: None,
 ) -> Iterator[Samples]:
-    """Samples `first` to `stop` in blocks of (frames, channels), cut every `block_frames` from sample `origin`.
+    """Samples `first` to `stop` in blocks of (frames, channels), cut every `step` or `block_frames` from sample `origin`.
 
     What cannot be read comes as NaN, so that later samples keep their place, and `damaged` is told why. With no `stop`
     the blocks end with the sound.
     """
-    step = block_frames(header.rate_hz, header.channels)
+    length = step or block_frames(header.rate_hz, header.channels)
     end = stop if stop is not None else header.frames if header.exact else 1 << 62
 
     def room(position: int) -> int:
-        return min(step - (position - origin) % step, end - position)
+        return min(length - (position - origin) % length, end - position)
 
     def missing(position: int, until: int, cause: str) -> Iterator[Samples]:
         if position < until:

@@ -1,6 +1,7 @@
 """From files to streams, with a line for each file that is wrong."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -34,7 +35,7 @@ def catalog(
     earlier = earlier or {}
     found = Catalog(notices=[notice("error", file.path, file.fault) for file in files if file.fault])
     good = list(_without_copies([file for file in files if not file.fault], found.notices))
-    found.notices += _doubts([file for file in good if file.path not in earlier])
+    found.notices += _doubts(good)
     singles: dict[str, list[Stream]] = defaultdict(list)
     used, everyone = {ANY}, sensors.get(ANY) or Sensor.model_construct()
     forms: dict[int, dict[str, Any]] = {}
@@ -105,7 +106,7 @@ def _doubts(files: list[File]) -> Iterator[Notice]:
         if file.header and file.header.damage:
             yield notice("warning", file.path, file.header.damage)
         if file.start.doubt:
-            doubted[file.start.doubt[:12]].append(file)
+            doubted[re.sub(r"\d", "", file.start.doubt)].append(file)
     for first, *more in doubted.values():
         outcome = ". It has no clock" if first.start.time is None else ""
         yield notice(

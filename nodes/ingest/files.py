@@ -99,9 +99,7 @@ def _read(path: str, sensors: Mapping[str, Sensor]) -> File:
         return File(path, fault=str(error).removeprefix(f"{path}: "))
     entry = claimed_by(sensors, path)
     sensor = sensors.get(entry or ANY)
-    start = (
-        read_start(header, sensor and sensor.time_format, sensor and sensor.timezone) if sensor else read_start(header)
-    )
+    start = read_start(header, sensor.time_format, sensor.timezone) if sensor else read_start(header)
     if entry is None and (entry := _entry_by_name(sensors, path, start)):
         start = read_start(header, sensors[entry].time_format, sensors[entry].timezone)
     header.chunks = {}

@@ -24,6 +24,8 @@ class AudioSettings(Settings):
     """The zone of the times in the files' names. By default UTC."""
     time_format: str | None = None
     """How the names give the time, as for `strptime`, where no known recorder names its files so."""
+    block_s: float | None = Field(None, ge=0.01, le=60)
+    """The length of a block, for smooth playing at real time. By default whatever is quickest."""
 
 
 class AudioPosition(Data):
@@ -58,7 +60,8 @@ class AudioFiles(Source):
         lengths_s = [stream.stop / stream.rate_hz for stream in streams]
         done_s, total_s = sum(lengths_s[: state.stream]), sum(lengths_s)
         for stream in streams[state.stream :]:
-            for message in islice(play(stream, state.first, stream.stop, ends=True), state.sent, None):
+            step = round((self.settings.block_s or 0) * stream.rate_hz) or None
+            for message in islice(play(stream, state.first, stream.stop, ends=True, step=step), state.sent, None):
                 if isinstance(message, Notice | Record):
                     state.damaged = isinstance(message, Notice)
                 elif isinstance(message, Audio):

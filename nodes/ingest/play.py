@@ -14,14 +14,14 @@ from wakeline.pipeline.messages import Gap, Message, Notice, Record
 _PRINT_BYTES = 4096
 
 
-def play(stream: Stream, first: int, stop: int, *, ends: bool) -> Iterator[Message]:
-    """Samples `first` to `stop` of a stream. Where it `ends` there, a gap follows."""
+def play(stream: Stream, first: int, stop: int, *, ends: bool, step: int | None = None) -> Iterator[Message]:
+    """Samples `first` to `stop` of a stream, in blocks of at most `step`. Where it `ends` there, a gap follows."""
     if stream.gap and first == stream.first:
         yield stream.gap
     pieces = part(stream, first, stop).pieces
     for piece in pieces:
         reached = min(stop - piece.first, piece.frames)
-        yield from _play_piece(stream, piece, max(first - piece.first, 0), reached)
+        yield from _play_piece(stream, piece, max(first - piece.first, 0), reached, step)
         if ends and piece is pieces[-1]:
             yield Gap(time=stream.time_at(piece, reached), sensor=stream.sensor, cause="end")
         if reached > piece.done:
@@ -61,7 +61,7 @@ def fingerprint(path: str, size: int) -> int:
         raise _gone(path, error) from None
 
 
-def _play_piece(stream: Stream, piece: Piece, done: int, stop: int) -> Iterator[Message]:
+def _play_piece(stream: Stream, piece: Piece, done: int, stop: int, step: int | None) -> Iterator[Message]:
     header = piece.header
     causes: list[str] = []
     to_end = not header.exact and piece.offset + stop == header.frames
@@ -70,6 +70,7 @@ def _play_piece(stream: Stream, piece: Piece, done: int, stop: int) -> Iterator[
         piece.offset + done,
         None if to_end else piece.offset + stop,
         origin=piece.offset - piece.first,
+        step=step,
         damaged=causes.append,
     )
     told = False

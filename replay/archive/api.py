@@ -17,12 +17,10 @@ from wakeline.nodes.audio.samples import block_frames
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.nodes.sensors import gather_sensors
 from wakeline.pipeline.errors import InputError
-from wakeline.pipeline.graph import Graph
-from wakeline.pipeline.identity import run_record
 from wakeline.pipeline.messages import Gap, Message, Notice, Record
 from wakeline.pipeline.node import Settings, Source
 from wakeline.pipeline.run import Run
-from wakeline.replay.acoustic import Analysis, acoustic_nodes
+from wakeline.replay.acoustic import Analysis, acoustic_nodes, checked_graph
 from wakeline.replay.archive.job import Job
 
 StrPath = str | os.PathLike[str]
@@ -65,12 +63,12 @@ def analyze(
         if out is not None:
             raise InputError("out: a store keeps the results of files. Write the array to one first")
         table = {"kind": ArraySource, "samples": _samples(source), "rate_hz": _rate(rate_hz)}
-        with Run(Graph({"nodes": acoustic_nodes(table, analysis)}, name="analyze"), direct=True) as run:
+        with Run(checked_graph(acoustic_nodes(table, analysis)), direct=True) as run:
             return _passages(run, run, 1)
     if rate_hz is not None:
         raise InputError("rate_hz is for an array: a file has its own")
     job = Job(paths, analysis, cores=cores, cluster=cluster)
-    with Run(job.graph, opening=[run_record(job.graph)] if out else [], **job.options) as run:
+    with Run(job.graph, **job.options) as run:
         return _passages(job.results(run, lambda: run.stopped), run, len(job.catalog.streams), job.catalog.notices)
 
 

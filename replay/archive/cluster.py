@@ -1,19 +1,23 @@
 """Tasks on Dask distributed. Its workers need Wakeline, and the recordings at the same paths."""
 
+import threading
 from collections import deque
 from collections.abc import Iterator
+from importlib.metadata import version
 from itertools import islice
 from typing import Any
 
 from wakeline.pipeline.codec import dumps, loads
 from wakeline.pipeline.errors import InputError
-from wakeline.replay.archive.tasks import Output, Task, run_packed
+from wakeline.replay.archive.tasks import Output, Task, run_task
 
 CONNECT_S = 20
-# Tasks in hand for each of the cluster's threads: one at work, and two so that it never waits for this machine.
+# Tasks in hand for each of the cluster's workers: one at work, and two so that it never waits for this machine.
 AHEAD = 3
 # A task is tried again where its worker fails, as when that loses the disk.
 RETRIES = 2
+# Nodes are written for a process each. Threads of one worker would share their working memory, and Python's lock.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 def run_on_cluster(tasks: Iterator[Task], address: str) -> Iterator[Iterator[Output]]:
@@ -26,10 +30,10 @@ def run_on_cluster(tasks: Iterator[Task], address: str) -> Iterator[Iterator[Out
         raise InputError(f"{address}: no Dask scheduler answers there: {error}") from None
     with client:
         futures: deque[Any] = deque()
-        ahead = AHEAD
+        ahead, ours = AHEAD, version("wakeline")
         while True:
             for task in islice(tasks, max(0, ahead - len(futures))):
-                futures.append(client.submit(run_packed, dumps(task), pure=False, retries=RETRIES))
+                futures.append(client.submit(run_packed, dumps(task), ours, pure=False, retries=RETRIES))
             if not futures:
                 return
             try:
@@ -37,4 +41,12 @@ def run_on_cluster(tasks: Iterator[Task], address: str) -> Iterator[Iterator[Out
             except ModuleNotFoundError as error:
                 raise InputError(f"{address}: install Wakeline on each of its workers: {error}") from None
             yield map(loads, packed)
-            ahead = AHEAD * max(1, sum(client.nthreads().values()))
+            ahead = AHEAD * max(1, len(client.nthreads()))
+
+
+def run_packed(task: bytes, wanted: str) -> list[bytes]:
+    """`run_task` on a worker, which must have the `wanted` version of Wakeline."""
+    if (installed := version("wakeline")) != wanted:
+        raise InputError(f"a Dask worker has Wakeline {installed}, and this machine has {wanted}")
+    with _ONE_AT_A_TIME:
+        return [dumps(output) for output in run_task(loads(task))]

@@ -15,14 +15,17 @@ from wakeline.nodes.sensors import ANY, find_sensor
 from wakeline.nodes.store import Fields, Store, Writer, differences
 from wakeline.pipeline.errors import InputError, require
 from wakeline.pipeline.graph import MOST_SHARDS, Graph
+from wakeline.pipeline.identity import run_record
 from wakeline.pipeline.messages import Message, Record
-from wakeline.replay.acoustic import Analysis, Tables, acoustic_nodes
+from wakeline.replay.acoustic import Analysis, Tables, acoustic_nodes, checked_graph
 from wakeline.replay.archive.nodes import Assembler, Reader, Work
 from wakeline.replay.archive.resume import ResumedFusion, Resumption, read_ledger, recognise, resume
 
 # Rough costs in seconds of one core, which only decide how many processes are worth starting.
-_SAMPLE_S = {"pcm": 1.5e-9, "soundfile": 1e-8, "av": 2e-8}
-_TRACKED_SECOND_S, _STREAM_S, _WORTH_A_PROCESS_S = 1e-4, 3e-3, 1.5
+_READ_SAMPLE_S, _READ_SECOND_S, _READ_FILE_S = {"pcm": 2e-9, "soundfile": 1e-8, "av": 2e-8}, 4e-5, 5e-4
+_TRACK_SECOND_S, _TRACK_STREAM_S = 1.2e-4, 3e-3
+# A process takes a good part of a second to start, so a fifth of one's work does not earn another.
+_WORTH_A_PROCESS_S, _SPARE = 1.0, 0.2
 # A reader waits on a cluster that has no worker left, or a busy one, before it counts as hung.
 _CLUSTER_PATIENCE_S = 24 * 3600.0
 
@@ -56,7 +59,7 @@ class Job:
         self._out, self._ais = analysis.out, bool(analysis.ais_logs)
         self._cores = min(cores or _cores(), MOST_SHARDS)
         # Settings are checked before the headers are read, which can take a minute.
-        plain = Graph({"nodes": acoustic_nodes({"paths": [Path()]}, analysis)}, name="analyze")
+        plain = checked_graph(acoustic_nodes({"paths": [Path()]}, analysis))
         files = read_files(paths, analysis.sensors, progress)
         with ExitStack() as stack:
             store: Store | None = None
@@ -82,9 +85,14 @@ class Job:
             raise InputError(f"{analysis.out}: it holds results already. A recorded run needs a new folder")
         if not whole:
             self._split(nodes, cluster)
+        self.graph = checked_graph(nodes)
         self.options: dict[str, Any] = {"hang_s": _CLUSTER_PATIENCE_S} if cluster else {}
         """For `Run`."""
-        self.graph = Graph({"nodes": nodes}, name="analyze")
+        if analysis.out:
+            # How the work is shared out has no bearing on the results, so the store is told of the plain graph.
+            record = run_record(plain)
+            record.fields["graph"]["nodes"]["audio"]["paths"] = [str(Path(path).absolute()) for path in paths]
+            self.options["opening"] = [record]
 
     @property
     def files_done(self) -> int:
@@ -142,12 +150,13 @@ def _processes(left: Resumption, cores: int) -> tuple[int, int]:
     reading_s = tracking_s = longest_s = 0.0
     for stream, first in left.portions:
         header, length_s = stream.pieces[0].header, (stream.stop - first) / stream.rate_hz
-        reading_s += (stream.stop - first) * header.channels * _SAMPLE_S[header.decoder]
-        one_channel_s = length_s * _TRACKED_SECOND_S + _STREAM_S
+        reading_s += (stream.stop - first) * header.channels * _READ_SAMPLE_S[header.decoder]
+        reading_s += length_s * len(stream.channels) * _READ_SECOND_S + len(stream.pieces) * _READ_FILE_S
+        one_channel_s = length_s * _TRACK_SECOND_S + _TRACK_STREAM_S
         tracking_s, longest_s = tracking_s + one_channel_s * len(stream.channels), max(longest_s, one_channel_s)
     # Each stage gets enough processes to keep up, were all the work spread evenly. One channel has one tracker.
     each_s = max((reading_s + tracking_s) / cores, _WORTH_A_PROCESS_S, longest_s)
-    return max(1, math.ceil(reading_s / each_s - 1e-9)), max(1, math.ceil(tracking_s / each_s - 1e-9))
+    return max(1, math.ceil(reading_s / each_s - _SPARE)), max(1, math.ceil(tracking_s / each_s - _SPARE))
 
 
 def _settings(graph: Graph, analysis: Analysis) -> Fields:

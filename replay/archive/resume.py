@@ -50,29 +50,27 @@ def recognise(files: Sequence[File], ledger: Earlier) -> tuple[list[File], Earli
             by_name[key.rpartition("/")[2]].append(row)
     paths, earlier, checked = {file.path for file in files}, dict(ledger), []
     for file in files:
-        row = next((ledger[key] for key in piece_ids(file) if key in ledger), None)
-        if not file.fault and row and not _holds(file.path, row):
-            file = file._replace(fault="it has changed since it was analysed into this store. Give --out a new folder")
-        elif not file.fault and not row:
+        keys = [] if file.fault else piece_ids(file)
+        if rows := {key: ledger[key] for key in keys if key in ledger}:
+            row = next(iter(rows.values()))
+            if (grown := _growth(file.path, row)) is None:
+                file = file._replace(fault="it has changed since it was analysed here. Give --out a new folder")
+            elif grown:
+                earlier |= {key: {**row, "state": "open"} for key, row in rows.items()}
+        elif keys:
             for row in by_name.get(file.path.rpartition("/")[2], ()):
-                old = row["path"]
-                if old not in paths and old in earlier and _is_copy(file, row):
-                    for key in piece_ids(file):
-                        if moved := earlier.pop(old + key.removeprefix(file.path), None):
-                            earlier[key] = moved
+                if (old := row["path"]) not in paths and old in earlier and _growth(file.path, row) == 0:
+                    renamed = {key: old + key.removeprefix(file.path) for key in keys}
+                    earlier |= {key: earlier.pop(was) for key, was in renamed.items() if was in earlier}
                     break
         checked.append(file)
     return checked, earlier
 
 
-def _holds(path: str, row: Mapping[str, Any]) -> bool:
-    """Whether the file is as it was, or has only grown."""
-    return Path(path).stat().st_size >= row["bytes"] and fingerprint(path, row["bytes"]) == row["print"]
-
-
-def _is_copy(file: File, row: Mapping[str, Any]) -> bool:
-    # Silence is the same in any two files, so a checksum says little of it. No result is lost with it, either.
-    return Path(file.path).stat().st_size == row["bytes"] and _holds(file.path, row)
+def _growth(path: str, row: Mapping[str, Any]) -> int | None:
+    """The bytes that a recorder has added to the file of `row`, or None where this is another file."""
+    grown: int = Path(path).stat().st_size - row["bytes"]
+    return grown if grown >= 0 and fingerprint(path, row["bytes"]) == row["print"] else None
 
 
 @dataclass

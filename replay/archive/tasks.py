@@ -18,13 +18,13 @@ from wakeline.nodes.ingest.streams import Stream, part
 from wakeline.nodes.levels.node import Levels
 from wakeline.nodes.messages.acoustic import ENVELOPE_S, Audio
 from wakeline.nodes.messages.levels import Powers
-from wakeline.pipeline.codec import dumps, loads
 from wakeline.pipeline.messages import Data, Gap, Message
 from wakeline.pipeline.node import Settings
 
 # A task's sound, summed over channels. Its envelopes take about 2 MB, and starting early adds a fiftieth to its work.
 TASK_S = 240
-SHORTEST_TASK_S = 60
+# With several channels a task still lasts this long, until it holds 30 MB.
+SHORTEST_TASK_S, LARGEST_TASK_S = 60, 3840
 
 
 class Portion(NamedTuple):
@@ -93,16 +93,13 @@ def run_task(task: Task) -> Iterator[Output]:
         yield _with_powers_joined(output), span is task[-1]
 
 
-def run_packed(task: bytes) -> list[bytes]:
-    """`run_task` for another machine."""
-    return [dumps(output) for output in run_task(loads(task))]
-
-
 def _span_frames(stream: Stream) -> int:
     """Whole blocks and whole envelopes, so that a split moves no block's edge."""
     block = block_frames(stream.rate_hz, stream.pieces[0].header.channels)
     unit = max(block, ENVELOPE_S * stream.rate_hz)
-    return unit * math.ceil(max(SHORTEST_TASK_S, TASK_S / len(stream.channels)) * stream.rate_hz / unit)
+    count = len(stream.channels)
+    length_s = max(TASK_S / count, min(SHORTEST_TASK_S, LARGEST_TASK_S / count), 2 * MEMORY_S)
+    return unit * math.ceil(length_s * stream.rate_hz / unit)
 
 
 def _spans(stream: Stream, start: int) -> Iterator[ArchiveSpan]:

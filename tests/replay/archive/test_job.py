@@ -7,6 +7,7 @@ from archives import NOON, RATE, VESSELS, contents, cut, noise, record, voyage, 
 from conformance import assert_same
 
 from wakeline.nodes.messages.acoustic import iso_utc
+from wakeline.nodes.sensors import Sensor
 from wakeline.nodes.store import Store, Writer
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Record
@@ -166,3 +167,23 @@ def test_an_array_gives_what_its_file_gives(tmp_path):
 def test_python_callers_get_the_cause_where_nothing_can_be_analysed(arguments, cause):
     with pytest.raises(InputError, match=cause):
         analyze(*arguments)
+
+
+def test_ais_findings_and_contacts_are_the_same_when_a_job_goes_on_across_duty_cycles(tmp_path):
+    rows = ["timestamp,mmsi,lat,lon,sog,cog"]
+    # The first and the last pass while a vessel is heard. The second passes in silence, and is in reach for hours.
+    for mmsi, abeam_s, knots in [(211000001, 200, 20), (211000002, 11000, 2), (211000003, 25400, 20)]:
+        for since_s in range(-12000, 12000, 60):
+            longitude = 10 + since_s * knots * 1852 / 3600 / 65576
+            rows.append(f"{NOON + abeam_s + since_s:.0f},{mmsi},54.005,{longitude:.5f},{knots},90")
+    (tmp_path / "ais.csv").write_text("\n".join(rows))
+    analysis = {"ais_logs": [tmp_path / "ais.csv"], "sensors": {"*": Sensor(position=(54, 10), reach_m=4000)}}
+    for at_s in range(0, 27000, 1800):
+        record(tmp_path / "in", voyage()[: (400 if at_s in (0, 25200) else 20) * RATE], at_s)
+        if at_s in (10800, 19800, 25200):
+            run([tmp_path / "in"], tmp_path / "parts", analysis=analysis)
+    run([tmp_path / "in"], tmp_path / "whole", analysis=analysis)
+    whole = contents(tmp_path / "whole")
+    assert [passage["ais"]["mmsi"] for passage in whole["passages"]] == [211000001, 211000003]
+    assert {it["mmsi"] for it in whole["unheard"]} == {211000002} and whole["contact"]
+    assert_same(contents(tmp_path / "parts"), whole)
