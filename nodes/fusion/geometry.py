@@ -10,6 +10,8 @@ APART = -1.0
 # Spans are widened by this, since a track is known only to a cell and an image has no length.
 SLACK_S = CELL_S
 SAMPLES = 64
+# Two vessels may meet by chance. Two tracks that keep together for this long are of one.
+ALONGSIDE_S = 60
 # A vessel that stays within this of one spot for this long, under one knot, turns no propeller.
 MOORED_M = 50
 MOORED_S = 120
@@ -56,7 +58,7 @@ def shared_s(a: Track, b: Track, gate_m: float) -> float:
     shortest_s = min(a.end - a.start, b.end - b.start)
     if a.fixes:
         distance_m = np.linalg.norm(a.at(times) - b.at(times), axis=0)
-        near, shortest_s = np.clip(1 - distance_m / gate_m, 0, None), 0
+        near, shortest_s = np.clip(1 - distance_m / gate_m, 0, None), min(shortest_s, 2 * ALONGSIDE_S)
     elif a.reach and b.fixes:
         near = np.linalg.norm(b.at(times) - a.reach.centre_m, axis=0) <= a.reach.radius_m
         whole = b.at(np.linspace(b.start, b.end, SAMPLES))
@@ -68,9 +70,8 @@ def shared_s(a: Track, b: Track, gate_m: float) -> float:
         return 0.0
     if np.mean(near > 0) < 0.5:
         return APART if together else 0.0
-    fit_s = common_s * float(np.mean(near))
-    # A reach is wide, so a brush in time says little: most of the shorter track must lie in the other.
-    return fit_s if fit_s >= shortest_s / 2 else 0.0
+    # A brush in time says little: most of the shorter track must lie in the other.
+    return common_s * float(np.mean(near)) if common_s * np.mean(near > 0) >= shortest_s / 2 else 0.0
 
 
 def _moored(track: Track, start: float, end: float) -> bool:

@@ -105,7 +105,7 @@ def as_report(message: Passage | Evidence) -> Report:
         kind, position = "passage", None
         label, candidates = message.blades and f"{message.blades} blades", _blade_counts(message)
         details = {name: getattr(message, name) for name in ("state", "channel", "line_hz", "shaft_hz", "blades")}
-        details |= {"stationary": message.stationary, "cut": start != message.time}
+        details |= {"stationary": message.stationary, "cut": start != float(message.time)}
         details |= {name: message.findings[name] for name in ("level_db", "ais") if name in message.findings}
     else:
         kind, position, label = message.kind, message.position, message.label

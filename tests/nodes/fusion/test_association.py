@@ -74,6 +74,11 @@ def test_ais_bridges_a_broken_radar_track_and_sound_alone_does_not():
     assert tracks(fuse([*broken, passage("P", 0, 600)])) == ["R1", "R2"]
 
 
+def test_a_vessel_that_arrives_where_another_leaves_is_not_that_one():
+    leaving, arriving = voyage("radar", "R", 0, 600), voyage("ais", "A", 600, 1200, speed=-3)
+    assert tracks(fuse([*leaving, *arriving])) == ["A", "R"]
+
+
 def test_a_track_number_that_comes_round_again_is_a_new_object():
     assert tracks(fuse([*voyage("radar", "7", 0, 300), *voyage("radar", "7", 3000, 3300)])) == ["7", "7"]
 
