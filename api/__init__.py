@@ -5,10 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from wakeline.pipeline.errors import InputError as InputError
+    from wakeline.pipeline.graph import Graph as Graph
     from wakeline.pipeline.messages import Message as Message
     from wakeline.pipeline.node import Node as Node
     from wakeline.pipeline.node import Settings as Settings
     from wakeline.pipeline.node import Source as Source
+    from wakeline.pipeline.run import Run as Run
+    from wakeline.replay.archive.api import analyze as analyze
 
 _HOMES = {
     "InputError": "pipeline.errors",
@@ -16,6 +19,9 @@ _HOMES = {
     "Node": "pipeline.node",
     "Settings": "pipeline.node",
     "Source": "pipeline.node",
+    "analyze": "replay.archive.api",
+    "Graph": "pipeline.graph",
+    "Run": "pipeline.run",
 }
 __all__ = list(_HOMES)
 

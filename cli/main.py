@@ -54,6 +54,8 @@ def main() -> None:
     except BrokenPipeError:
         # The reader, such as `head`, has what it wants. Python would complain again as it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        sys.exit(130)
     except InputError as error:
         sys.exit(f"wakeline: {error}")
     except OSError as error:

@@ -10,8 +10,8 @@ BAND_BINS = np.diff(BAND_EDGES)
 BANDS = len(BAND_BINS)
 
 _apart = np.maximum(BAND_EDGES[:-1, None] - BAND_EDGES[None, 1:], BAND_EDGES[None, :-1] - BAND_EDGES[1:, None]) + 1
-# The window's sidelobes, bounded from above: 22 dB down at two bins, and 15 dB more for each octave of distance.
+# The window's sidelobes, bounded from above: 19 dB down at two bins, and 15 dB more for each octave of distance.
 # Nearer than that the main lobes overlap. [to, from], as a ratio of power densities for a tone at the band's edge.
-LEAKAGE = np.where(_apart >= 2, 10**-2.2 * (np.maximum(_apart, 2) / 2) ** -5.0, 0.0)
+LEAKAGE = np.where(_apart >= 2, 10**-1.9 * (np.maximum(_apart, 2) / 2) ** -5.0, 0.0)
 LEAKAGE *= BAND_BINS[None, :] / BAND_BINS[:, None]
 NEIGHBOURS = _apart < 2

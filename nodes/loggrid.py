@@ -16,6 +16,12 @@ HZ = LOWEST_HZ * np.exp(STEP * np.arange(CELLS))
 # Independent values of a ten-second spectrum lie this far apart.
 RESOLUTION_HZ = 0.11
 
+# Lines that recordings are full of, with their multiples: the two mains frequencies, then the frame rates of AAC and
+# Vorbis at 48 and 44.1 kHz. Each strays by a share of its own.
+NOTCH_HZ = np.array([50, 60, 48_000 / 1024, 44_100 / 1024])
+NOTCH_STRAYS = np.array([0.001, 0.001, 0.0002, 0.0002])
+MAINS = 2
+
 # The floor at a frequency comes from this far on either side, or from this share of the frequency if that is more.
 FLOOR_HZ, FLOOR_SHARE = 1.6, 0.12
 _KNOTS_A_SIDE = 3

@@ -19,6 +19,8 @@ from wakeline.nodes.models import load_model, save_model
 KIND, FORMAT = "blades", 1
 SHIPPED = Path(__file__).with_name("shipped.safetensors")
 LISTED = 5  # candidates
+# An answer is stated only if it would be this probable with an even prior: what is common is no reading of the spectrum.
+UNAIDED = 0.4
 VARIANCES = slice(FEATURE_NAMES.index("shaft_variance"), FEATURE_NAMES.index("amplitude_variance") + 1)
 _COUNTS = np.array(BLADE_COUNTS)
 
@@ -44,6 +46,8 @@ class Model(NamedTuple):
     sharpness: float
     """MECOC's probabilities go as exp(−sharpness × distance)."""
     prior: tuple[float, ...]
+    vessels: tuple[str, ...] = ()
+    """The real vessels that it was trained on."""
 
     @classmethod
     def load(cls, path: Path | None = None) -> "Model":
@@ -51,13 +55,13 @@ class Model(NamedTuple):
         arrays, facts = load_model(path or SHIPPED, KIND, FORMAT)
         layers = [arrays[f"network.{i}"] for i in range(facts["layers"])]
         machines = Machines(*(arrays[f"mecoc.{name}"] for name in Machines._fields))
-        return cls(layers, machines, facts["sharpness"], tuple(facts["prior"]))
+        return cls(layers, machines, facts["sharpness"], tuple(facts["prior"]), tuple(facts["vessels"]))
 
     def save(self, path: Path) -> None:
         """Write it as safetensors."""
         arrays: dict[str, NDArray[Any]] = {f"network.{i}": layer for i, layer in enumerate(self.layers)}
         arrays |= {f"mecoc.{name}": part for name, part in self.machines._asdict().items()}
-        facts = {"layers": len(self.layers), "sharpness": self.sharpness, "prior": list(self.prior)}
+        facts = {"layers": len(self.layers), "sharpness": self.sharpness, "prior": self.prior, "vessels": self.vessels}
         save_model(path, KIND, FORMAT, arrays, facts)
 
     def read(self, evidence: Evidence, settings: BladesSettings, variances: Sequence[float] | None = None) -> Verdict:
@@ -70,9 +74,9 @@ class Model(NamedTuple):
             best = p.sum(1).argmax(keepdims=True)
             row = features_at(evidence, float(shafts_hz[best[0]]), variances)
             apart = distances(self.machines.margins(row[None]), self.machines.code)
-            odds = np.exp(-self.sharpness * (apart - apart.min())) * (prior if settings.prior else 1)
+            odds = np.exp(-self.sharpness * (apart - apart.min())) * prior
             shafts_hz, p = shafts_hz[best], (p[best].sum() * odds / odds.sum()).astype(np.float32)
-        return _verdict(shafts_hz, p, settings.sure)
+        return _verdict(shafts_hz, p, prior, settings.sure)
 
 
 def features_at(evidence: Evidence, shaft_hz: float, variances: Sequence[float] | None) -> Floats:
@@ -94,7 +98,7 @@ def _merged(shafts_hz: Floats, p: Floats) -> tuple[Floats, Floats]:
     return shafts_hz, merged
 
 
-def _verdict(shafts_hz: Floats, p: Floats, sure: float) -> Verdict:
+def _verdict(shafts_hz: Floats, p: Floats, prior: NDArray[np.float64], sure: float) -> Verdict:
     rows, columns = np.unravel_index(np.argsort(-p, None, kind="stable")[:LISTED], p.shape)
     candidates = [
         Candidate(
@@ -108,9 +112,11 @@ def _verdict(shafts_hz: Floats, p: Floats, sure: float) -> Verdict:
     best = candidates[0]
     blade_hz = best.shaft_hz * best.blades
     same_blade_rate = np.abs(shafts_hz[:, None] * _COUNTS / blade_hz - 1) < RIGHT_WITHIN
+    unaided = p / np.maximum(prior, 1e-9)
+    unaided *= p.sum() / unaided.sum()
     return Verdict(
-        best.shaft_hz if p[rows[0]].sum() >= sure else None,
+        best.shaft_hz if p[rows[0]].sum() >= sure and unaided[rows[0]].sum() >= UNAIDED else None,
         round(blade_hz, 3) if p[same_blade_rate].sum() >= sure else None,
-        best.blades if p[rows[0], columns[0]] >= sure else None,
+        best.blades if p[rows[0], columns[0]] >= sure and unaided[rows[0], columns[0]] >= UNAIDED else None,
         candidates,
     )

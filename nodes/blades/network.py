@@ -16,7 +16,7 @@ from wakeline.nodes.blades.evidence import CANDIDATES, WIDTH, Evidence
 from wakeline.nodes.loggrid import Floats
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS
 
-HIDDEN = (128, 96, 64)
+HIDDEN = (160, 96, 64)
 BATCH = 128
 # A candidate this near the true shaft rate is right. Twin shafts and drift make up the width.
 RIGHT_WITHIN = 0.03
@@ -38,12 +38,12 @@ class Lessons(NamedTuple):
     """(spectra, counts): the shares of the fleet from which each spectrum came."""
 
 
-def lesson(evidence: Evidence, shaft_hz: float, blades: int | None, prior: Sequence[float]) -> Lessons:
-    """One labelled spectrum. Without `blades`, any count at the right shaft rate will do."""
+def lesson(evidence: Evidence, shaft_hz: float | None, blades: int | None, prior: Sequence[float]) -> Lessons:
+    """One labelled spectrum. Where the shaft rate or the count is not known, any will do."""
     count = len(evidence.shafts_hz)
     inputs, right = np.zeros((1, CANDIDATES, WIDTH), np.float16), np.zeros((1, CANDIDATES, len(BLADE_COUNTS)), bool)
     inputs[0, :count] = evidence.inputs
-    near = np.abs(evidence.shafts_hz / shaft_hz - 1) < RIGHT_WITHIN
+    near = np.abs(evidence.shafts_hz / (shaft_hz or evidence.shafts_hz) - 1) < RIGHT_WITHIN
     right[0, :count] = np.outer(near, [blades in (None, option) for option in BLADE_COUNTS])
     return Lessons(inputs, np.arange(CANDIDATES)[None] < count, right, np.array([prior], np.float32))
 

@@ -21,7 +21,7 @@ class Blades(Node):
         from wakeline.nodes.blades.model import Model
 
         super().__init__(settings)
-        self._model = Model.load(settings.model)
+        self.model = Model.load(settings.model)
 
     def step(self, message: Passage) -> Iterator[Passage]:
         from wakeline.nodes.blades.evidence import examine
@@ -32,4 +32,4 @@ class Blades(Node):
             return
         evidence = examine(message.spectrum, message.step_hz, line_hz=message.line_hz)
         variances = None if message.features is None else message.features[VARIANCES].tolist()
-        yield replace(message, **self._model.read(evidence, self.settings, variances)._asdict())
+        yield replace(message, **self.model.read(evidence, self.settings, variances)._asdict())

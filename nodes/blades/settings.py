@@ -11,8 +11,8 @@ from wakeline.pipeline.node import Settings
 Method = Literal["network", "mecoc"]
 
 PRIORS = {
-    # Four blades are the commonest afloat, and no count is less than a twelfth.
-    "mixed": (0.2, 0.42, 0.18, 0.115, 0.085),
+    # Four blades are the commonest afloat, and no count has less than one in sixteen.
+    "mixed": (0.17, 0.55, 0.135, 0.08, 0.065),
     # Published shares among 489 spectra of merchant ships, with a little left for seven.
     "merchant": (0.18, 0.69, 0.09, 0.03, 0.01),
     "even": (0.2, 0.2, 0.2, 0.2, 0.2),
@@ -26,7 +26,7 @@ class BladesSettings(Settings):
     """`network` decides shaft rate and blade count together. `mecoc` counts blades as Dai et al. do, on 33 features."""
     prior: tuple[float, ...] | None = None
     """How common 3 to 7 blades are here: five numbers, or `mixed`, `merchant` or `even`. By default the model's own."""
-    sure: float = Field(0.75, gt=0.5, le=1)
+    sure: float = Field(0.7, gt=0.5, le=1)
     """A shaft rate, blade rate or blade count is stated where it is at least this probable."""
 
     @field_validator("prior", mode="before")

@@ -4,6 +4,7 @@ A frame's bins are one matrix product. Each filter is symmetric or antisymmetric
 is folded first, which halves the work. The bins lie at the same frequencies whatever the sample rate.
 """
 
+import threading
 from functools import lru_cache
 from typing import Any
 
@@ -62,7 +63,14 @@ class Bank:
         return self._power
 
 
-bank_for = lru_cache(maxsize=8)(Bank)
+def bank_for(rate_hz: int) -> Bank:
+    """The calling thread's own bank, since a bank has working memory."""
+    return _bank(rate_hz, threading.get_ident())
+
+
+@lru_cache(maxsize=32)
+def _bank(rate_hz: int, thread: int) -> Bank:
+    return Bank(rate_hz)
 
 
 def deinterleave(samples: NDArray[Any], into: NDArray[np.float32], at: int) -> None:

@@ -25,8 +25,8 @@ KNEES = (1 + 3 / np.sqrt(BAND_BINS)).astype(np.float32)
 CLICK_KNEES = 4
 # Blade pulses lift a block's level by less than this.
 LOUD = 2.5
-# A burst is a mean power over the bands this many times the baseline (9 dB).
-BURST = 8
+# A burst stands this many times above the baseline in the mean over the bands, or in one alone.
+BURST, NARROW_BURST = 7, 35
 # A half-band low-pass before the rate is halved: flat to 220 Hz, and 50 dB down from 400 Hz.
 _taps = np.arange(-9, 10)
 LOW_PASS = (np.sinc(_taps / 2) * np.kaiser(len(_taps), 4.5) / 2).astype(np.float32)
@@ -63,7 +63,7 @@ def limit(
         invalid += not power[0, i] < np.inf
     levels = np.zeros(2 * BLOCKS, np.float32)
     limited = np.zeros(DELAY + FRAME_RATE_HZ, np.float32)
-    total = np.zeros(FRAME_RATE_HZ, np.float32)
+    total, highest = np.zeros(FRAME_RATE_HZ, np.float32), np.zeros(FRAME_RATE_HZ, np.float32)
     one, zero = np.float32(1), np.float32(0)
     for band in range(BANDS):
         kept, knee = memory[band], KNEES[band]
@@ -82,17 +82,19 @@ def limit(
             base = before + slope * np.float32(start)
             level = levels[BLOCKS + block]
             gain = (one + knee) * min(one, np.float32(LOUD) * base / level) ** 2 if level > 0 else zero
-            row, out, summed = power[band, start:], limited[DELAY + start :], total[start:]
+            row, out, summed, top = power[band, start:], limited[DELAY + start :], total[start:], highest[start:]
             for i in range(BLOCK):
                 u = min(row[i] / (base + slope * np.float32(i)), np.float32(1e9)) if row[i] > 0 else one
                 out[i] = gain * (u - one) / ((u + knee) * (one + (u * click) * (u * click)))
                 summed[i] += u
+                top[i] = u if u > top[i] else top[i]
         for i in range(DELAY):
             kept[TAIL + i] = limited[frames + i]
         _halve(limited, modulation[band, at : at + frames // 2])
     for i in range(frames // 2):
-        excess = max(total[2 * i], total[2 * i + 1]) / np.float32(BANDS) - np.float32(BURST)
-        bursts[at + i] = np.uint8(min(np.sqrt(max(excess, zero)), np.float32(255)))
+        broad = max(total[2 * i], total[2 * i + 1]) / np.float32(BANDS * BURST)
+        size = max(broad, max(highest[2 * i], highest[2 * i + 1]) / np.float32(NARROW_BURST))
+        bursts[at + i] = np.uint8(min(np.sqrt(max(size - one, zero) * np.float32(BURST)), np.float32(255)))
     return silent, invalid
 
 

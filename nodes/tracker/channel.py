@@ -8,14 +8,15 @@ from typing import Literal
 import numpy as np
 
 from wakeline.nodes import harmonics
-from wakeline.nodes.loggrid import HIGHEST_HZ, HZ, OFFSETS, STEP, Floats
+from wakeline.nodes.loggrid import HIGHEST_HZ, HZ, Floats
 from wakeline.nodes.messages.acoustic import ENVELOPE_S, FEATURE_NAMES, Envelope, Passage, Spectrum
 from wakeline.nodes.messages.evidence import Features
+from wakeline.nodes.tracker.kinship import is_part_of
 from wakeline.nodes.tracker.search import HISTORY, WINDOW, search, threshold
 from wakeline.nodes.tracker.segments import FLOOR_CODE, SEGMENT_S, STEP_HZ, Segment, encode, whiten
 from wakeline.nodes.tracker.settings import SHORTEST_S, TrackerSettings
 from wakeline.nodes.tracker.track import Track
-from wakeline.nodes.tracker.vetting import impostor
+from wakeline.nodes.tracker.vetting import CLICKS, impostor
 from wakeline.nodes.tracker.waterfall import columns
 from wakeline.pipeline.messages import Data, Message
 
@@ -25,8 +26,9 @@ FORGET_S = 30
 MOST_TRACKS = 8
 # A comb that has been an impostor this many times must pass as often before it is believed.
 MOST_DOUBT = 12
-# Spacings this near (in cells), or this near a whole multiple, are one vessel's: twin shafts, or its blade line.
-TWIN, MULTIPLE = 14, 3
+KIN = "kin"
+# A comb beside a vessel waits this many segments, in case it is that vessel at a new speed.
+WAIT = 3
 WATERFALL_STEP_HZ = 0.1
 _SPECTRUM_HZ = np.arange(round(HIGHEST_HZ / STEP_HZ)) * STEP_HZ
 
@@ -56,8 +58,9 @@ class Channel(Data):
         """The stream is over: judge what is left, and end every passage."""
         yield from self._advance(settings)
         for track in self.tracks:
-            # A clip may be too short for the second segment that a comb is otherwise given to prove itself.
-            if track.announced_s is None and track.heard == 1 and len(self.segments) <= 2:
+            # There is no more time for a comb to prove itself. Only in a short clip is one segment enough.
+            if track.announced_s is None and not track.objection and (track.heard > 1 or self.now_s <= 2 * SEGMENT_S):
+                track.doubt = 0 if track.doubt <= WAIT else track.doubt
                 yield from self._vet(track, settings)
             if track.announced_s is not None:
                 yield self._passage(track, "ended", settings)
@@ -109,7 +112,8 @@ class Channel(Data):
 
     def _without_others(self, ratio: Floats, track: Track) -> Floats:
         """`ratio` with the lines of the other combs flattened, but for those that it shares."""
-        others = [other.zone() for other in self.tracks if other is not track and other.credit == 0]
+        known = (other for other in self.tracks if other.announced_s is not None or other.objection not in (None, KIN))
+        others = [other.zone() for other in known if other is not track and other.credit == 0]
         if not others:
             return ratio
         return np.where(np.any(others, 0) & ~(track.zone() & (track.credit == 0)), np.minimum(ratio, 1), ratio)
@@ -122,28 +126,26 @@ class Channel(Data):
             track = Track.begin(find, self.segments, floor)
             for age, segment in enumerate(self.segments[::-1]):
                 _erase(segment, track, age)
+            if any(other.announced_s is not None for other in self.tracks):
+                track.doubt = WAIT
             self.tracks.append(track)
             found.append(track)
         return found
 
     def _vet(self, track: Track, settings: TrackerSettings) -> Iterator[Message]:
-        window = [parts for parts in self.window if parts[0].places[0].stream_s >= track.start.stream_s]
-        if self._belongs_to_another(track) or impostor(track, window):
-            track.doubt = min(track.doubt + 1, MOST_DOUBT)
-        elif track.doubt:
-            track.doubt -= 1
+        """Announce the comb once it has passed for a vessel of its own as often as it has failed."""
+        elders = [other for other in self.tracks[: self.tracks.index(track)] if other.objection not in (None, KIN)]
+        others = elders + [other for other in self.tracks if other.announced_s is not None]
+        present = [other for other in others if other.heard_until_s >= track.heard_until_s - SEGMENT_S]
+        window = [part for part in self.window if part[0].places[0].stream_s >= track.start.stream_s]
+        if any(is_part_of(track, other) for other in present):
+            track.objection = KIN
+        else:
+            track.objection = impostor(track, window, beside_clicks=any(t.objection == CLICKS for t in self.tracks))
+        track.doubt = min(track.doubt + 1, MOST_DOUBT) if track.objection else max(track.doubt - 1, 0)
         if track.doubt == 0:
             track.announced_s = track.heard_until_s
             yield self._passage(track, "open", settings)
-
-    def _belongs_to_another(self, track: Track) -> bool:
-        """Whether the comb is a second shaft, a harmonic or a lone machinery line of a vessel that is being heard."""
-        for other in self.tracks:
-            if other.announced_s is not None and other.heard_until_s >= track.heard_until_s - SEGMENT_S:
-                apart = abs(np.log(track.spacing_hz() / other.spacing_hz())) / STEP
-                if len(track.lines) < 2 or apart <= TWIN or np.abs(apart - OFFSETS[:14]).min() <= MULTIPLE:
-                    return True
-        return False
 
     def _id(self, track: Track) -> str:
         # Two vessels can begin in one segment, so the spacing at which it was found counts too.

@@ -8,12 +8,15 @@ from wakeline.nodes.loggrid import CELLS, HZ, OFFSETS, RESOLUTION_HZ, STEP, Floa
 
 Cells = NDArray[np.int64]
 
-# In choosing a spacing, a low harmonic that is missing counts against it, and a high one can add only so much.
-# Otherwise a small spacing would win by meeting every line with some harmonic.
+# In choosing a spacing, a low harmonic that is missing counts against it. A line that is there counts for it by the
+# odds against meeting a harmonic by chance, however high the line is. Otherwise a small spacing would always win.
 _ORDERS = np.arange(1, 25)
-_COSTS = np.where(_ORDERS <= 7, 2.0, 3.0)
-_ABSENT = np.select([_ORDERS == 1, _ORDERS <= 7], [-2.0, -0.4], 0.0)
-_CAPS = np.select([_ORDERS <= 7, _ORDERS <= 14], [30.0, 12.0], 5.0)
+_COSTS = np.where(_ORDERS <= 7, 2.5, 3.5)
+_ABSENT = np.select([_ORDERS == 1, _ORDERS <= 7], [-1.2, -0.5], 0.0)
+_ODDS = np.log(np.maximum(np.minimum(HZ[:, None] / 0.12, 60 / _ORDERS) / np.where(_ORDERS <= 7, 1, 2), 1.2))
+_RARE = np.where(HZ < 1, 1.5, 0.0)  # few shafts are this slow
+# Height counts only enough to centre the comb on its highest lines.
+_HEIGHT = 0.4
 # Spacings that are tried beside the present one: its multiples and its fractions, each give or take a few cells.
 _KIN = (np.r_[OFFSETS[:14], -OFFSETS[1:7]][:, None] + np.arange(-4, 5)).ravel()
 
@@ -33,8 +36,8 @@ def refit(z: Floats, cell: int) -> int:
     tried = cell + _KIN
     tried = tried[(tried >= 0) & (tried < CELLS)]
     gains = np.r_[z, np.zeros(OFFSETS[-1])][tried[:, None] + OFFSETS[: len(_ORDERS)]] - _COSTS
-    soft = _CAPS * np.log1p(np.maximum(gains, 0) / _CAPS * 3) / 3 + np.clip(gains, _ABSENT, 0)
-    return int(tried[soft.sum(1).argmax()])
+    merits = np.clip(gains, _ABSENT, _ODDS[tried]) + _HEIGHT * np.log1p(np.maximum(gains, 0) / 10)
+    return int(tried[(merits.sum(1) - _RARE[tried]).argmax()])
 
 
 @kernel

@@ -31,9 +31,9 @@ _MARGIN = 16
 # The shaft's first harmonics and the blade line are the likeliest lines.
 COSTS = np.array([1.5] + 7 * [2.5] + 6 * [4.0], np.float32)
 
-# In Gaussian noise, the best score of a segment passes s on exp((ONE_A_DAY − s) / SLOPE) occasions a day.
-# `wakeline blades calibrate` measures both.
-ONE_A_DAY, SLOPE = 19.0, 1.15
+# In ten simulated days of Gaussian noise, the best score passed s on exp((15.1 − s) / 1.06) occasions a day. A real sea
+# is rougher, so the threshold stands a little higher.
+ONE_A_DAY, SLOPE = 16.0, 1.1
 
 
 def independent(cells: int) -> Floats:

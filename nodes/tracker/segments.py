@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes.jit import kernel
-from wakeline.nodes.loggrid import HIGHEST_HZ, HZ, Floats, floor_of, to_grid
+from wakeline.nodes.loggrid import HIGHEST_HZ, HZ, MAINS, NOTCH_HZ, NOTCH_STRAYS, Floats, floor_of, to_grid
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, Envelope, Place
 from wakeline.pipeline.messages import Data
 
@@ -26,10 +26,8 @@ BEAMS = len(BEAM_GROUPS)
 # One periodogram passes this many times its floor in 1 bin of 150. Leaving those out lowers the mean by the bias.
 LINE_RATIO, FLOOR_BIAS = 5.0, 0.957
 
-# Mains, and the frames of AAC and Vorbis at 48 and 44.1 kHz, each with how far it strays as a share.
-EVER_PRESENT = {50.0: 0.001, 60.0: 0.001, 48_000 / 1024: 0.0002, 44_100 / 1024: 0.0002}
-_NOTCHES = [(k * hz, k * hz * strays) for hz, strays in EVER_PRESENT.items() for k in range(1, int(250 / hz) + 1)]
-_NOTCH_HZ, _NOTCH_STRAY_HZ = np.array(_NOTCHES).T.copy()
+# Mains lines higher than this above the floor are a buzz.
+BUZZ = 15.0
 
 # Spectra are kept as bytes, in quarters of a dB from −12 dB.
 CODES_A_DB, FLOOR_CODE = 4, 48
@@ -133,13 +131,21 @@ def _sum_groups(real: Floats, imaginary: Floats, noise: Floats, power: Floats) -
 
 @kernel
 def _notch(ratio: Floats, shortness: float) -> None:
-    """Flatten the lines of `EVER_PRESENT`, each as far out as its sidelobes stand above the floor."""
-    for row in ratio:
-        for notch in range(len(_NOTCH_HZ)):
-            centre, stray = _NOTCH_HZ[notch] / STEP_HZ, _NOTCH_STRAY_HZ[notch] / STEP_HZ + 1
-            peak = 0.0
-            for i in range(int(centre - stray), min(int(centre + stray) + 2, BINS)):
-                peak = max(peak, row[i])
-            reach = stray + shortness * min(max(0.08, np.sqrt(peak) / (np.pi * SEGMENT_S)), peak**0.17 / 3) / STEP_HZ
-            for i in range(int(centre - reach) + 1, min(int(centre + reach) + 1, BINS)):
-                row[i] = min(row[i], 1)
+    """Flatten the multiples of `NOTCH_HZ`, each as far out as its sidelobes stand above the floor."""
+    for family in range(len(NOTCH_HZ)):
+        spacing = NOTCH_HZ[family] / STEP_HZ
+        peaks, loudest = np.ones(int(BINS / spacing) + 1), 1.0
+        for order in range(1, len(peaks)):
+            stray = order * spacing * NOTCH_STRAYS[family] + 1
+            for beam in range(BEAMS):
+                for i in range(int(order * spacing - stray), min(int(order * spacing + stray) + 2, BINS)):
+                    peaks[order] = max(peaks[order], ratio[beam, i])
+            loudest = max(loudest, peaks[order])
+        # A loud buzz has harmonics past the frame rate, which alias to beside the low ones and to near 0 Hz.
+        buzz_hz = min(0.5 * np.log(loudest / BUZZ), 2.5) if family < MAINS else 0.0
+        for order, peak in enumerate(peaks):
+            sidelobes_hz = shortness * min(max(0.08, np.sqrt(peak) / (np.pi * SEGMENT_S)), peak**0.17 / 3)
+            reach = max(sidelobes_hz, buzz_hz) / STEP_HZ + order * spacing * NOTCH_STRAYS[family] + 1
+            for beam in range(BEAMS):
+                for i in range(max(int(order * spacing - reach) + 1, 0), min(int(order * spacing + reach) + 1, BINS)):
+                    ratio[beam, i] = min(ratio[beam, i], 1)

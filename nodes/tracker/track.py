@@ -62,6 +62,8 @@ class Track(Data):
     """The same moment as event time."""
     doubt: int = 0
     """How many more times it must pass for a vessel."""
+    objection: str | None = None
+    """Why it last failed: what impostor it is, or `kin` for a part of another comb."""
     announced_s: float | None = None
 
     @classmethod
@@ -133,6 +135,10 @@ class Track(Data):
         """Its lines now, strongest first."""
         return HZ[self.lines[np.argsort(-self.recent[self.beam, self.lines])]] * float(np.exp(STEP * self.shift))
 
+    def heights(self) -> Floats:
+        """The significance of each of `lines`."""
+        return significance(self.recent[self.beam, self.lines], self.recent_count * _VALUES[self.lines])
+
     def spacing_hz(self) -> float:
         """The comb's spacing now."""
         return float(HZ[self.cell] * np.exp(STEP * self.shift))
@@ -143,7 +149,7 @@ class Track(Data):
         median = int(shifts[np.searchsorted(weights.cumsum(), weights.sum() / 2)])
         beams, averages = self.total / np.float32(weights.sum()), weights.sum() ** 2 / self.weight_squares
         # Shaft lines often show in one beam and blade lines in another, so each beam has a say by what it holds.
-        says = np.maximum(beams[:, self.lines] - 1, 1e-3).sum(1)
+        says = np.maximum(beams[:, self.lines] - 1, 1e-3).sum(1) ** 2
         ratio = np.asarray(says / says.sum() @ beams, np.float32)
         cell = combs.refit(significance(ratio, averages * _VALUES), self.cell)
         return shifted(ratio, median), float(averages), float(HZ[cell] * np.exp(STEP * median))

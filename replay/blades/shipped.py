@@ -17,7 +17,7 @@ from wakeline.nodes.loggrid import Floats
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS
 from wakeline.replay.simulate.spectra import random_spectrum
 
-SPECTRA = 200_000
+SPECTRA = 240_000
 PASSES = 10
 MECOC_ROWS = 2500
 Progress = Callable[[float, float], None]

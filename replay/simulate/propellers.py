@@ -35,7 +35,7 @@ def random_propeller(
     worn = rng.random() < 0.7 if worn is None else worn
     orders = np.arange(1, HARMONICS + 1)
 
-    unevenness = log_uniform(rng, 0.06, 1.0) if worn else rng.uniform(0.2, 0.7)
+    unevenness = log_uniform(rng, 0.1, 1.2) if worn else rng.uniform(0.2, 0.7)
     strengths = rng.lognormal(0, unevenness, blades)
     if worn and rng.random() < 0.2:  # one damaged blade cavitates first
         strengths[0] *= rng.uniform(1.5, 5)
@@ -45,7 +45,7 @@ def random_propeller(
     harmonics = np.exp(-2j * np.pi * orders[:, None] * arrivals) @ strengths / strengths.sum()
 
     # A burst is a broad swell through the hull's wake, and a sharp collapse. Widths are in blade periods.
-    swell, collapse, sharp_share = rng.uniform(0.12, 0.45), rng.uniform(0.04, 0.15), log_uniform(rng, 0.04, 0.7)
+    swell, collapse, sharp_share = rng.uniform(0.1, 0.45), rng.uniform(0.03, 0.15), log_uniform(rng, 0.04, 0.9)
     angle = 2 * np.pi * orders / blades
     harmonics *= (1 - sharp_share) * np.exp(-0.5 * (swell * angle) ** 2) + sharp_share * np.exp(
         -0.5 * (collapse * angle) ** 2
@@ -53,8 +53,11 @@ def random_propeller(
     if rng.random() < 0.6:  # a bent shaft or an unbalanced screw
         size = abs(harmonics[blades - 1]) * log_uniform(rng, 0.1, 3.0)
         harmonics[:3] += size * log_uniform(rng, 0.1, 0.7) ** np.arange(3) * np.exp(2j * np.pi * rng.random(3))
+    if worn and rng.random() < 0.45:  # something that happens once a turn, such as a rub or a tip vortex
+        size = abs(harmonics[blades - 1]) * log_uniform(rng, 0.4, 3.0)
+        harmonics += size * orders ** -rng.uniform(0.25, 1.1) * np.exp(2j * np.pi * rng.random(HARMONICS))
     if worn:
-        harmonics *= rng.lognormal(0, rng.uniform(0.1, 0.45), HARMONICS)
+        harmonics *= rng.lognormal(0, rng.uniform(0.1, 0.4), HARMONICS)
         if rng.random() < 0.2:
             harmonics[0] *= rng.uniform(0, 0.4)
     return Propeller(shaft_hz, blades, harmonics / np.abs(harmonics).max())

@@ -87,7 +87,10 @@ class Scene:
             return
         large = suffix == ".wav" and 2 * self.duration_s * self.rate_hz > WAV_BYTES
         form = "RF64" if large else LOSSLESS[suffix]
-        with path.open("w+b") as file, soundfile.SoundFile(file, "w", self.rate_hz, 1, "PCM_16", format=form) as out:
+        with (
+            path.open("w+b") as file,
+            soundfile.SoundFile(file.fileno(), "w", self.rate_hz, 1, "PCM_16", format=form, closefd=False) as out,
+        ):
             for block in reported():
                 out.write(block)
 

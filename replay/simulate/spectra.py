@@ -25,23 +25,24 @@ class Drawn(NamedTuple):
 def random_spectrum(rng: np.random.Generator, *, blades: int | None = None, clear: bool = False) -> Drawn:
     """A vessel's averaged spectrum. A `clear` one has one vessel and visible lines, as a beamformer gives."""
     propeller = random_propeller(rng, blades=blades)
-    narrow = rng.random() < 0.55 and propeller.shaft_hz * propeller.blades < 45
+    # A spectrum that ends at 50 Hz was made for merchant ships, and seldom shows a fast shaft.
+    narrow = rng.random() < (0.6 if propeller.shaft_hz < 5 else 0.15) and propeller.shaft_hz * propeller.blades < 45
     segment_s = 10 if rng.random() < 0.8 else log_uniform(rng, max(3, 4 / propeller.shaft_hz), 25)
     step_hz = 1 / segment_s / rng.choice([1, 2], p=[0.7, 0.3] if narrow else [0.2, 0.8])
     hz = np.arange(0, 50 if narrow else 240, step_hz)
     # The main lobe, as a Gaussian: of Hann's window, or of a flatter one.
     lobe_hz = (0.6 if rng.random() < (0.8 if narrow else 0.2) else 0.42) / segment_s
-    averages = log_uniform(rng, 1, 100 if narrow else 30)
+    averages = log_uniform(rng, 1, 150 if narrow else 30)
     smear = log_uniform(rng, 0.0003, 0.01 if narrow else 0.004)
 
     speeds = [(1.0, 1.0)]
-    if rng.random() < 0.2:  # a second shaft, or a second speed
-        speeds.append((1 + rng.choice([-1, 1]) * log_uniform(rng, 0.002, 0.025), rng.uniform(0.2, 1)))
+    if rng.random() < 0.25:  # a second shaft, or a second speed
+        speeds.append((1 + rng.choice([-1, 1]) * log_uniform(rng, 0.002, 0.1), rng.uniform(0.2, 1)))
     powers = np.abs(propeller.harmonics) ** 2
     lines = sum(share * _comb(hz, speed * propeller.shaft_hz, powers, lobe_hz, smear) for speed, share in speeds)
     floor = _floor(rng, hz, propeller.shaft_hz * propeller.blades)
     # From barely above the noise of the average to 30 dB above the floor.
-    height = min(log_uniform(rng, 25 if clear else 6, 400) / np.sqrt(averages), 1000)
+    height = min(log_uniform(rng, 25 if clear else 6, 120 if narrow else 400) / np.sqrt(averages), 1000)
     lines *= height / (lines / floor).max()
     if not clear:
         lines += floor * height * _strangers(rng, hz, lobe_hz, smear)
@@ -79,8 +80,11 @@ def _strangers(rng: np.random.Generator, hz: Values, lobe_hz: float, smear: floa
     """Lines of machinery and of a fainter vessel, relative to the vessel's strongest."""
     lines = np.zeros(len(hz))
     for _ in range(rng.poisson(0.7)):
-        powers = log_uniform(rng, 0.03, 1.0) * rng.uniform(0, 0.6) ** np.arange(4)
+        powers = log_uniform(rng, 0.05, 1.5) * rng.uniform(0, 0.7) ** np.arange(4)
         lines += _comb(hz, log_uniform(rng, 1.5, hz[-1]), powers, lobe_hz, smear * rng.random())
+    if rng.random() < 0.15:  # an engine's firing, which can be louder than the propeller
+        powers = log_uniform(rng, 0.3, 6) * rng.lognormal(0, 0.6, 8) * rng.uniform(0.3, 0.9) ** np.arange(8)
+        lines += _comb(hz, log_uniform(rng, 6, 40), powers, lobe_hz, log_uniform(rng, 0.001, 0.03))
     if rng.random() < 0.12:
         other = random_propeller(rng)
         lines += _comb(hz, other.shaft_hz, log_uniform(rng, 0.03, 0.5) * np.abs(other.harmonics) ** 2, lobe_hz, smear)
