@@ -58,15 +58,23 @@ def finding(near: list[AisApproach], name: Namer) -> dict[str, Any]:
     return {"status": "matched", **describe(near[0], name), "candidates": candidates}
 
 
+def misfit(approach: AisApproach, start: float, end: float) -> float:
+    """How far from a passage's middle the vessel was closest: from 0, to 1 at either end."""
+    return round(abs(2 * approach.closest - start - end) / max(end - start, 1.0), 2)
+
+
 class AisHeard(Data):
     """A passage, and the vessels that it may have been."""
 
+    channel: int
     start: float
     end: float
     open: bool
     finding: dict[str, Any]
     judged: float
     """Its end when `finding` was made."""
+    misfit: float
+    """Of its nearest vessel."""
 
 
 class AisWatch(Data):
@@ -77,6 +85,22 @@ class AisWatch(Data):
     """The sensor listened without a break from `examined` to here."""
     visits: dict[int, AisApproach] = field(default_factory=dict)
     passages: dict[str, AisHeard] = field(default_factory=dict)
+
+    def unclaimed(
+        self, near: list[AisApproach], passage_id: str, channel: int, start: float, end: float
+    ) -> list[AisApproach]:
+        """`near`, less the vessels of other passages on this channel at this time that fit them at least as well.
+
+        One vessel is not two passages at once, so this is what shows a boat without AIS beside a ship.
+        """
+        claims = {
+            other.finding["mmsi"]: other.misfit
+            for key, other in self.passages.items()
+            if other.channel == channel
+            and key != passage_id
+            and min(end, other.end) - max(start, other.start) > min(end - start, other.end - other.start) / 2
+        }
+        return [it for it in near if it.mmsi not in claims or misfit(it, start, end) < claims[it.mmsi]]
 
     def see(self, approach: AisApproach) -> None:
         """Add an approach to its vessel's visit."""

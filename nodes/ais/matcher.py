@@ -164,12 +164,18 @@ class AisMatch(Node):
         (position, reach_m), start = place, max(passage.time, end - LONGEST_MATCH_S)
         rows = self._rows(start, end)
         near = tracks.approaches(rows, position, start, end, reach_m, 0.0 if passage.stationary else UNDER_WAY_KN)
-        found = (
-            match.finding(near, self._name)
-            if near or tracks.covered(rows, position, reach_m)
-            else match.no_vessel("no coverage")
+        near = watch.unclaimed(near, passage.id, passage.channel, start, end)
+        covered = near or tracks.covered(rows, position, reach_m)
+        found = match.finding(near, self._name) if covered else match.no_vessel("no coverage")
+        watch.passages[passage.id] = AisHeard(
+            channel=passage.channel,
+            start=passage.time,
+            end=end,
+            open=still_open,
+            finding=found,
+            judged=end,
+            misfit=match.misfit(near[0], start, end) if near else 1.0,
         )
-        watch.passages[passage.id] = AisHeard(start=passage.time, end=end, open=still_open, finding=found, judged=end)
         return found
 
     def _listen(self, effort: Effort) -> Iterator[Message]:

@@ -73,6 +73,12 @@ def test_a_stationary_passage_may_be_a_vessel_that_lies_still(traffic, run):
     ]
 
 
+def test_one_vessel_is_not_two_passages_at_once_on_one_channel(traffic, run):
+    traffic.sail(211000001, 0, 800)
+    made = run(passage(-300, 100, state="open"), passage(-50, 200), passage(-40, 200, channel=1), passage(-300, 300))
+    assert [it.findings["ais"]["status"] for it in made] == ["matched", "none", "matched", "matched"]
+
+
 def busy_day(traffic):
     """One vessel is heard, one is masked by it, one is missed, and one passes while nobody listens."""
     traffic.sail(211000001, 0, 500).sail(211000002, 100, 4000).sail(211000003, 7000, 3000).sail(211000004, 15_000, 300)
