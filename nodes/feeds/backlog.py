@@ -18,6 +18,8 @@ SETTLE_S = 0.25
 SETTLE_ROUNDS = 4
 # A connection that lasted this long was sound, so back-off starts afresh.
 STEADY_S = 10.0
+# Dropping goes on until the buffer is nearly empty, which leaves few gaps and runs of sound long enough to judge.
+RESUME_FILL = 0.1
 # Up to this size, copying blocks costs less than sending them one by one.
 GATHERED_BYTES = 128 << 10
 
@@ -49,8 +51,7 @@ class Backlog:
                     event.held = True
                     limit_s = min(wait_s, threading.TIMEOUT_MAX)
                     self._changed.wait_for(lambda: self._fill < 1 or self.closed, limit_s)
-                # Dropping goes on until half the room is free, which leaves few gaps and long runs of sound.
-                if self._fill >= (0.5 if self._dropping else 1) and not self.closed:
+                if self._fill >= (RESUME_FILL if self._dropping else 1) and not self.closed:
                     self._drop(event)
                     return
                 self._seconds += event.duration_s

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 from pkgutil import resolve_name
 
@@ -78,12 +79,22 @@ class Feed(Source):
     def _messages(self, event: Event) -> Iterable[Message]:
         if isinstance(event, Block):
             check_rate(event.rate_hz, "the feed")
-            return self._timeline.add(event, self._backlog.began)
+            return map(self._chosen, self._timeline.add(event, self._backlog.began))
         if not isinstance(event, Break):
             return [self._notice(event)]
         if not event.dropped:
             return self._timeline.end(event)
         return chain(self._timeline.end(event), self._dropped(event))
+
+    def _chosen(self, message: Message) -> Message:
+        if not (self.settings.use and isinstance(message, Audio)):
+            return message
+        wanted = set(self.settings.use)
+        if missing := wanted.difference(message.channels):
+            raise InputError(f"it has no channel {min(missing)}: channels count from 0")
+        columns = [column for column, channel in enumerate(message.channels) if channel in wanted]
+        channels = tuple(message.channels[column] for column in columns)
+        return replace(message, samples=message.samples.take(columns, axis=1), channels=channels)
 
     def _dropped(self, event: Break) -> Iterator[Notice]:
         lost = f"{event.missing_s:.2f} s of sound" if event.missing_s else "some sound"

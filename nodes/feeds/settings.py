@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, NonNegativeInt, field_serializer, model_validator
 
 from wakeline.nodes.messages.acoustic import HIGHEST_RATE_HZ, LOWEST_RATE_HZ
 from wakeline.nodes.network import Address, public
@@ -45,6 +45,8 @@ class FeedSettings(Settings):
     """The number of channels interleaved in raw samples, or to ask of a sound card."""
     format: Format | None = None
     """The type of raw samples, by ffmpeg's names. `s16le` by default, except over ZeroMQ, where it must be given."""
+    use: tuple[NonNegativeInt, ...] | None = Field(None, min_length=1)
+    """The channels to analyse, from 0. By default, all."""
     allow: list[str] = Field(default_factory=list)
     """The addresses or networks that may send. Needed to listen beyond loopback."""
     start: Time | None = None
@@ -94,6 +96,11 @@ class FeedSettings(Settings):
     def patience_s(self) -> float:
         """`timeout_s`, or its default for this kind of source."""
         return self.timeout_s or TIMEOUTS_S.get(self.kind, SOCKET_TIMEOUT_S)
+
+    @field_serializer("source")
+    def _without_secrets(self, source: str) -> str:
+        """Stores, recordings and reports keep the settings."""
+        return public(source) if self.kind == "stream" else source
 
     @model_validator(mode="after")
     def _check(self) -> Self:

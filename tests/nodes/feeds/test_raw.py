@@ -176,5 +176,15 @@ def test_settings_that_cannot_work_are_refused_with_the_mend(settings, cause):
         FeedSettings(**settings)
 
 
-def test_a_password_stays_out_of_the_sensors_name():
-    assert FeedSettings(source="rtsp://me:secret@buoy:554/live?token=secret").name == "buoy:554/live"
+def test_a_password_stays_out_of_the_sensors_name_and_the_stored_settings():
+    settings = FeedSettings(source="rtsp://me:secret@buoy:554/live?token=secret")
+    assert (settings.name, settings.model_dump()["source"]) == ("buoy:554/live", "rtsp://buoy:554/live")
+
+
+def test_only_the_chosen_channels_go_on(sound, tmp_path, stdin, listen):
+    sound.tofile(tmp_path / "raw")
+    with (tmp_path / "raw").open() as file:
+        stdin(file.fileno())
+    feed = listen(source="-", use=[1], **RAW).to_the_end()
+    np.testing.assert_array_equal(feed.samples, sound[:, 1:])
+    assert feed.of(Audio)[0].channels == (1,)

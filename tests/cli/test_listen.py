@@ -1,0 +1,62 @@
+import json
+import signal
+import socket
+import subprocess
+
+import numpy as np
+import pytest
+import soundfile
+
+from wakeline.nodes.store import Store
+from wakeline.replay.simulate.scene import Scene
+from wakeline.replay.simulate.vessels import random_vessel
+
+NOON = 1714564800
+RAW = ["--rate", "16000", "--start", "2024-05-01T12:00:00Z"]
+
+
+@pytest.fixture(scope="module")
+def sound():
+    vessel = random_vessel(np.random.default_rng(1), shaft_hz=3.0, blades=4, duration_s=48, snr_db=12, depth=0.4)
+    return (Scene(duration_s=48, rate_hz=16_000, vessels=[vessel]).samples() * 2**15).astype(np.int16)
+
+
+def test_a_pipe_gives_the_passage_with_its_clip_its_waterfall_and_its_vessel(sound, wakeline, tmp_path):
+    sound.tofile(tmp_path / "raw")
+    (tmp_path / "ais.csv").write_text(f"mmsi,time,lat,lon,sog,cog,name\n211000001,{NOON + 20},54.01,10,8,90,ANNA\n")
+    out, ais = tmp_path / "out", ["--ais", tmp_path / "ais.csv", "--position", "54,10"]
+    with (tmp_path / "raw").open() as raw:
+        done = wakeline("listen", "-", *RAW, *ais, "--json", "--out", out, stdin=raw)
+    (passage,) = (record for record in map(json.loads, done.stdout.splitlines()) if record["type"] == "passage")
+    assert (passage["sensor"], passage["start"][:16]) == ("stdin", "2024-05-01T12:00")
+    assert passage["candidates"][0]["shaft_hz"] == pytest.approx(3.0, rel=0.02)
+    assert (passage["ais"]["name"], passage["ais"]["range_m"]) == ("ANNA", 1113)
+    assert soundfile.read(out / passage["clip"], dtype="int16")[0].tobytes() in sound.tobytes()
+    assert (out / passage["waterfall"]).read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_passage_is_announced_while_under_way_and_ctrl_c_ends_it(sound, wakeline_path, tmp_path):
+    words = [wakeline_path, "listen", "tcp://:0?listen", *RAW, "--timeout", "300", "--out", tmp_path]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            port = int(next(line for line in process.stderr if "listening" in line).split()[-1])
+            with socket.create_connection(("127.0.0.1", port)) as sender:
+                sender.sendall(sound)
+                next(line for line in process.stderr if "under way" in line)
+                process.send_signal(signal.SIGINT)
+                table = process.communicate()[0].splitlines()
+        finally:
+            process.kill()
+    assert (process.returncode, table[1].split()[1], table[-1]) == (0, "ended", "1 passage.")
+    with Store(tmp_path) as store:
+        assert [passage["state"] for passage in store.passages()] == ["ended"]
+        assert [one["time"] for one in store.effort()] == [NOON]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [(["udp://0.0.0.0:5000", "--rate", "48000"], "allow"), (["nowhere"], "no feed"), ([__file__], "analyze")],
+)
+def test_a_source_that_cannot_work_gets_one_line(words, cause, wakeline):
+    (line,) = wakeline("listen", *words, status=1).stderr.splitlines()
+    assert cause in line
