@@ -1,0 +1,23 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from wakeline.cli.soak import Check
+from wakeline.replay.soak import CHECKS
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the soak reads /proc")
+def test_a_small_soak_runs_every_check_and_passes_those_that_do_not_depend_on_speed(wakeline_path):
+    scale = ["--kills", "3", "--channels", "4", "--seconds", "1", "--days", "0.01"]
+    done = subprocess.run([wakeline_path, "soak", *scale, "--json"], capture_output=True, text=True)
+    found = {record["check"]: record for record in map(json.loads, done.stdout.splitlines())}
+    assert tuple(found) == tuple(CHECKS) == Check.__args__, done.stderr
+    for check in ("kills", "replay", "keys"):
+        assert found[check]["passed"], found[check]
+    overload = found["overload"]
+    assert overload["sent_s"] == pytest.approx(overload["heard_s"] + overload["dropped_s"], abs=0.01)
+    assert (overload["unbalanced"], found["capacity"]["dropped_s"]) == ([], 0)
+    assert found["latency"]["results"] and found["endurance"]["passages"]
+    assert done.returncode == any(not record["passed"] for record in found.values())
