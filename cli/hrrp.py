@@ -41,6 +41,7 @@ def train(
     out: Path,
     labels: Labels = None,
     method: Method = "hybrid",
+    fixed_gate: bool = False,
     form: Form = "profile",
     seed: Seed = 0,
     json: Json = False,
@@ -55,13 +56,15 @@ def train(
         Files of frames: .npz, .npy, .mat, .csv, or a recording of a radar source.
     out
         The model file to write.
+    fixed_gate
+        Do not centre the profiles. Only for a radar that always puts its target at the same place in the gate.
     """
 
     known = _read(frames, form, labels)
     from wakeline.nodes.hrrp.model import ProfileModel
 
     with naming(_place(frames)), progress("Training") as report:
-        model = ProfileModel.train(known, method, seed=seed, report=report)
+        model = ProfileModel.train(known, method, fixed_gate=fixed_gate, seed=seed, report=report)
     model.save(out)
     accuracy = model.calibration.accuracy
     say(f"Wrote {out}: {len(model.labels)} classes from {len(known):,} frames; {accuracy:.1%} of held-out ones right")

@@ -101,7 +101,7 @@ def _save(library: "Library", path: Path, json: bool) -> None:
     classes = library.describe()
     library.save(path)
     if idle := [name for name in library.names if name not in library.used]:
-        say(f"These features never vary, and are not used: {', '.join(idle)}")
+        say(f"These features tell nothing of the class, and are not used: {', '.join(idle)}")
     say(f"Wrote {path}: {len(library.rows):,} rows of {len(library.used)} features")
     if json:
         print_json(classes)

@@ -13,19 +13,21 @@ from wakeline.nodes.calibration import folds_by_group
 from wakeline.nodes.hrrp.device import best_device
 from wakeline.nodes.hrrp.elm import DCDELM, DELM
 from wakeline.nodes.hrrp.files import FrameSet
-from wakeline.nodes.hrrp.methods import compressed
 from wakeline.nodes.hrrp.model import ProfileModel
-from wakeline.nodes.hrrp.profiles import magnitudes
+from wakeline.nodes.hrrp.profiles import Profiles, levelled, magnitudes
 from wakeline.pipeline.errors import InputError
 from wakeline.replay.scatterers import AIRCRAFT, PAPER_SWEEP, echoes, target
 
 TRAINING_PROFILES = 16
 ASPECTS_DEG = np.arange(31)
-# The paper gives no noise level. This is that of one frequency step.
-SNR_DB = 0.0
+# The paper gives no noise level. At this one, of one frequency step, DELM scores about as it does there.
+SNR_DB = -7.0
 # Every second decade of the paper's range for λ, up to where the layers stop learning.
 PENALTIES = (1e-8, 1e-6, 1e-4, 1e-2, 1.0, 1e2)
 SEARCH_FOLDS = 4
+# Of the rivals' input. The paper gives neither; these suit its C on held-out aspects of measured profiles.
+POWER = 0.4
+GAIN = 8.0
 
 
 class StackedAutoencoder:
@@ -91,6 +93,13 @@ def aircraft(rng: np.random.Generator) -> tuple[FrameSet, FrameSet]:
     return frames[even], frames[~even]
 
 
+def compressed(profiles: Profiles) -> Profiles:
+    """The rivals' input: a power of each magnitude, less the frame's mean."""
+    powers = levelled(profiles) ** POWER
+    result: Profiles = GAIN * (powers - powers.mean(1, keepdims=True))
+    return result
+
+
 def best_penalty(X: NDArray[Any], y: NDArray[Any], seed: int) -> float:
     """λ by cross-validation on the training profiles. Of equals, the largest."""
     folds = folds_by_group(np.unique(y, return_inverse=True)[1], np.arange(len(y)), SEARCH_FOLDS)
@@ -112,7 +121,7 @@ def compare(
         rng = np.random.default_rng([seed, run])
         train, test = (_drawn(measured[0], rng), measured[1]) if measured else aircraft(rng)
         start = time.perf_counter()
-        model = ProfileModel.train(train, "kernel")
+        model = ProfileModel.train(train, "kernel", fixed_gate=True)
         train_s = time.perf_counter() - start
         guesses = {"shift kernel": (np.array(model.labels)[model.read(test.profiles).logits.argmax(1)], train_s)}
         X, y = compressed(train.profiles), train.truth

@@ -173,7 +173,7 @@ class DCDELM(DELM):
         units: Sequence[int] = (850, 1000),
         C: Sequence[float] = (0.1, 1e10, 1e8),
         keep: float = 0.5,
-        penalty: float = 1.0,
+        penalty: float = 1e-3,
         random_state: int = 0,
     ) -> None:
         super().__init__(units, C, random_state)

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from wakeline.nodes.calibration import spread_evenly
 from wakeline.nodes.hrrp.device import best_device
-from wakeline.nodes.hrrp.profiles import Profiles, log_levels
+from wakeline.nodes.hrrp.profiles import FLOORS, Profiles, log_levels
 from wakeline.nodes.hrrp.scores import Classes, Scores
 from wakeline.nodes.models import Arrays
 
@@ -34,15 +34,15 @@ BLOCK_FRAMES = 128
 
 @dataclass(frozen=True)
 class Shape:
-    """How profiles are compared. Averaged profiles want a low floor and no blur; speckled ones want the reverse."""
+    """How profiles are compared."""
 
-    floor: float = 0.02
+    floor: float = FLOORS[0]
     blur_bins: float = 0.0
     sharpness: float = 2.4
     """γ times the variance of the profiles."""
 
 
-_ALTERNATIVES = {"floor": (0.3, 1.5), "blur_bins": (0.8, 2.0, 4.0), "sharpness": (0.8,)}
+_ALTERNATIVES = {"floor": FLOORS[1:], "blur_bins": (0.8, 2.0, 4.0), "sharpness": (0.8,)}
 
 
 class ShiftKernel:

@@ -8,7 +8,7 @@ import numpy as np
 from wakeline.nodes.calibration import spread_evenly
 from wakeline.nodes.hrrp.kernel import ShiftKernel
 from wakeline.nodes.hrrp.network import Network
-from wakeline.nodes.hrrp.profiles import Profiles
+from wakeline.nodes.hrrp.profiles import FLOORS, Profiles, log_levels
 from wakeline.nodes.hrrp.scores import Classes, Scores
 from wakeline.nodes.models import Arrays
 
@@ -16,12 +16,11 @@ Report = Callable[[float, float], None]
 
 # The network's log-probabilities beside the kernel's scores. Held-out accuracy is flat from half this to twice.
 NETWORK_WEIGHT = 0.1
-# Of the papers' methods' input, chosen on held-out aspects of measured profiles.
-POWER = 0.4
-# With the shifted copies, this many frames take about half a minute.
+# The papers' methods take log levels times this, which suits the paper's C on held-out aspects of measured profiles.
+ELM_GAIN = 0.6
 MOST_ELM_FRAMES = 4000
-# Centring is right to about a bin or two, so the papers' methods also learn from copies shifted by this much.
-ELM_SHIFTS = (-2, -1, 0, 1, 2)
+# Centring is right only to a bin or so. The papers' methods learn from, and average over, copies shifted by this much.
+ELM_SHIFTS = (-1, 0, 1)
 
 
 class Scorer(Protocol):
@@ -71,44 +70,47 @@ class Machine:
     def fit(
         cls, profiles: Profiles, classes: Classes, folds: Classes, seed: int, method: str
     ) -> tuple["Machine", Classes, Scores]:
-        """Fits twice: without the last fold, to score it, and then with every frame."""
+        """Trials without the last fold choose the floor and score that fold. The last fit has every frame."""
         kept = spread_evenly(classes, MOST_ELM_FRAMES)
-        last = folds[kept] == folds[kept].max()
-        trial = cls._fit(profiles[kept[~last]], classes[kept[~last]], seed, method)
-        return cls._fit(profiles[kept], classes[kept], seed, method), kept[last], trial.scores(profiles[kept[last]])
+        seen, unseen = kept[folds[kept] < folds[kept].max()], kept[folds[kept] == folds[kept].max()]
+        trials = {
+            floor: cls._fit(profiles[seen], classes[seen], floor, seed, method).scores(profiles[unseen])
+            for floor in FLOORS
+        }
+        floor = max(FLOORS, key=lambda floor: np.mean(trials[floor].values.argmax(1) == classes[unseen]))
+        return cls._fit(profiles[kept], classes[kept], floor, seed, method), unseen, trials[floor]
 
     @classmethod
-    def _fit(cls, profiles: Profiles, classes: Classes, seed: int, method: str) -> "Machine":
+    def _fit(cls, profiles: Profiles, classes: Classes, floor: float, seed: int, method: str) -> "Machine":
         from wakeline.nodes.hrrp import elm
 
-        copies = np.concatenate([np.roll(compressed(profiles), shift, 1) for shift in ELM_SHIFTS])
         machine = {"elm": elm.ELM, "delm": elm.DELM, "dcdelm": elm.DCDELM}[method](random_state=seed)
-        machine.fit(copies, np.tile(classes, len(ELM_SHIFTS)))
+        machine.fit(np.concatenate(_shifted_levels(profiles, floor)), np.tile(classes, len(ELM_SHIFTS)))
         arrays = {"output": machine.output_}
         for index, (weights, bias) in enumerate(machine.layers_):
             arrays |= {f"weights{index}": weights, f"bias{index}": bias}
-        return cls(arrays, {"layers": len(machine.layers_)})
+        return cls(arrays, {"layers": len(machine.layers_), "floor": floor})
 
     def scores(self, profiles: Profiles) -> Scores:
         from wakeline.nodes.hrrp.elm import forward
 
         own = self.arrays
         layers = [(own[f"weights{index}"], own[f"bias{index}"]) for index in range(self.facts["layers"])]
-        values = forward(compressed(profiles), layers, own["output"]).astype(np.float32)
+        outputs = [forward(levels, layers, own["output"]) for levels in _shifted_levels(profiles, self.facts["floor"])]
+        values = np.mean(outputs, axis=0).astype(np.float32)
         # Far from its training frames a machine's outputs grow without bound, so the test is against the ideal output.
         ideal = 2 * np.eye(values.shape[1], dtype=np.float32) - 1
         return Scores(values, -np.linalg.norm(values[:, None] - ideal, axis=2))
 
 
-def compressed(profiles: Profiles) -> Profiles:
-    """The papers' methods' input: a power of each magnitude, at a mean square of 1."""
-    powers = profiles**POWER
-    result: Profiles = powers / np.maximum(np.sqrt(np.square(powers).mean(1, keepdims=True)), 1e-30)
-    return result
+def _shifted_levels(profiles: Profiles, floor: float) -> list[Profiles]:
+    levels = ELM_GAIN * log_levels(profiles, floor, 0)
+    return [np.roll(levels, shift, 1) for shift in ELM_SHIFTS]
 
 
 def _with_network(scores: Scores, network: Network, profiles: Profiles) -> Scores:
-    return Scores(scores.values + NETWORK_WEIGHT * network.log_probabilities(profiles), scores.familiarity)
+    opinion = NETWORK_WEIGHT * network.log_probabilities(profiles)
+    return Scores(scores.values + opinion, scores.familiarity + opinion)
 
 
 def _under(prefix: str, arrays: Arrays) -> Arrays:

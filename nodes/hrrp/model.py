@@ -11,7 +11,7 @@ from wakeline.nodes.calibration import fit_sharpness, folds_by_group
 from wakeline.nodes.hrrp.files import FrameSet
 from wakeline.nodes.hrrp.kernel import ShiftKernel
 from wakeline.nodes.hrrp.methods import Hybrid, Machine, Report, Scorer
-from wakeline.nodes.hrrp.profiles import Profiles, centred, contrast
+from wakeline.nodes.hrrp.profiles import Profiles, centred, contrast, levelled
 from wakeline.nodes.hrrp.scores import Classes, Method, Scores
 from wakeline.nodes.hrrp.tracks import Gathered, Verdict
 from wakeline.nodes.models import load_model, save_model
@@ -65,14 +65,23 @@ class ProfileModel:
     bins: int
     calibration: Calibration
     scorer: Scorer
+    fixed_gate: bool = False
+    """Whether profiles are taken where they lie, as the paper takes them. The result then depends on that place."""
 
     @classmethod
     def train(
-        cls, frames: FrameSet, method: Method = "hybrid", *, seed: int = 0, report: Report = lambda done, total: None
+        cls,
+        frames: FrameSet,
+        method: Method = "hybrid",
+        *,
+        fixed_gate: bool = False,
+        seed: int = 0,
+        report: Report = lambda done, total: None,
     ) -> "ProfileModel":
         """Learn from labelled frames. Those of one track are always held out together."""
         labels, classes = _classes(frames)
-        profiles, folds = centred(frames.profiles), folds_by_group(classes, frames.groups, FOLDS)
+        profiles = (levelled if fixed_gate else centred)(frames.profiles)
+        folds = folds_by_group(classes, frames.groups, FOLDS)
         scorer: Scorer
         if method == "hybrid":
             scorer, rows, held_out = Hybrid.fit(profiles, classes, folds, seed, report)
@@ -87,7 +96,7 @@ class ProfileModel:
             correlation=_correlation(held_out, classes[rows], frames.groups[rows]),
             accuracy=float(np.mean(held_out.values.argmax(1) == classes[rows])),
         )
-        return cls(method, labels, profiles.shape[1], calibration, scorer)
+        return cls(method, labels, profiles.shape[1], calibration, scorer, fixed_gate)
 
     def read(self, profiles: Profiles) -> Readings:
         """Score each frame."""
@@ -97,7 +106,7 @@ class ProfileModel:
         logits, familiarity = np.zeros((len(profiles), len(self.labels))), np.zeros(len(profiles), np.float32)
         for first in range(0, len(profiles), BATCH_FRAMES):
             part = slice(first, first + BATCH_FRAMES)
-            batch = centred(profiles[part])
+            batch = (levelled if self.fixed_gate else centred)(profiles[part])
             scores = self.scorer.scores(batch)
             logits[part] = self.calibration.sharpness * scores.values
             familiarity[part] = np.where(contrast(batch) < self.calibration.least_contrast, -np.inf, _of_best(scores))
@@ -127,14 +136,16 @@ class ProfileModel:
     def save(self, path: Path) -> None:
         """Write the model file."""
         facts = {"method": self.method, "labels": self.labels, "bins": self.bins, "scorer": self.scorer.facts}
-        save_model(path, KIND, VERSION, self.scorer.arrays, facts | {"calibration": asdict(self.calibration)})
+        facts |= {"calibration": asdict(self.calibration), "fixed_gate": self.fixed_gate}
+        save_model(path, KIND, VERSION, self.scorer.arrays, facts)
 
     @classmethod
     def load(cls, path: Path) -> "ProfileModel":
         """The model in a file."""
         arrays, facts = load_model(path, KIND, VERSION)
         scorer = {"hybrid": Hybrid, "kernel": ShiftKernel}.get(facts["method"], Machine)(arrays, facts["scorer"])
-        return cls(facts["method"], facts["labels"], facts["bins"], Calibration(**facts["calibration"]), scorer)
+        calibration = Calibration(**facts["calibration"])
+        return cls(facts["method"], facts["labels"], facts["bins"], calibration, scorer, facts["fixed_gate"])
 
 
 def _classes(frames: FrameSet) -> tuple[list[str], Classes]:

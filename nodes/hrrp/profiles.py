@@ -14,6 +14,8 @@ Form = Literal["profile", "db", "stepped"]
 # Fewer bins show no structure, and more are a whole sweep, not a gate around one target.
 FEWEST_BINS = 16
 MOST_BINS = 4096
+# For `log_levels`, in root mean squares. Averaged profiles want the lowest, and speckled ones a higher one.
+FLOORS = (0.02, 0.3, 1.5)
 
 
 def magnitudes(values: NDArray[Any], form: Form = "profile") -> Profiles:
@@ -42,16 +44,20 @@ def magnitudes(values: NDArray[Any], form: Form = "profile") -> Profiles:
     return scaled
 
 
+def levelled(profiles: Profiles) -> Profiles:
+    """Each frame at unit mean power. One that is all zeros stays so."""
+    scale = np.sqrt(np.square(profiles, dtype=np.float64).mean(1, keepdims=True))
+    result: Profiles = (profiles / np.where(scale > 0, scale, 1)).astype(np.float32)
+    return result
+
+
 def centred(profiles: Profiles) -> Profiles:
-    """Each frame at unit mean power, turned round the gate until its centre of power is in the middle."""
+    """Each frame `levelled`, and turned round the gate until its centre of power is in the middle."""
     bins = profiles.shape[1]
     power = np.square(profiles, dtype=np.float64)
     turn = 2 * np.pi * np.arange(bins) / bins
     centre = np.rint(np.arctan2(power @ np.sin(turn), power @ np.cos(turn)) * bins / (2 * np.pi)).astype(np.intp)
-    rolled = np.take_along_axis(profiles, (np.arange(bins) + centre[:, None] - bins // 2) % bins, 1)
-    scale = np.sqrt(power.mean(1, keepdims=True))
-    result: Profiles = (rolled / np.where(scale > 0, scale, 1)).astype(np.float32)
-    return result
+    return levelled(np.take_along_axis(profiles, (np.arange(bins) + centre[:, None] - bins // 2) % bins, 1))
 
 
 def log_levels(profiles: Profiles, floor: float, blur_bins: float) -> Profiles:

@@ -13,11 +13,10 @@ FOLDS = 5
 LEAST_MODE_SHARE = 0.25
 # The bandwidth that fits a density best leaves bumps on it. Real modes outlast this much more smoothing.
 MODE_SMOOTHING = 2.0
-# A class reaches as far from its rows as this share of them lie from their nearest neighbour, times the slack.
-REACH_SHARE = 0.8
-REACH_SLACK = 1.0
+# A class reaches as far from its rows as this share of them lie from their nearest neighbour.
+REACH_SHARE = 0.7
 # The bandwidth for outliers, in reaches. A row keeps a mode of its own from about three bandwidths out.
-OUTLIER_BANDWIDTH = 0.9
+OUTLIER_BANDWIDTH = 1.0
 # A label is stated only where it is likelier than all others together.
 SURE_P = 0.5
 # Long batches are taken in interleaved parts of this many rows, so that time grows only as the rows do.
@@ -33,9 +32,12 @@ _QUANTILES = np.linspace(0.1, 0.9, 9)
 
 
 class Densities:
-    """`classes` holds each label's standardised rows, the reference's first, and `groups` the batch of each row."""
+    """`classes` holds each label's standardised rows, the reference's first, and `groups` the batch of each row.
 
-    def __init__(self, classes: dict[str, Rows], groups: NDArray[np.intp], names: list[str]) -> None:
+    `drift` (features,) is how far each feature moves from one batch to the next, beyond what the rows show.
+    """
+
+    def __init__(self, classes: dict[str, Rows], groups: NDArray[np.intp], names: list[str], drift: Rows) -> None:
         self._labels, self._names, self._classes = list(classes), names, list(classes.values())
         rows = np.concatenate(self._classes)
         kinds = np.repeat(np.arange(len(classes)), [len(own) for own in self._classes])
@@ -43,16 +45,16 @@ class Densities:
         self.modes = {label: int(own.max()) + 1 for label, own in zip(classes, modes, strict=True)}
         """How many modes each class has."""
         clusters = np.unique(np.concatenate(modes) * len(classes) + kinds, return_inverse=True)[1]
-        self._discriminant = Discriminant(rows, kinds, clusters)
-        folds = folds_by_group(kinds, groups, FOLDS)
-        self._sharpness = _sharpness(rows, kinds, clusters, folds)
+        self._discriminant = Discriminant(rows, kinds, clusters, drift)
+        scores, gaps = _held_out(rows, kinds, clusters, folds_by_group(kinds, groups, FOLDS), drift)
+        self._sharpness = _sharpness(scores, kinds)
         self._typical_rows = float(np.median(np.bincount(kinds)))
-        self._white = whitening(rows, clusters)
+        self._white = whitening(rows, clusters, drift)
         self._spread = np.linalg.norm(np.linalg.inv(self._white), axis=0)
         self._members = [own @ self._white for own in self._classes]
-        gaps = [_gaps(own, folds[kinds == index]) for index, own in enumerate(self._members)]
-        least = max(float(np.quantile(np.concatenate(gaps), 0.5)), 1.0)
-        self._reaches = [REACH_SLACK * max(float(np.quantile(own, REACH_SHARE)), least) for own in gaps]
+        least, drifted = max(float(np.median(gaps)), 1.0), float(np.linalg.norm(drift[:, None] * self._white))
+        spacings = [max(float(np.quantile(gaps[kinds == kind], REACH_SHARE)), least) for kind in range(len(classes))]
+        self._reaches = np.hypot(spacings, drifted).tolist()
 
     def identify(self, batch: Rows) -> Answer:
         """What the standardised rows of one object are."""
@@ -92,7 +94,7 @@ class Densities:
         """The rows that climb to a mode with no row of the class, and few of the batch."""
         own = self._members[kind]
         # A batch that is wider than its nearest class is measured by its own spacing.
-        spacing = float(np.median(_gaps(rows, np.arange(len(rows))))) if len(rows) > 1 else 0.0
+        spacing = float(np.median(np.partition(distances(rows, rows), 1)[:, 1])) if len(rows) > 1 else 0.0
         bandwidth = OUTLIER_BANDWIDTH * max(self._reaches[kind], spacing)
         basins = mean_shift(np.concatenate([own, rows]), bandwidth).basins
         theirs, ours = basins[: len(own)], basins[len(own) :]
@@ -121,24 +123,26 @@ def _modes(rows: Rows) -> Classes:
     return np.where(basins < real, basins, distances(rows, centres[:real]).argmin(1))
 
 
-def _gaps(rows: Rows, folds: Classes) -> Rows:
-    """Each row's distance to the nearest row of another fold."""
-    return np.asarray(np.where(folds[:, None] == folds, np.inf, distances(rows, rows)).min(1))
-
-
 def _worth(batch_rows: float, class_rows: float) -> float:
     """The rows that a comparison is worth: the errors of both means add."""
     return 1 / (1 / batch_rows + 1 / class_rows)
 
 
-def _sharpness(rows: Rows, kinds: Classes, clusters: Classes, folds: Classes) -> float:
-    """The factor from scores to logits, fitted to batches drawn from held-out rows."""
-    scores = np.empty((len(rows), kinds.max() + 1))
+def _held_out(rows: Rows, kinds: Classes, clusters: Classes, folds: Classes, drift: Rows) -> tuple[Rows, Rows]:
+    """Each row's scores, and its whitened distance to the nearest row of its class, from fits without its fold."""
+    scores, gaps = np.empty((len(rows), kinds.max() + 1)), np.empty(len(rows))
     for fold in np.unique(folds):
         out = folds == fold
-        scores[out] = Discriminant(rows[~out], kinds[~out], clusters[~out]).scores(rows[out])
+        scores[out] = Discriminant(rows[~out], kinds[~out], clusters[~out], drift).scores(rows[out])
+        white = rows @ whitening(rows[~out], clusters[~out], drift)
+        gaps[out] = np.where(kinds[out, None] == kinds[~out], distances(white[out], white[~out]), np.inf).min(1)
+    return scores, gaps
+
+
+def _sharpness(scores: Rows, kinds: Classes) -> float:
+    """The factor from scores to logits, fitted to batches drawn from held-out rows."""
     rng, batches = np.random.default_rng(0), []
     for kind in range(scores.shape[1]):
         own = scores[kinds == kind]
         batches.append(_worth(min(len(own), TRIAL_ROWS), len(own)) * rng.choice(own, (TRIALS, DRAWS)).mean(1))
-    return fit_sharpness(np.concatenate(batches), np.repeat(np.arange(scores.shape[1]), TRIALS), len(rows))
+    return fit_sharpness(np.concatenate(batches), np.repeat(np.arange(scores.shape[1]), TRIALS), len(kinds))

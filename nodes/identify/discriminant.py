@@ -21,11 +21,14 @@ def distances(first: Rows, second: Rows) -> Rows:
     return result
 
 
-def whitening(rows: Rows, clusters: Classes) -> Rows:
-    """The matrix that gives standardised `rows` unit variance, in every direction, around their clusters' means."""
+def whitening(rows: Rows, clusters: Classes, drift: Rows) -> Rows:
+    """The matrix that gives standardised `rows` unit variance, in every direction, around their clusters' means.
+
+    `drift` (features,) is a further standard deviation, which the rows do not show.
+    """
     members = np.eye(clusters.max() + 1)[clusters]
     residuals = rows - (members.T @ rows / np.maximum(members.sum(0), 1)[:, None])[clusters]
-    within = residuals.T @ residuals / len(rows)
+    within = residuals.T @ residuals / len(rows) + np.diag(np.square(drift))
     variances, axes = np.linalg.eigh((1 - SHRINKAGE) * within + SHRINKAGE * np.eye(len(within)))
     result: Rows = axes / np.sqrt(variances)
     return result
@@ -38,10 +41,10 @@ class Discriminant:
     other compares ranks, which suits features that span decades or pile up at zero.
     """
 
-    def __init__(self, rows: Rows, classes: Classes, clusters: Classes) -> None:
+    def __init__(self, rows: Rows, classes: Classes, clusters: Classes, drift: Rows) -> None:
         self._steps = [np.unique(column, return_counts=True) for column in rows.T]
         views = rows, self._ranks(rows)
-        self._whitenings = [whitening(view, clusters) for view in views]
+        self._whitenings = [whitening(view, clusters, drift) for view in views]
         self._views = [view @ matrix for view, matrix in zip(views, self._whitenings, strict=True)]
         apart = [distances(view, view) for view in self._views]
         self._widths = [float(np.median(each[each > 1e-6])) if (each > 1e-6).any() else 1.0 for each in apart]

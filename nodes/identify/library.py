@@ -15,6 +15,7 @@ from wakeline.nodes.identify.answer import Answer, Method
 from wakeline.nodes.identify.density import Densities
 from wakeline.nodes.identify.discriminant import Rows
 from wakeline.nodes.identify.paper import Signatures
+from wakeline.nodes.messages.acoustic import FEATURE_HARMONICS, FEATURE_NAMES
 from wakeline.nodes.models import load_model, save_model
 from wakeline.nodes.tables import column_key
 from wakeline.pipeline.errors import InputError
@@ -29,6 +30,11 @@ MOST_CLASSES = 100
 MOST_FEATURES = 500
 # In standard deviations. Wilder values change no answer, and their squares would lose the others' precision.
 FARTHEST = 1e4
+# Of the tracker's features, the harmonics' amplitudes belong to the vessel. Widths, variances and prominence follow
+# its speed and range, which one passage cannot show.
+VESSEL_FEATURES = FEATURE_NAMES[:FEATURE_HARMONICS]
+# How far an amplitude, as a share of the largest, is taken to move between passages.
+PASSAGE_DRIFT = 0.05
 
 
 @dataclass(frozen=True)
@@ -84,9 +90,10 @@ class Library:
 
     @cached_property
     def used(self) -> tuple[str, ...]:
-        """The features that vary. The others tell nothing, and a batch need not have them."""
-        varies = np.fmax.reduce(self.rows) > np.fmin.reduce(self.rows)
-        return tuple(name for name, kept in zip(self.names, varies, strict=True) if kept)
+        """The features that can tell classes apart. A batch need not have the others."""
+        varies = np.fmax.reduce(self.rows) - np.fmin.reduce(self.rows) + self._drift > 0
+        names = (name for name, kept in zip(self.names, varies, strict=True) if kept)
+        return tuple(name for name in names if not self._drift or name in VESSEL_FEATURES)
 
     @cached_property
     def matcher(self) -> Densities | Signatures:
@@ -97,7 +104,7 @@ class Library:
         if self.method == "paper":
             return Signatures(classes, list(self.used))
         groups = np.concatenate([self.groups[self.labels == label] for label in order])
-        return Densities(classes, groups, list(self.used))
+        return Densities(classes, groups, list(self.used), self._drift / self._scale[1])
 
     def identify(self, rows: Rows, names: Sequence[str] | None = None) -> Answer:
         """What one object is, from its rows. Their columns are `names`, in any order, or else the library's own."""
@@ -150,10 +157,15 @@ class Library:
         labels = np.array(facts["labels"])
         return cls(tuple(facts["names"]), arrays["rows"], labels, arrays["groups"], facts["reference"], facts["method"])
 
+    @property
+    def _drift(self) -> float:
+        """Zero unless the rows are the tracker's."""
+        return PASSAGE_DRIFT if self.method == "default" and set(self.names) >= set(FEATURE_NAMES) else 0.0
+
     @cached_property
     def _scale(self) -> tuple[Rows, Rows]:
         values = self.rows[:, self.columns(self.names)]
-        return np.nanmean(values, 0), np.nanstd(values, 0)
+        return np.nanmean(values, 0), np.hypot(np.nanstd(values, 0), self._drift)
 
     def _standard(self, rows: Rows) -> Rows:
         mean, deviation = self._scale
