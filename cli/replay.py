@@ -80,7 +80,7 @@ def replay(
             for notice in playback.notices:
                 log(options, notice.level, notice.place, notice.text)
             more = {"speed": speed, "progress": report, "last": playback is found[-1], **playback.options}
-            with running(playback.graph, options, out=out, **more) as output:
+            with running(playback.graph, options, out=out, kept=out is not None, **more) as output:
                 print_messages(output, json=json)
             status |= output.exit_status
             if output.stopped:

@@ -71,19 +71,23 @@ def running(
     out: Path | None = None,
     mark: bool = True,
     last: bool = True,
+    kept: bool = True,
     **more: Any,
 ) -> Iterator[Running]:
     """Run `graph` as `options` ask. `more` goes to `Run`.
 
     With `out`, the folder of a result store, a run that was killed carries on from `out/checkpoints`, and if `mark`
-    the sinks get a record of the settings, models and versions. The console stays after a run that is the `last`.
+    the sinks get a record of the settings, models and versions. The console stays after a run that is the `last`,
+    and warns where the store is not `kept`.
     """
     from wakeline.pipeline.identity import run_record
     from wakeline.pipeline.run import Run
 
     options = options or RunOptions()
     if out:
-        more = {"checkpoints": out / "checkpoints", "opening": [run_record(graph)] if mark else []} | more
+        more.setdefault("checkpoints", out / "checkpoints")
+    if mark and (out or options.console or options.console_address):
+        more.setdefault("opening", [run_record(graph)])
     if options.record:
         from wakeline.replay.node import with_recorder
 
@@ -92,7 +96,7 @@ def running(
         raise InputError("--record-from needs --record, which names the file")
     structured = options.log == "json"
     try:
-        with watching(graph, options) as watch:
+        with watching(graph, options, kept=kept) as watch:
             with Run(watch.graph, declared=graph, **more) as run, ExitStack() as stack:
                 watch.follow(run.status)
                 if options.metrics is not None:

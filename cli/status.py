@@ -8,9 +8,10 @@ from wakeline.pipeline.errors import InputError
 _COLUMNS = {
     "Node": "name",
     "State": "state",
-    "Process id": "pid",
-    "Messages/s": "rate",
+    "PID": "pid",
+    "Rate/s": "rate",
     "Lag (s)": "lag_s",
+    "Quiet (s)": "quiet_s",
     "Queue": "queue",
     "Dropped": "dropped",
     "Refused": "refused",

@@ -10,9 +10,10 @@ from typing import Any
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.plan import CALLER, Plan
 
-# A part's row. BUSY is the number of the message that its node is stepping through, or 0.
+# A part's row. BUSY is the number of the message that its node is stepping through, or 0. SILENT is the seconds
+# since another host last answered, and HEARD the time at which a live source last sent more than a mark.
 BEAT, BUSY, PHASE, PID, RESTARTS, POSITION, DONE, TOTAL = range(8)
-RECEIVED, EMITTED, SHED, REFUSED, QUEUE, RATE, SILENT = range(8, 15)
+RECEIVED, EMITTED, SHED, REFUSED, QUEUE, RATE, SILENT, HEARD = range(8, 16)
 _PART_SLOTS = 16  # two cache lines
 # A link's row.
 SENT, DELIVERED, DROPPED = range(3)
@@ -107,6 +108,7 @@ class Counters:
             "emitted": int(row[EMITTED]),
             "rate": round(row[RATE], 2),
             "lag_s": round(max(0.0, ahead - row[POSITION]), 3) if row[RECEIVED] else 0.0,
+            "quiet_s": round(max(0.0, time.time() - row[HEARD]), 1) if row[HEARD] else None,
             "queue": max(waiting, int(row[QUEUE])),
             "dropped": int(row[SHED]) + sum(link["dropped"] for link in inputs),
             "refused": int(row[REFUSED]),

@@ -23,6 +23,7 @@ _NODE_COUNTERS = {
 }
 _NODE_GAUGES = {
     "lag_s": ("lag_seconds", "Stamp time by which the node is behind its slowest source"),
+    "quiet_s": ("quiet_seconds", "Time since a live source last sent any data"),
     "queue": ("queue", "Messages that wait for the node"),
 }
 
@@ -42,7 +43,8 @@ class _Figures(Collector):
             families[key] = GaugeMetricFamily(f"wakeline_node_{name}", text, labels=["node"])
         for key, family in families.items():
             for node in status["nodes"]:
-                family.add_metric([node["name"]], node[key])
+                if node[key] is not None:
+                    family.add_metric([node["name"]], node[key])
             yield family
         for key in ("sent", "delivered", "dropped"):
             family = CounterMetricFamily(f"wakeline_link_{key}", f"Messages {key} on the link", labels=["link"])

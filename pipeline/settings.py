@@ -55,8 +55,9 @@ def _anchored(annotation: Any, value: Any, folder: Path) -> Any:
         return value
     if origin in (list, tuple) and arguments:
         # One path where a list is wanted is a list of one.
-        values = [value] if isinstance(value, str | Path) else value
-        return [_anchored(arguments[0], each, folder) for each in values] if isinstance(values, list | tuple) else value
+        if isinstance(value, str | Path):
+            return [path] if isinstance(path := _anchored(arguments[0], value, folder), Path) else value
+        return [_anchored(arguments[0], each, folder) for each in value] if isinstance(value, list | tuple) else value
     if not isinstance(value, Mapping):
         return value
     if origin is dict:

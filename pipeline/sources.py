@@ -8,7 +8,7 @@ from typing import Any
 from wakeline.pipeline import counters
 from wakeline.pipeline.driver import TURN_S, Driver
 from wakeline.pipeline.link import END, Output, after
-from wakeline.pipeline.messages import Gap, Message, Notice, Stamp, Tick
+from wakeline.pipeline.messages import Gap, Message, Notice, Stamp, Tick, Watermark
 from wakeline.pipeline.node import Source
 
 # Checkpoints come no faster than this, however large the states downstream.
@@ -17,6 +17,7 @@ _SAVED_BYTES_A_SECOND = 10 << 20
 _LONGEST_PAUSE_S = 60.0
 # Times under this, in 1973, are seconds into a recording and not since 1970.
 _CLOCKLESS_S = 1e8
+_MARKS = (Gap, Notice, Watermark)
 
 
 class SourceDriver(Driver):
@@ -70,6 +71,8 @@ class SourceDriver(Driver):
         self._shed += sum([m.dropped for _, messages in output for m in messages if type(m) is Gap])
         self._emit(output)
         self.row[counters.SHED] = self._shed
+        if not self._repeats and not (self.row[counters.HEARD] and all(isinstance(m, _MARKS) for m in output[0][1])):
+            self.row[counters.HEARD] = self.position[0]
         if self.node.progress:
             self.row[counters.DONE], self.row[counters.TOTAL] = map(float, self.node.progress)
 

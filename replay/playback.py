@@ -22,6 +22,8 @@ Tables = dict[str, dict[str, Any]]
 # The settings by which the shipped nodes write, and where each goes in a replay's own folder. A replay must touch
 # nothing of the run that it plays. Any other node's `out` goes to a folder of the node's name.
 _WRITES = {"fusion": {"out": "."}, "clips": {"folder": "clips"}, "ais-match": {"index": "ais.sqlite"}}
+# Short enough that a paced waterfall moves smoothly.
+_BLOCK_S = 1.0
 _RADAR_SUFFIXES = (".npz", ".npy", ".mat", ".csv")
 
 
@@ -151,7 +153,7 @@ def _plain_source(paths: Sequence[Path]) -> tuple[str, dict[str, Any]]:
         raise InputError(f"{paths[0]}: play recordings, or audio files, or one radar file, and not a mixture")
     if radar:
         return "radar", {"kind": "radar", "path": radar[0].absolute()}
-    return "audio", {"kind": "audio", "paths": [path.absolute() for path in paths]}
+    return "audio", {"kind": "audio", "paths": [path.absolute() for path in paths], "block_s": _BLOCK_S}
 
 
 def _plain_graph(

@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Literal
 
 import pytest
 from pydantic import FilePath
@@ -15,6 +16,7 @@ class FilesSettings(Settings):
     paths: list[FilePath]
     extra: dict[str, Path | None] | None = None
     address: str | Path = ""
+    shares: list[float] | Literal["even"] = "even"
 
 
 class Files(Source):
@@ -75,7 +77,7 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, text, said):
 
 def test_paths_are_taken_from_the_graphs_folder(tmp_path):
     (tmp_path / "x").touch()
-    table = {"kind": Files, "paths": "x", "extra": {"log": "y", "none": None}, "address": "tcp://z"}
+    table = {"kind": Files, "paths": "x", "extra": {"log": "y", "none": None}, "address": "tcp://z", "shares": "even"}
     made = Graph({"nodes": {"a": table}}, tmp_path)
     settings = made.nodes["a"].settings
     assert (settings.paths, settings.address) == ([tmp_path / "x"], "tcp://z")

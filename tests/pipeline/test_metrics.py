@@ -1,9 +1,12 @@
+import time
+
 import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from toys import graph, wait_for
+from toys import Count, graph, wait_for
 
 from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.messages import Watermark
 from wakeline.pipeline.metrics import serve_metrics
 from wakeline.pipeline.run import Run
 from wakeline.pipeline.status import running_graphs
@@ -26,6 +29,18 @@ def test_metrics_and_health_follow_the_run(tmp_path):
         with pytest.raises(InputError, match="in use"), serve_metrics(run.status, int(address.rpartition(":")[2])):
             pass
     assert running_graphs(tmp_path) == []
+
+
+def test_a_live_source_that_sends_only_marks_shows_as_quiet():
+    class Dead(Count):
+        def read(self):
+            while True:
+                time.sleep(0.01)
+                yield Watermark(time=0.0, sensor="a")
+
+    with Run(graph(a={"kind": Dead, "live": True}, m={"inputs": ["a"]})) as run:
+        wait_for(lambda: (run.status()["nodes"][0]["quiet_s"] or 0) > 0.2)
+        assert run.status()["nodes"][1]["quiet_s"] is None
 
 
 def test_an_unhealthy_run_answers_503():
