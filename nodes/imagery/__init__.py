@@ -1,0 +1,1 @@
+"""Interpretable association of panchromatic and multispectral ship images."""

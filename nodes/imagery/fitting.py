@@ -1,0 +1,180 @@
+"""Fitting both modules to stored features of the training chips."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional
+
+from wakeline.nodes.imagery import losses
+from wakeline.nodes.imagery.heads import Heads, Parts, embed, global_distances, pool
+
+# The paper's weights of L_att, L_attr and L_dis.
+ALPHA, BETA, LAMBDA = 0.5, 0.1, 1.0
+# The rest were chosen by cross-validation on the training chips.
+_RIDGE = 0.3
+_LOGIT_SCALE = 10.0  # turns a least-squares fit to 0 and 1 into logits
+_FOCUS = 0.8  # the share of the true class's evidence that one region should hold
+_FOCUS_WEIGHT, _LAYOUT_WEIGHT, _LOGIT_WEIGHT, _NAMING_WEIGHT = 0.4, 0.3, 0.1, 2.0
+_GLOBAL_STEPS, _NAMING_STEPS, _PART_STEPS = 200, 200, 400
+_BATCH = 32
+# A chip is familiar up to this many times as far from its class as all but 1% of the training views.
+_REACH = 1.25
+
+
+@dataclass(frozen=True)
+class Views:
+    """Varied views of the training chips, one a row."""
+
+    features: NDArray[np.float16]
+    """(views, cells, channels), which may be on disk."""
+    weights: Tensor
+    """(views, cells)."""
+    labels: Tensor
+    sources: Tensor
+    attributes: Tensor
+    """(views, attributes): 0, 1 or NaN."""
+
+    def read(self, rows: Tensor) -> Tensor:
+        """The features of these views."""
+        return torch.from_numpy(self.features[rows.cpu().numpy()]).to(self.weights)
+
+    def parts(self, heads: Heads, rows: Tensor) -> tuple[Parts, Tensor]:
+        """`Heads.cells` of these views."""
+        return heads.cells(self.read(rows), self.weights[rows], self.sources[rows])
+
+
+def balance(labels: Tensor) -> Tensor:
+    """A weight for each of `labels`, with mean 1, that goes half way to making the classes equal."""
+    weights = labels.bincount()[labels] ** -0.5
+    return weights / weights.mean()
+
+
+def fit_heads(views: Views, classes: int, *, tuned: bool, seed: int, report: Callable[[float], None]) -> Heads:
+    """The global module, then the interpretable one with the first frozen. `report` is told the share that is done.
+
+    Where the backbones are `tuned`, the global module's embedding is their pooled features.
+    """
+    every = torch.arange(len(views.labels), device=views.labels.device)
+    pooled = torch.cat([pool(views.read(rows), views.weights[rows]) for rows in every.split(_BATCH)])
+    heads = Heads(pooled.shape[1], classes, views.attributes.shape[1]).to(pooled.device)
+    heads.mean = torch.stack([pooled[views.sources == source].mean(0) for source in (0, 1)])
+    spread = (pooled - heads.mean[views.sources]).std(0)
+    heads.spread = spread.clamp(min=0.05 * float(spread.mean()))
+    standard = heads.standard(pooled, views.sources)
+    heads.centres = torch.stack([standard[views.labels == label].mean(0) for label in range(classes)])
+    heads.reach = _REACH * (standard - heads.centres[views.labels]).norm(dim=1).quantile(0.99)
+    generator = torch.Generator().manual_seed(seed)
+    _fit_global(heads, standard, views, generator)
+    logits = heads.logits(standard).detach()
+    unexplained = _start_parts(heads, views, standard, logits, generator)
+    embeddings = functional.normalize(pooled) if tuned else embed(logits)
+    _fit_parts(heads, views, logits, unexplained, embeddings, generator, report)
+    return heads.requires_grad_(False)
+
+
+def _ridge(inputs: Tensor, targets: Tensor, weights: Tensor, penalty: float) -> Tensor:
+    """The matrix that takes centred `inputs` nearest to `targets` less their mean."""
+    weighted = inputs.T * weights / len(inputs)
+    gram = weighted @ inputs + penalty * torch.eye(inputs.shape[1], device=inputs.device)
+    solution: Tensor = torch.linalg.solve(gram, weighted @ (targets - targets.mean(0)))
+    return solution
+
+
+def _fit_global(heads: Heads, standard: Tensor, views: Views, generator: torch.Generator) -> None:
+    """Start from ridge regression, which needs few chips, and go on by the metric loss."""
+    channels = standard.shape[1]
+    targets = _LOGIT_SCALE * functional.one_hot(views.labels).float()
+    heads.global_weight.data = _ridge(standard, targets, balance(views.labels), _RIDGE)
+    heads.class_bias = targets.mean(0)
+    rates = {heads.global_weight: 0.15 / channels}
+    for rows, descend in _steps(rates, _GLOBAL_STEPS, 4 * _BATCH, views.labels, generator):
+        kept = torch.rand(len(rows), channels, generator=generator).to(standard) < 0.7
+        logits, labels = heads.logits(standard[rows] * kept / 0.7), views.labels[rows]
+        descend(
+            functional.cross_entropy(logits, labels) + losses.metric_loss(embed(logits), labels, views.sources[rows])
+        )
+
+
+def _start_parts(heads: Heads, views: Views, standard: Tensor, taught: Tensor, generator: torch.Generator) -> Tensor:
+    """Start the interpretable module from the global one, with named attributes explaining all of it that they can.
+
+    Returns what they leave of the global module's logits, which are `taught`.
+    """
+    unit, count = len(heads.spread) ** -0.5, views.attributes.shape[1]
+    heads.attention_weight.data = 0.3 * unit * torch.randn(heads.attention_weight.shape, generator=generator).to(taught)
+    heads.evidence_weight.data, heads.part_bias = heads.global_weight.data.clone(), heads.class_bias.clone()
+    if not count:
+        return taught
+    rates = {heads.attention_weight: 0.1 * unit, heads.attribute_bias: 0.1}
+    for rows, descend in _steps(rates, _NAMING_STEPS, _BATCH, views.labels, generator):
+        descend(losses.naming_loss(views.parts(heads, rows)[0], views.attributes[rows]))
+    with torch.no_grad():
+        every = torch.arange(len(taught), device=taught.device)
+        present = torch.cat([views.parts(heads, rows)[0].attributes.sigmoid() for rows in every.split(_BATCH)])
+        centred, alike = present - present.mean(0), torch.ones_like(present[:, 0])
+        heads.attribute_evidence[:count] = evidence = _ridge(centred, taught, alike, 1e-3)
+        heads.evidence_weight -= _ridge(standard, centred @ evidence, alike, 1e-3)
+        heads.part_bias -= present.mean(0) @ evidence
+    return taught - centred @ evidence
+
+
+def _fit_parts(
+    heads: Heads,
+    views: Views,
+    taught: Tensor,
+    unexplained: Tensor,
+    embeddings: Tensor,
+    generator: torch.Generator,
+    report: Callable[[float], None],
+) -> None:
+    """Fit the interpretable module to the labels, and to the global module's logits (`taught`) and `embeddings`."""
+    unit = len(heads.spread) ** -0.5
+    rates = {
+        heads.attention_weight: 0.05 * unit,
+        heads.attention_bias: 0.15,
+        heads.attention_gain: 0.06,
+        heads.evidence_weight: 0.003 * unit,
+        heads.attribute_bias: 0.1,
+    }
+    for step, (rows, descend) in enumerate(_steps(rates, _PART_STEPS, _BATCH, views.labels, generator)):
+        parts, cell_logits = views.parts(heads, rows)
+        logits, labels, attributes = heads.part_logits(parts), views.labels[rows], views.attributes[rows]
+        true = functional.one_hot(labels, logits.shape[1]) - 1 / logits.shape[1]
+        distances = global_distances(embed(logits), embed(logits))
+        loss = (
+            ALPHA * functional.cross_entropy(logits, labels)
+            + LAMBDA * losses.distillation_loss(distances, global_distances(embeddings[rows], embeddings[rows]))
+            + _LOGIT_WEIGHT * functional.mse_loss(logits, taught[rows])
+            + _FOCUS_WEIGHT
+            * losses.focus_loss(parts, (cell_logits * true[:, None]).sum(2), _FOCUS * (unexplained[rows] * true).sum(1))
+            + _LAYOUT_WEIGHT * losses.layout_loss(parts)
+        )
+        if attributes.shape[1]:
+            first, second = torch.triu_indices(len(rows), len(rows), 1, device=rows.device)
+            shares, _ = heads.shares(parts.take(first), parts.take(second))
+            loss = loss + BETA * losses.attribute_loss(shares, attributes[first], attributes[second])
+            loss = loss + _NAMING_WEIGHT * losses.naming_loss(parts, attributes)
+        descend(loss)
+        report((step + 1) / _PART_STEPS)
+
+
+def _steps(
+    rates: dict[nn.Parameter, float], steps: int, size: int, labels: Tensor, generator: torch.Generator
+) -> Iterator[tuple[Tensor, Callable[[Tensor], None]]]:
+    """For each step, the rows of a batch, and a function that takes an Adam step down a loss."""
+    optimizer = torch.optim.Adam([{"params": [parameter], "lr": rate} for parameter, rate in rates.items()])
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+
+    def descend(loss: Tensor) -> None:
+        optimizer.zero_grad()
+        torch.autograd.backward(loss)
+        optimizer.step()
+        schedule.step()
+
+    batches = torch.multinomial(balance(labels).cpu(), steps * size, replacement=True, generator=generator)
+    for rows in batches.to(labels.device).split(size):
+        yield rows, descend

@@ -1,0 +1,138 @@
+"""A trained model: what it sees in chips, and its file."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from wakeline.nodes.imagery.backbone import MIRRORS, Backbone, best_device, restore_backbone, stack
+from wakeline.nodes.imagery.chips import Chip
+from wakeline.nodes.imagery.heads import Heads, Parts, cell_weights, embed, pool
+from wakeline.nodes.models import Arrays, load_model, save_model
+from wakeline.pipeline.errors import InputError
+
+KIND, VERSION = "imagery", 1
+# A class is named from this probability up.
+SURE = 0.7
+BATCH = 16
+
+
+class Seen(NamedTuple):
+    """What a model sees in chips. Each array has one row a chip."""
+
+    parts: Parts
+    embeddings: Tensor
+    """The global module's unit vectors."""
+    familiar: Tensor
+    """Whether the chip looks like the training chips of some class."""
+
+    def take(self, which: Tensor | slice) -> "Seen":
+        """Some of the chips."""
+        return Seen(self.parts.take(which), self.embeddings[which], self.familiar[which])
+
+    def arrays(self) -> tuple[Tensor, ...]:
+        """The arrays, in the order that `of` takes."""
+        return *self.parts, self.embeddings, self.familiar
+
+    @classmethod
+    def of(cls, *arrays: Tensor) -> Self:
+        """The inverse of `arrays`."""
+        return cls(Parts(*arrays[:3]), *arrays[3:])
+
+    @classmethod
+    def join(cls, pieces: Sequence["Seen"]) -> Self:
+        """One after the other."""
+        return cls.of(*map(torch.cat, zip(*(piece.arrays() for piece in pieces), strict=True)))
+
+
+@dataclass(frozen=True)
+class Model:
+    """The backbones and both modules. Only the backbones run on a GPU."""
+
+    backbones: Sequence[Backbone]
+    """One frozen backbone for both sources, or a tuned one for each."""
+    heads: Heads
+    labels: list[str]
+    attributes: list[str]
+    ms_bands: int
+
+    @property
+    def part_names(self) -> list[str]:
+        """The attributes, then a number for each part that has none."""
+        return self.attributes + [f"part {i + 1}" for i in range(len(self.attributes), self.heads.parts)]
+
+    @property
+    def fingerprint(self) -> str:
+        """Differs between any two models."""
+        return hashlib.sha256(
+            b"".join(array.numpy().tobytes() for array in self.heads.state_dict().values())
+        ).hexdigest()
+
+    def check(self, chip: Chip, place: object) -> Chip:
+        """`chip`, unless the model was not trained for its band count."""
+        if chip.bands not in (1, self.ms_bands):
+            raise InputError(
+                f"{place}: the image has {chip.bands} bands, and the model was trained on 1 and {self.ms_bands}"
+            )
+        return chip
+
+    @torch.no_grad()
+    def see(self, chips: Sequence[Chip]) -> Seen:
+        """Look at one or more chips, each with its bow to either side."""
+        order = sorted(range(len(chips)), key=lambda i: chips[i].source)
+        pieces = []
+        for source in 0, 1:
+            own = [chips[i] for i in order if chips[i].source == source]
+            pieces += [self._see(own[first : first + BATCH], source) for first in range(0, len(own), BATCH)]
+        return Seen.join(pieces).take(torch.tensor(order).argsort())
+
+    def _see(self, chips: Sequence[Chip], source: int) -> Seen:
+        heads, tuned = self.heads, len(self.backbones) > 1
+        pixels, valid = stack(chips, best_device())
+        views = [self.backbones[source * tuned].mirrored(pixels, valid, axes).cpu() for axes in MIRRORS[:2]]
+        weights, sources = cell_weights(valid.cpu()), torch.full((len(chips),), source)
+        ahead, astern = (heads.cells(features, weights, sources)[0] for features in views)
+        parts = Parts(*((one + other) / 2 for one, other in zip(ahead, astern, strict=True)))
+        pooled = (pool(views[0], weights) + pool(views[1], weights)) / 2
+        standard = heads.standard(pooled, sources)
+        logits = heads.logits(standard)
+        familiar = (standard - heads.centres[logits.argmax(1)]).norm(dim=1) <= heads.reach
+        return Seen(parts, functional.normalize(pooled) if tuned else embed(logits), familiar)
+
+    def verdict(self, seen: Seen) -> tuple[str | None, dict[str, float]]:
+        """The first chip's class, or None where it is in doubt or unfamiliar, and each class's probability."""
+        chances = self.heads.part_logits(seen.parts)[0].double().softmax(0).tolist()
+        candidates = dict(sorted(zip(self.labels, chances, strict=True), key=lambda item: -item[1]))
+        return next(iter(candidates)) if seen.familiar[0] and max(chances) >= SURE else None, candidates
+
+    def save(self, path: Path) -> None:
+        """Write the model, with its backbones, so that it needs no download where it is used."""
+        arrays = {f"heads/{name}": array.numpy() for name, array in self.heads.state_dict().items()}
+        configs = []
+        for i, backbone in enumerate(self.backbones):
+            weights, config = backbone.export()
+            arrays |= {f"backbone{i}/{name}": array for name, array in weights.items()}
+            configs.append(config)
+        facts = {"labels": self.labels, "attributes": self.attributes, "ms_bands": self.ms_bands, "backbones": configs}
+        save_model(path, KIND, VERSION, arrays, facts)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """The model that `save` wrote."""
+        arrays, facts = load_model(path, KIND, VERSION)
+        heads = Heads(len(arrays["heads/spread"]), len(facts["labels"]), len(facts["attributes"]))
+        heads.load_state_dict({name: torch.from_numpy(array) for name, array in _under(arrays, "heads/").items()})
+        backbones = [
+            restore_backbone(_under(arrays, f"backbone{i}/"), config).to(best_device())
+            for i, config in enumerate(facts["backbones"])
+        ]
+        return cls(backbones, heads.requires_grad_(False), facts["labels"], facts["attributes"], facts["ms_bands"])
+
+
+def _under(arrays: Arrays, prefix: str) -> Arrays:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}

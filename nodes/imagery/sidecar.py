@@ -1,0 +1,49 @@
+"""When and where a chip was taken: from `NAME.json` beside it, or from its name."""
+
+from datetime import tzinfo
+from pathlib import Path
+
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
+
+from wakeline.nodes.imagery.files import read_bytes
+from wakeline.nodes.messages.imagery import ChipFile
+from wakeline.nodes.times import parse_time, time_in_name
+from wakeline.pipeline.errors import InputError
+
+
+class Sidecar(BaseModel):
+    """The fields that are read. Any other is passed over."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True)
+
+    time: str | None = None
+    latitude: float | None = Field(None, ge=-90, le=90, validation_alias=AliasChoices("latitude", "lat"))
+    longitude: float | None = Field(None, ge=-180, le=180, validation_alias=AliasChoices("longitude", "lon"))
+    track: str | None = None
+
+
+def label_chip(path: Path, folder: Path, sensor: str, zone: tzinfo) -> ChipFile:
+    """The message for the chip at `path`, still without its content. A chip with no time has no clock."""
+    place, facts = path.with_suffix(".json"), Sidecar()
+    if place.exists():
+        try:
+            facts = Sidecar.model_validate_json(read_bytes(place).decode("utf-8-sig", "replace"))
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise InputError(": ".join(map(str, (place, *first["loc"], first["msg"])))) from error
+    if (facts.latitude is None) != (facts.longitude is None):
+        raise InputError(f"{place}: give both latitude and longitude, or neither")
+    try:
+        stamp = None if facts.time else time_in_name(path.stem, zone=zone)
+        time = parse_time(facts.time, zone) if facts.time else stamp.time if stamp else None
+    except InputError as error:
+        raise InputError(f"{place if facts.time else path}: {error}") from error
+    return ChipFile(
+        time=time or 0.0,
+        sensor=sensor,
+        file=str(path),
+        content=b"",
+        track=facts.track or path.relative_to(folder).as_posix(),
+        clock=time is not None,
+        position=None if facts.latitude is None or facts.longitude is None else (facts.latitude, facts.longitude),
+    )
