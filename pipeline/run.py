@@ -110,6 +110,8 @@ class Run:
             if not self._direct:
                 self._worker.connect(launch).watch(self._events)
             self._worker.start()
+            if not self._direct:
+                self._worker.turn()  # grants the first credit, so that sources need not wait for the first `next`
             self._stack = stack.pop_all()
         return self
 

@@ -1,6 +1,7 @@
 """The node that records a graph's traffic, and the source that plays it."""
 
 import pkgutil
+import shutil
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import field
@@ -51,6 +52,7 @@ class Recorder(Tap):
         self.state = RecorderState()
         self._writer: Writer | None = None
         self._files = series(settings.path)
+        self._described: dict[str, Any] = {}
         self._older_bytes = 0
         self._synced_s = time.monotonic()
 
@@ -106,7 +108,9 @@ class Recorder(Tap):
         self.close()
         graph: Graph = self.graph
         own = next(spec for spec in graph.nodes.values() if issubclass(spec.cls, Tap))
-        facts = describe(graph) | {
+        # A model's file may be replaced while the nodes go on with the one that they loaded.
+        self._described = self._described or _describe_and_keep_models(graph, self.settings.path)
+        facts = self._described | {
             "run": tick.run,
             "cut": tick.cut,
             "start": tick.time,
@@ -187,6 +191,18 @@ class Recording(Source):
         messages: list[Message] = [Gap(time=t, sensor=name, cause="damage") for name, t in self.state.sensors.items()]
         messages.append(Notice(time=0.0, sensor="", level="error", place=str(part.path), text=text))
         return Tick(time=START[0], sensor=self.settings.topic, stamp=START, messages=messages)
+
+
+def _describe_and_keep_models(graph: Graph, base: Path) -> dict[str, Any]:
+    """The graph's description. Each model is copied, once, into a folder beside the recording."""
+    described = describe(graph) | {"models_folder": f"{base.stem}.models"}
+    for key, digest in described["models"].items():
+        node, _, setting = key.partition(".")
+        kept = base.with_name(described["models_folder"]) / digest
+        if not kept.exists():
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(getattr(graph.nodes[node].settings, setting), kept.with_suffix(".part")).replace(kept)
+    return described
 
 
 def with_recorder(

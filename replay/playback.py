@@ -190,6 +190,7 @@ def _plays(kind: Any, place: str, own_sinks: bool) -> bool:
 
 
 def _recorded_tables(part: Part) -> Tables:
+    """The graph that a file holds, with the models that were kept beside it."""
     tables = part.facts["graph"].get("nodes")
     shaped = isinstance(tables, dict) and all(
         isinstance(table, dict) and isinstance(table.get("kind"), str) and isinstance(table.get("inputs"), list)
@@ -197,7 +198,13 @@ def _recorded_tables(part: Part) -> Tables:
     )
     if not shaped:
         raise InputError(f"{part.path}: the graph in it is damaged. Name one with --graph")
-    return {name: {"process": name} | table for name, table in tables.items()}
+    tables = {name: {"process": name} | table for name, table in tables.items()}
+    folder = part.path.absolute().parent / Path(part.facts["models_folder"]).name
+    for key, digest in part.facts["models"].items():
+        name, _, setting = key.partition(".")
+        if name in tables and (kept := folder / Path(str(digest)).name).is_file():
+            tables[name][setting] = kept
+    return tables
 
 
 def _match_topics(part: Part, tables: Tables) -> dict[str, str]:

@@ -30,7 +30,14 @@ _PROFILE = "wakeline"
 _CHUNK_BYTES = 1 << 20
 _RECORD_HEAD = struct.Struct("<BQ")
 _FACTS = {"format": int, "run": str, "start": float, "topics": list, "ended": list, "graph": dict}
-_FACTS |= {"cut": float, "follows": object, "models": dict, "versions": dict, "fingerprints": dict}
+_FACTS |= {
+    "cut": float,
+    "follows": object,
+    "models": dict,
+    "models_folder": str,
+    "versions": dict,
+    "fingerprints": dict,
+}
 _UNREADABLE = (McapError, ValueError, TypeError, KeyError, OverflowError, struct.error, DecodeError)
 
 

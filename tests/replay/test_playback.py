@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import time
+from importlib.metadata import EntryPoint
 
 import pytest
 from conformance import check_source
@@ -11,6 +12,7 @@ from mcap.reader import NonSeekingReader, make_reader
 from toys import Ledger, expected, graph, stored, values
 
 from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.graph import kinds
 from wakeline.pipeline.messages import Gap, Notice
 from wakeline.pipeline.run import Run
 from wakeline.replay import recording
@@ -197,6 +199,17 @@ def test_a_graph_of_ones_own_keeps_its_sinks(night, tmp_path):
     base, live = night
     play([base], station(sink={"kind": Ledger, "inputs": ["last"], "path": tmp_path / "db"}))
     assert stored(tmp_path / "db") == [value for _, value in live]
+
+
+def test_a_replay_uses_the_model_of_the_run_though_it_was_replaced(tmp_path, monkeypatch):
+    monkeypatch.setitem(kinds(), "toys:Mix", EntryPoint("toys:Mix", "toys:Mix", "wakeline.nodes"))
+    (tmp_path / "model").write_text("old")
+    record(tmp_path, graph(a={}, m={"inputs": ["a"], "model": tmp_path / "model"}))
+    (tmp_path / "model").write_text("new")
+    (playback,) = playbacks([tmp_path / "n.mcap"], tmp_path)
+    assert (playback.graph.nodes["m"].settings.model.read_text(), playback.notices) == ("old", [])
+    (playback,) = playbacks([tmp_path / "n.mcap"], tmp_path, changes={"m.model": tmp_path / "model"})
+    assert notes(playback.notices) == ["m.model is not the model of the recorded run"]
 
 
 def test_a_recorded_kind_that_is_not_installed_is_never_imported(night, tmp_path):
