@@ -27,7 +27,7 @@ NAMES = {
     "longitude": ("longitude", "lon"),
     "positions": ("positions", "position"),
 }
-_BIN_NAME = re.compile(r"(\D*?)(-?\d+(?:[.,]\d+)?)(\D*)")
+_BIN_NAME = re.compile(r"(\D*?)(-?\d+(?:[.,]\d+(?:e[-+]?\d+)?)?)(\D*)")
 
 
 @dataclass(frozen=True)
@@ -187,7 +187,7 @@ def _bin_columns(table: Table, taken: set[int]) -> list[int]:
     """The largest family of numbered columns, such as `bin0`, `bin1` and so on, in the order of their numbers."""
     families: dict[tuple[str, str], list[tuple[float, int]]] = {}
     for at, name in enumerate(table.names):
-        if at not in taken and (match := _BIN_NAME.fullmatch(column_key(name))):
+        if at not in taken and (match := _BIN_NAME.fullmatch(name.casefold())):
             families.setdefault((match[1], match[3]), []).append((float(match[2].replace(",", ".")), at))
     if not families:
         raise table.error(table.header, None, "the range bins need numbered columns, such as bin0, bin1 and so on")

@@ -12,7 +12,7 @@ FOLDS = 5
 # A mode with a smaller share of its class's rows, or of a batch's, is a few stray rows.
 LEAST_MODE_SHARE = 0.25
 # The bandwidth that fits a density best leaves bumps on it. Real modes outlast this much more smoothing.
-MODE_SMOOTHING = 2.0
+MODE_SMOOTHING = 3.0
 # A class reaches as far from its rows as this share of them lie from their nearest neighbour.
 REACH_SHARE = 0.7
 # The bandwidth for outliers, in reaches. A row keeps a mode of its own from about three bandwidths out.
@@ -72,13 +72,13 @@ class Densities:
         far = [distance / reach for distance, reach in zip(far, self._reaches, strict=True)]
         best = int(order[0])
         unknown = far[best] > 1
-        sure = not unknown and probabilities[best] > SURE_P
+        sure = not unknown and bool(probabilities[best] > SURE_P)
         rival = None if unknown or len(order) == 1 else int(order[1])
         return Answer(
             label=self._labels[best] if sure else None,
             candidates=best_first(self._labels, probabilities),
             unknown=unknown,
-            reference=best == 0 if sure or best or unknown else None,
+            reference=False if unknown or best else sure or None,
             membership=self._membership(tame, far[0] if unknown or len(order) == 1 else None),
             features=self._deciding(tame, best, rival),
             outliers=np.flatnonzero(wild).tolist(),
@@ -140,9 +140,10 @@ def _held_out(rows: Rows, kinds: Classes, clusters: Classes, folds: Classes, dri
 
 
 def _sharpness(scores: Rows, kinds: Classes) -> float:
-    """The factor from scores to logits, fitted to batches drawn from held-out rows."""
-    rng, batches = np.random.default_rng(0), []
+    """The factor from scores to logits, fitted to held-out rows, singly and in batches."""
+    rng, batches = np.random.default_rng(0), [scores]
     for kind in range(scores.shape[1]):
         own = scores[kinds == kind]
         batches.append(_worth(min(len(own), TRIAL_ROWS), len(own)) * rng.choice(own, (TRIALS, DRAWS)).mean(1))
-    return fit_sharpness(np.concatenate(batches), np.repeat(np.arange(scores.shape[1]), TRIALS), len(kinds))
+    truth = np.concatenate([kinds, np.repeat(np.arange(scores.shape[1]), TRIALS)])
+    return fit_sharpness(np.concatenate(batches), truth, len(truth))
