@@ -6,6 +6,7 @@ lowest stamp in the graph can always move, and no shape of graph deadlocks.
 
 import math
 from collections import deque
+from collections.abc import Iterator
 from itertools import zip_longest
 from operator import attrgetter
 from typing import Any
@@ -20,7 +21,7 @@ END: Stamp = (math.inf, 0, 0)
 # What a link may hold unconsumed. Enough that neither end waits while the other is descheduled.
 WINDOW_PACKETS = 4096
 WINDOW_BYTES = 8 << 20
-PASSED = (Notice, Watermark)
+PASSED = frozenset({Notice, Watermark})
 """The messages that the runtime itself passes downstream."""
 _BULK = (bytes, np.ndarray)
 
@@ -74,13 +75,15 @@ class Inlet:
         else:
             self.frontier, self.wanted = max(self.frontier, frontier), max(self.wanted, wanted)
 
-    def take(self) -> list[Message]:
-        """The first packet's messages."""
-        _, number, messages = self.queue.popleft()
-        self.delivered += len(messages)
-        if number > self.delivered + self.dropped:
-            self.dropped = number - self.delivered
-        return messages
+    def drain(self) -> Iterator[tuple[Stamp, list[Message]]]:
+        """Take packets one by one, for as long as the caller asks."""
+        queue = self.queue
+        while queue:
+            stamp, number, messages = queue.popleft()
+            self.delivered = delivered = self.delivered + len(messages)
+            if number > delivered + self.dropped:
+                self.dropped = number - delivered
+            yield stamp, messages
 
 
 class Outlet:
@@ -187,7 +190,7 @@ def gather(inlets: list[Inlet], stamp: Stamp) -> dict[str, list[Message]]:
     for inlet in inlets:
         if inlet.queue and inlet.queue[0][0] == stamp:
             name = inlet.edge.name if inlet.edge.snapshots else inlet.edge.producer.spec.name
-            shards.setdefault(name, []).append(inlet.take())
+            shards.setdefault(name, []).append(next(inlet.drain())[1])
     return {name: lists[0] if len(lists) == 1 else _join_shards(lists) for name, lists in shards.items()}
 
 
@@ -195,21 +198,21 @@ def once(lists: list[list[Message]]) -> list[Message]:
     """The lists end to end, where a notice or watermark that came by several ways stands once."""
     joined: list[Message] = []
     for messages in lists:
-        seen = [vars(message) for message in joined if isinstance(message, PASSED)]
-        joined += [message for message in messages if not (isinstance(message, PASSED) and vars(message) in seen)]
+        seen = [vars(message) for message in joined if type(message) in PASSED]
+        joined += [message for message in messages if not (type(message) in PASSED and vars(message) in seen)]
     return joined
 
 
 def _join_shards(lists: list[list[Message]]) -> list[Message]:
     """Each shard repeats the messages that have no channel, such as a gap. Between those, channels go in order."""
-    joined = once([[message for message in messages if isinstance(message, PASSED)] for messages in lists])
+    joined = once([[message for message in messages if type(message) in PASSED] for messages in lists])
     stretches = []
     for messages in lists:
         stretch: list[tuple[list[Message], list[Message]]] = [([], [])]
         for message in messages:
             if hasattr(message, "channel"):
                 stretch[-1][0].append(message)
-            elif not isinstance(message, PASSED):
+            elif type(message) not in PASSED:
                 stretch[-1][1].append(message)
                 stretch.append(([], []))
         stretches.append(stretch)

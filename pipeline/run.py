@@ -27,6 +27,10 @@ from wakeline.pipeline.steps import CallerDriver
 from wakeline.pipeline.supervisor import Supervisor
 from wakeline.pipeline.worker import Worker
 
+# A launcher may pass on the signal that the terminal has also sent here, so one that follows this soon is the same.
+_ECHO_S = 0.2
+_SLOW_DRAIN_S = 3.0
+
 
 class Run:
     """A graph at work. Within `with`, iterate over it for its output and its notices, until every node has finished.
@@ -85,7 +89,8 @@ class Run:
         self._notices: list[Notice] = []
         self._counters: Counters | None = None
         self._heard = b""
-        self._finished = False
+        self._finished = self._told_of_drain = False
+        self._interrupted_s = math.inf
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -159,9 +164,8 @@ class Run:
         return not set(self._plan.sources) <= {part.name for part in self._plan.here}
 
     def _interrupt(self, *_: object) -> None:
-        if self.stopped and time.monotonic() - getattr(self, "_interrupted_s", 0) > 0.2:
+        if time.monotonic() - self._interrupted_s > _ECHO_S:
             raise KeyboardInterrupt
-        # A launcher may pass on the signal that the terminal has also sent here.
         self._interrupted_s = time.monotonic()
         self.stop()
 
@@ -195,6 +199,10 @@ class Run:
             self._finished = self._worker.done
         if self._finished and self._store:
             self._store.end()
+        if not self._told_of_drain and time.monotonic() - self._interrupted_s > _SLOW_DRAIN_S:
+            self._told_of_drain = True
+            text = "still finishing what was read. A second Ctrl-C ends it at once"
+            self._notices.append(Notice(time=time.time(), sensor="", level="info", place=self.graph.name, text=text))
         if self._progress and (progress := figures.progress())[1]:
             self._progress(*progress)
 

@@ -17,6 +17,9 @@ _SAVED_BYTES_A_SECOND = 10 << 20
 _LONGEST_PAUSE_S = 60.0
 # Times under this, in 1973, are seconds into a recording and not since 1970.
 _CLOCKLESS_S = 1e8
+# A machine may come back from a power cut with its clock behind. Stamps then go on from this far past the checkpoint,
+# since a sink may have committed later ones, and would take the same again for duplicates.
+_AHEAD_S = 120.0
 _MARKS = (Gap, Notice, Watermark)
 
 
@@ -29,6 +32,7 @@ class SourceDriver(Driver):
     """A paced message whose time has not come. The state covers it, so no checkpoint is taken meanwhile."""
     _paced: float | None = None
     _due_s = 0.0
+    _offset_s = -math.inf
     _exhausted = False
     _shed = 0
 
@@ -72,7 +76,7 @@ class SourceDriver(Driver):
         self._emit(output)
         self.row[counters.SHED] = self._shed
         if not self._repeats and not (self.row[counters.HEARD] and all(isinstance(m, _MARKS) for m in output[0][1])):
-            self.row[counters.HEARD] = self.position[0]
+            self.row[counters.HEARD] = time.time()
         if self.node.progress:
             self.row[counters.DONE], self.row[counters.TOTAL] = map(float, self.node.progress)
 
@@ -80,7 +84,15 @@ class SourceDriver(Driver):
         """Go on past all that its consumers got before a crash. True if they have had its end."""
         latest = max([self.position, *(outlet.heard for outlet in self.outlets if outlet.heard != END)])
         self.position = (math.nextafter(latest[0], math.inf), self._rank, latest[2])
+        if time.time() <= latest[0]:
+            self._offset_s = latest[0] + _AHEAD_S - time.monotonic()
         return any(outlet.heard == END for outlet in self._data if outlet.edge.consumer)
+
+    def _arrival(self) -> float:
+        """The time now, except that it runs on evenly where the clock has been set back."""
+        wall_s, steady_s = time.time(), time.monotonic()
+        self._offset_s = max(self._offset_s, wall_s - steady_s)
+        return max(wall_s, steady_s + self._offset_s)
 
     def _read(self, reader: Iterator[Message], most: int) -> Output:
         """From one to `most` stamps."""
@@ -96,7 +108,7 @@ class SourceDriver(Driver):
                 if message.end:
                     return output
             else:
-                now = message.time if repeats else time.time()
+                now = message.time if repeats else self._arrival()
                 stamp = (float(now) if stamp[0] < now < math.inf else stamp[0], rank, stamp[2] + 1)
                 output.append((stamp, [message]))
             if len(output) == most or clock() > turn_ends_s:

@@ -61,7 +61,7 @@ class StepDriver(Driver):
                 row[BUSY] = taken = taken + 1
                 if taken in aside:
                     made.append(self._set_aside(message))
-                elif not isinstance(message, PASSED):
+                elif type(message) not in PASSED:
                     made += step(message)
                 else:
                     self._marks += type(message) is Watermark
@@ -86,11 +86,11 @@ class StepDriver(Driver):
 
     def _merged(self, limit: Stamp) -> Iterator[tuple[Stamp, list[Message]]]:
         """The messages of each stamp up to `limit`."""
-        only = self.inlets[0]
         if len(self.inlets) == 1 and not self._taps and self._since < START[0] and type(self) is not TapDriver:
-            while only.queue:
-                yield only.queue[0][0], only.take()
-            return
+            return self.inlets[0].drain()
+        return self._interleaved(limit)
+
+    def _interleaved(self, limit: Stamp) -> Iterator[tuple[Stamp, list[Message]]]:
         while (stamp := self._first()) <= limit and stamp != END:
             if self._taps:
                 self._snapshot(stamp)

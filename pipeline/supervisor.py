@@ -27,6 +27,7 @@ _FAILED = 70
 # A worker that is told to go has this long to commit and close.
 _GRACE_S = 2.0
 _LOOK_S = 0.25
+_PROGRESS = (counters.POSITION, counters.RECEIVED, counters.EMITTED)
 _STARTING = (counters.STARTING, counters.RESTARTING)
 # A node that is starting may compute for as long as it needs, and wait this many times longer than in a step.
 _START_FACTOR = 5
@@ -175,7 +176,7 @@ class Supervisor:
                 message = (part.name, int(row[counters.BUSY]))
             row[counters.BUSY], row[counters.PHASE] = 0, counters.RESTARTING
             row[counters.RESTARTS] += 1
-        place = message or tuple(self._rows[part.name][counters.POSITION] for part in child.parts)
+        place = message or tuple(self._rows[part.name][slot] for part in child.parts for slot in _PROGRESS)
         strikes = child.strikes[place] + (1 if status == -signal.SIGKILL and not child.hung else 3)
         child.strikes = Counter({**dict(list(child.strikes.items())[-16:]), place: strikes})
         names = message[0] if message else ", ".join(part.name for part in child.parts)

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from wakeline.pipeline import driver
 from wakeline.pipeline.errors import InputError, NodeError
 from wakeline.pipeline.messages import Notice
 from wakeline.pipeline.run import Run
+from wakeline.replay.node import with_recorder
+from wakeline.replay.playback import playbacks
 
 TESTS = str(Path(__file__).parents[1])
 
@@ -166,6 +169,37 @@ def test_a_damaged_checkpoint_is_refused_by_name(killed):
     path.write_bytes(path.read_bytes()[:-1])
     with pytest.raises(InputError, match=r"a\.checkpoint: the checkpoint is damaged"):
         list(Run(harbour(killed / "rough", model=killed / "model"), checkpoints=killed / "saved"))
+
+
+def cut_short(live, folder):
+    """Run `live` until its sink is ahead of its source's checkpoint, and leave as a crash would."""
+    with Run(live, checkpoints=folder, checkpoint_s=0.2) as run:
+        output = iter(run)
+        wait_for(lambda: next(output) and (folder / "a.checkpoint").exists())
+        for _ in range(20):
+            next(output)
+
+
+def test_a_clock_that_is_behind_after_a_power_cut_loses_nothing(tmp_path, monkeypatch):
+    live = graph(
+        a={"count": 1000, "live": True, "pause_s": 0.001},
+        m={"inputs": ["a"]},
+        sink={"kind": Ledger, "inputs": ["m"], "path": tmp_path / "db"},
+    )
+    cut_short(live, tmp_path / "saved")
+    real = time.time
+    monkeypatch.setattr(time, "time", lambda: real() - 86400)
+    list(Run(live, checkpoints=tmp_path / "saved"))
+    assert len(stored(tmp_path / "db")) > 1000
+
+
+def test_a_live_run_that_carries_on_replays_from_the_states_that_it_came_back_with(tmp_path):
+    live = graph(a={"count": 1000, "live": True, "pause_s": 0.001}, m={"inputs": ["a"]})
+    recorded = with_recorder(live, tmp_path / "n.mcap", minutes=1e6)
+    cut_short(recorded, tmp_path / "saved")
+    rest = values(Run(recorded, checkpoints=tmp_path / "saved"))
+    _, second = playbacks([tmp_path / "n.mcap"], tmp_path, graph=live)
+    assert values(Run(second.graph, direct=True, **second.options)) == rest
 
 
 def test_after_a_clean_end_only_a_lasting_state_is_kept(tmp_path):
