@@ -1,6 +1,7 @@
 """`wakeline hrrp`."""
 
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import App, Parameter
@@ -157,7 +158,7 @@ def evaluate(
         print_json(records)
     elif open_set:
         rows = [(one["left_out"], one["unknown"], one["by_top_p"]) for one in records]
-        rows.append(("Mean", *(sum(row[at] for row in rows) / len(rows) for at in (1, 2))))
+        rows.append(("Mean", fmean(row[1] for row in rows), fmean(row[2] for row in rows)))
         shown = ((name, f"{ours:.1%}", f"{theirs:.1%}") for name, ours, theirs in rows)
         print_table(("Left out", "Called unknown", "By top probability"), shown, title="At 5% of known frames rejected")
     else:

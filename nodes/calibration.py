@@ -62,6 +62,6 @@ def spread_evenly(classes: NDArray[np.intp], most: int) -> NDArray[np.intp]:
     """The numbers of about `most` rows at most, by class: small classes whole, and even steps through large ones."""
     counts = np.bincount(classes)
     limits = np.arange(2, max(most, 2) + 1)
-    limit = limits[max(np.count_nonzero(np.minimum(counts[:, None], limits).sum(0) <= most) - 1, 0)]
+    limit = int(limits[np.minimum(counts[:, None], limits).sum(0) <= most].max(initial=2))
     rows = [np.flatnonzero(classes == index) for index in range(len(counts))]
     return np.concatenate([own[np.linspace(0, len(own) - 1, min(len(own), limit)).astype(int)] for own in rows])

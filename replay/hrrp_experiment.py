@@ -25,6 +25,8 @@ SNR_DB = -7.0
 # Every second decade of the paper's range for λ, up to where the layers stop learning.
 PENALTIES = (1e-8, 1e-6, 1e-4, 1e-2, 1.0, 1e2)
 SEARCH_FOLDS = 4
+# The rival autoencoder's rows a step.
+BATCH = 40
 # Of the rivals' input. The paper gives neither; these suit its C on held-out aspects of measured profiles.
 POWER = 0.4
 GAIN = 8.0
@@ -79,7 +81,7 @@ class StackedAutoencoder:
     def _descend(self, layers: nn.Module, rows: int, loss: Callable[[Tensor], Tensor]) -> None:
         optimiser = torch.optim.Adam(layers.parameters(), 1e-3, fused=True)
         for _ in range(self.epochs):
-            for at in torch.randperm(rows).split(40):
+            for at in torch.split(torch.randperm(rows), BATCH):
                 optimiser.zero_grad()
                 torch.autograd.backward(loss(at))
                 optimiser.step()

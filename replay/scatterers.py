@@ -134,7 +134,7 @@ def ship_training(
     rng: np.random.Generator, kinds: Sequence[str] = tuple(SHIPS), tracks: int = 24, frames: int = 8
 ) -> FrameSet:
     """Labelled frames of each kind: `tracks` short tracks that together go once round the ship."""
-    parts = []
+    parts: list[FrameSet] = []
     for kind in kinds:
         for track, aspects in enumerate(np.linspace(0, 360, tracks * frames, endpoint=False).reshape(tracks, frames)):
             times = frames * len(parts) + np.arange(frames)

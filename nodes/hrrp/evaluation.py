@@ -1,6 +1,7 @@
 """How well a model does on frames that it has not seen."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,18 +19,19 @@ CALIBRATION_BINS = 10
 def split_by_track(frames: FrameSet) -> tuple[FrameSet, FrameSet]:
     """Training frames, and a fifth of each class's tracks to test on."""
     labels, classes = np.unique(frames.truth, return_inverse=True)
+    groups = _tracks_apart(frames).groups
     for index, label in enumerate(labels):
-        if len(np.unique(frames.groups[classes == index])) < 2:
+        if len(np.unique(groups[classes == index])) < 2:
             raise InputError(f"class {label} has one track; testing needs another, as a track's frames are near copies")
-    tested = np.isin(frames.groups, frames.groups[folds_by_group(classes, frames.groups, FOLDS) == 0])
+    tested = folds_by_group(classes, groups, FOLDS) == 0
     for index in np.setdiff1d(classes, classes[tested]):
-        tested |= frames.groups == frames.groups[classes == index][0]
+        tested |= groups == groups[classes == index][0]
     return frames[~tested], frames[tested]
 
 
 def evaluate(model: ProfileModel, frames: FrameSet) -> dict[str, Any]:
     """The record of a test. Accuracy is that of the best candidate, over the frames of classes that the model knows."""
-    truth, labels = frames.truth, np.array(model.labels)
+    frames, truth, labels = _tracks_apart(frames), frames.truth, np.array(model.labels)
     taught = np.isin(truth, labels)
     if not taught.any():
         raise InputError(f"no frame is of a class that the model knows: {', '.join(model.labels)}")
@@ -81,3 +83,12 @@ def open_set(train: FrameSet, test: FrameSet, method: Method, seed: int, report:
             limit = np.quantile(score[known], REJECTED_SHARE, method="lower")
             record[name] = float(np.mean(score[stranger] < limit))
         yield record
+
+
+def _tracks_apart(frames: FrameSet) -> FrameSet:
+    """Sets that were put together from several files often number each class's tracks from 0."""
+    return (
+        frames
+        if frames.tracks is None
+        else replace(frames, tracks=np.char.add(np.char.add(frames.truth, "/"), frames.tracks))
+    )

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, tzinfo
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -155,23 +156,21 @@ def _matlab_arrays(path: Path) -> dict[str, NDArray[Any]]:
 def _table_arrays(path: Path, zone: tzinfo) -> dict[str, NDArray[Any]]:
     with open_table(path) as table:
         roles = {role: at for role, names in NAMES.items() if (at := table.find(names)) is not None}
-        rows = list(table)
-        if not roles and _is_profile(table):
-            rows.insert(0, table.header)
-            bins = list(range(len(table.names)))
-        else:
-            bins = _bin_columns(table, set(roles.values()))
-        if not rows:
-            raise InputError(f"{path}: the table has no frames")
-        arrays: dict[str, NDArray[Any]] = {"values": np.array([_values(table, row, bins) for row in rows])}
-        for role, at in roles.items():
-            if role in ("labels", "tracks"):
-                arrays[role] = np.array([table.text(row, at) for row in rows])
-            elif role == "times":
-                arrays[role] = np.array([table.seconds(row, at, zone) for row in rows])
-            else:
-                arrays[role] = table.numbers(rows, [at], missing=True)
-    return {"profiles": arrays.pop("values"), **arrays}
+        headless = not roles and _is_profile(table)
+        bins = range(len(table.names)) if headless else _bin_columns(table, set(roles.values()))
+        columns: dict[str, list[Any]] = {role: [] for role in ("profiles", *roles)}
+        for row in chain([table.header] * headless, table):
+            columns["profiles"].append(_values(table, row, bins))
+            for role, at in roles.items():
+                if role in ("labels", "tracks"):
+                    columns[role].append(table.text(row, at))
+                elif role == "times":
+                    columns[role].append(table.seconds(row, at, zone))
+                else:
+                    columns[role].append(table.number(row, at, missing=True))
+    if not columns["profiles"]:
+        raise InputError(f"{path}: the table has no frames")
+    return {role: np.array(column) for role, column in columns.items()}
 
 
 def _is_profile(table: Table) -> bool:
@@ -191,7 +190,8 @@ def _bin_columns(table: Table, taken: set[int]) -> list[int]:
             families.setdefault((match[1], match[3]), []).append((float(match[2].replace(",", ".")), at))
     if not families:
         raise table.error(table.header, None, "the range bins need numbered columns, such as bin0, bin1 and so on")
-    return [at for _, at in sorted(max(families.values(), key=len))]
+    largest = max(families.values(), key=len)
+    return [at for _, at in sorted(largest)]
 
 
 def _values(table: Table, row: Row, bins: Sequence[int]) -> NDArray[Any]:

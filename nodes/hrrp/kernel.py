@@ -64,7 +64,7 @@ class ShiftKernel:
         kinds, fold = (torch.tensor(array[kept], device=gram.device) for array in (classes, folds))
         weights, held_out = _solve(gram, kinds, fold)
         familiarity = torch.empty_like(held_out)
-        for index in fold.unique():
+        for index in torch.unique(fold):
             out, rest = fold == index, fold != index
             spacing = _spacing(gram[rest][:, rest])
             familiarity[out] = _familiarity(gram[out][:, rest], held_out[out], kinds[rest], spacing)
@@ -99,7 +99,7 @@ def _likeness(levels: Tensor, exemplars: Tensor, norms: Tensor) -> Tensor:
     # Two more columns put both squared lengths into the matrix product, which then gives the whole exponent.
     right = torch.cat([2 * exemplars, -exemplars.square().sum(1, keepdim=True), -torch.ones_like(norms)[:, None]], 1).T
     total = levels.new_zeros(len(levels), len(exemplars))
-    for block, sums in zip(levels.split(BLOCK_FRAMES), total.split(BLOCK_FRAMES), strict=True):
+    for block, sums in zip(torch.split(levels, BLOCK_FRAMES), torch.split(total, BLOCK_FRAMES), strict=True):
         lengths = torch.stack([torch.ones_like(block[:, 0]), block.square().sum(1)], 1)
         exponent = torch.empty_like(sums)
         for shift, weight in _shifts(levels.shape[1]):
@@ -125,7 +125,7 @@ def _solve(gram: Tensor, classes: Tensor, folds: Tensor) -> tuple[Tensor, Tensor
     matrix.diagonal().add_(RIDGE)
     inverse = torch.linalg.inv(matrix)
     weights = inverse @ targets
-    for index in folds.unique():
+    for index in torch.unique(folds):
         out = folds == index
         targets[out] -= torch.linalg.solve(inverse[out][:, out], weights[out])
     return weights.float(), targets.float()
@@ -158,7 +158,7 @@ def _familiarity(likeness: Tensor, values: Tensor, classes: Tensor, spacing: Ten
     """(frames, classes): the score, less a charge for lying further from the class's nearest exemplar than that
     exemplar lies from its own neighbour. The comparison is local since some aspects vary far more than others."""
     result = torch.full_like(values, -torch.inf)
-    for index in classes.unique():
+    for index in torch.unique(classes):
         members = classes == index
         nearest, which = likeness[:, members].max(1)
         result[:, index] = values[:, index] + ISOLATION_WEIGHT * (nearest / spacing[members][which]).log()

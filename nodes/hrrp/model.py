@@ -143,7 +143,8 @@ class ProfileModel:
     def load(cls, path: Path) -> "ProfileModel":
         """The model in a file."""
         arrays, facts = load_model(path, KIND, VERSION)
-        scorer = {"hybrid": Hybrid, "kernel": ShiftKernel}.get(facts["method"], Machine)(arrays, facts["scorer"])
+        kinds: dict[str, type[Hybrid | ShiftKernel | Machine]] = {"hybrid": Hybrid, "kernel": ShiftKernel}
+        scorer = kinds.get(facts["method"], Machine)(arrays, facts["scorer"])
         calibration = Calibration(**facts["calibration"])
         return cls(facts["method"], facts["labels"], facts["bins"], calibration, scorer, facts["fixed_gate"])
 
@@ -159,9 +160,9 @@ def _classes(frames: FrameSet) -> tuple[list[str], Classes]:
     return labels.tolist(), classes
 
 
-def _refuse(bad: NDArray[np.bool_], cause: str) -> None:
+def _refuse(bad: NDArray[np.bool_] | np.bool_, cause: str) -> None:
     if bad.any():
-        more = f", as do {bad.sum() - 1} more" * int(bad.sum() > 1)
+        more = f" ({bad.sum()} frames in all)" * int(bad.sum() > 1)
         raise InputError(f"frame {bad.argmax()}, counted from 0, {cause}{more}")
 
 

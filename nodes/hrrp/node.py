@@ -83,8 +83,7 @@ class Radar(Source):
 
     def _read_file(self, path: Path) -> Iterator[Message]:
         frames, state = read_frames(path, self.settings.form, time_zone(self.settings.timezone)), self.state
-        numbers = np.arange(len(frames))
-        times = numbers * self.settings.frame_s if frames.times is None else frames.times
+        times = np.asarray(np.arange(len(frames)) * self.settings.frame_s if frames.times is None else frames.times)
         frames = replace(frames, times=times, tracks=frames.groups.astype(str))[np.argsort(times, kind="stable")]
         times = np.sort(times)
         while state.sent < len(frames):
@@ -188,7 +187,7 @@ class Hrrp(Node):
             yield from self._report(*self.state.popitem())
 
     def _classify(self, frames: Frames, picture: RadarPicture) -> Iterator[Message]:
-        sound = np.isfinite(frames.profiles).all(1)
+        sound = np.isfinite(frames.profiles.sum(1))
         fits = frames.profiles.shape[1] == self._model.bins
         if fits:
             readings = self._model.read(np.where(sound[:, None], frames.profiles, np.float32(0)))

@@ -68,7 +68,7 @@ def log_levels(profiles: Profiles, floor: float, blur_bins: float) -> Profiles:
         bins = profiles.shape[1]
         response = np.exp(-2 * (np.pi * blur_bins * np.fft.rfftfreq(bins)) ** 2).astype(np.float32)
         levels = np.fft.irfft(np.fft.rfft(levels) * response, bins)
-    return levels.astype(np.float32, copy=False)
+    return np.asarray(levels, np.float32)
 
 
 def contrast(profiles: Profiles) -> NDArray[np.float32]:

@@ -119,7 +119,7 @@ def _modes(rows: Rows) -> Classes:
     if not bandwidth:
         return np.zeros(len(rows), np.intp)
     centres, basins = mean_shift(rows, bandwidth)
-    real = max(np.count_nonzero(np.bincount(basins) >= max(LEAST_MODE_SHARE * len(rows), FOLDS)), 1)
+    real = max(int(np.sum(np.bincount(basins) >= max(LEAST_MODE_SHARE * len(rows), FOLDS))), 1)
     return np.where(basins < real, basins, distances(rows, centres[:real]).argmin(1))
 
 

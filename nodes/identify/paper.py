@@ -36,7 +36,7 @@ class Separation(NamedTuple):
         """The features on which the modes differ most."""
         differences = np.abs(self.modes[0] - self.modes[1])
         length = min(SIGNATURE_FEATURES, max(len(differences) // 2, 1))
-        return np.argsort(-differences, kind="stable")[:length].tolist()
+        return [int(feature) for feature in np.argsort(-differences, kind="stable")[:length]]
 
 
 def separate(reference: Rows, other: Rows, bandwidth: float = BANDWIDTH) -> Separation:

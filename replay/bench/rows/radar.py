@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +39,7 @@ def dcdelm_training() -> Pair:
 
 
 def profiles_behind_sockets() -> Pair:
-    """Range profiles, 60,000 frames of ten tracks through a graph, against the bare model, on one core. Target: 0.8x."""
+    """Range profiles, 60,000 frames through a graph, against the bare model, each on one core. Target: 0.8x."""
     from threadpoolctl import threadpool_limits
 
     from wakeline.nodes.hrrp.files import read_frames
@@ -73,6 +74,6 @@ def _mean_shift(rows: int) -> Pair:
 
     points = np.random.default_rng(0).standard_normal((rows, 18)) + 3 * (np.arange(rows) % 2)[:, None]
     # scikit-learn's kernel is flat. At twice the paper's Gaussian width, it finds the same two clusters.
-    ours, baseline = lambda: mean_shift(points, 3.0), lambda: MeanShift(bandwidth=6.0).fit(points)
+    ours, baseline = partial(mean_shift, points, 3.0), partial(MeanShift(bandwidth=6.0).fit, points)
     assert len(ours().centres) == len(baseline().cluster_centers_) == 2
     return ours, baseline
