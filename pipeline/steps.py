@@ -263,3 +263,11 @@ class CallerDriver(StepDriver):
         self.ended = not self.inlets
         for inlet in self.inlets:
             inlet.open = True
+
+    def turn(self) -> bool:
+        # The caller empties `messages` between turns. Only what it has had is acknowledged.
+        self._handed = self.position
+        return super().turn()
+
+    def _covered(self) -> Stamp:
+        return self._handed

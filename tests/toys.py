@@ -31,6 +31,8 @@ class CountSettings(Settings):
     load_bytes: int = 0
     live: bool = False
     pause_s: float = 0.0
+    hurry: Path | None = None
+    """Once this file exists, there are no more pauses."""
 
 
 class Count(Source):
@@ -50,7 +52,7 @@ class Count(Source):
             n, self.state = self.state, self.state + 1
             self.progress = (self.state, s.count)
             when = s.start + n % s.restart_every * s.step_s
-            if s.pause_s:
+            if s.pause_s and not (s.hurry and s.hurry.exists()):
                 time.sleep(s.pause_s)
             if self.state % s.restart_every == 0:
                 yield Gap(time=when, sensor=s.sensor, cause="end")

@@ -52,15 +52,16 @@ def test_a_graph_on_two_hosts_gives_the_results_of_one(tmp_path, address):
 
 
 def test_a_host_that_leaves_carries_on_from_its_checkpoints(tmp_path, address):
-    placed = two_hosts(tmp_path, address, count=400, pause_s=0.001)
+    placed = two_hosts(tmp_path, address, count=4000, pause_s=0.01, hurry=tmp_path / "hurry")
     with on("buoy", tmp_path, placed, checkpoint_s=0.02) as buoy:
         with on("shore", tmp_path, placed, checkpoints=tmp_path / "saved") as shore:
             for _ in shore:
                 if (tmp_path / "saved/m.0.checkpoint").exists():
                     shore.stop()
+        (tmp_path / "hurry").touch()
         rest = values(on("shore", tmp_path, placed, checkpoints=tmp_path / "saved"))
         list(buoy)
-    assert 4 <= len(rest) < 404
+    assert 4 <= len(rest) < 4004
     assert rest[-4:] == expected(placed)[-4:]
 
 
@@ -137,7 +138,7 @@ from hosts_test import *
 import wakeline.pipeline.wire as wire, wakeline.pipeline.counters as counters
 wire.PATIENCE_S, counters._SILENCE_S = (0.5, 1.0), 1.0
 folder, host = Path(sys.argv[1]), sys.argv[2]
-placed = two_hosts(folder, "10.77.0.1:5600", "10.77.0.2:5600", count=1500, pause_s=0.001, load_bytes=20_000)
+placed = two_hosts(folder, "10.77.0.1:5600", "10.77.0.2:5600", count=4000, pause_s=0.01, hurry=folder / "hurry", load_bytes=9000)
 with on(host, folder, placed, checkpoint_s=0.1) as run:
     def watch():
         wait_for(lambda: run.status()["nodes"][0]["received"])
@@ -172,7 +173,7 @@ def ip(words):
 
 
 def test_a_partition_that_heals_loses_nothing(tmp_path, namespaces):
-    wanted = expected(two_hosts(tmp_path, "10.77.0.1:5600", count=1500))
+    wanted = expected(two_hosts(tmp_path, "10.77.0.1:5600", count=4000))
     (tmp_path / "hosts_test.py").symlink_to(__file__)
     env = os.environ | {"PYTHONPATH": f"{Path(__file__).parents[1]}:{tmp_path}"}
     buoy, shore = (
@@ -188,6 +189,7 @@ def test_a_partition_that_heals_loses_nothing(tmp_path, namespaces):
         try:
             assert shore.stdout.readline() == "flowing\n"
             ip(f"-n {namespaces['buoy']} link set wire down")
+            (tmp_path / "hurry").touch()
             assert shore.stdout.readline() == "cut off\n"
             ip(f"-n {namespaces['buoy']} link set wire up")
             assert [tuple(each) for each in json.loads(shore.stdout.readline())] == wanted

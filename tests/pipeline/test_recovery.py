@@ -120,12 +120,16 @@ def _resident(pid):
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
+def doomed(folder):
+    return harbour(folder / "rough", pause_s=0.02, model=folder / "model", a={"hurry": folder / "hurry"})
+
+
 DOOMED = """
 import sys; from pathlib import Path
 from toys import Run
-from pipeline_test import harbour
+from pipeline_test import doomed
 folder = Path(sys.argv[1])
-with Run(harbour(folder / "rough", model=folder / "model"), checkpoints=folder / "saved", checkpoint_s=0.02) as run:
+with Run(doomed(folder), checkpoints=folder / "saved", checkpoint_s=0.02) as run:
     for message in run:
         if (folder / "saved/a.checkpoint").exists():
             print(*(node["pid"] for node in run.status()["nodes"]), flush=True)
@@ -144,6 +148,7 @@ def killed(tmp_path):
         workers = script.stdout.readline().split()
         os.killpg(script.pid, signal.SIGKILL)
     wait_for(lambda: not any(alive(int(pid)) for pid in workers))
+    (tmp_path / "hurry").touch()
     return tmp_path
 
 
@@ -151,7 +156,7 @@ def test_a_run_that_was_killed_whole_carries_on_also_with_a_new_model(killed):
     list(Run(harbour(killed / "calm", pause_s=0), direct=True))
     assert 0 < len(stored(killed / "rough")) < len(stored(killed / "calm"))
     (killed / "model").write_text("new")
-    output = list(Run(harbour(killed / "rough", model=killed / "model"), checkpoints=killed / "saved"))
+    output = list(Run(doomed(killed), checkpoints=killed / "saved"))
     assert stored(killed / "rough") == stored(killed / "calm")
     assert texts(output) == stored(killed / "rough", "notes")
     assert "carrying on" in texts(output)[0]
@@ -168,7 +173,11 @@ def test_a_damaged_checkpoint_is_refused_by_name(killed):
     path = killed / "saved/a.checkpoint"
     path.write_bytes(path.read_bytes()[:-1])
     with pytest.raises(InputError, match=r"a\.checkpoint: the checkpoint is damaged"):
-        list(Run(harbour(killed / "rough", model=killed / "model"), checkpoints=killed / "saved"))
+        list(Run(doomed(killed), checkpoints=killed / "saved"))
+
+
+def slow_feed(folder):
+    return {"count": 5000, "live": True, "pause_s": 0.005, "hurry": folder / "hurry"}
 
 
 def cut_short(live, folder):
@@ -178,11 +187,12 @@ def cut_short(live, folder):
         wait_for(lambda: next(output) and (folder / "a.checkpoint").exists())
         for _ in range(20):
             next(output)
+    folder.with_name("hurry").touch()
 
 
 def test_a_clock_that_is_behind_after_a_power_cut_loses_nothing(tmp_path, monkeypatch):
     live = graph(
-        a={"count": 1000, "live": True, "pause_s": 0.001},
+        a=slow_feed(tmp_path),
         m={"inputs": ["a"]},
         sink={"kind": Ledger, "inputs": ["m"], "path": tmp_path / "db"},
     )
@@ -190,11 +200,11 @@ def test_a_clock_that_is_behind_after_a_power_cut_loses_nothing(tmp_path, monkey
     real = time.time
     monkeypatch.setattr(time, "time", lambda: real() - 86400)
     list(Run(live, checkpoints=tmp_path / "saved"))
-    assert len(stored(tmp_path / "db")) > 1000
+    assert len(stored(tmp_path / "db")) > 5000
 
 
 def test_a_live_run_that_carries_on_replays_from_the_states_that_it_came_back_with(tmp_path):
-    live = graph(a={"count": 1000, "live": True, "pause_s": 0.001}, m={"inputs": ["a"]})
+    live = graph(a=slow_feed(tmp_path), m={"inputs": ["a"]})
     recorded = with_recorder(live, tmp_path / "n.mcap", minutes=1e6)
     cut_short(recorded, tmp_path / "saved")
     rest = values(Run(recorded, checkpoints=tmp_path / "saved"))
