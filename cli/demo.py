@@ -27,7 +27,7 @@ def demo(
     json: bool = False,
     options: RunOptions | None = None,
 ) -> int:
-    """Run sonar, radar, identification and AIS on a simulated harbour, and show the fused contacts beside the truth.
+    """Run the whole graph on a simulated harbour, and show the fused contacts beside the truth.
 
     Example: `wakeline demo`, `wakeline demo --console`, or `wakeline demo papers`
 
@@ -50,12 +50,17 @@ def demo(
     path = graph_file(graph)
     if options and (options.console or options.console_address):
         speed = speed or WATCHING_SPEED
+    if options and options.record and not out:
+        out = options.record.with_suffix(".scene")  # a replay reads the AIS log and the gallery again
+        say(f"The scene's files are kept in {out}")
     with ExitStack() as stack:
         folder = out or Path(stack.enter_context(TemporaryDirectory(prefix="wakeline-demo-")))
         stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
         scene = prepare(path, folder, seed, say)
         found = {}
-        run = stack.enter_context(running(scene.graph, options, out=scene.graph.store(), speed=speed))
+        run = stack.enter_context(
+            running(scene.graph, options, out=scene.graph.store(), kept=out is not None, speed=speed)
+        )
         for message in run:
             if isinstance(message, Record):
                 if json:
@@ -70,8 +75,8 @@ def demo(
             _print(rows, standing, score)
         if run.stopped:
             say("The demo was stopped before its scene ended.")
-        if scene.lacking:
-            say(f"Radar was left out: {scene.lacking}")
+        for line in scene.lacking:
+            say(line)
     return run.exit_status
 
 
@@ -84,7 +89,7 @@ def _print(rows: Sequence[dict[str, Any]], found: Sequence[dict[str, Any]], scor
 
     def add(what: str, one: dict[str, Any], values: dict[str, Any], marks: dict[str, str]) -> None:
         cells = [_shown(values[name], marks.get(name)) for name in asked]
-        lines.append((what, one["start"][11:19], round(one["duration_s"]), *cells))
+        lines.append((what, one["start"][11:19], *cells))
 
     for row in rows:
         add(row["name"], row, row, {})
@@ -92,7 +97,7 @@ def _print(rows: Sequence[dict[str, Any]], found: Sequence[dict[str, Any]], scor
             add("  contact", contact, row["found"], row["marks"])
     for other in others.values():
         add("extra" if other["type"] == "contact" else "unassigned", other, answers(other["evidence"]), {})
-    headings = ["", "start", "s", *(name.removesuffix("_hz") for name in asked)]
+    headings = ["", "start", *(name.removesuffix("_hz") for name in asked)]
     print_table(headings, lines, title="Each simulated vessel, and under it the contact that was found. Shafts in Hz.")
     marks = [mark for row in rows for mark in row["marks"].values()]
     print(f"{score['whole']} of {score['vessels']} vessels are one contact each, with all their evidence.")

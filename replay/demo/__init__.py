@@ -1,7 +1,7 @@
 """The demo: a simulated harbour, the models for it, and the whole graph's contacts beside the truth."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from importlib.resources import files
@@ -10,6 +10,7 @@ from typing import Any, get_args
 
 from wakeline.nodes.hrrp.scores import Method as RadarMethod
 from wakeline.nodes.identify.answer import Method as IdentifyMethod
+from wakeline.nodes.imagery.files import require_libraries
 from wakeline.nodes.store import Fields
 from wakeline.pipeline.errors import InputError, require
 from wakeline.pipeline.graph import Graph, read_tables
@@ -17,7 +18,11 @@ from wakeline.replay.demo import harbour, models
 
 SHIPPED = {"default": "demo.toml", "papers": "papers.toml"}
 # The kind of evidence that each kind of node gives.
-EVIDENCE = {"tracker": "passage", "hrrp": "hrrp", "identify": "identify", "ais-match": "ais"}
+EVIDENCE = {"tracker": "passage", "hrrp": "hrrp", "identify": "identify", "imagery": "imagery", "ais-match": "ais"}
+OPTIONAL: dict[str, tuple[Collection[str], Callable[[], None]]] = {
+    "Radar": (("radar", "hrrp"), partial(require, "torch", "radar")),
+    "Imagery": (("chips", "imagery"), require_libraries),
+}
 
 
 @dataclass(frozen=True)
@@ -26,8 +31,8 @@ class Demo:
     truths: list[Fields]
     kinds: set[str]
     """The kinds of evidence that the graph gives."""
-    lacking: str | None
-    """Why radar is left out, and the line that adds it."""
+    lacking: list[str]
+    """For each branch that is left out, the line that adds it."""
 
 
 def graph_file(name: str) -> Path:
@@ -49,25 +54,33 @@ def prepare(path: Path, folder: Path, seed: int = 0, say: Callable[[str], None] 
     if not isinstance(nodes, dict) or not all(isinstance(table, dict) for table in nodes.values()):
         Graph(tables, name=str(path))  # which says what is wrong with it
     kinds = {name: table.get("kind", name) for name, table in tables["nodes"].items()}
-    lacking = None
-    try:
-        require("torch", "radar")
-    except InputError as error:
-        radar = {name for name, kind in kinds.items() if kind in ("radar", "hrrp")}
-        lacking, kinds = str(error) if radar else None, {name: kinds[name] for name in kinds if name not in radar}
-        tables["nodes"] = {name: _without(tables["nodes"][name], radar) for name in kinds}
+    lacking = []
+    for branch, (its_kinds, check) in OPTIONAL.items():
+        own = {name for name, kind in kinds.items() if kind in its_kinds}
+        try:
+            check()
+        except InputError as error:
+            lacking += [f"{branch} was left out: {error}"] * bool(own)
+            kinds = {name: kinds[name] for name in kinds if name not in own}
+            tables["nodes"] = {name: _without(tables["nodes"][name], own) for name in kinds}
 
     ships = harbour.fleet(seed)
-    jobs: list[Callable[[], None]] = []
-    for name, table in tables["nodes"].items():
-        if kinds[name] == "hrrp" and (method := _method(table.get("model"), "hrrp", RadarMethod)):
-            jobs.append(partial(models.train_radar, folder / table["model"], method, seed))
-        elif kinds[name] == "identify" and (method := _method(table.get("library"), "identify", IdentifyMethod)):
-            jobs.append(partial(models.enrol, folder / table["library"], method, ships, seed))
+    trainers: dict[str, tuple[str, Collection[str], Callable[..., None]]] = {
+        "hrrp": ("model", get_args(RadarMethod), models.train_radar),
+        "imagery": ("model", ["builtin"], models.train_imagery),
+        "identify": ("library", get_args(IdentifyMethod), partial(models.enrol, ships)),
+    }
+    jobs = {
+        file: partial(train, folder / file, method, seed)
+        for kind, (key, methods, train) in trainers.items()
+        for method in methods
+        for name, table in tables["nodes"].items()
+        if kinds[name] == kind and table.get(key) == (file := f"{kind}-{method}.safetensors")
+    }
     folder.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(path, folder / "graph.toml")
     say("Simulating a harbour, and training on its earlier days.")
-    with models.training(jobs):
+    with models.training(jobs.values()):
         harbour.write_scene(folder, ships, seed)
     given = {EVIDENCE[kind] for kind in kinds.values() if kind in EVIDENCE}
     return Demo(Graph(tables, folder, name=path.name), [ship.truth() for ship in ships], given, lacking)
@@ -76,7 +89,3 @@ def prepare(path: Path, folder: Path, seed: int = 0, say: Callable[[str], None] 
 def _without(table: dict[str, Any], gone: set[str]) -> dict[str, Any]:
     inputs = table.get("inputs")
     return table | {"inputs": [name for name in inputs if name not in gone]} if isinstance(inputs, list) else table
-
-
-def _method(file: object, stage: str, methods: Any) -> str | None:
-    return next((method for method in get_args(methods) if file == f"{stage}-{method}.safetensors"), None)

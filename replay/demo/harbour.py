@@ -1,10 +1,12 @@
-"""The demo's scene: four vessels pass a pier, as a hydrophone, a radar and an AIS receiver notice them."""
+"""The demo's scene: four vessels pass a pier, as a hydrophone, a radar, a camera and an AIS receiver notice them."""
 
+import json
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import PIL.Image
 from numpy.typing import NDArray
 
 from wakeline.nodes.fusion.tracks import EARTH_RADIUS_M
@@ -12,6 +14,7 @@ from wakeline.nodes.messages.acoustic import iso_utc
 from wakeline.nodes.store import Fields
 from wakeline.nodes.store.sheets import write_csv
 from wakeline.replay.scatterers import ship_track, write_frames
+from wakeline.replay.ships import CLASSES, draw_ship, photograph, random_attributes
 from wakeline.replay.simulate.scene import Scene
 from wakeline.replay.simulate.vessels import Vessel, random_vessel
 
@@ -43,12 +46,25 @@ class Ship:
     """Negative to the west."""
     sound: Vessel
 
+    @property
+    def closest_s(self) -> float:
+        return self.sound.start_s + self.sound.duration_s / 2
+
+    @property
+    def course_deg(self) -> int:
+        return 90 if self.speed_kn > 0 else 270
+
     def times_s(self, step_s: float) -> NDArray[np.float64]:
         """When it is seen, from the scene's start."""
         return np.arange(-FARTHER_S, self.sound.duration_s + FARTHER_S, step_s) + self.sound.start_s
 
     def east_m(self, times_s: NDArray[np.float64]) -> NDArray[np.float64]:
-        return self.speed_kn * KNOT_M_S * (times_s - self.sound.start_s - self.sound.duration_s / 2)
+        return self.speed_kn * KNOT_M_S * (times_s - self.closest_s)
+
+    @property
+    def imaged(self) -> bool:
+        """Whether it is one of the large kinds that the camera picks out."""
+        return self.kind in CLASSES
 
     def truth(self) -> Fields:
         sound = self.sound
@@ -59,6 +75,7 @@ class Ship:
             "start": iso_utc(START + sound.start_s),
             "duration_s": sound.duration_s,
             "class": self.kind,
+            "image": self.kind if self.imaged else None,
             "shaft_hz": round(sound.propeller.shaft_hz, 4),
             "blades": sound.propeller.blades,
             "identity": self.name if self.enrolled else None,
@@ -84,7 +101,8 @@ def fleet(seed: int) -> list[Ship]:
 
 
 def write_scene(folder: Path, ships: list[Ship], seed: int) -> None:
-    """The hydrophone's recording, the radar's frames and the AIS log."""
+    """The hydrophone's recording, the radar's frames, the camera's chips and the AIS log."""
+    _write_chips(folder / "chips", ships, seed)
     sounds = [ship.sound for ship in ships]
     Scene(duration_s=DURATION_S, rate_hz=RATE_HZ, vessels=sounds, seed=seed).write(folder / RECORDING)
 
@@ -99,13 +117,25 @@ def write_scene(folder: Path, ships: list[Ship], seed: int) -> None:
         if ship.mmsi:
             times_s = ship.times_s(AIS_EVERY_S)
             positions = _degrees(ship.east_m(times_s), np.full(len(times_s), ship.north_m))
-            motion = abs(ship.speed_kn), 90 if ship.speed_kn > 0 else 270
+            motion = abs(ship.speed_kn), ship.course_deg
             reports += [
                 (iso_utc(START + time_s), ship.mmsi, *position, *motion, ship.name.upper())
                 for time_s, position in zip(times_s.tolist(), positions.round(6).tolist(), strict=True)
             ]
     write_frames(folder / "radar.npz", tracks)
     write_csv(folder / "ais.csv", ("timestamp", "mmsi", "latitude", "longitude", "sog", "cog", "name"), sorted(reports))
+
+
+def _write_chips(folder: Path, ships: list[Ship], seed: int) -> None:
+    """A panchromatic chip of each large ship at its closest, with its time and position beside it."""
+    rng = np.random.default_rng([seed, 3])
+    folder.mkdir()
+    for number, ship in enumerate(ship for ship in ships if ship.imaged):
+        drawn = draw_ship(random_attributes(ship.kind, rng), rng)
+        PIL.Image.fromarray(photograph(drawn, "pan", rng, ship.course_deg)).save(folder / f"{number}.png")
+        (latitude, longitude), *_ = _degrees(np.zeros(1), np.array([ship.north_m])).tolist()
+        place = {"time": iso_utc(START + ship.closest_s), "latitude": latitude, "longitude": longitude}
+        (folder / f"{number}.json").write_text(json.dumps(place))
 
 
 def earlier_pass(ship: Ship, seed: int) -> Scene:

@@ -15,6 +15,9 @@ import numpy as np
 from wakeline.pipeline.errors import InputError
 from wakeline.replay.demo.harbour import Ship, earlier_pass
 from wakeline.replay.scatterers import ship_training
+from wakeline.replay.ships import write_ships
+
+SHIPS_A_CLASS = 12
 
 
 def train_radar(path: Path, method: Any, seed: int) -> None:
@@ -24,11 +27,19 @@ def train_radar(path: Path, method: Any, seed: int) -> None:
     ProfileModel.train(ship_training(np.random.default_rng([seed, 2])), method, seed=seed).save(path)
 
 
-def enrol(path: Path, method: Any, ships: list[Ship], seed: int) -> None:
+def train_imagery(path: Path, backbone: Any, seed: int) -> None:
+    """A matcher of drawn ships. They stay beside it in `ships`, as its gallery."""
+    from wakeline.nodes.imagery.training import train
+
+    folder = path.with_name("ships")
+    write_ships(folder, SHIPS_A_CLASS, seed)
+    train(folder, path, attributes=folder / "attributes.csv", backbone=backbone, seed=seed)
+
+
+def enrol(ships: list[Ship], path: Path, method: Any, seed: int) -> None:
     """A library of the vessels that the station has heard before. The first is its own craft, the reference."""
     from wakeline.replay.enrolment import enrol_recordings
 
-    path.unlink(missing_ok=True)
     with TemporaryDirectory() as folder:
         for ship in (ship for ship in ships if ship.enrolled):
             recording = Path(folder, f"{ship.name}.wav")

@@ -9,7 +9,14 @@ from wakeline.nodes.store import Fields
 # A shaft rate is right within this share.
 SHAFT_SHARE = 0.03
 # Each answer, and the kind of evidence that gives it.
-ANSWERS = {"class": "hrrp", "shaft_hz": "passage", "blades": "passage", "identity": "identify", "mmsi": "ais"}
+ANSWERS = {
+    "class": "hrrp",
+    "image": "imagery",
+    "shaft_hz": "passage",
+    "blades": "passage",
+    "identity": "identify",
+    "mmsi": "ais",
+}
 
 
 def judge(truths: Sequence[Fields], found: Sequence[Fields], kinds: Collection[str]) -> tuple[list[Fields], Fields]:
@@ -29,7 +36,7 @@ def judge(truths: Sequence[Fields], found: Sequence[Fields], kinds: Collection[s
         best = max(range(len(held)), key=lambda at: (len(held[at]), contacts[at]["duration_s"]), default=None)
         contact = contacts[best] if best is not None and held[best] else None
         evidence = contact["evidence"] if contact else []
-        due = {ANSWERS[name] for name in asked} - ({"ais"} if truth["mmsi"] is None else set())
+        due = {ANSWERS[name] for name in asked if truth[name] is not None}
         whole = {id(piece) for piece in evidence} == own and due <= {piece["kind"] for piece in evidence}
         said = answers(evidence)
         marks = {name: _mark(name, truth[name], said[name]) for name in asked}
@@ -62,6 +69,7 @@ def answers(evidence: Sequence[Fields]) -> Fields:
     heard = longest["passage"]["details"] if "passage" in longest else {}
     return {
         "class": longest.get("hrrp", {}).get("label"),
+        "image": longest.get("imagery", {}).get("label"),
         "shaft_hz": heard.get("shaft_hz"),
         "blades": heard.get("blades"),
         "identity": longest.get("identify", {}).get("label"),

@@ -10,7 +10,7 @@ from wakeline.nodes.store import Store
 from wakeline.pipeline.graph import read_tables
 from wakeline.replay.demo import graph_file
 
-needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="radar needs torch")
+needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="radar and imagery need torch")
 WITHOUT_TORCH = """
 from importlib.machinery import PathFinder
 from wakeline.cli.main import main
@@ -26,17 +26,22 @@ def records(done, type):
 
 @needs_torch
 def test_the_demo_fuses_each_vessel_into_one_contact_and_says_nothing_wrong(wakeline, tmp_path):
-    done = wakeline("demo", "--json", "--out", tmp_path)
+    # Both graphs have the same imagery, which is slow to train, and the next test covers it.
+    tables = graph_file("default").read_text().replace('"imagery", ', "").split("\n\n")
+    own, out = tmp_path / "own.toml", tmp_path / "out"
+    own.write_text("\n\n".join(table for table in tables if "chips" not in table))
+    done = wakeline("demo", own, "--json", "--out", out)
     (score,) = records(done, "score")
     assert (score["whole"], score["extra_contacts"], score["unassigned"]) == (4, 0, 0)
     assert [score[name]["right"] for name in ("class", "shaft_hz", "blades", "mmsi")] == [4, 4, 4, 4]
     assert score["identity"]["wrong"] == 0
+    assert score["identity"]["right"] >= 3
     assert len(records(done, "passage")) == 4
     _, tanker, tug, _ = records(done, "truth")
     assert tanker["time"] < tug["time"] < tanker["time"] + tanker["duration_s"]
-    with Store(tmp_path) as store:
+    with Store(out) as store:
         assert [one["id"] for one in store.records("contact")] == [one["contact"] for one in records(done, "truth")]
-    assert "is sound" in wakeline("check", tmp_path / "graph.toml").stdout
+    assert "is sound" in wakeline("check", out / "graph.toml").stdout
 
 
 @needs_torch
@@ -44,6 +49,7 @@ def test_the_published_methods_run_on_the_same_scene(wakeline):
     (score,) = records(wakeline("demo", "papers", "--json"), "score")
     assert score["whole"] == 4
     assert min(score[name]["right"] for name in ("class", "shaft_hz", "identity")) >= 2
+    assert score["image"]["right"] == 4
 
 
 def test_the_two_graphs_differ_in_their_methods_alone():
