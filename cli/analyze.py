@@ -1,10 +1,11 @@
 """`wakeline analyze`."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -71,7 +72,7 @@ def analyze(
         job = Job(paths, analysis, cores=cores, cluster=cluster, whole=bool(options.record), progress=report)
     if done := job.files_done:
         say(f"{choices.out}: {done} of the files are already in it")
-    more = job.options | ({"outputs": ["fusion", "blades"]} if plot else {})
+    more: dict[str, Any] = job.options | ({"outputs": ["fusion", "blades"]} if plot else {})
     with (
         ExitStack() as bar,
         running(job.graph, options, progress=bar.enter_context(progress("Analysing")), **more) as run,
@@ -93,9 +94,11 @@ def analyze(
 def _plotting(messages: Iterable[Message], folder: Path) -> Iterator[Message]:
     from wakeline.nodes.blades.plot import plot_passage
     from wakeline.nodes.clips.shelf import file_name
-    from wakeline.nodes.messages.acoustic import Passage
+    from wakeline.nodes.messages.acoustic import Passage, iso_utc
 
     for message in messages:
         if isinstance(message, Passage) and message.state == "ended":
-            plot_passage(message, folder / file_name(message.id, ".png"))
+            start = re.sub(r"[-:]|\.\d+", "", iso_utc(message.time)) if message.clock else f"{message.offset_s:.0f}s"
+            name = f"{message.sensor}_ch{message.channel}_{start}_{message.line_hz:.2f}Hz"
+            plot_passage(message, folder / file_name(name, ".png"))
         yield message

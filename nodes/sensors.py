@@ -31,6 +31,8 @@ def _one_or_more(value: object) -> object:
 
 
 Time = Annotated[float, BeforeValidator(_seconds), Field(ge=0)]
+# A clock that lost its battery may have begun again at 1970.
+ClockError = Annotated[float, Field(ge=-4e9, le=4e9)]
 Position = tuple[Annotated[float, Field(ge=-90, le=90)], Annotated[float, Field(ge=-180, le=180)]]
 # Hydrophone recorders clip between about 120 and 220 dB. A negative figure is a sensitivity, typed in the wrong place.
 FullScale = Annotated[tuple[Annotated[float, Field(ge=60, le=300)], ...], BeforeValidator(_one_or_more)]
@@ -61,7 +63,7 @@ class Sensor(Settings):
     """When it entered the water, in true UTC. Earlier sound is left out."""
     recovered: Time | None = None
     """When it left the water. Later sound is left out."""
-    clock_error_s: tuple[float, float] | None = None
+    clock_error_s: tuple[ClockError, ClockError] | None = None
     """How far its clock was ahead of UTC when deployed and when recovered."""
     timezone: str | None = None
     """The zone of the times in its files' names."""
@@ -157,7 +159,7 @@ def _explain(error: ValidationError, name: str) -> str:
     first = error.errors()[0]
     key = str(first["loc"][0]) if first["loc"] else ""
     if first["type"] != "extra_forbidden":
-        return f"{key}{': ' * bool(key)}{first['msg'].removeprefix('Value error, ')}"
+        return f"{key}{': ' * bool(key)}{first['msg'].removeprefix('Value error, ').removeprefix('Input ')}"
     if isinstance(first["input"], dict):
         return f'holds a table, {key}: put a name with a dot in quotes, as in ["{name}.{key}"]'
     near = get_close_matches(key.lower(), Sensor.model_fields, 1) or Sensor.model_fields

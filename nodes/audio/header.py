@@ -22,7 +22,7 @@ EXTENSIONS = frozenset(f".{name}" for name in _EXTENSIONS.split())
 # The most that libsndfile takes, and far above any hydrophone array on one recorder.
 MOST_CHANNELS = 1024
 # Time stamps jitter by less than the first. A jump past the second is a restarted encoder, not missing time.
-SHORTEST_HOLE_S, LONGEST_HOLE_S = 0.1, 3600
+JITTER_S, LONGEST_HOLE_S = 0.1, 3600
 # FFmpeg also opens playlists, which name other files and hosts. A recording is read from itself alone.
 _CONTAINERS = "aac,aiff,asf,au,avi,caf,flac,matroska,mov,mp3,mpegts,ogg,w64,wav,wv"
 
@@ -111,19 +111,19 @@ def open_container(path: str) -> Iterator["InputContainer"]:
 
 def placed_chunks(container: "InputContainer", header: Header) -> Iterator[tuple[int, Samples]]:
     """Decoded chunks, each with the number of its first sample. The numbers skip what is lost or will not decode."""
-    lossless = header.decoder != "av"
-    if lossless:  # by default a frame with a wrong checksum comes out as loud noise
+    origin_s, position, jitter_s = None, 0, JITTER_S
+    if container.format.name == "flac":
+        # Its frames are numbered exactly. By default one with a wrong checksum comes out as loud noise.
         container.streams.audio[0].codec_context.options = {"err_detect": "crccheck+explode"}
-    origin_s, position = 0.0 if lossless else None, 0
+        jitter_s = 0
     for samples, rate_hz, time_s in decode_container(container):
         if (rate_hz, samples.shape[1]) != (header.rate_hz, header.channels):
             raise ValueError(f"it changes to {samples.shape[1]} channels at {rate_hz} Hz")
         if time_s is not None:
             jump_s = 0.0 if origin_s is None else time_s - origin_s - position / rate_hz
-            if lossless or SHORTEST_HOLE_S < jump_s < LONGEST_HOLE_S:
-                position += max(0, round(jump_s * rate_hz))
-            if not lossless:
-                origin_s = time_s - position / rate_hz
+            if jitter_s < jump_s < LONGEST_HOLE_S:
+                position += round(jump_s * rate_hz)
+            origin_s = time_s - position / rate_hz
         yield position, samples
         position += len(samples)
 
@@ -173,7 +173,7 @@ def _flac(path: str, file: BinaryIO, length: int) -> Header:
     )
     if flac.whole:
         return header
-    header = count_frames(header)
+    header = count_frames(replace(header, decoder="av"))
     return replace(header, damage=_unfinished(flac.frames, header.frames, flac.rate_hz))
 
 

@@ -8,6 +8,8 @@ from typing import BinaryIO, NamedTuple
 MOST_CHUNKS = 256
 # The largest chunk that matters is HARP's, with at most 65,535 cycles of 32 bytes.
 LARGEST_CHUNK = 1 << 22
+# Some recorders fill a file with zeros to the end of a sector or a cluster.
+LONGEST_PADDING = 1 << 17
 WANTED = (b"fmt ", b"ds64", b"harp", b"bext", b"LIST", b"guan")
 _NAME = re.compile(rb"[A-Za-z0-9_][A-Za-z0-9_ ]{3}")
 _EXTENSIBLE = 0xFFFE
@@ -71,6 +73,9 @@ def read_riff(file: BinaryIO, length: int) -> Riff:
             end = position + size
             # Some writers leave out the byte that pads an odd chunk.
             after = next((at for at in (end + -size % align, end) if end <= length and is_metadata(at)), None)
+            if after is None and size and 0 < length - end <= LONGEST_PADDING:
+                file.seek(end)
+                after = None if file.read().strip(b"\0") else length
             data = (position, length - position if after is None else size, size)
             position = after or length
             continue

@@ -50,7 +50,7 @@ def read_samples(
     step: int | None = None,
     damaged: Callable[[str], object] = lambda cause: None,
 ) -> Iterator[Samples]:
-    """Samples `first` to `stop` in blocks of (frames, channels), cut every `step` or `block_frames` from sample `origin`.
+    """Samples `first` to `stop` as (frames, channels), cut every `step` or `block_frames` from sample `origin`.
 
     What cannot be read comes as NaN, so that later samples keep their place, and `damaged` is told why. With no `stop`
     the blocks end with the sound.

@@ -159,9 +159,9 @@ def _pieces(file: File, sensor: Sensor, earlier: Earlier) -> Iterator[Piece]:
         piece = Piece(id=key, header=header, offset=first, frames=stop - first, time=time, named=time, fine=start.fine)
         if row := earlier.get(key):
             first = round(row["offset_s"] * header.rate_hz)
-            place = {"offset": first, "frames": stop - first, "time": row["time"], "first": row["first"]}
-            # An estimated length may differ from the one that was counted.
-            whole = row["state"] == "ended" and not header.exact
-            piece = replace(piece, **place, placed=True, done=1 << 62 if whole else row["done"])
+            # The length that was used stands in place of an estimate, which would take decoding to check.
+            frames = row["done"] if row["state"] == "ended" and not header.exact else stop - first
+            place = {"time": row["time"], "first": row["first"], "done": row["done"]}
+            piece = replace(piece, offset=first, frames=frames, placed=True, **place)
         if piece.frames > 0:
             yield piece

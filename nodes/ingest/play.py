@@ -12,6 +12,8 @@ from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Gap, Message, Notice, Record
 
 _PRINT_BYTES = 4096
+# So many samples of any real sound hold one that is not zero.
+_GLANCE = 256
 
 
 def play(stream: Stream, first: int, stop: int, *, ends: bool, step: int | None = None) -> Iterator[Message]:
@@ -86,6 +88,10 @@ def _play_piece(stream: Stream, piece: Piece, done: int, stop: int, step: int | 
             causes.clear()
         if samples is None:
             return
+        # The tracker tells of a stream that is silent throughout, but not of one file among others.
+        if done == 0 and piece.joined and not samples[:_GLANCE].any() and _is_silent(piece):
+            text = "all of its samples are zero, as when a recorder's battery fails"
+            yield Notice(time=piece.time, sensor=stream.sensor, level="warning", place=header.path, text=text)
         yield Audio(
             time=stream.time_at(piece, done),
             sensor=stream.sensor,
@@ -98,6 +104,10 @@ def _play_piece(stream: Stream, piece: Piece, done: int, stop: int, step: int | 
             offset_s=(piece.offset + done) / stream.rate_hz,
         )
         done += len(samples)
+
+
+def _is_silent(piece: Piece) -> bool:
+    return not any(block.any() for block in read_samples(piece.header, piece.offset, piece.offset + piece.frames))
 
 
 def _size(path: str) -> int:

@@ -34,6 +34,8 @@ class Piece(Data):
     fine: bool = False
     first: int = 0
     """Its first sample in the stream."""
+    joined: bool = False
+    """Whether its stream has other pieces."""
     placed: bool = False
     """Whether an earlier run fixed `offset`, `time` and `first`."""
     done: int = 0
@@ -83,6 +85,7 @@ def join(singles: list[Stream], *, look: bool) -> Iterator[Stream]:
         piece = single.pieces[0]
         same_form = (single.rate_hz, single.channels) == (stream.rate_hz, stream.channels)
         if same_form and _continues(stream, piece, look):
+            stream.pieces[-1].joined = piece.joined = True
             stream.pieces.append(piece)
             continue
         yield stream
@@ -102,7 +105,7 @@ def join(singles: list[Stream], *, look: bool) -> Iterator[Stream]:
 def _continues(stream: Stream, piece: Piece, look: bool) -> bool:
     """Whether `piece` is the next of `stream`. If so it gets its place."""
     before = stream.pieces[-1]
-    if look and abs(piece.time - stream.end) < 2 * COARSE_S:
+    if look and abs(piece.time - stream.end) < 2 * COARSE_S and piece.done < piece.frames:
         _measure(before)
         _measure(piece)
     if piece.placed:
@@ -111,7 +114,7 @@ def _continues(stream: Stream, piece: Piece, look: bool) -> bool:
     late_s, drift_s = piece.time - stream.end, WORST_CRYSTAL * length_s
     # Between files of whole seconds, a whole second is a gap and no rounding.
     slack_s = min(drift_s, 2 * abs(length_s - round(length_s))) - 1e-3
-    grain_s = FINE_S if piece.fine and before.fine else COARSE_S
+    grain_s, slack_s = (FINE_S, drift_s) if piece.fine and before.fine else (COARSE_S, slack_s)
     if abs(late_s) >= grain_s + slack_s:
         if not (look and -LONGEST_REPEAT_S < late_s < 0 and (repeated := _repeated(before, piece, -late_s))):
             return False

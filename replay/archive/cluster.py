@@ -3,6 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from importlib.metadata import version
 from itertools import islice
 from typing import Any
@@ -12,6 +13,8 @@ from wakeline.pipeline.errors import InputError
 from wakeline.replay.archive.tasks import Output, Task, run_task
 
 CONNECT_S = 20
+# Time enough for a worker that died to be started again.
+NO_WORKER_S = 120
 # Tasks in hand for each of the cluster's workers: one at work, and two so that it never waits for this machine.
 AHEAD = 3
 # A task is tried again where its worker fails, as when that loses the disk.
@@ -36,12 +39,23 @@ def run_on_cluster(tasks: Iterator[Task], address: str) -> Iterator[Iterator[Out
                 futures.append(client.submit(run_packed, dumps(task), ours, pure=False, retries=RETRIES))
             if not futures:
                 return
-            try:
-                packed = futures.popleft().result()
-            except ModuleNotFoundError as error:
-                raise InputError(f"{address}: install Wakeline on each of its workers: {error}") from None
-            yield map(loads, packed)
+            yield map(loads, _result(futures.popleft(), client, address))
             ahead = AHEAD * max(1, len(client.nthreads()))
+
+
+def _result(future: Any, client: Any, address: str) -> list[bytes]:
+    again = "The same command goes on from here, where it has --out"
+    while True:
+        try:
+            packed: list[bytes] = future.result(NO_WORKER_S)
+            return packed
+        except TimeoutError:
+            if not client.nthreads():
+                raise InputError(f"{address}: it has no worker. {again}") from None
+        except ModuleNotFoundError as error:
+            raise InputError(f"{address}: install Wakeline on each of its workers: {error}") from None
+        except CancelledError:
+            raise InputError(f"{address}: the scheduler has gone. {again}") from None
 
 
 def run_packed(task: bytes, wanted: str) -> list[bytes]:

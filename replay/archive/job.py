@@ -26,7 +26,7 @@ _READ_SAMPLE_S, _READ_SECOND_S, _READ_FILE_S = {"pcm": 2e-9, "soundfile": 1e-8, 
 _TRACK_SECOND_S, _TRACK_STREAM_S = 1.2e-4, 3e-3
 # A process takes a good part of a second to start, so a fifth of one's work does not earn another.
 _WORTH_A_PROCESS_S, _SPARE = 1.0, 0.2
-# A reader waits on a cluster that has no worker left, or a busy one, before it counts as hung.
+# A reader waits this long on a busy cluster before it counts as hung.
 _CLUSTER_PATIENCE_S = 24 * 3600.0
 
 
@@ -130,7 +130,7 @@ class Job:
         readers, trackers = _processes(left, self._cores)
         readers = 1 if cluster else readers
         del nodes["demon"], nodes["levels"]
-        names = [f"reader-{number}" for number in range(readers)]
+        names = ["cluster"] if cluster else [f"reader-{number}" for number in range(readers)]
         for number, name in enumerate(names):
             nodes[name] = {"kind": Reader, "work": work, "reader": number, "readers": readers, "cluster": cluster}
         nodes["audio"] = {"kind": Assembler, "inputs": names, "process": "tracker", "work": work}

@@ -110,7 +110,7 @@ def _spans(stream: Stream, start: int) -> Iterator[ArchiveSpan]:
         while stop < stream.stop:
             last = part(stream, stop - 1, stop).pieces[-1]
             end = last.first + last.frames
-            if last.header.decoder != "av" or end - stop < length:
+            if last.header.decoder != "av" or (last.header.exact and end - stop < length):
                 break
             stop = min(math.ceil(end / length) * length, stream.stop)
         lead = max(start, first - MEMORY_S * stream.rate_hz)

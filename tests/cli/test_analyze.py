@@ -16,16 +16,16 @@ def lines(text):
 
 @pytest.fixture(scope="module")
 def archive(tmp_path_factory):
-    """Three hours, so that a job is far from done at its first result."""
+    """Two hours, so that a job is far from done at its first result."""
     folder = tmp_path_factory.mktemp("archive")
-    cut(folder, np.tile(voyage(), 6), range(0, 10801, 900))
+    cut(folder, np.tile(voyage(), 4), range(0, 7201, 900))
     return folder
 
 
 @pytest.fixture(scope="module")
 def undisturbed(wakeline, archive, tmp_path_factory):
     out = tmp_path_factory.mktemp("undisturbed")
-    assert len(lines(wakeline("analyze", archive, "--out", out, "--json").stdout)) == 18
+    assert len(lines(wakeline("analyze", archive, "--out", out, "--json").stdout)) == 12
     return contents(out)
 
 
@@ -66,7 +66,7 @@ def test_people_get_a_table_and_a_picture_and_a_recording_replays(wakeline, tmp_
 def test_an_interrupted_job_goes_on_to_the_same_store(wakeline, wakeline_path, archive, undisturbed, tmp_path, number):
     words = ["analyze", archive, "--out", tmp_path, "--json"]
     with subprocess.Popen([wakeline_path, *words], stdout=subprocess.PIPE, start_new_session=True) as process:
-        for _ in range(8):
+        for _ in range(5):
             process.stdout.readline()
         with suppress(ProcessLookupError):
             os.killpg(process.pid, number)

@@ -82,6 +82,6 @@ def _against_decoding(name: str, repeats: int) -> Pair:
     )
 
 
-def _wakeline(*words: str) -> None:
+def _wakeline(*words: str) -> int:
     command = [sys.executable, "-c", "from wakeline.cli.main import main; main()", *words, "--json"]
-    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    return subprocess.check_call(command, stdout=subprocess.DEVNULL)

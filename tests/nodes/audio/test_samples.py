@@ -61,6 +61,11 @@ def test_metadata_after_the_samples_is_not_sound(tmp_path):
     assert (read_header(path).frames, read_header(path).damage) == (RATE, None)
 
 
+def test_zeros_that_fill_the_last_sector_are_not_sound(tmp_path):
+    (path := tmp_path / "a.wav").write_bytes(wav(noise(1)) + bytes(340))
+    assert (read_header(path).frames, read_header(path).damage) == (RATE, None)
+
+
 def test_every_whole_frame_of_a_cut_flac_is_read(tmp_path):
     samples = noise(10)
     data = (path := write(tmp_path / "a.flac", samples)).read_bytes()

@@ -9,6 +9,7 @@ from wakeline.nodes.ingest.play import play
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.nodes.sensors import Sensor
 from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.messages import Notice
 
 
 def look(*paths, **sensors):
@@ -139,6 +140,12 @@ def test_the_sensors_file_can_name_a_recorder_and_say_how_it_writes_the_time(tmp
 def test_a_channel_that_is_not_there_is_an_error(tmp_path):
     record(tmp_path, noise(1), 0)
     assert "channel 1, but its channels are 0 to 0" in look(tmp_path, buoy={"channels": 1}).notices[0].text
+
+
+def test_a_file_of_zeros_within_a_stream_is_named(tmp_path):
+    _, dead, _ = cut(tmp_path, noise(6) * np.repeat([1, 0, 0, 0, 0, 1], RATE)[:, None].astype("i2"), [0, 2, 4, 6])
+    (stream,) = look(tmp_path).streams
+    assert [it.place for it in play(stream, 0, stream.stop, ends=True) if isinstance(it, Notice)] == [str(dead)]
 
 
 def test_a_disk_that_goes_away_stops_the_job_rather_than_counting_as_done(tmp_path):

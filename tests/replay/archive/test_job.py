@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from archives import NOON, RATE, VESSELS, contents, cut, noise, record, voyage, write
+from archives import NOON, RATE, VESSELS, contents, cut, noise, record, stamp, voyage, write
 from conformance import assert_same
 
 from wakeline.nodes.messages.acoustic import iso_utc
@@ -16,6 +16,7 @@ from wakeline.replay.acoustic import Analysis
 from wakeline.replay.archive import job as jobs
 from wakeline.replay.archive.api import analyze
 from wakeline.replay.archive.job import Job
+from wakeline.replay.simulate.scene import Scene
 
 EDGES_S = list(range(0, 1801, 300))
 
@@ -86,6 +87,16 @@ def test_later_runs_add_only_what_is_new(tmp_path, batches_s):
     assert run([folder], tmp_path / "parts") == []
 
 
+def test_a_job_that_is_abandoned_twice_goes_on_to_the_same_store(archive, serial, tmp_path):
+    for after_s in (1100, 1300):
+        job = Job([archive], Analysis(out=tmp_path, updates=True))
+        with Run(job.graph, direct=True) as running:
+            next(it for it in running if isinstance(it, Record) and it.time + it.fields["duration_s"] > NOON + after_s)
+        assert 0 < Job([archive], Analysis(out=tmp_path)).files_done < 6
+    run([archive], tmp_path)
+    assert_same(contents(tmp_path), serial)
+
+
 def test_a_second_run_reads_only_the_end_of_what_is_done(archive, tmp_path):
     run([archive], tmp_path / "out")
     record(tmp_path / "more", noise(60), 1800)
@@ -101,6 +112,18 @@ def test_a_file_that_is_still_being_written_is_taken_up_where_it_ended(tmp_path)
         run([path], tmp_path / "parts")
     run([path], tmp_path / "whole")
     assert_same(contents(tmp_path / "parts"), contents(tmp_path / "whole"))
+
+
+def test_compressed_files_join_and_are_not_decoded_again_once_done(tmp_path, monkeypatch):
+    for at_s in (0, 10, 20):
+        Scene(duration_s=10, rate_hz=16000, seed=at_s).write(tmp_path / f"buoy_{stamp(NOON + at_s)}.ts")
+        run([tmp_path], tmp_path / "parts")
+    run([tmp_path], tmp_path / "whole")
+    whole = contents(tmp_path / "whole")
+    assert not whole["gap"] and not whole["notice"] and whole["effort"][0]["duration_s"] == pytest.approx(30, abs=0.5)
+    assert_same(contents(tmp_path / "parts"), whole)
+    monkeypatch.delattr("wakeline.nodes.ingest.streams.count_frames")
+    assert Job([tmp_path], Analysis(out=tmp_path / "whole")).files_done == 3
 
 
 def test_earlier_files_and_a_moved_folder_double_nothing(tmp_path):
