@@ -6,6 +6,7 @@ for it.
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import msgpack
@@ -34,32 +35,34 @@ class Encoder:
 
     def __init__(self) -> None:
         self.frames: list[Any] = []
-        self.frame_bytes = 0
-        self.pack = msgpack.Packer(default=self._spell, strict_types=True, unicode_errors=_TEXT_ERRORS).pack
+        # Not a method: the packer would then hold its encoder in a cycle, and with it a whole state's arrays.
+        spell = partial(_spell, self.frames)
+        self.pack = msgpack.Packer(default=spell, strict_types=True, unicode_errors=_TEXT_ERRORS).pack
 
     def take(self) -> list[Any]:
         """The frames that the values packed since the last call refer to."""
-        frames, self.frames, self.frame_bytes = self.frames, [], 0
+        frames = self.frames.copy()
+        self.frames.clear()
         return frames
 
-    def _spell(self, value: Any) -> Any:
-        kind = type(value)
-        if isinstance(value, Data):
-            return {_TAG: kind.__name__, **value.__dict__}
-        if kind is tuple:
-            return {_TAG: "tuple", "items": list(value)}
-        if isinstance(value, np.ndarray) and value.dtype.kind in _PLAIN_KINDS:
-            self.frames.append(np.asarray(value).ravel().view(np.uint8))
-            self.frame_bytes += value.nbytes
-            return {_TAG: "array", "dtype": value.dtype.str, "shape": list(value.shape), "frame": len(self.frames) - 1}
-        if isinstance(value, str) and isinstance(value, np.generic):
-            return str(value)
-        if isinstance(value, np.generic) and value.dtype.kind in _PLAIN_KINDS:
-            return {_TAG: "scalar", "dtype": value.dtype.str, "bytes": value.tobytes()}
-        if kind is int:  # past 64 bits, as in a random generator's state
-            return {_TAG: "int", "hex": hex(value)}
-        what = f"an array of {value.dtype}" if isinstance(value, np.ndarray) else f"a {kind.__name__}"
-        raise TypeError(f"{what} cannot travel in a message or in a node's state")
+
+def _spell(frames: list[Any], value: Any) -> Any:
+    kind = type(value)
+    if isinstance(value, Data):
+        return {_TAG: kind.__name__, **value.__dict__}
+    if kind is tuple:
+        return {_TAG: "tuple", "items": list(value)}
+    if isinstance(value, np.ndarray) and value.dtype.kind in _PLAIN_KINDS:
+        frames.append(np.asarray(value).ravel().view(np.uint8))
+        return {_TAG: "array", "dtype": value.dtype.str, "shape": list(value.shape), "frame": len(frames) - 1}
+    if isinstance(value, str) and isinstance(value, np.generic):
+        return str(value)
+    if isinstance(value, np.generic) and value.dtype.kind in _PLAIN_KINDS:
+        return {_TAG: "scalar", "dtype": value.dtype.str, "bytes": value.tobytes()}
+    if kind is int:  # past 64 bits, as in a random generator's state
+        return {_TAG: "int", "hex": hex(value)}
+    what = f"an array of {value.dtype}" if isinstance(value, np.ndarray) else f"a {kind.__name__}"
+    raise TypeError(f"{what} cannot travel in a message or in a node's state")
 
 
 def unpack(header: Any, frames: Sequence[Any], *, writable: bool = False, trusted: bool = False) -> Any:

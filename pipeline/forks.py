@@ -15,8 +15,6 @@ _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", 
 # glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD. By default it hands large blocks back to the kernel, which then clears
 # every page of the next one.
 _MALLOC_OPTIONS = {-1: 128 << 20, -3: 32 << 20}
-# A batch of small messages makes a few thousand containers, and none of them is in a cycle.
-_YOUNG_OBJECTS = 20_000
 
 
 def fork(main: Callable[[], int]) -> int:
@@ -36,7 +34,6 @@ def fork(main: Callable[[], int]) -> int:
 def detach(keep: Collection[int | None]) -> None:
     """Let go of the caller's files, as exec would, except `keep`; and fit libraries to one of many workers."""
     gc.freeze()
-    gc.set_threshold(_YOUNG_OBJECTS)
     null = os.open(os.devnull, os.O_RDWR)
     for entry in list(Path("/dev/fd").iterdir()):
         # Objects of the caller still know these numbers, so each stays taken.

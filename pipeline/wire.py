@@ -51,9 +51,8 @@ class WireOutlet(Outlet):
         self._packets = self._bytes = 0
 
     def send(self, packets: list[Packet]) -> int:
-        body = self._encoder.pack(packets)
-        size = len(body) + self._encoder.frame_bytes
-        frames = [body, *self._encoder.take()]
+        frames = [self._encoder.pack(packets), *self._encoder.take()]
+        size = sum(map(len, frames))
         time, source, n, number, _ = packets[-1]
         if self._remote and size > LARGEST_BYTES:
             if len(packets) > 1:

@@ -195,7 +195,7 @@ class Recording(Source):
 
 def _describe_and_keep_models(graph: Graph, base: Path) -> dict[str, Any]:
     """The graph's description. Each model is copied, once, into a folder beside the recording."""
-    described = describe(graph) | {"models_folder": f"{base.stem}.models"}
+    described: dict[str, Any] = describe(graph) | {"models_folder": f"{base.stem}.models"}
     for key, digest in described["models"].items():
         node, _, setting = key.partition(".")
         kept = base.with_name(described["models_folder"]) / digest

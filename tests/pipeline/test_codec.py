@@ -1,4 +1,6 @@
 import contextlib
+import gc
+import weakref
 
 import msgpack
 import numpy as np
@@ -49,6 +51,18 @@ def test_restored_state_can_be_written_and_a_message_cannot():
 @pytest.mark.parametrize("view", [np.s_[:, ::2], np.s_[::-1], np.s_[:, 1], np.s_[0, ::2]])
 def test_an_array_that_is_not_contiguous_keeps_its_values(view):
     assert_same(loads(dumps([MESSAGE.load[view], MESSAGE.load.T])), [MESSAGE.load[view], MESSAGE.load.T])
+
+
+def test_saving_a_state_keeps_no_hold_on_its_arrays():
+    state = np.zeros(10)
+    alive = weakref.ref(state)
+    gc.disable()
+    try:
+        dumps(state)
+        del state
+        assert alive() is None
+    finally:
+        gc.enable()
 
 
 def test_the_header_is_plain_msgpack_and_the_array_a_raw_frame():

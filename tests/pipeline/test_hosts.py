@@ -138,7 +138,8 @@ from hosts_test import *
 import wakeline.pipeline.wire as wire, wakeline.pipeline.counters as counters
 wire.PATIENCE_S, counters._SILENCE_S = (0.5, 1.0), 1.0
 folder, host = Path(sys.argv[1]), sys.argv[2]
-placed = two_hosts(folder, "10.77.0.1:5600", "10.77.0.2:5600", count=4000, pause_s=0.01, hurry=folder / "hurry", load_bytes=9000)
+source = {"count": 4000, "pause_s": 0.01, "hurry": folder / "hurry", "load_bytes": 9000}
+placed = two_hosts(folder, "10.77.0.1:5600", "10.77.0.2:5600", **source)
 with on(host, folder, placed, checkpoint_s=0.1) as run:
     def watch():
         wait_for(lambda: run.status()["nodes"][0]["received"])
