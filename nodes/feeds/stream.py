@@ -6,7 +6,7 @@ from typing import Any
 import av
 
 from wakeline.nodes.audio import Chunk, decode_container
-from wakeline.nodes.audio.header import LONGEST_HOLE_S, SHORTEST_HOLE_S
+from wakeline.nodes.audio.header import JITTER_S, LONGEST_HOLE_S
 from wakeline.nodes.feeds.settings import FeedSettings
 from wakeline.nodes.feeds.transport import Block, Break, Event, Transport
 from wakeline.nodes.network import Lost, silent
@@ -32,7 +32,7 @@ def follow(chunks: Iterable[Chunk]) -> Iterator[Block | Break]:
     for samples, rate_hz, time_s in chunks:
         if time_s is not None:
             jump_s = 0.0 if expected_s is None else time_s - expected_s
-            if abs(jump_s) > SHORTEST_HOLE_S:
+            if abs(jump_s) > JITTER_S:
                 yield Break("missing", jump_s) if 0 < jump_s < LONGEST_HOLE_S else Break("new stream")
             expected_s = time_s
         if expected_s is not None:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import socket
 import threading
 import time
@@ -218,17 +219,18 @@ class Usage(NamedTuple):
 
 
 def usage(run: Run) -> Usage:
-    """What the workers and their supervisor hold and have used. Pages that they share count for each."""
+    """What the workers and their supervisor hold and have used. Pages that they share count once."""
     pids = {node["pid"] for node in run.status()["nodes"] if node["pid"]}
-    pages = files = ticks = 0
+    kilobytes = files = ticks = 0
     with suppress(OSError, ValueError):  # a worker that has just ended
         pids.add(int(_stat(min(pids))[1]))
     for pid in pids:
         with suppress(OSError):
             fields = _stat(pid)
-            pages, ticks = pages + int(fields[21]), ticks + int(fields[11]) + int(fields[12])
+            ticks += int(fields[11]) + int(fields[12])
+            kilobytes += sum(map(int, re.findall(r"Pss:\s+(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[:1]))
             files += len(list(Path(f"/proc/{pid}/fd").iterdir()))
-    return Usage(pages * os.sysconf("SC_PAGE_SIZE") / 1e6, files, ticks / os.sysconf("SC_CLK_TCK"))
+    return Usage(kilobytes * 1024 / 1e6, files, ticks / os.sysconf("SC_CLK_TCK"))
 
 
 def _stat(pid: int) -> list[str]:
