@@ -42,11 +42,13 @@ def train(
         The default, or the paper's signatures.
     """
     from wakeline.nodes.identify.files import read_table
-    from wakeline.nodes.identify.library import Library
+    from wakeline.nodes.identify.library import FEWEST_ROWS, Library
 
     names, rows, batches, labels = read_table(table, labelled=True)
     with naming(table):
         library = Library.of(names, rows, labels, reference, batches=batches, method=method)
+    if rare := sorted(set(labels) - set(library.labels)):
+        say(f"These classes have fewer than {FEWEST_ROWS} rows, and are left out: {', '.join(rare)}")
     _save(library, out, json)
 
 
@@ -100,8 +102,8 @@ def enrol(name: str, audio: list[Path], /, *, library: Path, json: Json = False)
 def _save(library: "Library", path: Path, json: bool) -> None:
     classes = library.describe()
     library.save(path)
-    if idle := [name for name in library.names if name not in library.used]:
-        say(f"These features tell nothing of the class, and are not used: {', '.join(idle)}")
+    if library.constant:
+        say(f"These features never vary, and are not used: {', '.join(library.constant)}")
     say(f"Wrote {path}: {len(library.rows):,} rows of {len(library.used)} features")
     if json:
         print_json(classes)

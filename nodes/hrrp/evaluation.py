@@ -9,8 +9,8 @@ import numpy as np
 from wakeline.nodes.calibration import folds_by_group, softmax
 from wakeline.nodes.hrrp.files import FrameSet
 from wakeline.nodes.hrrp.methods import Report
-from wakeline.nodes.hrrp.model import FOLDS, REJECTED_SHARE, ProfileModel
-from wakeline.nodes.hrrp.scores import Method
+from wakeline.nodes.hrrp.model import REJECTED_SHARE, ProfileModel
+from wakeline.nodes.hrrp.scores import FOLDS, Method
 from wakeline.pipeline.errors import InputError
 
 CALIBRATION_BINS = 10

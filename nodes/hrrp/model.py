@@ -12,14 +12,13 @@ from wakeline.nodes.hrrp.files import FrameSet
 from wakeline.nodes.hrrp.kernel import ShiftKernel
 from wakeline.nodes.hrrp.methods import Hybrid, Machine, Report, Scorer
 from wakeline.nodes.hrrp.profiles import Profiles, centred, contrast, levelled
-from wakeline.nodes.hrrp.scores import Classes, Method, Scores
+from wakeline.nodes.hrrp.scores import FOLDS, Classes, Method, Scores, look_alikes
 from wakeline.nodes.hrrp.tracks import Gathered, Verdict
 from wakeline.nodes.models import load_model, save_model
 from wakeline.pipeline.errors import InputError
 
 KIND = "hrrp"
 VERSION = 1
-FOLDS = 5
 # The share of held-out frames of known classes that are called unknown.
 REJECTED_SHARE = 0.05
 # The share of training frames that show less contrast than a frame needs to count as an echo.
@@ -78,10 +77,12 @@ class ProfileModel:
         seed: int = 0,
         report: Report = lambda done, total: None,
     ) -> "ProfileModel":
-        """Learn from labelled frames. Those of one track are always held out together."""
+        """Learn from labelled frames. Those of one track or, with no tracks, look-alikes are held out together."""
         labels, classes = _classes(frames)
         profiles = (levelled if fixed_gate else centred)(frames.profiles)
-        folds = folds_by_group(classes, frames.groups, FOLDS)
+        folds = folds_by_group(
+            classes, look_alikes(profiles, classes) if frames.tracks is None else frames.tracks, FOLDS
+        )
         scorer: Scorer
         if method == "hybrid":
             scorer, rows, held_out = Hybrid.fit(profiles, classes, folds, seed, report)

@@ -60,18 +60,24 @@ class Library:
         batches: Sequence[str] | None = None,
         method: Method = "default",
     ) -> "Library":
-        """A library of a table's rows. `batches` names the passage or track of each row, where they have one."""
+        """A library of a table's rows, without the classes that have too few, as long as one to compare with is left.
+
+        `batches` names the passage or track of each row, where they have one.
+        """
         known, kinds, counts = np.unique(np.asarray(labels, str), return_inverse=True, return_counts=True)
         if reference not in known:
             shown = ", ".join(known[:20]) + ", ..." * (len(known) > 20)
             raise InputError(f"no row has the reference label {reference!r}; the labels are {shown}")
-        if len(known) > MOST_CLASSES or len(names) > MOST_FEATURES:
+        enough, own = counts >= FEWEST_ROWS, known.tolist().index(reference)
+        if not enough[own] or enough.sum() == 1 < len(known):
+            short = counts.argmin() if enough[own] else own
+            raise InputError(f"class {known[short]} has {counts[short]} of the {FEWEST_ROWS} rows it needs")
+        if enough.sum() > MOST_CLASSES or len(names) > MOST_FEATURES:
             limits = f"{MOST_CLASSES} classes and {MOST_FEATURES} features"
-            raise InputError(f"a library holds at most {limits}, and these are {len(known)} and {len(names)}")
-        if counts.min() < FEWEST_ROWS:
-            raise InputError(f"class {known[counts.argmin()]} has {counts.min()} of the {FEWEST_ROWS} rows it needs")
+            raise InputError(f"a library holds at most {limits}, and these are {enough.sum()} and {len(names)}")
         groups = np.arange(len(kinds)) if batches is None else np.unique(batches, return_inverse=True)[1]
-        kept = spread_evenly(kinds, MOST_ROWS)
+        kept = np.flatnonzero(enough[kinds])
+        kept = kept[spread_evenly(kinds[kept], MOST_ROWS)]
         rows = np.where(np.isfinite(rows), rows, np.nan).astype(np.float64)[kept]
         library = cls(tuple(names), rows, known[kinds[kept]], groups[kept], reference, method)
         if not library.used:
@@ -91,9 +97,13 @@ class Library:
     @cached_property
     def used(self) -> tuple[str, ...]:
         """The features that can tell classes apart. A batch need not have the others."""
+        return tuple(name for name in (VESSEL_FEATURES if self._drift else self.names) if name not in self.constant)
+
+    @cached_property
+    def constant(self) -> tuple[str, ...]:
+        """The features that never vary, or are always missing."""
         varies = np.fmax.reduce(self.rows) - np.fmin.reduce(self.rows) + self._drift > 0
-        names = (name for name, kept in zip(self.names, varies, strict=True) if kept)
-        return tuple(name for name in names if not self._drift or name in VESSEL_FEATURES)
+        return tuple(name for name, kept in zip(self.names, varies, strict=True) if not kept)
 
     @cached_property
     def matcher(self) -> Densities | Signatures:

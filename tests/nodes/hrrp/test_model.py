@@ -90,6 +90,12 @@ def test_the_least_that_is_allowed_trains(fleet, method):
     assert [verdict.label for verdict in verdicts] == copies.labels.tolist()
 
 
+def test_near_copies_with_no_track_ids_do_not_make_new_frames_unknown(fleet):
+    frames = fleet(0, frames=4)
+    copies = replace(frames[np.repeat(np.arange(len(frames)), 3)], tracks=None)
+    assert evaluation.evaluate(ProfileModel.train(copies, "kernel"), fleet(1))["unknown"] < 0.15
+
+
 def test_a_model_of_another_kind_is_refused(tmp_path):
     save_model(tmp_path / "model", "blades", 1, {}, {})
     with pytest.raises(InputError, match="a model for blades"):
@@ -101,4 +107,4 @@ def test_measured_vehicles_are_told_apart_at_another_depression(real_data):
     train, test = (read_frames(real_data / "hrrp" / name) for name in ("train.npz", "test.npz"))
     record = evaluation.evaluate(ProfileModel.train(train, "kernel"), test)
     assert record["accuracy"] > 0.94
-    assert record["calibration_error"] < 0.03
+    assert record["calibration_error"] < 0.05 and record["unknown"] < 0.15

@@ -115,6 +115,11 @@ def test_what_makes_no_library_is_refused(classes, cause):
         library_of(classes)
 
 
+def test_a_class_with_too_few_rows_is_left_out():
+    library = library_of({"own": cloud(0, [0]), "rare": cloud(1, [3], 2), "tug": cloud(2, [9])})
+    assert list(library.identify(cloud(3, [9])).candidates) == ["tug", "own"]
+
+
 def test_classes_with_no_spread_at_all_work():
     library = library_of({"own": np.zeros((5, 4)), "other": np.ones((5, 4))})
     assert [library.identify(np.full((3, 4), value)).label for value in (0, 1, 5)] == ["own", "other", None]
