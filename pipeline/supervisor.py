@@ -4,6 +4,7 @@ It is a process of its own, with no thread and no socket, so that it can fork sa
 """
 
 import json
+import math
 import os
 import select
 import shutil
@@ -31,7 +32,8 @@ _PROGRESS = (counters.POSITION, counters.RECEIVED, counters.EMITTED)
 _STARTING = (counters.STARTING, counters.RESTARTING)
 # A node that is starting may compute for as long as it needs, and wait this many times longer than in a step.
 _START_FACTOR = 5
-# Deaths at one place count up to this. A SIGKILL counts 1, since it mostly comes from outside, and any other death 3.
+# Deaths at one place count up to this. Each counts 3, except a SIGKILL, which mostly comes from outside: that counts
+# 1, and at most once a second.
 _STRIKES = 9
 
 
@@ -44,6 +46,7 @@ class _Child:
     beat: float = 0.0
     still_s: float = 0.0
     hung: bool = False
+    struck_s: float = -math.inf
     strikes: Counter[object] = field(default_factory=Counter)
 
 
@@ -177,7 +180,12 @@ class Supervisor:
             row[counters.BUSY], row[counters.PHASE] = 0, counters.RESTARTING
             row[counters.RESTARTS] += 1
         place = message or tuple(self._rows[part.name][slot] for part in child.parts for slot in _PROGRESS)
-        strikes = child.strikes[place] + (1 if status == -signal.SIGKILL and not child.hung else 3)
+        weight = 3 if status != -signal.SIGKILL or child.hung else int(time.monotonic() - child.struck_s >= 1)
+        if weight:
+            child.struck_s = time.monotonic()
+        elif child.strikes[place] > 1:
+            time.sleep(_LOOK_S)  # no faster than this, where it keeps happening
+        strikes = child.strikes[place] + weight
         child.strikes = Counter({**dict(list(child.strikes.items())[-16:]), place: strikes})
         names = message[0] if message else ", ".join(part.name for part in child.parts)
         if message and strikes >= _STRIKES:
