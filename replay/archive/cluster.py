@@ -1,6 +1,6 @@
 """Tasks on Dask distributed. Its workers need Wakeline, and the recordings at the same paths."""
 
-import threading
+import logging
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
@@ -15,18 +15,18 @@ from wakeline.replay.archive.tasks import Output, Task, run_task
 CONNECT_S = 20
 # Time enough for a worker that died to be started again.
 NO_WORKER_S = 120
-# Tasks in hand for each of the cluster's workers: one at work, and two so that it never waits for this machine.
+# Tasks in hand for each of the cluster's threads: one at work, and two so that it never waits for this machine.
 AHEAD = 3
 # A task is tried again where its worker fails, as when that loses the disk.
 RETRIES = 2
-# Nodes are written for a process each. Threads of one worker would share their working memory, and Python's lock.
-_ONE_AT_A_TIME = threading.Lock()
 
 
 def run_on_cluster(tasks: Iterator[Task], address: str) -> Iterator[Iterator[Output]]:
     """Each task's output, in order. The scheduler gives a lost worker's tasks to another."""
     from distributed import Client
 
+    for name in ("distributed", "distributed.client"):  # they log a traceback for what is told here in a line
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         client: Any = Client(address, timeout=CONNECT_S, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
@@ -40,7 +40,7 @@ def run_on_cluster(tasks: Iterator[Task], address: str) -> Iterator[Iterator[Out
             if not futures:
                 return
             yield map(loads, _result(futures.popleft(), client, address))
-            ahead = AHEAD * max(1, len(client.nthreads()))
+            ahead = AHEAD * max(1, sum(client.nthreads().values()))
 
 
 def _result(future: Any, client: Any, address: str) -> list[bytes]:
@@ -62,5 +62,4 @@ def run_packed(task: bytes, wanted: str) -> list[bytes]:
     """`run_task` on a worker, which must have the `wanted` version of Wakeline."""
     if (installed := version("wakeline")) != wanted:
         raise InputError(f"a Dask worker has Wakeline {installed}, and this machine has {wanted}")
-    with _ONE_AT_A_TIME:
-        return [dumps(output) for output in run_task(loads(task))]
+    return [dumps(output) for output in run_task(loads(task))]

@@ -6,6 +6,7 @@ import pytest
 from archives import NOON, RATE, VESSELS, contents, cut, noise, record, stamp, voyage, write
 from conformance import assert_same
 
+from wakeline import analyze
 from wakeline.nodes.messages.acoustic import iso_utc
 from wakeline.nodes.sensors import Sensor
 from wakeline.nodes.store import Store, Writer
@@ -14,7 +15,6 @@ from wakeline.pipeline.messages import Record
 from wakeline.pipeline.run import Run
 from wakeline.replay.acoustic import Analysis
 from wakeline.replay.archive import job as jobs
-from wakeline.replay.archive.api import analyze
 from wakeline.replay.archive.job import Job
 from wakeline.replay.simulate.scene import Scene
 
