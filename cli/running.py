@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -96,7 +97,7 @@ def running(
         raise InputError("--record-from needs --record, which names the file")
     structured = options.log == "json"
     try:
-        with watching(graph, options, kept=kept) as watch:
+        with watching(graph, options, kept=kept, say=partial(log, options, "info", "")) as watch:
             with Run(watch.graph, declared=graph, **more) as run, ExitStack() as stack:
                 watch.follow(run.status)
                 if options.metrics is not None:
