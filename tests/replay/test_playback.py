@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import time
+from contextlib import suppress
 from importlib.metadata import EntryPoint
 
 import pytest
@@ -180,7 +181,8 @@ def test_a_recorder_that_is_killed_loses_and_doubles_nothing(tmp_path):
     with Run(slow, checkpoint_s=0.1) as run:
         for count, _ in enumerate(run):
             if count % 15 == 5:
-                os.kill(run.status()["nodes"][-1 - count % 2]["pid"], signal.SIGKILL)
+                with suppress(ProcessLookupError):  # it is not back yet
+                    os.kill(run.status()["nodes"][-1 - count % 2]["pid"], signal.SIGKILL)
     assert run.status()["nodes"][-1]["restarts"]
     assert values(play([tmp_path / "n.mcap"])) == expected(station())
     tail = values(play([series(tmp_path / "n.mcap")[5]]))
