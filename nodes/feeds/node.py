@@ -49,7 +49,9 @@ class Feed(Source):
         self._tally = Tally()
 
     def read(self) -> Iterator[Message]:
-        self._timeline = Timeline(self.state, self._sensor, self.settings.patience_s, self.settings.start)
+        settings = self.settings
+        timed = settings.kind == "folder" or (settings.kind == "zeromq" and settings.rate_hz is None)
+        self._timeline = Timeline(self.state, self._sensor, settings.patience_s, settings.start, timed=timed)
         try:
             yield from self._read()
         except InputError as error:
@@ -112,7 +114,7 @@ class Feed(Source):
         self._receiver.stop()
         while (event := self._backlog.get(0)) is not None:
             yield from self._messages(event)
-        yield from self._timeline.end(Break("end"))
+        yield from self._timeline.finish(time.time())
 
     def close(self) -> None:
         if self._receiver:

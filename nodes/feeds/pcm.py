@@ -12,7 +12,7 @@ from wakeline.pipeline.errors import InputError
 
 # Blocks grow to this when sound comes faster than real time. Past it they gain nothing, and leave the cache.
 LARGEST_BLOCK_BYTES = 2 << 20
-LONGEST_BLOCK_S = 1.0
+LONGEST_BLOCK_S = 5.0
 
 
 def decode(raw: NDArray[np.uint8], format: str, channels: int) -> NDArray[Any]:

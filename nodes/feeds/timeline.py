@@ -36,19 +36,23 @@ class FeedState(Data):
 
 
 class Timeline:
-    """Turns blocks and breaks into `Audio` and `Gap` messages. It reads no clock: blocks say when they arrived."""
+    """Turns blocks and breaks into `Audio` and `Gap` messages. It reads no clock: blocks say when they arrived.
 
-    def __init__(self, state: FeedState, sensor: str, patience_s: float, start: float | None = None) -> None:
+    With a `start`, or where blocks are `timed` by their sender, event time has nothing to do with the clock.
+    """
+
+    def __init__(
+        self, state: FeedState, sensor: str, patience_s: float, start: float | None = None, *, timed: bool = False
+    ) -> None:
         self.state, self._sensor, self._patience_s, self._start = state, sensor, patience_s, start
         self._channels: tuple[int, ...] = ()
-        self._told_ahead = False
+        self._told_ahead, self._steered = False, start is None and not timed
         self._begin(0.0, 0.0)
 
     def _begin(self, time: float, arrived: float) -> None:
         self._origin, self._began, self._window_end = time, arrived, arrived + self._patience_s
         self._slewed = self._drift = self._lateness = 0.0
         self._floor, self._last_floor, self._held = math.inf, 0.0, False
-        self._steered = self._start is None
 
     def add(self, block: Block, began: Callable[[Block], float]) -> Iterator[Message]:
         """The messages for a block. `began` gives the clock time of its first sample, and may take a moment."""
@@ -96,6 +100,13 @@ class Timeline:
             state.frames, state.outage = 0, state.outage or "restart"
             yield Gap(time=state.time, sensor=self._sensor, cause=state.outage)
 
+    def finish(self, now: float) -> Iterator[Message]:
+        """End the stream, or else give the length of the gap in which the run ends."""
+        state = self.state
+        if state.outage and state.time is not None and self._steered and now > state.time:
+            yield Gap(time=state.time, sensor=self._sensor, cause=state.outage, duration_s=now - state.time)
+        yield from self.end(Break("end"))
+
     def idle(self, now: float, quiet_s: float) -> Iterator[Message]:
         """The messages for a moment at which nothing has come for `quiet_s`."""
         state = self.state
@@ -104,7 +115,7 @@ class Timeline:
             yield self._warning(f"nothing has arrived for {self._patience_s:g} s")
             yield from self.end(Break("silent"))
         state.promised = max(state.promised, state.time or self._start or 0.0)
-        if not state.frames and self._start is None:
+        if not state.frames and self._steered:
             state.promised = max(state.promised, overdue)
         yield Watermark(time=state.promised, sensor=self._sensor)
 
@@ -123,7 +134,6 @@ class Timeline:
             broke, state.time = state.time, time
             yield Gap(time=broke, sensor=self._sensor, cause=cause, duration_s=time - broke)
         self._begin(time, block.arrived)
-        self._steered &= block.timed is None
         state.rate_hz, state.columns = block.rate_hz, block.samples.shape[1]
         self._channels = tuple(range(state.columns))
 

@@ -139,7 +139,7 @@ def overload(folder: Path, scale: Scale) -> Verdict:
             memory_mb.append(usage(run).memory_mb)
 
     heard_s, dropped_s = _meter(drive(run, send, watch))
-    middle_mb, last_mb = (float(third.max()) for third in np.array_split(memory_mb, 3)[1:])
+    middle_mb, last_mb = (float(third.max(initial=0)) for third in np.array_split(memory_mb, 3)[1:])
     lost_s = sender.sent_s - heard_s - dropped_s
     faults = [f"{name} does not balance" for name in unbalanced(run)]
     faults += [f"{lost_s:.3f} s are not accounted for"] * (abs(lost_s) > 1e-3) + ["nothing was dropped"] * (

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from wakeline.nodes.feeds.timeline import SLEW, FeedState, Timeline
-from wakeline.nodes.feeds.transport import Block
+from wakeline.nodes.feeds.transport import Block, Break
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.messages import Gap, Notice, Watermark
 
@@ -75,3 +75,17 @@ def test_silence_ends_the_stream_and_sound_never_comes_before_a_watermark():
     audio, gaps, _ = play([103] * 40, timeline)
     assert (gap.cause, gap.time, mark.time, audio[0].time) == ("silent", NOW + 2, NOW + 72, NOW + 72)
     assert [(gap.time, gap.duration_s) for gap in gaps] == [(NOW + 2, 70)]
+
+
+def test_a_run_that_ends_while_the_feed_is_down_accounts_for_that_time():
+    timeline = Timeline(FeedState(), "buoy", 30)
+    play([1, 2], timeline)
+    gaps = [*timeline.end(Break("disconnected")), *timeline.finish(NOW + 50)]
+    assert [(gap.cause, gap.time - NOW, gap.duration_s) for gap in gaps] == [
+        ("disconnected", 2, 0),
+        ("disconnected", 2, 48),
+    ]
+
+
+def test_a_feed_with_times_of_its_own_promises_nothing_by_the_clock():
+    assert [mark.time for mark in Timeline(FeedState(), "buoy", 30, timed=True).idle(NOW, 100)] == [0]
