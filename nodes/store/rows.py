@@ -21,7 +21,8 @@ def as_record(message: Message) -> Fields | None:
         case Record():
             return message.fields
         case Gap() if message.cause != "end":
-            return {"type": "gap", **vars(message)}
+            # A feed tells of an outage when it notices it, and again with its length.
+            return {"type": "gap", "id": f"{message.sensor} {message.time:.3f}", **vars(message)}
         case Notice():
             return {"type": "notice", **vars(message)}
     return None

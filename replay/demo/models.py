@@ -44,7 +44,7 @@ def enrol(ships: list[Ship], path: Path, method: Any, seed: int) -> None:
         for ship in (ship for ship in ships if ship.enrolled):
             recording = Path(folder, f"{ship.name}.wav")
             earlier_pass(ship, seed).write(recording)
-            library = enrol_recordings(path, ship.name, [recording], lambda done, total: None)
+            library = enrol_recordings(path, ship.name, [recording], lambda done, total: None, lambda note: None)
             replace(library, method=method).save(path)
 
 

@@ -145,6 +145,7 @@ def test_storing_the_same_again_changes_nothing(tmp_path):
         passage("0"),
         effort(0, 60),
         record("unheard", id="7", name="Ada"),
+        Gap(time=NOON, sensor="pier", cause="silent"),
         Gap(time=NOON, sensor="pier", cause="silent", duration_s=5),
         Gap(time=NOON, sensor="pier", cause="end"),
         Notice(time=NOON, sensor="pier", level="warning", place="a.wav", text="clipped"),
