@@ -95,7 +95,7 @@ def enrol(name: str, audio: list[Path], /, *, library: Path, json: Json = False)
     from wakeline.replay.enrolment import enrol_recordings
 
     with progress("Listening") as report:
-        grown = enrol_recordings(library, name, audio, report)
+        grown = enrol_recordings(library, name, audio, report, say)
     _save(grown, library, json)
 
 

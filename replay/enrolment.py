@@ -58,21 +58,23 @@ def hear(paths: Sequence[Path], report: Report = lambda done, total: None) -> li
     ]
 
 
-def enrol_recordings(path: Path, name: str, recordings: Sequence[Path], report: Report) -> Library:
+def enrol_recordings(
+    path: Path, name: str, recordings: Sequence[Path], report: Report, note: Callable[[str], object]
+) -> Library:
     """The library at `path`, or a new one, with the longest passage of each recording as the vessel `name`."""
     name = " ".join(name.split())
     if not name:
         raise InputError("the vessel needs a name")
     library = Library.load(path) if path.exists() else None
-    heard = hear(recordings, report)
-    files = {Path(one.passage.file or "").resolve() for one in heard}
+    by_file: dict[Path, list[Heard]] = {}
+    for one in hear(recordings, report):
+        by_file.setdefault(Path(one.passage.file or "").resolve(), []).append(one)
+    if not by_file:
+        raise InputError(f"{', '.join(map(str, recordings))}: no vessel was heard for long enough to enrol it")
     for recording in recordings:
-        # A passage may run on through later files of one recorder, so only a lone file can be blamed.
-        if not heard or (len(recordings) == 1 and recording.is_file() and recording.resolve() not in files):
-            raise InputError(f"{recording}: no vessel was heard for long enough to enrol it")
-    chosen = [
-        _longest([one for one in heard if Path(one.passage.file or "").resolve() == file]) for file in sorted(files)
-    ]
+        if recording.is_file() and recording.resolve() not in by_file:
+            note(f"{recording}: no passage begins in this recording")
+    chosen = [_longest(heard) for heard in by_file.values()]
     names, batches = chosen[0].names, [one.rows for one in chosen]
     if (count := sum(map(len, batches))) < FEWEST_ROWS and not (library and name in library.labels):
         raise InputError(

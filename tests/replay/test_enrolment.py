@@ -23,7 +23,7 @@ def test_a_later_passage_of_an_enrolled_vessel_is_recognised_and_a_stranger_is_n
     rng, path = np.random.default_rng(0), tmp_path / "fleet.model"
     fleet = {name: random_vessel(rng, shaft_hz=3, blades=n, duration_s=100) for n, name in enumerate("ABC", 3)}
     for name in "AB":
-        library = enrol_recordings(path, name, [record(tmp_path / f"{name}.wav", fleet[name], 0)], quiet)
+        library = enrol_recordings(path, name, [record(tmp_path / f"{name}.wav", fleet[name], 0)], quiet, print)
         library.save(path)
     later = [record(tmp_path / f"later{name}.wav", vessel, 1, speed=1.1) for name, vessel in fleet.items()]
     answers = [answer for *_, answer in identify_files(library, later, quiet)]
@@ -33,4 +33,4 @@ def test_a_later_passage_of_an_enrolled_vessel_is_recognised_and_a_stranger_is_n
 def test_a_recording_with_no_vessel_enrols_nothing(tmp_path):
     Scene(duration_s=30, rate_hz=16_000).write(tmp_path / "sea.wav")
     with pytest.raises(InputError, match=r"sea\.wav: no vessel was heard"):
-        enrol_recordings(tmp_path / "fleet.model", "A", [tmp_path / "sea.wav"], quiet)
+        enrol_recordings(tmp_path / "fleet.model", "A", [tmp_path / "sea.wav"], quiet, print)
