@@ -13,8 +13,8 @@ from wakeline.pipeline.plan import CALLER, Plan
 # A part's row. BUSY is the number of the message that its node is stepping through, or 0. SILENT is the seconds
 # since another host last answered, and HEARD the time at which a live source last sent more than a mark.
 BEAT, BUSY, PHASE, PID, RESTARTS, POSITION, DONE, TOTAL = range(8)
-RECEIVED, EMITTED, SHED, REFUSED, QUEUE, RATE, SILENT, HEARD = range(8, 16)
-_PART_SLOTS = 16  # two cache lines
+RECEIVED, EMITTED, SHED, REFUSED, QUEUE, RATE, SILENT, HEARD, ENDED = range(8, 17)
+_PART_SLOTS = 24  # three cache lines
 # A link's row.
 SENT, DELIVERED, DROPPED = range(3)
 _LINK_SLOTS = 8
@@ -98,7 +98,10 @@ class Counters:
     def _node(self, part: dict[str, Any], links: list[dict[str, Any]]) -> dict[str, Any]:
         row = self.parts[part["name"]]
         sources = [self.parts[name] for name in part["sources"] if name in self.parts]
-        ahead = min((source[POSITION] for source in sources if source[PHASE] == RUNNING), default=row[POSITION])
+        ahead = min(
+            (source[POSITION] for source in sources if source[PHASE] == RUNNING and not source[ENDED]),
+            default=row[POSITION],
+        )
         inputs = [link for link in links if link["to"] == part["name"]]
         waiting = sum(max(0, link["sent"] - link["delivered"] - link["dropped"]) for link in inputs)
         return part | {

@@ -248,4 +248,4 @@ class Driver:
             links[outlet.edge.name][counters.SENT] = outlet.sent
             refused += outlet.refused
         row[counters.RECEIVED], row[counters.EMITTED], row[counters.QUEUE] = received, self._emitted, queue
-        row[counters.REFUSED], row[counters.POSITION] = refused, self.position[0]
+        row[counters.REFUSED], row[counters.POSITION], row[counters.ENDED] = refused, self.position[0], self.ended

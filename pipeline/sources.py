@@ -15,6 +15,8 @@ from wakeline.pipeline.node import Source
 _SAVED_BYTES_A_SECOND = 10 << 20
 # A paced source waits out no more than this of a pause between two recordings.
 _LONGEST_PAUSE_S = 60.0
+# Nor does it play further ahead of another than this, on the wall clock.
+_LEAD_S = 0.05
 # Times under this, in 1973, are seconds into a recording and not since 1970.
 _CLOCKLESS_S = 1e8
 # A machine may come back from a power cut with its clock behind. Stamps then go on from this far past the checkpoint,
@@ -57,19 +59,16 @@ class SourceDriver(Driver):
             self._reader = iter(self.node.read())
             stop |= not self._repeats and self._catch_up()
         paced = self._repeats and self.launch.speed and not stop
-        if self._held:
-            output, self._held = self._held, None
-            if paced and time.monotonic() < self._due_s:
-                self._held, self.wake_s = output, self._due_s
-                return
-        else:
+        output, self._held = self._held, None
+        if stop or not output:
             # What cannot be read again may keep the next message waiting, so each goes out at once.
             output = self._read(iter(()) if stop else self._reader, self._batch if self._repeats and not paced else 1)
-            if paced and self._early(*output[0]):
-                self._held, self.wake_s, stamp = output, self._due_s, output[0][0]
-                self.position = max(self.position, (stamp[0], stamp[1], stamp[2] - 1))
-                return
-        self.position, self.ended = output[-1][0], self._exhausted
+            if paced:
+                self._schedule(*output[0])
+        if paced and self._early(stamp := output[0][0]):
+            self._held, self.position = output, max(self.position, (stamp[0], stamp[1], stamp[2] - 1))
+            return
+        self.position, self.ended, self.wake_s = output[-1][0], self._exhausted, math.inf
         if self.ended:
             output[-1] = (self.position, [*output[-1][1], *self.node.finish()])
         self._shed += sum([m.dropped for _, messages in output for m in messages if type(m) is Gap])
@@ -116,10 +115,10 @@ class SourceDriver(Driver):
         self._exhausted = True
         return [*output, (after(stamp), [])]
 
-    def _early(self, stamp: Stamp, messages: list[Message]) -> bool:
+    def _schedule(self, stamp: Stamp, messages: list[Message]) -> None:
         assert self.launch.speed
         if stamp[0] < self.launch.since or (messages and all(type(message) is Notice for message in messages)):
-            return False
+            return
         # Recordings with no clock each begin at 0 again, where the stamp's time stands still.
         moment = messages[0].time if messages and messages[0].time < stamp[0] < _CLOCKLESS_S else stamp[0]
         if self._paced is None:
@@ -127,7 +126,16 @@ class SourceDriver(Driver):
         else:
             self._due_s += min(max(0.0, moment - self._paced), _LONGEST_PAUSE_S) / self.launch.speed
         self._paced = moment
-        return time.monotonic() < self._due_s
+
+    def _early(self, stamp: Stamp) -> bool:
+        """Whether its time has not come, by its own pace or by how far the other sources have played."""
+        assert self.launch.speed
+        now, rows = time.monotonic(), self.launch.counters.parts
+        others = (rows[name] for name in self.launch.plan.sources if name != self.name and name in rows)
+        slowest = min((row[counters.POSITION] for row in others if not row[counters.ENDED]), default=math.inf)
+        ahead = stamp[0] > max(slowest + _LEAD_S * self.launch.speed, self.launch.since)
+        self.wake_s = max(self._due_s, now + _LEAD_S / 2 if ahead else now)
+        return ahead or now < self._due_s
 
     def _due(self) -> bool:
         interval_s = max(self.launch.checkpoint_s, self._weight / _SAVED_BYTES_A_SECOND)

@@ -139,6 +139,17 @@ def test_a_node_that_raises_ends_the_run_with_its_name_and_the_cause(direct):
     assert direct or not any(alive(node["pid"]) for node in run.status()["nodes"])
 
 
+def test_a_paced_run_that_is_stopped_has_played_nothing_ahead_of_its_time():
+    paced = graph(dense={"count": 10**6, "sensor": "dense"}, late={"start": 10.0**5, "sensor": "late"})
+    sensors = set()
+    with Run(paced, speed=100) as run:
+        for message in run:
+            sensors.add(message.sensor)
+            if message.time == 20:
+                run.stop()
+    assert sensors == {"dense"}
+
+
 def test_leaving_early_ends_every_worker():
     with Run(graph(a={"count": 10**9}, m={"inputs": ["a"]})) as run:
         next(iter(run))
