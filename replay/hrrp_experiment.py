@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from wakeline.nodes.calibration import folds_by_group
-from wakeline.nodes.hrrp.device import best_device
+from wakeline.nodes.device import best_device
 from wakeline.nodes.hrrp.elm import DCDELM, DELM
 from wakeline.nodes.hrrp.files import FrameSet
 from wakeline.nodes.hrrp.model import ProfileModel

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from wakeline.nodes.calibration import spread_evenly
-from wakeline.nodes.hrrp.device import best_device
+from wakeline.nodes.device import best_device
 from wakeline.nodes.hrrp.profiles import FLOORS, Profiles, log_levels
 from wakeline.nodes.hrrp.scores import Classes, Scores
 from wakeline.nodes.models import Arrays

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from wakeline.nodes.hrrp.device import best_device
+from wakeline.nodes.device import best_device
 from wakeline.nodes.hrrp.profiles import Profiles, log_levels
 from wakeline.nodes.hrrp.scores import Classes
 from wakeline.nodes.models import Arrays

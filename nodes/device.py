@@ -1,4 +1,4 @@
-"""Where the models run."""
+"""Where PyTorch models run."""
 
 import os
 from functools import cache
