@@ -32,7 +32,9 @@ class Watch:
 
 
 @contextmanager
-def watching(graph: "Graph", options: ConsoleOptions, *, kept: bool = True) -> Iterator[Watch]:
+def watching(
+    graph: "Graph", options: ConsoleOptions, *, kept: bool = True, say: Callable[[str], None] = say
+) -> Iterator[Watch]:
     """Serve the console around a run of `graph`, where the options ask for it. A temporary store is not `kept`."""
     if not options.console and options.console_address is None:
         yield Watch(graph)

@@ -20,8 +20,8 @@ HEADERS = {
 }
 COOKIE_S = 30 * 86400
 SIGN_IN = """<!doctype html><html lang="en"><meta name="viewport" content="width=device-width"><title>Wakeline</title>
-<h1>Wakeline</h1><form action="."><label>This console needs its token <input name="token" type="password" autofocus>
-</label> <button>Open</button></form>"""
+<h1>Wakeline</h1><form action="."><label>This console needs its token
+<input name="token" type="password" autocomplete="current-password" autofocus></label> <button>Open</button></form>"""
 
 
 class Guard:

@@ -2,6 +2,7 @@
 
 import base64
 import threading
+import time
 import uuid
 from collections import deque
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ import zmq
 
 from wakeline.nodes.store import Fields
 
-# Ten minutes of the tracker's spectra.
+# As many as the page's waterfall shows.
 ROWS = 120
 # With a thousand channels, each keeps fewer rows.
 WATERFALL_BYTES = 64 << 20
@@ -28,6 +29,8 @@ RECONNECT_MS = 10
 class Waterfall:
     clock: bool
     step_hz: float
+    came: float = 0.0
+    """When its last row came, by the monotonic clock."""
     lines_hz: list[float] = field(default_factory=list)
     rows: deque[tuple[int, float, bytes]] = field(default_factory=deque)
     """Oldest first: each row's number among all channels' rows, its time, and its levels in quarters of a dB."""
@@ -90,7 +93,7 @@ class Live:
         if waterfall is None or waterfall.step_hz != record["step_hz"]:
             waterfall = self._waterfalls[key] = Waterfall(record["clock"], record["step_hz"])
         self._count += 1
-        waterfall.lines_hz = record["lines_hz"]
+        waterfall.came, waterfall.lines_hz = time.monotonic(), record["lines_hz"]
         waterfall.rows.append((self._count, record["time"], levels))
         fit = WATERFALL_BYTES // (len(self._waterfalls) * max(len(levels), 1))
         while len(waterfall.rows) > max(1, min(ROWS, fit)):
@@ -112,9 +115,10 @@ def _channel(sensor: str, channel: int, waterfall: Waterfall, seen: int) -> dict
         "clock": waterfall.clock,
         "step_hz": waterfall.step_hz,
         "lines_hz": waterfall.lines_hz,
+        "idle_s": round(time.monotonic() - waterfall.came),
         "rows": [
-            {"time": time, "quarter_db": base64.b64encode(levels).decode()}
-            for number, time, levels in waterfall.rows
+            {"time": end, "quarter_db": base64.b64encode(levels).decode()}
+            for number, end, levels in waterfall.rows
             if number > seen
         ],
     }

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from starlette.exceptions import HTTPException
 
-from wakeline.nodes.messages.acoustic import BLADE_COUNTS, ENVELOPE_RATE_HZ
+from wakeline.nodes.messages.acoustic import BLADE_COUNTS
 from wakeline.nodes.store import Filter
 from wakeline.nodes.store.reader import SORTS, VERDICTS
 from wakeline.nodes.times import parse_time, time_zone
@@ -15,6 +15,8 @@ from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.settings import validate
 
 LARGEST_PAGE = 1000
+# The shaft rates that `blades train` takes as labels.
+SLOWEST_HZ, FASTEST_HZ = 0.68, 60
 # The end of the year 9999, past which no date can be written.
 LAST_TIME = 253_402_300_000
 
@@ -90,7 +92,7 @@ class Review(Asked):
     model_config = ConfigDict(str_strip_whitespace=True)
 
     verdict: Literal[VERDICTS]  # type: ignore[valid-type]
-    shaft_hz: float | None = Field(None, gt=0, le=ENVELOPE_RATE_HZ / 2)
+    shaft_hz: float | None = Field(None, ge=SLOWEST_HZ, le=FASTEST_HZ)
     blades: int | None = Field(None, ge=min(BLADE_COUNTS), le=max(BLADE_COUNTS))
     vessel: str | None = Field(None, max_length=200)
     note: str | None = Field(None, max_length=2000)

@@ -16,7 +16,7 @@ def write_training(store: Store, folder: Path) -> list[Path]:
     Only what a person said is a label. Rejected passages are left out.
     """
     reviewed = [one for one in store.passages(Filter(review="any")) if one["review"]["verdict"] != "rejected"]
-    judged = [one for one in reviewed if one["review"]["shaft_hz"] and one["review"]["blades"]]
+    judged = [one for one in reviewed if one["review"]["shaft_hz"] or one["review"]["blades"]]
     grids = {one["id"]: grid for one in judged if (grid := _grid(store, one["id"]))}
     step_hz, bins = max(grids.values(), key=lambda grid: grid[1], default=(1.0, 0))
     frequencies = np.arange(bins) * step_hz

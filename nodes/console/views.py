@@ -58,28 +58,45 @@ def timeline(store: Store, where: Filter, offset: int, limit: int) -> Fields:
         return {"clock": clock, "step_s": None, "time": [], "passages": [], "total": 0, "channels": []}
     least_s = (until - since) / MOST_STEPS
     step_s = next((step for step in STEPS_S if step >= least_s), math.ceil(least_s / STEPS_S[-1]) * STEPS_S[-1])
-    first = int(since // step_s)
-    time = np.arange(first, math.ceil(until / step_s)) * step_s
-    keys = [(channel["sensor"], channel["channel"]) for channel in channels[offset : offset + limit]]
-    lanes, begun = np.zeros((len(keys), 2, len(time))), np.zeros(len(time), int)
-    for found in store.presence(replace(where, clock=clock, since=since, until=until), step_s):
-        steps = np.rint(found.time / step_s).astype(int) - first
-        within = (steps >= 0) & (steps < len(time))
-        begun[steps[within]] += found.passages[within]
-        if (key := (found.sensor, found.channel)) in keys:
-            lanes[keys.index(key)][:, steps[within]] = found.effort_s[within], found.present_s[within]
+    time = np.arange(since // step_s, math.ceil(until / step_s)).astype(int) * step_s
+    where = replace(where, clock=clock, since=since, until=until)
     return {
         "clock": clock,
         "step_s": step_s,
         "since": since,
         "until": until,
         "time": time.tolist(),
-        "passages": begun.tolist(),
+        "passages": _begun(store, where, time, step_s),
         "total": len(channels),
         "channels": [
-            {"sensor": sensor, "channel": channel, "effort_s": lane[0].tolist(), "present_s": lane[1].tolist()}
-            for (sensor, channel), lane in zip(keys, lanes, strict=True)
+            _lane(store, replace(where, sensor=channel["sensor"], channel=channel["channel"]), time, step_s)
+            for channel in channels[offset : offset + limit]
         ],
+    }
+
+
+def _begun(store: Store, where: Filter, time: NDArray[np.int_], step_s: int) -> list[int]:
+    condition, values = where.sql()
+    counted = store.query(
+        "SELECT CAST(p.time / ? AS INTEGER) * ?, count(*) FROM passages p LEFT JOIN reviews r USING (id)"
+        f" WHERE r.verdict IS NOT 'rejected' AND p.time >= ? AND {condition} GROUP BY 1",
+        [step_s, step_s, where.since, *values],
+    )
+    counts = {row[0]: row[1] for row in counted}
+    return [counts.get(begin, 0) for begin in time.tolist()]
+
+
+def _lane(store: Store, where: Filter, time: NDArray[np.int_], step_s: int) -> Fields:
+    sums = np.zeros((2, len(time)))
+    for found in store.presence(where, step_s):
+        steps = np.rint((found.time - time[0]) / step_s).astype(int)
+        within = (steps >= 0) & (steps < len(time))
+        sums[:, steps[within]] = found.effort_s[within], found.present_s[within]
+    return {
+        "sensor": where.sensor,
+        "channel": where.channel,
+        "effort_s": sums[0].tolist(),
+        "present_s": sums[1].tolist(),
     }
 
 

@@ -13,6 +13,8 @@ Floats = NDArray[np.float64]
 Ticks = list[tuple[float, str]]
 # A line has at most this many points, and a picture this many columns: about two for each that a printer shows.
 COLUMNS = 700
+# More bars than this touch, since gaps thinner than a pixel shimmer.
+SPACED_BARS = 120
 # Paper white through teal to navy, so that a picture costs little ink.
 RAMP = ((255, 255, 255), (190, 224, 226), (24, 128, 140), (10, 30, 70))
 
@@ -49,12 +51,13 @@ def bar_chart(values: Floats, labels: Sequence[str], blank: NDArray[np.bool_], *
     highest = max(float(values.max()), least_top) or 1
     step = round_step(highest, 4)
     top, width = math.ceil(highest / step) * step, 100 / len(values)
-    every = next((n for n in (1, 2, 3, 6, 14) if len(values) <= 8 * n), -(-len(values) // 7))
+    every = next((n for n in (1, 2, 3, 6) if len(values) <= 8 * n), -(-len(values) // 7))
+    gap = 0.2 * (len(values) <= SPACED_BARS)
     edges = np.flatnonzero(np.diff(blank, prepend=False, append=False)).reshape(-1, 2)
     return Chart(
         x_ticks=[((n + 0.5) * width, labels[n]) for n in range(0, len(values), every)],
         y_ticks=ticks(0, top, 4),
-        bars=[((n + 0.1) * width, 0.8 * width, 100 * value / top) for n, value in enumerate(values) if value],
+        bars=[((n + gap / 2) * width, (1 - gap) * width, 100 * value / top) for n, value in enumerate(values) if value],
         blanks=[(begin * width, (end - begin) * width) for begin, end in edges],
     )
 

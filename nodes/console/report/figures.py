@@ -14,7 +14,7 @@ Floats = NDArray[np.float64]
 HOUR_S, DAY_S = 3600, 86400
 # Up to this many days, a report counts by the hour; past `MOST_BARS` days, by whole weeks.
 SHORT_DAYS = 2
-MOST_BARS = 190
+MOST_BARS = 400
 NOTABLE = 6
 
 

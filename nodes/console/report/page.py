@@ -47,7 +47,7 @@ def render(store: Store, where: Filter | None = None, *, zone: tzinfo = UTC, tit
     }
     html = templates.get_template("report.html").render(
         title=title or "Vessel passages",
-        name=store.folder.resolve().name,
+        sensors=sorted({sensor for sensor, _ in channels}),
         zone=str(zone),
         made=datetime.now(UTC).timestamp(),
         version=version("wakeline"),
@@ -86,12 +86,12 @@ def _count(store: Store, kind: str, where: Filter) -> int:
 
 def _traffic_charts(traffic: Traffic) -> Fields:
     hourly, days = traffic.bar < timedelta(days=1), traffic.bar.days
-    style = "%-d %b %H:%M" if hourly else "%-d %b %Y" if days > 1 else "%-d %b"
+    style = "%-d %b %H:%M" if hourly else "%-d %b %Y" if traffic.bars.shape[1] * days > 300 else "%-d %b"
     labels = [f"{traffic.first + n * traffic.bar:{style}}" for n in range(traffic.bars.shape[1])]
     unheard = (traffic.bars[EFFORT] == 0) & (traffic.bars[PASSAGES] == 0)
     share = np.minimum(100 * traffic.bars[EFFORT] / traffic.channels / traffic.bar.total_seconds(), 100)
     hours = traffic.hours[EFFORT] / HOUR_S
-    rate = np.divide(traffic.hours[PASSAGES], hours, out=np.zeros(24), where=hours > 0)
+    rate = traffic.hours[PASSAGES] / np.maximum(hours, 1)
     return {
         "bar": "hour" if hourly else "day" if days == 1 else "week" if days == 7 else f"{days // 7} weeks",
         "passages": charts.bar_chart(traffic.bars[PASSAGES], labels, unheard, least_top=4),

@@ -8,9 +8,15 @@ import { historyView } from "./history.js";
 import { liveView } from "./live.js";
 import { passageView } from "./passage.js";
 
-const VIEWS = new Map(Object.entries({
-  live: liveView, history: historyView, passage: passageView, contacts: contactsView, health: healthView,
-}));
+const VIEWS = new Map(
+  Object.entries({
+    live: liveView,
+    history: historyView,
+    passage: passageView,
+    contacts: contactsView,
+    health: healthView,
+  }),
+);
 const STATES = {
   none: ["Stored results", ""],
   starting: ["Starting", "warm"],
@@ -49,17 +55,26 @@ function say(state, trouble = "") {
 
 addEventListener("hashchange", route);
 route();
-poll(async () => {
-  const { state, store, temporary, run } = await get("health");
-  if (!byId("trouble").hidden) document.dispatchEvent(new Event("reconnected"));
-  say(state !== "ended" && run?.nodes.some((node) => ["restarting", "cut off"].includes(node.state)) ? "unwell" : state);
-  byId("store").textContent = temporary ? "" : store;
-  byId("temporary").hidden = !temporary;
-  if (!leaving) location.replace(state === "none" ? "#/history" : "#/live");
-}, {
-  everyMs: 3000,
-  signal: new AbortController().signal,
-  failed: (error) => say("lost", error.status === 401
-    ? "The console's token has changed. Reload the page to give the new one."
-    : `${error.message}. What is shown may be out of date; trying again.`),
-});
+poll(
+  async () => {
+    const { state, store, temporary, run } = await get("health");
+    if (!byId("trouble").hidden) document.dispatchEvent(new Event("reconnected"));
+    say(
+      state !== "ended" && run?.nodes.some((node) => ["restarting", "cut off"].includes(node.state)) ? "unwell" : state,
+    );
+    byId("store").textContent = temporary ? "" : store;
+    byId("temporary").hidden = !temporary;
+    if (!leaving) location.replace(state === "none" ? "#/history" : "#/live");
+  },
+  {
+    everyMs: 3000,
+    signal: new AbortController().signal,
+    failed: (error) =>
+      say(
+        "lost",
+        error.status === 401
+          ? "The console's token has changed. Reload the page to give the new one."
+          : `${error.message}. What is shown may be out of date; trying again.`,
+      ),
+  },
+);

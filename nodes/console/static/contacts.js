@@ -9,18 +9,44 @@ const PAGE = 24;
 function section(type, signal, render) {
   const element = h("");
   let offset = 0;
-  const refresh = poll(async () => {
-    const page = await get(`records/${type}`, { offset, limit: PAGE });
-    const turn = (to) => { offset = to; refresh(); };
-    show(element, page, () => render(page.total > 0 && [h(".cards", null, page.items.map(contactCard)), pager(page, "Showing", turn)]));
-  }, { everyMs: 3000, rest: 200, signal });
+  const refresh = poll(
+    async () => {
+      const page = await get(`records/${type}`, { offset, limit: PAGE });
+      const turn = (to) => {
+        offset = to;
+        refresh();
+      };
+      show(element, page, () =>
+        render(page.total > 0 && [h(".cards", null, page.items.map(contactCard)), pager(page, "Showing", turn)]),
+      );
+    },
+    { everyMs: 3000, rest: 200, signal },
+  );
   return element;
 }
 
 export function contactsView(main, { signal }) {
-  put(main, h(".title", null, h("h1", null, "Contacts")),
-    section("contact", signal, (cards) => cards || empty("No contacts",
-      "A contact gathers what sound, radar, images and AIS say of one object. It needs reports with positions, or ",
-      code("sensors"), " with a position in the graph's ", code("fusion"), " node.")),
-    section("unassigned", signal, (cards) => cards && [h("h2.group", null, "Reports that more than one contact could own"), cards]));
+  put(
+    main,
+    h(".title", null, h("h1", null, "Contacts")),
+    section(
+      "contact",
+      signal,
+      (cards) =>
+        cards ||
+        empty(
+          "No contacts",
+          "A contact gathers what sound, radar, images and AIS say of one object. It needs reports with positions, or ",
+          code("sensors"),
+          " with a position in the graph's ",
+          code("fusion"),
+          " node.",
+        ),
+    ),
+    section(
+      "unassigned",
+      signal,
+      (cards) => cards && [h("h2.group", null, "Reports that more than one contact could own"), cards],
+    ),
+  );
 }

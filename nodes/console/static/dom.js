@@ -48,18 +48,44 @@ export const panel = (title, ...children) => h("section.panel", null, h("h2", nu
 export const field = (label, input) => h("label.field", null, h("span", null, label), input);
 
 export function select(attributes, options) {
-  return h("select", attributes, options.map(([value, text]) => h("option", { value }, text)));
+  return h(
+    "select",
+    attributes,
+    options.map(([value, text]) => h("option", { value }, text)),
+  );
 }
 
 /** A list of [name, value], without the values that are missing. */
 export function facts(pairs) {
   const known = pairs.filter(([, value]) => value);
-  return h("dl.facts", null, known.map(([name, value]) => [h("dt", null, name), h("dd", null, value)]));
+  return h(
+    "dl.facts",
+    null,
+    known.map(([name, value]) => [h("dt", null, name), h("dd", null, value)]),
+  );
 }
 
 export function table(headings, rows) {
-  const head = h("thead", null, h("tr", null, headings.map((text) => h("th", null, text))));
-  const body = h("tbody", null, rows.map((cells) => h("tr", null, cells.map((cell) => h("td", null, cell)))));
+  const head = h(
+    "thead",
+    null,
+    h(
+      "tr",
+      null,
+      headings.map((text) => h("th", null, text)),
+    ),
+  );
+  const body = h(
+    "tbody",
+    null,
+    rows.map((cells) =>
+      h(
+        "tr",
+        null,
+        cells.map((cell) => h("td", null, cell)),
+      ),
+    ),
+  );
   return h(".scrolls", null, h("table", null, head, body));
 }
 
@@ -68,19 +94,24 @@ export function pager({ total, offset, limit }, things, go) {
   if (total <= limit && !offset) return null;
   const button = (text, to, disabled) => h("button", { "data-key": text, disabled, onclick: () => go(to) }, text);
   const [first, last, all] = [offset + 1, offset + limit, total].map((n) => Math.min(n, total).toLocaleString("en"));
-  return h(".pager", null,
+  return h(
+    ".pager",
+    null,
     h("span.soft", null, `${things} ${first}–${last} of ${all}`),
     button("Previous", Math.max(0, offset - limit), !offset),
-    button("Next", offset + limit, offset + limit >= total));
+    button("Next", offset + limit, offset + limit >= total),
+  );
 }
 
 /** Call `draw(width)` whenever the element's width changes, until `signal` aborts. */
 export function onWidth(element, signal, draw) {
   let last = 0;
-  const observer = new ResizeObserver(() => requestAnimationFrame(() => {
-    const width = element.clientWidth;
-    if (width && width !== last && !signal.aborted) draw((last = width));
-  }));
+  const observer = new ResizeObserver(() =>
+    requestAnimationFrame(() => {
+      const width = element.clientWidth;
+      if (width && width !== last && !signal.aborted) draw((last = width));
+    }),
+  );
   observer.observe(element);
   signal.addEventListener("abort", () => observer.disconnect());
 }

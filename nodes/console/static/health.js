@@ -8,10 +8,13 @@ const RECENT = 10;
 
 /** Nodes in layers, each after its inputs. An edge that skips a layer gets a way through it, clear of the nodes. */
 function layOut(nodes) {
-  const placed = new Map(), layers = [], edges = [];
+  const placed = new Map(),
+    layers = [],
+    edges = [];
   const place = (item, depth) => ((layers[depth] ??= []).push(Object.assign(item, { depth })), item);
   const depths = new Map();
-  for (const node of nodes) depths.set(node.name, Math.max(0, ...node.inputs.map((name) => (depths.get(name) ?? -1) + 1)));
+  for (const node of nodes)
+    depths.set(node.name, Math.max(0, ...node.inputs.map((name) => (depths.get(name) ?? -1) + 1)));
   for (const node of nodes) {
     const item = place({ node, from: [], ways: [] }, depths.get(node.name));
     placed.set(node.name, item);
@@ -35,13 +38,21 @@ function nodeFigures(node) {
   const figure = (name, text, bad) => h(bad ? ".bad" : "", null, h("dt", null, name), h("dd", null, text));
   const running = node.state === "running";
   return [
-    h(".spread", null, h("b", null, node.name), h(`i.dot.${running ? "good" : node.state === "finished" ? "" : "bad"}`)),
+    h(
+      ".spread",
+      null,
+      h("b", null, node.name),
+      h(`i.dot.${running ? "good" : node.state === "finished" ? "" : "bad"}`),
+    ),
     h(".soft.small", null, node.kind === node.name ? node.state : `${node.kind} · ${node.state}`),
-    h("dl", null,
+    h(
+      "dl",
+      null,
       figure("Rate", running ? `${f.number(node.rate, node.rate < 10 ? 1 : 0)}/s` : "–"),
       figure("Lag", running ? f.duration(node.lag_s) : "–"),
       figure("Drops", f.number(node.dropped), node.dropped),
-      figure("Restarts", f.number(node.restarts), node.restarts)),
+      figure("Restarts", f.number(node.restarts), node.restarts),
+    ),
   ];
 }
 
@@ -52,10 +63,23 @@ class Drawing {
   }
 
   show(nodes) {
-    show(this.element, nodes.map(({ name, inputs }) => [name, inputs]), () => {
-      Object.assign(this, layOut(nodes), { wires: svg("svg", { "aria-hidden": "true" }) });
-      return [this.wires, this.layers.map((layer) => h(".layer", null, layer.map((item) => (item.box = h(item.node ? ".node" : ".way")))))];
-    });
+    show(
+      this.element,
+      nodes.map(({ name, inputs }) => [name, inputs]),
+      () => {
+        Object.assign(this, layOut(nodes), { wires: svg("svg", { "aria-hidden": "true" }) });
+        return [
+          this.wires,
+          this.layers.map((layer) =>
+            h(
+              ".layer",
+              null,
+              layer.map((item) => (item.box = h(item.node ? ".node" : ".way"))),
+            ),
+          ),
+        ];
+      },
+    );
     const byName = new Map(nodes.map((node) => [node.name, node]));
     for (const { node, box } of this.layers.flat()) if (node) put(box, nodeFigures(byName.get(node.name)));
     this.connect();
@@ -65,53 +89,130 @@ class Drawing {
     if (!this.wires) return;
     const across = getComputedStyle(this.element).flexDirection === "row";
     const ends = ({ box: { offsetLeft: x, offsetTop: y, offsetWidth: width, offsetHeight: height } }) =>
-      across ? [[x, y + height / 2], [x + width, y + height / 2]] : [[x + width / 2, y], [x + width / 2, y + height]];
+      across
+        ? [
+            [x, y + height / 2],
+            [x + width, y + height / 2],
+          ]
+        : [
+            [x + width / 2, y],
+            [x + width / 2, y + height],
+          ];
     const curve = ([x0, y0], [x1, y1]) =>
-      across ? `C${(x0 + x1) / 2} ${y0} ${(x0 + x1) / 2} ${y1} ${x1} ${y1}` : `C${x0} ${(y0 + y1) / 2} ${x1} ${(y0 + y1) / 2} ${x1} ${y1}`;
-    put(this.wires, this.edges.map((path) => {
-      const stops = path.map(ends), [x, y] = stops.at(-1)[0];
-      stops.at(-1)[0] = across ? [x - 7, y] : [x, y - 7];
-      const legs = stops.slice(1).map(([entry, exit], n) => curve(stops[n][1], entry) + (n < stops.length - 2 ? `L${exit}` : ""));
-      const head = across ? `L${x} ${y}m-5 -4l5 4l-5 4` : `L${x} ${y}m-4 -5l4 5l4 -5`;
-      return svg("path", { d: `M${stops[0][1]}${legs.join("")}${head}` });
-    }));
+      across
+        ? `C${(x0 + x1) / 2} ${y0} ${(x0 + x1) / 2} ${y1} ${x1} ${y1}`
+        : `C${x0} ${(y0 + y1) / 2} ${x1} ${(y0 + y1) / 2} ${x1} ${y1}`;
+    put(
+      this.wires,
+      this.edges.map((path) => {
+        const stops = path.map(ends),
+          [x, y] = stops.at(-1)[0];
+        stops.at(-1)[0] = across ? [x - 7, y] : [x, y - 7];
+        const legs = stops
+          .slice(1)
+          .map(([entry, exit], n) => curve(stops[n][1], entry) + (n < stops.length - 2 ? `L${exit}` : ""));
+        const head = across ? `L${x} ${y}m-5 -4l5 4l-5 4` : `L${x} ${y}m-4 -5l4 5l4 -5`;
+        return svg("path", { d: `M${stops[0][1]}${legs.join("")}${head}` });
+      }),
+    );
   }
 }
 
 // Gaps and notices do not say whether their time is a clock's. No recording lasts ten years.
 const when = ({ time }) => (time ? f.moment(time, time > 3e8) : "–");
-const recent = (page, none, headings, cells) => page.total
-  ? [table(headings, page.items.map(cells)), page.total > RECENT && h("p.soft.small", null, `The latest ${RECENT} of ${f.number(page.total)}.`)]
-  : h("p.soft", null, none);
+const recent = (page, none, headings, cells) =>
+  page.total
+    ? [
+        table(headings, page.items.map(cells)),
+        page.total > RECENT && h("p.soft.small", null, `The latest ${RECENT} of ${f.number(page.total)}.`),
+      ]
+    : h("p.soft", null, none);
 
 export function healthView(main, { signal }) {
   const [verdict, idle, links, gaps, notices] = ["span", "", "", "", ""].map((tag) => h(tag));
   const drawing = new Drawing(signal);
-  const graph = panel("Graph", h(".scrolls", null, drawing.element),
-    h("p.soft.small", null, "Rate is in messages a second. Lag is how far a node is behind its sources, in event time."), links);
+  const graph = panel(
+    "Graph",
+    h(".scrolls", null, drawing.element),
+    h(
+      "p.soft.small",
+      null,
+      "Rate is in messages a second. Lag is how far a node is behind its sources, in event time.",
+    ),
+    links,
+  );
   graph.hidden = true;
-  put(main, h(".title", null, h("h1", null, "Health ", verdict)), idle, graph,
-    h(".halves", null, panel("Gaps in the sound", gaps), panel("Notices", notices)));
+  put(
+    main,
+    h(".title", null, h("h1", null, "Health ", verdict)),
+    idle,
+    graph,
+    h(".halves", null, panel("Gaps in the sound", gaps), panel("Notices", notices)),
+  );
 
-  const linkRows = h(""), details = h("details", null, h("summary", null, "Links"), linkRows);
+  const linkRows = h(""),
+    details = h("details", null, h("summary", null, "Links"), linkRows);
   put(links, details);
-  poll(async () => {
-    const { run, state } = await get("health");
-    if (signal.aborted) return;
-    graph.hidden = !run;
-    show(idle, !run && state, () => !run && (state === "starting" ? empty("The graph is starting")
-      : empty("No graph is running on this store", "While one is, it is drawn here. ", code("wakeline status"), " gives the same figures.")));
-    put(verdict, run && (state === "ended" ? chip("Run ended") : run.healthy ? chip("All nodes running", "good") : chip("Not all nodes are running", "bad")));
-    if (!run) return;
-    drawing.show(run.nodes);
-    show(linkRows, run.links, (all) => table(["From", "To", "Sent", "Delivered", "Dropped"],
-      all.map((link) => [link.from, link.to, ...[link.sent, link.delivered, link.dropped].map((n) => f.number(n))])));
-  }, { everyMs: 1500, signal });
-  poll(async () => {
-    const [broken, said] = await Promise.all(["gap", "notice"].map((type) => get(`records/${type}`, { limit: RECENT })));
-    show(gaps, broken, () => recent(broken, "No feed has broken off.", ["From (UTC)", "Sensor", "Lasted", "Cause"],
-      (gap) => [when(gap), gap.sensor, gap.duration_s ? f.duration(gap.duration_s) : "–", gap.cause]));
-    show(notices, said, () => recent(said, "No node has had anything to report.", ["At (UTC)", "Level", "Notice"],
-      (notice) => [when(notice), chip(notice.level, { error: "bad", warning: "warm" }[notice.level]), `${notice.place}: ${notice.text}`]));
-  }, { everyMs: 5000, rest: 200, signal });
+  poll(
+    async () => {
+      const { run, state } = await get("health");
+      if (signal.aborted) return;
+      graph.hidden = !run;
+      show(
+        idle,
+        !run && state,
+        () =>
+          !run &&
+          (state === "starting"
+            ? empty("The graph is starting")
+            : empty(
+                "No graph is running on this store",
+                "While one is, it is drawn here. ",
+                code("wakeline status"),
+                " gives the same figures.",
+              )),
+      );
+      put(
+        verdict,
+        run &&
+          (state === "ended"
+            ? chip("Run ended")
+            : run.healthy
+              ? chip("All nodes running", "good")
+              : chip("Not all nodes are running", "bad")),
+      );
+      if (!run) return;
+      drawing.show(run.nodes);
+      show(linkRows, run.links, (all) =>
+        table(
+          ["From", "To", "Sent", "Delivered", "Dropped"],
+          all.map((link) => [link.from, link.to, ...[link.sent, link.delivered, link.dropped].map((n) => f.number(n))]),
+        ),
+      );
+    },
+    { everyMs: 1500, signal },
+  );
+  poll(
+    async () => {
+      const [broken, said] = await Promise.all(
+        ["gap", "notice"].map((type) => get(`records/${type}`, { limit: RECENT })),
+      );
+      show(gaps, broken, () =>
+        recent(broken, "No feed has broken off.", ["From (UTC)", "Sensor", "Lasted", "Cause"], (gap) => [
+          when(gap),
+          gap.sensor,
+          gap.duration_s ? f.duration(gap.duration_s) : "–",
+          gap.cause,
+        ]),
+      );
+      show(notices, said, () =>
+        recent(said, "No node has had anything to report.", ["At (UTC)", "Level", "Notice"], (notice) => [
+          when(notice),
+          chip(notice.level, { error: "bad", warning: "warm" }[notice.level]),
+          `${notice.place}: ${notice.text}`,
+        ]),
+      );
+    },
+    { everyMs: 5000, rest: 200, signal },
+  );
 }

@@ -7,12 +7,16 @@ import * as f from "./format.js";
 import { decodeRow, Scope } from "./scope.js";
 
 const CHANNELS_SHOWN = 4;
-// The tracker sends a spectrum this often. The waterfall grows from three minutes of them to ten.
-const ROW_S = 5, FEWEST_ROWS = 36, MOST_ROWS = 120;
+// The waterfall grows between these sizes, in rows that are whole envelopes of sound apart.
+const ENVELOPE_S = 5,
+  FEWEST_ROWS = 36,
+  MOST_ROWS = 120;
 // The spectrum above the waterfall is the mean of this many rows.
 const AVERAGED = 4;
 // A comb and a passage are the same where their spacings agree this well.
 const SAME_COMB = 0.08;
+// A channel that has sent nothing for this long is not being heard, whatever its last picture shows.
+const IDLE_S = 30;
 const TONES = [0, 1, 2];
 
 const sameChannel = (a, b) => a.sensor === b.sensor && a.channel === b.channel;
@@ -26,15 +30,18 @@ function giveTones(passages, before) {
   return passages;
 }
 
-/** The combs being followed, each as the shaft of its passage where that is known. */
+/** The combs being followed, each as the shaft of its passage. The tracker may be following a multiple of that. */
 function combsOf(channel, passages) {
   const heard = passages.filter((passage) => sameChannel(passage, channel));
-  const off = (passage, hz) => Math.abs(Math.log(hz / passage.line_hz));
+  const alone = heard.length === 1 && channel.lines_hz.length === 1;
   return channel.lines_hz.map((hz, n) => {
-    const [passage] = heard.filter((one) => off(one, hz) < SAME_COMB).sort((a, b) => off(a, hz) - off(b, hz));
-    if (!passage) return { hz, tone: (heard.length + n) % TONES.length };
-    const order = Math.max(1, Math.round(passage.line_hz / (passage.shaft_hz ?? passage.line_hz)));
-    return { hz: hz / order, blades: passage.blades, tone: passage.tone };
+    const fits = heard.map(({ shaft_hz, line_hz, blades, tone }) => {
+      const ratio = hz / (shaft_hz ?? line_hz),
+        order = ratio < 1 ? 1 / Math.round(1 / ratio) : Math.round(ratio);
+      return { off: Math.abs(ratio / order - 1), comb: { hz: hz / order, blades, tone } };
+    });
+    const [best] = fits.filter(({ off }) => alone || off < SAME_COMB).sort((a, b) => a.off - b.off);
+    return best?.comb ?? { hz, tone: (heard.length + n) % TONES.length };
   });
 }
 
@@ -45,21 +52,27 @@ class Channel {
     this.rows = [];
   }
 
-  update(channel, passages) {
+  update(channel, passages, ended) {
+    const idle = !ended && channel.idle_s >= IDLE_S;
+    this.scope.warn(idle && `No sound for ${f.duration(channel.idle_s)}`);
     for (const { time, quarter_db } of channel.rows) {
       if (time <= this.rows[0]?.time) this.rows = [];
       this.rows.unshift({ time, levels: decodeRow(quarter_db) });
     }
     this.rows.splice(MOST_ROWS);
-    const combs = combsOf(channel, passages), state = JSON.stringify([this.rows[0]?.time, combs]);
+    const combs = combsOf(channel, passages),
+      state = JSON.stringify([this.rows[0]?.time, combs]);
     if (!this.rows.length || state === this.state) return;
     this.state = state;
-    const [newest] = this.rows, slot = (row) => Math.round((newest.time - row.time) / ROW_S);
+    const steps = this.rows.slice(1).map((row, n) => Math.round((this.rows[n].time - row.time) / ENVELOPE_S));
+    const row_s = ENVELOPE_S * (steps.sort((a, b) => a - b)[steps.length >> 2] || 1);
+    const [newest] = this.rows,
+      slot = (row) => Math.round((newest.time - row.time) / row_s);
     const rows = Array(Math.min(MOST_ROWS, Math.max(FEWEST_ROWS, slot(this.rows.at(-1)) + 1))).fill(null);
     for (const row of this.rows) if (slot(row) < rows.length) rows[slot(row)] ??= row.levels;
     const recent = rows.slice(0, AVERAGED).filter(Boolean);
     const power = (bin) => recent.reduce((sum, row) => sum + 10 ** (row[bin] / 40), 0) / recent.length;
-    const times = [0.03, 0.34, 0.65, 0.96].map((down) => [down, newest.time - Math.floor(down * rows.length) * ROW_S]);
+    const times = [0.03, 0.34, 0.65, 0.96].map((down) => [down, newest.time - Math.floor(down * rows.length) * row_s]);
     this.scope.show({
       level_db: Float32Array.from(newest.levels, (_, bin) => 10 * Math.log10(power(bin))),
       step_hz: channel.step_hz,
@@ -73,55 +86,111 @@ class Channel {
 
 function noWaterfall(state) {
   if (state === "none" || state === "elsewhere") {
-    return empty(state === "none" ? "No run is feeding this console" : "This store is being filled by another command",
-      "For live waterfalls, add ", code("--console"), " to ", code("wakeline listen"), ", ", code("run"), ", ",
-      code("replay"), " or ", code("demo"), ". What is stored is in ", h("a", { href: "#/history" }, "History"), ".");
+    return empty(
+      state === "none" ? "No run is feeding this console" : "This store is being filled by another command",
+      "For live waterfalls, add ",
+      code("--console"),
+      " to ",
+      code("wakeline listen"),
+      ", ",
+      code("run"),
+      ", ",
+      code("replay"),
+      " or ",
+      code("demo"),
+      ". What is stored is in ",
+      h("a", { href: "#/history" }, "History"),
+      ".",
+    );
   }
   if (state === "ended") return empty("The run ended with no spectra", "It had no sound, or too little of it.");
-  return empty("Waiting for sound", "A channel's waterfall begins after its first ten seconds. If none comes, see ",
-    h("a", { href: "#/health" }, "Health"), ".");
+  return empty(
+    "Waiting for sound",
+    "A channel's waterfall begins after its first ten seconds. If none comes, see ",
+    h("a", { href: "#/health" }, "Health"),
+    ".",
+  );
 }
 
 function latestRow(passage) {
   const what = passage.shaft_hz ? f.propeller(passage) : `Lines ${f.hertz(passage.line_hz)} apart`;
-  return h("a.row", { href: passageLink(passage.id), "data-key": passage.id },
+  return h(
+    "a.row",
+    { href: passageLink(passage.id), "data-key": passage.id },
     h("span", null, f.vessel(passage) ?? what),
-    h("span.soft.small", null, passage.start && `${f.day(passage.time, false)}, `, f.clockTime(passage.time, passage.start != null)));
+    h(
+      "span.soft.small",
+      null,
+      passage.start && `${f.day(passage.time, false)}, `,
+      f.clockTime(passage.time, passage.start != null),
+    ),
+  );
 }
 
 export function liveView(main, { signal }) {
-  const [scopes, pages, idle, underWay, radar, contacts, latest] = [".scopes", "", "", "", "", "", ""].map((tag) => h(tag));
+  const [scopes, pages, idle, underWay, radar, contacts, latest] = [".scopes", "", "", "", "", "", ""].map((tag) =>
+    h(tag),
+  );
   const group = (title, tag, items) => items.length > 0 && [h("h2.group", null, title), h(tag, null, items)];
-  put(main, h("h1.unseen", null, "Live"), h(".live", null,
-    h("section.now", null, h("h2.group", null, "Under way"), underWay),
-    h(".watch", null, scopes, pages, idle, contacts),
-    h(".rest", null, radar, latest)));
+  put(
+    main,
+    h("h1.unseen", null, "Live"),
+    h(
+      ".live",
+      null,
+      h("section.now", null, h("h2.group", null, "Under way"), underWay),
+      h(".watch", null, scopes, pages, idle, contacts),
+      h(".rest", null, radar, latest),
+    ),
+  );
 
-  let channels = new Map(), offset = 0, after = null, heard = [];
-  const refresh = poll(async () => {
-    const asked = offset, now = await get("live", { offset, after, limit: CHANNELS_SHOWN });
-    if (signal.aborted || asked !== offset) return;
-    heard = giveTones(now.passages, heard);
-    const keys = now.channels.map(f.place), changed = String(keys) !== String([...channels.keys()]);
-    if (changed) {
-      for (const [key, channel] of channels) if (!keys.includes(key)) channel.ending.abort();
-      channels = new Map(keys.map((key, n) => [key, channels.get(key) ?? new Channel(now.channels[n], signal)]));
-      put(scopes, [...channels.values()].map(({ scope }) => scope.element)).dataset.count = keys.length;
-    }
-    // A channel that has just come onto the page needs its earlier rows too.
-    after = changed && now.continues ? null : now.cursor;
-    now.channels.forEach((channel, n) => {
-      if (!now.continues) channels.get(keys[n]).rows = [];
-      channels.get(keys[n]).update(channel, heard);
-    });
-    const turn = (to) => { [offset, after] = [to, null]; refresh(); };
-    show(pages, { total: now.total, offset, limit: CHANNELS_SHOWN }, (page) => pager(page, "Channels", turn));
-    show(idle, !now.total && now.state, (state) => state && noWaterfall(state));
-    show(underWay, heard, (passages) => passages.length
-      ? h(".stack", null, passages.map(passageCard))
-      : empty("No vessel is being heard", "A passage appears here about 20 seconds after its propeller does."));
-    show(radar, now.profiles, (profiles) => group("Radar", ".stack", profiles.map(profileCard)));
-    show(contacts, now.contacts, (open) => group("Contacts", ".cards", open.map(contactCard)));
-    show(latest, now.latest, (ended) => group("Latest passages", ".card.rows", ended.map(latestRow)));
-  }, { everyMs: 1000, signal });
+  let channels = new Map(),
+    offset = 0,
+    after = null,
+    heard = [];
+  const refresh = poll(
+    async () => {
+      const asked = offset,
+        now = await get("live", { offset, after, limit: CHANNELS_SHOWN });
+      if (signal.aborted || asked !== offset) return;
+      // With no run, what the store still has as open was cut off by a crash.
+      if (now.state === "none") now.passages = now.contacts = [];
+      heard = giveTones(now.passages, heard);
+      const keys = now.channels.map(f.place),
+        changed = String(keys) !== String([...channels.keys()]);
+      if (changed) {
+        for (const [key, channel] of channels) if (!keys.includes(key)) channel.ending.abort();
+        channels = new Map(keys.map((key, n) => [key, channels.get(key) ?? new Channel(now.channels[n], signal)]));
+        put(
+          scopes,
+          [...channels.values()].map(({ scope }) => scope.element),
+        ).dataset.count = keys.length;
+      }
+      // A channel that has just come onto the page needs its earlier rows too.
+      after = changed && now.continues ? null : now.cursor;
+      now.channels.forEach((channel, n) => {
+        if (!now.continues) channels.get(keys[n]).rows = [];
+        channels.get(keys[n]).update(channel, heard, now.state === "ended");
+      });
+      const turn = (to) => {
+        [offset, after] = [to, null];
+        refresh();
+      };
+      show(pages, { total: now.total, offset, limit: CHANNELS_SHOWN }, (page) => pager(page, "Channels", turn));
+      show(idle, !now.total && now.state, (state) => state && noWaterfall(state));
+      const hearing = now.total > CHANNELS_SHOWN || now.channels.some((channel) => channel.idle_s < IDLE_S);
+      const listening = now.state === "elsewhere" || (now.state === "running" && hearing);
+      show(underWay, [heard, listening], () =>
+        heard.length
+          ? h(".stack", null, heard.map(passageCard))
+          : listening
+            ? empty("No vessel is being heard", "A passage appears here about 20 seconds after its propeller does.")
+            : empty("No sound is coming in", "That says nothing of whether vessels are there."),
+      );
+      show(radar, now.profiles, (profiles) => group("Radar", ".stack", profiles.map(profileCard)));
+      show(contacts, now.contacts, (open) => group("Contacts", ".cards", open.map(contactCard)));
+      show(latest, now.latest, (ended) => group("Latest passages", ".card.rows", ended.map(latestRow)));
+    },
+    { everyMs: 1000, signal },
+  );
 }

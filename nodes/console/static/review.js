@@ -9,13 +9,14 @@ export class ReviewForm {
   constructor(passage, saved) {
     Object.assign(this, { passage, saved });
     const known = passage.review?.verdict === "corrected" ? passage.review : passage;
-    this.rpm = h("input", { type: "number", min: 1, max: 18000, step: "any" });
+    this.rpm = h("input", { type: "number", min: 41, max: 3600, step: "any" });
     this.blades = select(null, [["", "Unknown"], ...[3, 4, 5, 6, 7].map((n) => [n, n])]);
     this.vessel = h("input", { maxlength: 200, value: f.vessel(passage), autocomplete: "off" });
     this.note = h("input", { maxlength: 2000, value: passage.review?.note, autocomplete: "off" });
     this.status = h("p.small", { role: "status" });
     this.propose(known);
-    const button = (text, tone, verdict) => h(`button.${tone}`, { type: "button", onclick: () => this.save(verdict()) }, text);
+    const button = (text, tone, verdict) =>
+      h(`button.${tone}`, { type: "button", onclick: () => this.save(verdict()) }, text);
     this.buttons = {
       confirm: button("Confirm", "primary", () => "confirmed"),
       correct: button("Save correction", "", () => "corrected"),
@@ -24,12 +25,17 @@ export class ReviewForm {
       undo: button("Remove review", "plain", () => null),
     };
     const { confirm, correct, name, reject, undo } = this.buttons;
-    const onEnter = (action) => ({ onkeydown: (event) => event.key === "Enter" && event.target.matches("input") && action.click() });
-    this.element = h("form.review", { onsubmit: (event) => event.preventDefault() },
+    const onEnter = (action) => ({
+      onkeydown: (event) => event.key === "Enter" && event.target.matches("input") && action.click(),
+    });
+    this.element = h(
+      "form.review",
+      { onsubmit: (event) => event.preventDefault() },
       h(".actions", null, confirm, reject, undo),
       h(".entry", onEnter(correct), field("RPM", this.rpm), field("Blades", this.blades), correct),
       h(".entry", onEnter(name), field("Vessel", this.vessel), field("Note", this.note), name),
-      this.status);
+      this.status,
+    );
     this.update(passage);
   }
 
@@ -52,7 +58,8 @@ export class ReviewForm {
   async save(verdict) {
     if (verdict === "corrected" && !this.rpm.reportValidity()) return;
     const review = { verdict, vessel: this.vessel.value, note: this.note.value };
-    if (verdict === "corrected") Object.assign(review, { shaft_hz: this.rpm.value / 60 || null, blades: Number(this.blades.value) || null });
+    if (verdict === "corrected")
+      Object.assign(review, { shaft_hz: this.rpm.value / 60 || null, blades: Number(this.blades.value) || null });
     const options = verdict
       ? { method: "PUT", headers: { "Content-Type": "application/json" }, body: JSON.stringify(review) }
       : { method: "DELETE" };

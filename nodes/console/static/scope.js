@@ -4,22 +4,36 @@ import { axisFont, h, onWidth, put, select } from "./dom.js";
 import * as f from "./format.js";
 
 // The plot's margins in pixels, which views.css repeats for the waterfall and the marks.
-const LEFT = 60, RIGHT = 20;
+const LEFT = 60,
+  RIGHT = 20;
 const RANGES_HZ = [15, 25, 40, 60, 100, 150];
 // "Auto" shows this many lines of the widest comb, and two blade lines.
 const LINES_SHOWN = 9;
 // A tracked comb is marked to this harmonic or its third blade line. The cursor goes farther.
-const TRACKED_HARMONICS = 12, CURSOR_HARMONICS = 60;
+const TRACKED_HARMONICS = 12,
+  CURSOR_HARMONICS = 60;
 const GRAB_PX = 7;
 // Night blue through teal to pale yellow, rising in lightness.
-const RAMP = [[7, 18, 32], [14, 50, 88], [18, 112, 140], [60, 190, 170], [200, 235, 140], [255, 250, 215]];
-const PALETTE = new Uint32Array(Uint8Array.from({ length: 1024 }, (_, n) => {
-  const at = ((n >> 2) / 256) * (RAMP.length - 1), low = Math.floor(at), part = n & 3;
-  return part === 3 ? 255 : RAMP[low][part] + (at - low) * (RAMP[low + 1][part] - RAMP[low][part]);
-}).buffer);
+const RAMP = [
+  [7, 18, 32],
+  [14, 50, 88],
+  [18, 112, 140],
+  [60, 190, 170],
+  [200, 235, 140],
+  [255, 250, 215],
+];
+const PALETTE = new Uint32Array(
+  Uint8Array.from({ length: 1024 }, (_, n) => {
+    const at = ((n >> 2) / 256) * (RAMP.length - 1),
+      low = Math.floor(at),
+      part = n & 3;
+    return part === 3 ? 255 : RAMP[low][part] + (at - low) * (RAMP[low + 1][part] - RAMP[low][part]);
+  }).buffer,
+);
 
 export function decodeRow(base64) {
-  const text = atob(base64), row = new Uint8Array(text.length);
+  const text = atob(base64),
+    row = new Uint8Array(text.length);
   for (let n = 0; n < text.length; n++) row[n] = text.charCodeAt(n);
   return row;
 }
@@ -28,7 +42,8 @@ export function decodeRow(base64) {
 function paint(canvas, rows, part, pixels) {
   const bins = (rows.find(Boolean)?.length ?? 1) * part;
   const width = Math.max(1, Math.min(Math.round(bins), pixels));
-  const levels = new Uint8Array(width * rows.length), counts = new Uint32Array(256);
+  const levels = new Uint8Array(width * rows.length),
+    counts = new Uint32Array(256);
   rows.forEach((row, y) => {
     for (let x = 0; row && x < width; x++) {
       // The greatest bin under each pixel, since a line is one bin wide.
@@ -40,10 +55,15 @@ function paint(canvas, rows, part, pixels) {
     }
   });
   const total = counts.reduce((sum, count) => sum + count);
-  const quantile = (share) => { let sum = 0; return counts.findIndex((count) => (sum += count) >= share * total); };
+  const quantile = (share) => {
+    let sum = 0;
+    return counts.findIndex((count) => (sum += count) >= share * total);
+  };
   // Full colour is at least 10 dB up, so that an empty sea looks empty.
-  const floor = quantile(0.3), span = Math.max(40, quantile(0.997) - floor);
-  const image = new ImageData(width, rows.length), colours = new Uint32Array(image.data.buffer);
+  const floor = quantile(0.3),
+    span = Math.max(40, quantile(0.997) - floor);
+  const image = new ImageData(width, rows.length),
+    colours = new Uint32Array(image.data.buffer);
   levels.forEach((level, n) => {
     const shade = Math.min(1, Math.max(0, (level - floor) / span)) ** 1.4;
     if (rows[Math.floor(n / width)]) colours[n] = PALETTE[Math.round(255 * shade)];
@@ -53,23 +73,41 @@ function paint(canvas, rows, part, pixels) {
 
 export class Scope {
   constructor(title, signal) {
-    this.cursor = h("input", { type: "number", min: 0, step: "any", placeholder: "off", oninput: () => this.markCursor() });
+    this.cursor = h("input", {
+      type: "number",
+      min: 0,
+      step: "any",
+      placeholder: "off",
+      oninput: () => this.markCursor(),
+    });
     this.cursor.addEventListener("keydown", (event) => this.nudge(event));
     this.readout = h("output");
-    this.range = select({ onchange: () => this.draw() },
-      [["", "Auto"], ...RANGES_HZ.map((hz) => [hz, `${hz} Hz`]), [Infinity, "All"]]);
+    this.range = select({ onchange: () => this.draw() }, [
+      ["", "Auto"],
+      ...RANGES_HZ.map((hz) => [hz, `${hz} Hz`]),
+      [Infinity, "All"],
+    ]);
     this.legend = h(".legend");
+    this.warning = h("span.chip.bad", { hidden: true });
     this.chart = h(".chart");
     this.canvas = h("canvas", { role: "img", "aria-label": "DEMON waterfall: frequency across, time down" });
     this.times = h(".times", { "aria-hidden": "true" });
     this.tracked = h(".marks.tracked", { "aria-hidden": "true" });
     this.comb = h(".marks.comb", { onpointerdown: (event) => this.grab(event) });
     this.falls = h(".falls", null, this.times, this.canvas);
-    this.element = h("section.scope", null,
-      h("header", null, h("h2", null, title), this.legend),
+    this.element = h(
+      "section.scope",
+      null,
+      h("header", null, h("h2", null, title, " ", this.warning), this.legend),
       h(".plots", null, this.chart, this.falls, this.tracked, this.comb),
-      h("footer", null,
-        h("label", null, "Harmonic cursor ", this.cursor, " Hz"), this.readout, h("label", null, "Range ", this.range)));
+      h(
+        "footer",
+        null,
+        h("label", null, "Harmonic cursor ", this.cursor, " Hz"),
+        this.readout,
+        h("label", null, "Range ", this.range),
+      ),
+    );
     onWidth(this.chart, signal, () => this.draw());
     signal.addEventListener("abort", () => this.plot?.destroy());
     this.markCursor();
@@ -84,6 +122,12 @@ export class Scope {
     this.draw();
   }
 
+  /** Say why the picture is out of date, or with false that it is not. */
+  warn(text) {
+    put(this.warning, text).hidden = !text;
+    this.element.classList.toggle("stale", Boolean(text));
+  }
+
   setCursor(hz) {
     this.cursor.value = hz > 0 ? Number(hz.toFixed(3)) : "";
     this.markCursor();
@@ -94,7 +138,7 @@ export class Scope {
     if (!this.data || !width) return;
     const { level_db, step_hz, rows, rows_hz, times, combs } = this.data;
     const wanted = Math.max(25, ...combs.map(({ hz, blades }) => hz * Math.max(LINES_SHOWN, 2.05 * (blades ?? 0))));
-    const chosen = Number(this.range.value) || (combs.length ? RANGES_HZ.find((hz) => hz >= wanted) ?? Infinity : 60);
+    const chosen = Number(this.range.value) || (combs.length ? (RANGES_HZ.find((hz) => hz >= wanted) ?? Infinity) : 60);
     this.topHz = Math.min(chosen, level_db.length * step_hz, rows.length ? rows_hz : Infinity);
     const shown = Array.from(level_db.slice(0, Math.ceil(this.topHz / step_hz) + 1));
     const size = { width, height: this.chart.clientHeight };
@@ -102,13 +146,35 @@ export class Scope {
     this.plot.setSize(size);
     this.plot.setData([shown.map((_, bin) => bin * step_hz), shown]);
     this.falls.hidden = !rows.length;
-    if (rows.length) paint(this.canvas, rows, this.topHz / rows_hz, Math.round((width - LEFT - RIGHT) * devicePixelRatio));
-    put(this.times, times.map(([down, text]) => h("span", { style: { top: `${100 * down}%` } }, text)));
-    put(this.tracked, combs.map(({ hz, blades, tone }, n) =>
-      this.harmonics(hz, Math.max(TRACKED_HARMONICS, 3 * blades || 0), !n,
-        (order) => `tone${tone}.${order % blades === 0 ? "blade" : ""}`)));
-    put(this.legend, combs.length ? combs.map(({ hz, blades, tone }) => h(`span.tone${tone}`, null,
-      blades ? `Shaft ${f.hertz(hz)}, blade rate ${f.hertz(hz * blades)}` : `Lines ${f.hertz(hz)} apart`)) : "No comb tracked");
+    if (rows.length)
+      paint(this.canvas, rows, this.topHz / rows_hz, Math.round((width - LEFT - RIGHT) * devicePixelRatio));
+    put(
+      this.times,
+      times.map(([down, text]) => h("span", { style: { top: `${100 * down}%` } }, text)),
+    );
+    put(
+      this.tracked,
+      combs.map(({ hz, blades, tone }, n) =>
+        this.harmonics(
+          hz,
+          Math.max(TRACKED_HARMONICS, 3 * blades || 0),
+          !n,
+          (order) => `tone${tone}.${order % blades === 0 ? "blade" : ""}`,
+        ),
+      ),
+    );
+    put(
+      this.legend,
+      combs.length
+        ? combs.map(({ hz, blades, tone }) =>
+            h(
+              `span.tone${tone}`,
+              null,
+              blades ? `Shaft ${f.hertz(hz)}, blade rate ${f.hertz(hz * blades)}` : `Lines ${f.hertz(hz)} apart`,
+            ),
+          )
+        : "No comb tracked",
+    );
     this.markCursor();
   }
 
@@ -134,15 +200,20 @@ export class Scope {
   harmonics(hz, most, numbered, classes) {
     const count = hz > 0 ? Math.min(most, Math.floor(this.topHz / hz)) : 0;
     const every = Math.ceil((20 * this.topHz) / hz / this.comb.clientWidth);
-    return Array.from({ length: count }, (_, n) => h(`i.${classes(n + 1)}`,
-      { style: { left: `${(100 * (n + 1) * hz) / this.topHz}%` } },
-      numbered && (n + 1) % every === 0 && h("span", null, n + 1)));
+    return Array.from({ length: count }, (_, n) =>
+      h(
+        `i.${classes(n + 1)}`,
+        { style: { left: `${(100 * (n + 1) * hz) / this.topHz}%` } },
+        numbered && (n + 1) % every === 0 && h("span", null, n + 1),
+      ),
+    );
   }
 
   markCursor() {
     const hz = this.cursor.valueAsNumber;
     put(this.comb, this.topHz && this.harmonics(hz, CURSOR_HARMONICS, true, () => ""));
-    this.readout.textContent = hz > 0 ? `${f.rpm(hz)} RPM, if this is the shaft` : "Click a line, then drag any harmonic";
+    this.readout.textContent =
+      hz > 0 ? `${f.rpm(hz)} RPM, if this is the shaft` : "Click a line, then drag any harmonic";
   }
 
   nudge(event) {
@@ -151,14 +222,16 @@ export class Scope {
     if (!way) return;
     event.preventDefault();
     const from = this.cursor.valueAsNumber;
-    this.setCursor(from ? from + way * (event.shiftKey ? 0.1 : 0.01) : this.data?.combs[0]?.hz ?? 1);
+    this.setCursor(from ? from + way * (event.shiftKey ? 0.1 : 0.01) : (this.data?.combs[0]?.hz ?? 1));
   }
 
   /** A press on one of the cursor's harmonics drags that one, which tunes finely. Elsewhere it sets the first. */
   grab(down) {
-    const box = this.comb.getBoundingClientRect(), hzPerPx = this.topHz / box.width;
+    const box = this.comb.getBoundingClientRect(),
+      hzPerPx = this.topHz / box.width;
     const hzAt = (event) => Math.min(Math.max(event.clientX - box.left, 1), box.width) * hzPerPx;
-    const spacing = this.cursor.valueAsNumber, nearest = Math.round(hzAt(down) / spacing);
+    const spacing = this.cursor.valueAsNumber,
+      nearest = Math.round(hzAt(down) / spacing);
     const order = nearest > 0 && Math.abs(nearest * spacing - hzAt(down)) < GRAB_PX * hzPerPx ? nearest : 1;
     const move = (event) => this.setCursor(hzAt(event) / order);
     this.comb.setPointerCapture(down.pointerId);

@@ -4,20 +4,33 @@ import { axisFont, colour, h, onWidth, put } from "./dom.js";
 import * as f from "./format.js";
 
 // The plot's margins in pixels, which views.css repeats for the lanes.
-const LEFT = 44, RIGHT = 16, HEIGHT = 150, LANE = 20;
+const LEFT = 44,
+  RIGHT = 26,
+  HEIGHT = 150,
+  LANE = 20;
 
 function lane(channel, { step_s, since, until, time }) {
-  const canvas = h("canvas", { width: time.length, height: LANE }), pen = canvas.getContext("2d");
+  const canvas = h("canvas", { width: time.length, height: LANE }),
+    pen = canvas.getContext("2d");
   // The first and the last step may lie partly outside the period, which is no gap in effort.
   const length = (n) => Math.min(time[n] + step_s, until) - Math.max(time[n], since);
-  for (const [values, name] of [[channel.effort_s, "listened"], [channel.present_s, "sea"]]) {
+  for (const [values, name] of [
+    [channel.effort_s, "listened"],
+    [channel.present_s, "sea"],
+  ]) {
     pen.fillStyle = colour(name);
-    values.forEach((value, n) => pen.fillRect(n, LANE, 1, (-LANE * value) / length(n)));
+    // However little it is, it shows.
+    values.forEach((value, n) => value && pen.fillRect(n, LANE, 1, -Math.max(2, (LANE * value) / length(n))));
   }
   const sum = (values) => values.reduce((total, value) => total + value, 0);
   const missed = Math.max(0, until - since - sum(channel.effort_s));
   const text = `${f.duration(sum(channel.effort_s))} listened, ${missed >= 1 ? `${f.duration(missed)} not` : "no gap"}`;
-  return h(".lane", null, h(".spread.small", null, h("span", null, f.place(channel)), h("span.soft", null, text)), canvas);
+  return h(
+    ".lane",
+    null,
+    h(".spread.small", null, h("span", null, f.place(channel)), h("span.soft", null, text)),
+    canvas,
+  );
 }
 
 export class Timeline {
@@ -28,10 +41,24 @@ export class Timeline {
     this.lanes = h(".lanes");
     this.readout = h("span.soft.small");
     const key = (name, text) => h("span", null, h(`i.key.${name}`), text);
-    this.element = h(".timeline", null,
-      h(".spread", null, this.readout,
-        h(".keys.small.soft", null, key("present", "Vessel heard"), key("listened", "Listened"), key("gap", "Not listened"))),
-      this.chart, this.lanes);
+    this.element = h(
+      ".timeline",
+      null,
+      h(
+        ".spread",
+        null,
+        this.readout,
+        h(
+          ".keys.small.soft",
+          null,
+          key("present", "Vessel heard"),
+          key("listened", "Listened"),
+          key("gap", "Not listened"),
+        ),
+      ),
+      this.chart,
+      this.lanes,
+    );
     onWidth(this.chart, signal, () => this.draw());
     signal.addEventListener("abort", () => this.plot?.destroy());
   }
@@ -39,8 +66,12 @@ export class Timeline {
   show(data) {
     this.data = data;
     this.element.hidden = !data.time.length;
-    put(this.lanes, data.channels.map((channel) => lane(channel, data)), data.total > data.channels.length &&
-      h("p.soft.small", null, `The bars also count ${f.counted(data.total - data.channels.length, "more channel")}.`));
+    put(
+      this.lanes,
+      data.channels.map((channel) => lane(channel, data)),
+      data.total > data.channels.length &&
+        h("p.soft.small", null, `The bars also count ${f.counted(data.total - data.channels.length, "more channel")}.`),
+    );
     this.draw();
   }
 
@@ -56,14 +87,16 @@ export class Timeline {
 
   say(step) {
     const { time, passages, step_s, clock } = this.data;
-    this.readout.textContent = step == null
-      ? `Passages begun in each ${f.duration(step_s).replace(".0", "")}. Drag to zoom.`
-      : `From ${f.moment(time[step], clock)}: ${f.counted(passages[step], "passage")}`;
+    this.readout.textContent =
+      step == null
+        ? `Passages begun in each ${f.duration(step_s).replace(".0", "")}. Drag to zoom.`
+        : `From ${f.moment(time[step], clock)}: ${f.counted(passages[step], "passage")}`;
   }
 
   tick(time, every_s) {
     if (!this.data.clock) return f.clockTime(time, false);
-    if (every_s >= 86400 || time % 86400 === 0) return f.day(time, every_s > 20 * 86400);
+    if (every_s > 20 * 86400) return f.day(time).replace(/^\d+ /, "");
+    if (every_s >= 86400 || time % 86400 === 0) return f.day(time, false);
     return f.clockTime(time).slice(0, every_s < 60 ? 8 : 5);
   }
 
@@ -86,10 +119,24 @@ export class Timeline {
         y: { range: (_, low, high) => [0, Math.max(2, high ?? 0)] },
       },
       axes: [
-        { ...axis, grid, size: 24, space: 80, values: (_, times, __, ___, every_s) => times.map((t) => this.tick(t, every_s)) },
+        {
+          ...axis,
+          grid,
+          size: 24,
+          space: 80,
+          values: (_, times, __, ___, every_s) => times.map((t) => this.tick(t, every_s)),
+        },
         { ...axis, grid, size: LEFT, space: 24, incrs: [1, 10, 100, 1e3, 1e4, 1e5].flatMap((n) => [n, 2 * n, 5 * n]) },
       ],
-      series: [{}, { fill: () => colour("sea"), width: 0, points: { show: false }, paths: uPlot.paths.bars({ size: [0.85, 40, 3] }) }],
+      series: [
+        {},
+        {
+          fill: () => colour("sea"),
+          width: 0,
+          points: { show: false },
+          paths: uPlot.paths.bars({ size: [0.85, 40, 3] }),
+        },
+      ],
     };
   }
 }

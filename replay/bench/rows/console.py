@@ -4,6 +4,7 @@ import atexit
 import http.client
 import json
 import multiprocessing
+import os
 import shutil
 import subprocess
 import sys
@@ -18,7 +19,6 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import numpy as np
-import soundfile
 
 from wakeline.nodes.console.attach import Console
 from wakeline.nodes.console.report import render
@@ -26,13 +26,13 @@ from wakeline.nodes.store import Store
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.run import Run
 from wakeline.replay.acoustic import Analysis, acoustic_nodes
-from wakeline.replay.season import write_season
+from wakeline.replay.season import START, write_season
 from wakeline.replay.simulate.scene import Scene, traffic
 
 Pair = tuple[Callable[[], object], Callable[[], object]]
 PAGES = 10
-# An hour of sound, as this scene again and again.
-SCENE_S, REPEATS, RATE_HZ = 600, 6, 32_000
+# Six hours of sound, as this scene again and again.
+SCENE_S, REPEATS, RATE_HZ = 600, 36, 32_000
 # Each page asks as the Live view does: for news every second, and for health at every third.
 LIVE_S, HEALTH_EVERY = 1.0, 3
 
@@ -48,7 +48,7 @@ def slowest_view() -> Pair:
 
 
 def whole_report() -> Pair:
-    """The whole report on 100,000 passages and a year of two sensors' levels, beside 1,000. Target: totals under 1 s."""
+    """The whole report on 100,000 passages and a million levels, beside 1,000 passages. Target: under 1 s."""
 
     def report(folder: Path) -> str:
         with Store(folder) as store:
@@ -59,13 +59,15 @@ def whole_report() -> Pair:
 
 def ten_pages() -> Pair:
     """The acoustic graph flat out with ten pages polling its console, beside the same with none. Target: 0.9x."""
-    path = _scratch() / "bench_20260601_000000.wav"
+    scene, folder = _scratch() / "scene.wav", Path(tempfile.mkdtemp(dir=_scratch()))
     vessels = traffic(np.random.default_rng(0), SCENE_S, 1, shaft_hz=None, blades=None)
-    samples = Scene(duration_s=SCENE_S, rate_hz=RATE_HZ, vessels=vessels).samples()
-    soundfile.write(path, np.tile(samples, REPEATS), RATE_HZ, "PCM_16")
-    graph = Graph({"nodes": acoustic_nodes({"paths": [path]}, Analysis())})
+    Scene(duration_s=SCENE_S, rate_hz=RATE_HZ, vessels=vessels).write(scene)
+    for number in range(REPEATS):
+        os.link(scene, folder / time.strftime("bench_%Y%m%d_%H%M%S.wav", time.gmtime(START + number * SCENE_S)))
+    graph = Graph({"nodes": acoustic_nodes({"paths": [folder]}, Analysis(out=folder.with_suffix(".out")))})
 
     def watched(pages: int) -> None:
+        shutil.rmtree(folder.with_suffix(".out"), ignore_errors=True)
         with Console(graph, "0") as console:
             browser = multiprocessing.get_context("fork").Process(target=_browse, args=(_port(console.url), pages))
             browser.start()

@@ -209,5 +209,5 @@ def test_an_outbox_is_one_nodes_own_and_no_other_file_is_taken_for_one(table, tm
 def test_the_manuals_example_is_a_sound_rule():
     manual = (Path(__file__).parents[3] / "docs" / "alerts.md").read_text()
     nodes = tomllib.loads(manual.split("```toml")[1].split("```")[0])["nodes"]
-    graph = Graph({"nodes": {"script": {"kind": scripted([])}, "fusion": {"inputs": "script"}} | nodes})
+    graph = Graph({"nodes": {"ais-match": {"kind": scripted([])}} | nodes})
     assert graph.nodes["no-ais"].settings.holds(passage().record())

@@ -64,7 +64,8 @@ def test_the_console_outlasts_a_run_that_ends_but_not_a_command_that_is_killed(s
     options = {"env": os.environ | {"TMPDIR": str(tmp_path)}, "status": -signal.SIGKILL}
     with (tmp_path / "sea.raw").open("rb") as sea, serving(*words, stdin=sea, **options) as (process, url):
         wait_for(lambda: get(url, "health")["state"] == "ended")
-        assert {node["state"] for node in get(url, "health")["run"]["nodes"]} == {"finished"}
+        states = {node["name"]: node["state"] for node in get(url, "health")["run"]["nodes"]}
+        assert set(states.values()) == {"finished"} and "clips" in states
         assert get(url, "health")["temporary"] and get(url, "summary")["effort_s"] == pytest.approx(20, abs=1)
         (server,) = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
         process.kill()

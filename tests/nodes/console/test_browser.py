@@ -62,7 +62,8 @@ def test_a_person_watches_a_replay_hears_a_passage_and_corrects_it(page, serving
         expect(card).to_contain_text("120RPM4blades")
         expect(page.locator(".legend")).to_contain_text("blade rate")
         brightest_hz = page.locator(".falls canvas").evaluate("""canvas => {
-            const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, 4), sums = Array(canvas.width).fill(0);
+            const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, 4);
+            const sums = Array(canvas.width).fill(0);
             data.forEach((value, n) => { if (n % 4 == 1) sums[(n >> 2) % canvas.width] += value; });
             return (sums.indexOf(Math.max(...sums)) + 0.5) / 10;
         }""")

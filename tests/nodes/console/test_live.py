@@ -1,4 +1,5 @@
 import base64
+from types import SimpleNamespace
 
 from wakeline.nodes.console import live
 from wakeline.nodes.console.live import Live
@@ -48,3 +49,11 @@ def test_a_radar_track_shows_its_latest_profile_until_it_has_long_been_silent():
     for time, track in ((0, "gone"), (100, "here"), (130, "here")):
         held.add({"type": "profile", "sensor": "radar", "track": track, "time": time})
     assert [(one["track"], one["time"]) for one in held.view(None, 0, 4)["profiles"]] == [("here", 130)]
+
+
+def test_a_channel_says_how_long_it_has_sent_nothing(monkeypatch):
+    held, clock = Live(), SimpleNamespace(monotonic=lambda: 100)
+    monkeypatch.setattr(live, "time", clock)
+    held.add(spectrum(5))
+    clock.monotonic = lambda: 145
+    assert held.view(None, 0, 4)["channels"][0]["idle_s"] == 45

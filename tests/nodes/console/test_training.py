@@ -1,0 +1,71 @@
+import csv
+import io
+import zipfile
+
+import numpy as np
+import pytest
+
+from wakeline.nodes.blades.model import Model
+from wakeline.nodes.blades.settings import BladesSettings
+from wakeline.nodes.console.training import write_training
+from wakeline.nodes.messages.acoustic import FEATURE_NAMES
+from wakeline.nodes.store import Store
+from wakeline.replay.blades import labelled
+
+
+def rows(text):
+    return list(csv.reader(io.StringIO(text.decode("utf-8-sig"))))
+
+
+def test_only_what_a_person_said_becomes_a_label(client, season, add_passage):
+    arrays = {
+        "spectrum": np.arange(1, 5, dtype=np.float32),
+        "step_hz": 0.5,
+        "features": np.full(33, np.nan, np.float32),
+    }
+    reviews = {
+        "confirmed": {"verdict": "confirmed"},
+        "corrected": {"verdict": "corrected", "shaft_hz": 1.5, "blades": 5, "vessel": "=Tern"},
+        "count": {"verdict": "corrected", "blades": 5},
+        "rate": {"verdict": "corrected", "shaft_hz": 1.5},
+        "named": {"verdict": "named", "vessel": "Skua"},
+        "rejected": {"verdict": "rejected", "vessel": "Whale"},
+    }
+    for id, review in reviews.items():
+        add_passage(season, id, shaft_hz=2.0, blades=4, findings={"ais": {"status": "matched", "mmsi": 7}}, **arrays)
+        client.put(f"/api/passages/{id}/review", json=review).raise_for_status()
+    files = zipfile.ZipFile(io.BytesIO(client.get("/api/reviews.zip").content))
+    assert rows(files.read("labels.csv")) == [
+        ["id", "vessel", "shaft_hz", "blades"],
+        ["confirmed", "7", "2.0", "4"],
+        ["corrected", "'=Tern", "1.5", "5"],
+        ["count", "7", "", "5"],
+        ["rate", "7", "1.5", ""],
+    ]
+    header, *spectra = rows(files.read("spectra.csv"))
+    assert (header, spectra[1]) == (["id", "0", "0.5", "1", "1.5"], ["corrected", "1.0", "2.0", "3.0", "4.0"])
+    assert rows(files.read("features.csv")) == [["label", *FEATURE_NAMES], ["'=Tern", *[""] * 33], ["Skua", *[""] * 33]]
+
+
+@pytest.fixture
+def exported(season, tmp_path):
+    with Store(season) as store:
+        for number, passage in enumerate(list(store.passages())):
+            truth = passage["candidates"][0]
+            vessel = f"Boat {number % 7}"
+            store.review(passage["id"], "corrected", shaft_hz=truth["shaft_hz"], blades=truth["blades"], vessel=vessel)
+        return write_training(store, tmp_path / "reviews")
+
+
+def test_identify_train_reads_the_export(wakeline, exported, tmp_path):
+    done = wakeline("identify", "train", exported[2], "--reference", "Boat 0", "--out", tmp_path / "m", "--json")
+    assert all(f"Boat {number}" in done.stdout for number in range(7))
+
+
+def test_blades_train_reads_the_export_and_finds_the_shafts_where_the_labels_say(exported):
+    examples = labelled.gather(*exported[:2], db=False, skipped=pytest.fail, progress=lambda done, total: None)
+    verdicts = labelled.judge(Model.load(), examples, BladesSettings())
+    found = [
+        verdict.candidates[0].shaft_hz / one.label.shaft_hz for one, verdict in zip(examples, verdicts, strict=True)
+    ]
+    assert len(examples) == 70 and np.median(found) == pytest.approx(1, abs=0.01)
