@@ -1,6 +1,6 @@
 """Which vessel a passage was, and which vessels came within reach and were not heard."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import field, replace
 from typing import Any
 
@@ -19,6 +19,8 @@ LIKELY = 0.75
 # One with this share of a passage may have been heard, and so is not listed as unheard.
 POSSIBLE = 0.25
 MOST_CANDIDATES = 5
+# A vessel that came closer just outside a passage, while the sensor listened for this long, is an unlikely source.
+OUTSIDE_S, MISTIMED = 20.0, 0.1
 # A vessel that is out of reach, or stopped, for this long comes back on another visit.
 ABSENCE_S = 1800.0
 # A ferry that never leaves is judged once a day.
@@ -41,21 +43,21 @@ def no_vessel(status: str) -> dict[str, Any]:
     return {"status": status, **dict.fromkeys(("mmsi", "name", "range_m", "speed_kn", "closest")), "candidates": []}
 
 
-def finding(near: list[AisApproach], name: Namer) -> dict[str, Any]:
-    """A passage's `ais` field, from the vessels within reach while it lasted, the closest first.
+def finding(near: list[AisApproach], name: Namer, mistimed: Collection[int] = ()) -> dict[str, Any]:
+    """A passage's `ais` field, from the vessels within reach while it lasted.
 
-    Each one's `p` is its share of the sound, if all were equally loud and sound spread as 1/r².
+    Each one's `p` is its share of the sound, if all were equally loud and sound spread as 1/r². Those that are
+    `mistimed` count for less, and where the best is one, a boat without AIS gets an equal share.
     """
     if not near:
         return no_vessel("none")
-    weights = [max(approach.range_m, NEAREST_M) ** -2 for approach in near]
-    candidates = [
-        describe(approach, name) | {"p": round(weight / sum(weights), 3)}
-        for approach, weight in zip(near[:MOST_CANDIDATES], weights, strict=False)
-    ]
+    weights = {it.mmsi: max(it.range_m, NEAREST_M) ** -2 * (MISTIMED if it.mmsi in mistimed else 1) for it in near}
+    ranked, total = sorted(near, key=lambda it: -weights[it.mmsi])[:MOST_CANDIDATES], sum(weights.values())
+    total += weights[ranked[0].mmsi] * (ranked[0].mmsi in mistimed)
+    candidates = [describe(it, name) | {"p": round(weights[it.mmsi] / total, 3)} for it in ranked]
     if candidates[0]["p"] < LIKELY:
         return no_vessel("ambiguous") | {"candidates": candidates}
-    return {"status": "matched", **describe(near[0], name), "candidates": candidates}
+    return {"status": "matched", **describe(ranked[0], name), "candidates": candidates}
 
 
 def misfit(approach: AisApproach, start: float, end: float) -> float:
@@ -74,15 +76,16 @@ class AisHeard(Data):
     judged: float
     """Its end when `finding` was made."""
     misfit: float
-    """Of its nearest vessel."""
+    """Of the vessel that `finding` names."""
 
 
 class AisWatch(Data):
     """One sensor's listening, and the visits that it has not yet accounted for."""
 
+    since: float = 0.0
     examined: float = 0.0
     listened: float = 0.0
-    """The sensor listened without a break from `examined` to here."""
+    """The sensor listened without a break from `since` to here, and visits are known up to `examined`."""
     visits: dict[int, AisApproach] = field(default_factory=dict)
     passages: dict[str, AisHeard] = field(default_factory=dict)
 
@@ -102,6 +105,16 @@ class AisWatch(Data):
         }
         return [it for it in near if it.mmsi not in claims or misfit(it, start, end) < claims[it.mmsi]]
 
+    def mistimed(self, near: list[AisApproach], start: float, end: float, *, ended: bool) -> set[int]:
+        """The vessels that were already leaving when a passage began, or still coming when it ended.
+
+        That says nothing where the listening began or ended with it.
+        """
+        edges = [start] * (self.since <= start - OUTSIDE_S < self.listened) + [end] * (
+            ended and self.listened >= end + OUTSIDE_S
+        )
+        return {it.mmsi for it in near if any(abs(it.closest - edge) < 1 for edge in edges)}
+
     def see(self, approach: AisApproach) -> None:
         """Add an approach to its vessel's visit."""
         visit = self.visits.get(approach.mmsi, approach)
@@ -120,5 +133,6 @@ class AisWatch(Data):
             shares = [each for heard in during for each in heard.finding["candidates"] if each["mmsi"] == visit.mmsi]
             if not any(each["p"] >= POSSIBLE for each in shares):
                 yield visit, any(heard.start <= visit.closest <= heard.end for heard in during)
-        needed = min([now, *(visit.first for visit in self.visits.values())])
+        under_way = (max(heard.start, now - LONGEST_VISIT_S) for heard in self.passages.values() if heard.open)
+        needed = min([now, *under_way, *(visit.first for visit in self.visits.values())])
         self.passages = {key: heard for key, heard in self.passages.items() if heard.open or heard.end >= needed}

@@ -166,7 +166,8 @@ class AisMatch(Node):
         near = tracks.approaches(rows, position, start, end, reach_m, 0.0 if passage.stationary else UNDER_WAY_KN)
         near = watch.unclaimed(near, passage.id, passage.channel, start, end)
         covered = near or tracks.covered(rows, position, reach_m)
-        found = match.finding(near, self._name) if covered else match.no_vessel("no coverage")
+        mistimed = () if passage.stationary else watch.mistimed(near, start, end, ended=not still_open)
+        found = match.finding(near, self._name, mistimed) if covered else match.no_vessel("no coverage")
         watch.passages[passage.id] = AisHeard(
             channel=passage.channel,
             start=passage.time,
@@ -174,7 +175,7 @@ class AisMatch(Node):
             open=still_open,
             finding=found,
             judged=end,
-            misfit=match.misfit(near[0], start, end) if near else 1.0,
+            misfit=next((match.misfit(it, start, end) for it in near if it.mmsi == found["mmsi"]), 1.0),
         )
         return found
 
@@ -184,7 +185,7 @@ class AisMatch(Node):
         if effort.time > watch.listened + JOIN_S or went_back:
             yield from self._examine(effort.sensor, watch, watch.listened)
             yield from self._close(effort.sensor, watch, math.inf if went_back else effort.time)
-            watch.examined = watch.listened = effort.time
+            watch.since = watch.examined = watch.listened = effort.time
         watch.listened = max(watch.listened, end)
         # Live reports have to have come for a while after the window.
         while (until := (watch.examined // WINDOW_S + 1) * WINDOW_S) + RECKONING_S <= watch.listened:

@@ -79,6 +79,12 @@ def test_one_vessel_is_not_two_passages_at_once_on_one_channel(traffic, run):
     assert [it.findings["ais"]["status"] for it in made] == ["matched", "none", "matched", "matched"]
 
 
+def test_a_vessel_that_was_closer_outside_the_passage_is_not_named_unless_nobody_listened_then(traffic, run):
+    traffic.sail(211000001, 0, 800)
+    for heard, status in ((effort(-400, 800), "ambiguous"), (effort(200, 800), "matched")):
+        assert of(Passage, run(*heard, passage(200, 500)))[0].findings["ais"]["status"] == status
+
+
 def busy_day(traffic):
     """One vessel is heard, one is masked by it, one is missed, and one passes while nobody listens."""
     traffic.sail(211000001, 0, 500).sail(211000002, 100, 4000).sail(211000003, 7000, 3000).sail(211000004, 15_000, 300)
