@@ -9,7 +9,7 @@ from wakeline.nodes.feeds.settings import FeedSettings
 from wakeline.nodes.sensors import find_sensor
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.settings import validate
-from wakeline.replay.acoustic import Analysis, acoustic_nodes
+from wakeline.replay.acoustic import Analysis, acoustic_nodes, checked_graph
 
 # Beside the feed, `clips` holds each passage up until the next block comes. Up to this many channels, it is cheaper
 # to copy the sound to the sink's process.
@@ -31,4 +31,4 @@ def live_graph(feed: Mapping[str, Any], analysis: Analysis) -> Graph:
     # Every channel's window ends at the same moment, so more cores also mean an earlier result.
     shards = max(min(settings.channels // CHANNELS_A_SHARD, os.cpu_count() or 1, MOST_SHARDS), 1)
     nodes["tracker"]["shards"] = nodes["blades"]["shards"] = shards
-    return Graph({"nodes": nodes}, name="listen")
+    return checked_graph(nodes, "listen")

@@ -1,5 +1,7 @@
 """HLS, RTSP, Icecast and whatever else PyAV decodes."""
 
+import errno
+import ssl
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -15,6 +17,8 @@ from wakeline.pipeline.errors import InputError
 OPTIONS = {
     # A playlist may name other addresses, but never a local file.
     "protocol_whitelist": "http,https,tcp,tls,crypto,httpproxy",
+    # FFmpeg would accept any certificate.
+    "tls_verify": "1",
     # Over UDP, RTSP would listen on every interface.
     "rtsp_transport": "tcp",
     "allowed_media_types": "audio",
@@ -56,6 +60,8 @@ class Stream(Transport):
     def __init__(self, settings: FeedSettings) -> None:
         super().__init__(settings)
         self.waits = "never" if settings.source.startswith("rtsp") else "while ahead"
+        authorities = ssl.get_default_verify_paths().cafile
+        self._options = OPTIONS | ({"ca_file": authorities} if authorities else {})
         self._was_live = False
         self._heard_s: float | None = None
 
@@ -63,7 +69,7 @@ class Stream(Transport):
         patience_s = self.settings.patience_s
         try:
             with av.open(
-                self.settings.source, options=OPTIONS, timeout=patience_s, metadata_errors="replace"
+                self.settings.source, options=self._options, timeout=patience_s, metadata_errors="replace"
             ) as source:
                 if not source.streams.audio:
                     raise InputError("it has no sound track")
@@ -78,7 +84,10 @@ class Stream(Transport):
         except av.ExitError as error:
             raise silent(patience_s) from error
         except av.FFmpegError as error:
-            raise Lost(error.strerror or "it cannot be read") from error
+            # That is all that FFmpeg says of a failed handshake.
+            untrusted = error.errno == errno.EIO and self.settings.source.startswith("https")
+            hint = " (for a certificate of your own, set SSL_CERT_FILE)" * untrusted
+            raise Lost(f"{error.strerror}{hint}") from error
         raise Lost("the stream has ended")
 
     def _fresh(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:

@@ -152,7 +152,7 @@ def overload(folder: Path, scale: Scale) -> Verdict:
         f" {sender.sent_s:.1f} s sent = {heard_s:.1f} heard"
         f" + {dropped_s:.1f} dropped; memory {middle_mb:,.0f}, then {last_mb:,.0f} MB"
     )
-    figures = {
+    figures: dict[str, object] = {
         "channels_carried": round(carried * scale.channels),
         "sent_s": sender.sent_s,
         "heard_s": round(heard_s, 3),

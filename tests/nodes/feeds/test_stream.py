@@ -1,7 +1,11 @@
 import re
+import shutil
 import socket
+import ssl
 import subprocess
 import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
@@ -131,3 +135,20 @@ def test_rtsp_relayed_from_ffmpeg_arrives_whole(ffmpeg, wav, sound, listen):
 def test_a_server_error_is_told_without_the_password(served, listen):
     feed = listen(source=served.replace("//", "//me:secret@") + "/none?key=secret").told("404")
     assert "secret" not in repr(feed.of(Notice))
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
+def test_https_is_heard_only_from_a_server_with_a_trusted_certificate(wav, sound, tmp_path, monkeypatch, listen):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=localhost"
+    subprocess.run([*make.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        source = f"https://localhost:{server.server_port}/{wav.name}"
+        assert listen(source=source).told("SSL_CERT_FILE").frames == 0
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        np.testing.assert_array_equal(listen(source=source).to_the_end().samples, sound)
+        server.shutdown()
