@@ -167,8 +167,12 @@ class Hrrp(Node):
     def __init__(self, settings: HrrpSettings) -> None:
         super().__init__(settings)
         require("torch", "radar")
+        import torch
+
         from wakeline.nodes.hrrp.model import ProfileModel
 
+        # The order of a sum follows the count of threads, and results must not depend on where the node runs.
+        torch.set_num_threads(1)
         self._model = ProfileModel.load(settings.model)
         self.state = {}
 

@@ -157,7 +157,8 @@ class Identify(Node):
             kind="identify",
             track=window.track,
             label=answer.label,
-            candidates=answer.candidates,
+            # The last digits follow the count of threads, which differs with where the node runs.
+            candidates={label: round(p, 9) for label, p in answer.candidates.items()},
             duration_s=window.end - window.start,
             clock=window.clock,
             details={"rows": len(window.rows), **answer.details()},

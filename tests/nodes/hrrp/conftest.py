@@ -4,6 +4,14 @@ import pytest
 from wakeline.replay.scatterers import ship_track
 
 
+@pytest.fixture(scope="session", autouse=True)
+def one_thread():
+    """PyTorch's threads spin for each other, which is many times slower when a core is busy."""
+    import torch
+
+    torch.set_num_threads(1)
+
+
 @pytest.fixture(scope="session")
 def fleet():
     """Labelled tracks of some kinds of ship, seen from ahead, where they are easily told apart."""
