@@ -12,7 +12,7 @@ from safetensors.numpy import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wakeline.nodes.imagery.chips import LENGTH_PX, WIDTH_PX, Chip
+from wakeline.nodes.imagery.chips import LENGTH_PX, WIDTH_PX, Chip, softened
 from wakeline.nodes.models import Arrays
 from wakeline.pipeline.errors import InputError, require
 
@@ -29,14 +29,9 @@ _TRANSFORMERS = ("dinov2", "dinov2_with_registers")
 _CONVOLUTIONAL = ("resnet", "regnet", "convnext", "convnextv2")
 
 
-def best_device() -> torch.device:
-    """The GPU where there is one."""
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
 def stack(chips: Sequence[Chip], device: torch.device) -> tuple[Tensor, Tensor]:
     """Pixels (chips, 3, rows, columns) from 0 to 1, and the share of each cell (chips, *GRID) that holds data."""
-    pixels = torch.from_numpy(np.stack([chip.pixels for chip in chips])).to(device).permute(0, 3, 1, 2) / 255
+    pixels = torch.from_numpy(np.stack([softened(chip) for chip in chips])).to(device).permute(0, 3, 1, 2) / 255
     valid = torch.from_numpy(np.stack([chip.valid for chip in chips])).to(device)
     return pixels, functional.avg_pool2d(valid.float(), CELL_PX)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import PIL.Image
+import PIL.ImageFilter
 from numpy.typing import NDArray
 from scipy import ndimage
 
@@ -21,6 +22,8 @@ SOURCES = ("pan", "ms")
 _FEWEST_PIXELS = 16
 # Backbones take three bands, so the fourth makes up this much of each.
 _FOURTH_BAND = 0.25
+# In the image's own pixels. On validation chips it helped turned ones, and cost upright ones nothing.
+_SOFTENING_PX = 0.375
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,14 @@ def make_chip(image: Image, place: str) -> Chip:
     valid = ndimage.maximum_filter(inside, 1 + 2 * min(math.ceil(LENGTH_PX / box.length), 4))
     strip = np.rint(np.clip((strip - low) / (high - low), 0, 1) * 255 * valid[..., None]).astype(np.uint8)
     return Chip(np.repeat(strip, 3 // strip.shape[2], axis=2), valid, pixels.shape[2], box.length)
+
+
+def softened(chip: Chip) -> NDArray[np.uint8]:
+    """The pixels of `chip`, without the trace of a coarse image's grid, which would change with the heading."""
+    if chip.length_px > 0.75 * LENGTH_PX:
+        return chip.pixels
+    blur = PIL.ImageFilter.GaussianBlur(_SOFTENING_PX * LENGTH_PX / chip.length_px)
+    return np.asarray(PIL.Image.fromarray(chip.pixels).filter(blur))
 
 
 def turn(image: Image, degrees: float) -> Image:

@@ -17,12 +17,15 @@ ALPHA, BETA, LAMBDA = 0.5, 0.1, 1.0
 # The rest were chosen by cross-validation on the training chips.
 _RIDGE = 0.3
 _LOGIT_SCALE = 10.0  # turns a least-squares fit to 0 and 1 into logits
-_FOCUS = 0.8  # the share of the true class's evidence that one region should hold
-_FOCUS_WEIGHT, _LAYOUT_WEIGHT, _LOGIT_WEIGHT, _NAMING_WEIGHT = 0.4, 0.3, 0.1, 2.0
+_FOCUS = 0.7  # the share of the true class's evidence that one region should hold
+_FOCUS_WEIGHT, _LAYOUT_WEIGHT, _LOGIT_WEIGHT, _NAMING_WEIGHT = 0.4, 0.3, 0.2, 2.0
+_BLEND_WEIGHT = 0.5
 _GLOBAL_STEPS, _NAMING_STEPS, _PART_STEPS = 200, 200, 400
 _BATCH = 32
-# A chip is familiar up to this many times as far from its class as all but 1% of the training views.
-_REACH = 1.25
+# A chip is familiar up to this many times as strange as all but 1% of the training views.
+_REACH = 1.15
+# With fewer views than this for each usual direction, those would fit the training chips and no others.
+_VIEWS_A_DIRECTION = 30
 
 
 @dataclass(frozen=True)
@@ -65,8 +68,9 @@ def fit_heads(views: Views, classes: int, *, tuned: bool, seed: int, report: Cal
     spread = (pooled - heads.mean[views.sources]).std(0)
     heads.spread = spread.clamp(min=0.05 * float(spread.mean()))
     standard = heads.standard(pooled, views.sources)
-    heads.centres = torch.stack([standard[views.labels == label].mean(0) for label in range(classes)])
-    heads.reach = _REACH * (standard - heads.centres[views.labels]).norm(dim=1).quantile(0.99)
+    count = min(heads.usual.shape[1], len(standard) // _VIEWS_A_DIRECTION)
+    heads.usual[:, :count] = torch.linalg.eigh(standard.T @ standard).eigenvectors.flip(1)[:, :count]
+    heads.reach = _REACH * heads.strangeness(standard).quantile(0.99)
     generator = torch.Generator().manual_seed(seed)
     _fit_global(heads, standard, views, generator)
     logits = heads.logits(standard).detach()
@@ -141,7 +145,8 @@ def _fit_parts(
         heads.attribute_bias: 0.1,
     }
     for step, (rows, descend) in enumerate(_steps(rates, _PART_STEPS, _BATCH, views.labels, generator)):
-        parts, cell_logits = views.parts(heads, rows)
+        features, weights, sources = views.read(rows), views.weights[rows], views.sources[rows]
+        parts, cell_logits = heads.cells(features, weights, sources)
         logits, labels, attributes = heads.part_logits(parts), views.labels[rows], views.attributes[rows]
         true = functional.one_hot(labels, logits.shape[1]) - 1 / logits.shape[1]
         distances = global_distances(embed(logits), embed(logits))
@@ -158,8 +163,20 @@ def _fit_parts(
             shares, _ = heads.shares(parts.take(first), parts.take(second))
             loss = loss + BETA * losses.attribute_loss(shares, attributes[first], attributes[second])
             loss = loss + _NAMING_WEIGHT * losses.naming_loss(parts, attributes)
+        else:
+            loss = loss + _BLEND_WEIGHT * _blend_loss(heads, features, weights, sources, taught[rows])
         descend(loss)
         report((step + 1) / _PART_STEPS)
+
+
+def _blend_loss(heads: Heads, features: Tensor, weights: Tensor, sources: Tensor, taught: Tensor) -> Tensor:
+    """The error of the logits for even blends of two views, which stand in for the doubtful chips that training lacks.
+
+    The global module is linear, so its logits blend too. Named attributes do not: a ship has one or not.
+    """
+    shift = heads.mean[sources] - heads.mean[sources.roll(1)]
+    blends, _ = heads.cells((features + features.roll(1, 0) + shift[:, None]) / 2, weights, sources)
+    return functional.mse_loss(heads.part_logits(blends), (taught + taught.roll(1, 0)) / 2)
 
 
 def _steps(

@@ -16,6 +16,8 @@ _ROW_WEIGHTS = (0.25, 1.0, 1.0, 0.25)
 _ATTRIBUTE_WEIGHT = 0.4
 # How much a part's effect counts, beside that of an attribute in which two ships surely differ.
 _ALIKE = 0.2
+# So many directions told validation chips best from noise and from drawings.
+_USUAL = 128
 
 
 def cell_weights(valid: Tensor) -> Tensor:
@@ -59,7 +61,7 @@ class Heads(nn.Module):
 
     mean: Tensor
     spread: Tensor
-    centres: Tensor
+    usual: Tensor
     reach: Tensor
     class_bias: Tensor
     attribute_evidence: Tensor
@@ -70,8 +72,8 @@ class Heads(nn.Module):
         self.parts = max(PARTS, attributes)
         self.register_buffer("mean", torch.zeros(2, channels))
         self.register_buffer("spread", torch.ones(channels))
-        # Each class's mean of `standard` features, and how far from it a chip may lie and still be familiar.
-        self.register_buffer("centres", torch.zeros(classes, channels))
+        # The main directions in which the training chips vary, and how far off them a familiar chip may lie.
+        self.register_buffer("usual", torch.zeros(channels, min(_USUAL, channels // 4)))
         self.register_buffer("reach", torch.zeros(()))
         self.global_weight = nn.Parameter(torch.zeros(channels, classes))
         self.register_buffer("class_bias", torch.zeros(classes))
@@ -88,6 +90,10 @@ class Heads(nn.Module):
     def standard(self, pooled: Tensor, sources: Tensor) -> Tensor:
         """`pooled` (chips, channels), with mean 0 and spread 1 in the training chips."""
         return (pooled - self.mean[sources]) / self.spread
+
+    def strangeness(self, standard: Tensor) -> Tensor:
+        """The length of what the usual directions leave unexplained."""
+        return (standard - standard @ self.usual @ self.usual.T).square().sum(1).sqrt()
 
     def logits(self, standard: Tensor) -> Tensor:
         """The global module's class logits."""
@@ -127,8 +133,8 @@ class Heads(nn.Module):
         """For pairs of chips, each part's share of their distance, and its effect; both (pairs, parts).
 
         The effect is the distance less what it would be with the part taken out of one ship, averaged over the two:
-        below zero for a part that drew them together. The class distance is shared out by the size of these effects. A named attribute
-        in which the ships differ counts for more in that, and has a distance of its own.
+        below zero for a part that drew them together. The class distance is shared out by the size of these effects.
+        A named attribute in which the ships differ counts for more in that, and has a distance of its own.
         """
         one, other = self.part_logits(first)[:, None], self.part_logits(second)[:, None]
         apart = _apart(embed(one), embed(other))

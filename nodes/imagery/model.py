@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from wakeline.nodes.imagery.backbone import MIRRORS, Backbone, best_device, restore_backbone, stack
+from wakeline.nodes.device import best_device
+from wakeline.nodes.imagery.backbone import MIRRORS, Backbone, restore_backbone, stack
 from wakeline.nodes.imagery.chips import Chip
 from wakeline.nodes.imagery.heads import Heads, Parts, cell_weights, embed, pool
 from wakeline.nodes.models import Arrays, load_model, save_model
@@ -29,7 +30,7 @@ class Seen(NamedTuple):
     embeddings: Tensor
     """The global module's unit vectors."""
     familiar: Tensor
-    """Whether the chip looks like the training chips of some class."""
+    """Whether the chip looks like the training chips."""
 
     def take(self, which: Tensor | slice) -> "Seen":
         """Some of the chips."""
@@ -100,9 +101,8 @@ class Model:
         parts = Parts(*((one + other) / 2 for one, other in zip(ahead, astern, strict=True)))
         pooled = (pool(views[0], weights) + pool(views[1], weights)) / 2
         standard = heads.standard(pooled, sources)
-        logits = heads.logits(standard)
-        familiar = (standard - heads.centres[logits.argmax(1)]).norm(dim=1) <= heads.reach
-        return Seen(parts, functional.normalize(pooled) if tuned else embed(logits), familiar)
+        embeddings = functional.normalize(pooled) if tuned else embed(heads.logits(standard))
+        return Seen(parts, embeddings, heads.strangeness(standard) <= heads.reach)
 
     def verdict(self, seen: Seen) -> tuple[str | None, dict[str, float]]:
         """The first chip's class, or None where it is in doubt or unfamiliar, and each class's probability."""

@@ -12,7 +12,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from wakeline.nodes.imagery.backbone import BUILTIN, MIRRORS, Backbone, best_device, load_backbone, stack
+from wakeline.nodes.device import best_device
+from wakeline.nodes.imagery.backbone import BUILTIN, MIRRORS, Backbone, load_backbone, stack
 from wakeline.nodes.imagery.chips import Chip, vary
 from wakeline.nodes.imagery.fitting import Views, fit_heads
 from wakeline.nodes.imagery.heads import cell_weights

@@ -8,7 +8,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from wakeline.nodes.imagery.backbone import MIRRORS, Backbone, best_device, stack
+from wakeline.nodes.device import best_device
+from wakeline.nodes.imagery.backbone import MIRRORS, Backbone, stack
 from wakeline.nodes.imagery.chips import vary
 from wakeline.nodes.imagery.heads import cell_weights, pool
 from wakeline.nodes.imagery.labelled import Example
