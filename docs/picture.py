@@ -10,7 +10,7 @@ from pathlib import Path
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE_MS = 300_000
+PATIENCE_MS = 150_000
 SIZE = {"width": 1280, "height": 800}
 
 
@@ -27,6 +27,7 @@ def main() -> None:
                 picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
             finally:
                 demo.terminate()
+                sys.stderr.write(demo.stderr.read())
     small = picture.quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
     small.save(Path(__file__).with_name("console.png"), optimize=True)
 

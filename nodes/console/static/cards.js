@@ -99,7 +99,9 @@ export function contactCard(contact) {
   const named = contact.evidence
     .map((piece) => (piece.kind === "ais" ? piece.label : piece.details.ais?.name))
     .find(Boolean);
-  const stated = contact.classes.filter((found) => found.label != null);
+  // A verdict that rests on one piece of evidence only repeats it.
+  const pieces = ({ kinds }) => contact.evidence.filter((piece) => kinds.includes(piece.kind)).length;
+  const joint = contact.classes.filter((found) => found.label != null && pieces(found) > 1);
   const disputes = contact.classes.flatMap((found) => Object.entries(found.disagreement));
   return h(
     "article.card.contact",
@@ -123,7 +125,7 @@ export function contactCard(contact) {
       ` to ${f.clockTime(contact.time + contact.duration_s, contact.start != null)}`,
       contact.position && ` · ${f.position(contact.position)}`,
     ),
-    stated.map((found) => odds(found.label, found.candidates.find((one) => one.label === found.label).p)),
+    joint.map((found) => odds(`Together: ${found.label}`, found.candidates.find((one) => one.label === found.label).p)),
     disputes.length > 0 && h("p.small", null, disputes.map(([sensor, label]) => `${sensor} says ${label}`).join("; ")),
     contact.could_be?.length > 0 &&
       h("p.small", null, `Could be ${contact.could_be.map((id) => id.slice(0, 6)).join(" or ")}`),
