@@ -97,7 +97,7 @@ def photograph(
     scene = PIL.Image.alpha_composite(PIL.Image.new("RGBA", ship.size, water), ship)
     scene = scene.convert("L").reduce(2) if source == "pan" else scene.convert("RGB").reduce(2 * _COARSER)
     pixels = np.asarray(scene) * rng.uniform(0.7, 1.0)
-    return np.clip(pixels + rng.normal(0, 3, pixels.shape), 0, 255).astype(np.uint8)
+    return np.asarray(np.clip(pixels + rng.normal(0, 3, pixels.shape), 0, 255), np.uint8)
 
 
 def write_ships(folder: Path, each: int, seed: int = 0) -> None:

@@ -115,7 +115,9 @@ class Convolutional(Pretrained):
     def forward(self, pixels: Tensor, valid: Tensor) -> Tensor:
         cells = LENGTH_PX // CELL_PX
         margin = (LENGTH_PX - WIDTH_PX) // 2
-        maps = self.network((functional.pad(pixels, (0, 0, margin, margin)) - _MEAN) / _SPREAD).last_hidden_state
+        maps: Tensor = self.network(
+            (functional.pad(pixels, (0, 0, margin, margin)) - _MEAN) / _SPREAD
+        ).last_hidden_state
         maps = functional.interpolate(maps, (cells, cells), mode="bilinear")
         return maps[:, :, (cells - GRID[0]) // 2 : (cells + GRID[0]) // 2].permute(0, 2, 3, 1)
 

@@ -69,7 +69,7 @@ def make_chip(image: Image, place: str) -> Chip:
     # The jagged edge of a turned chip is no hole in it.
     valid = ndimage.maximum_filter(inside, 1 + 2 * min(math.ceil(LENGTH_PX / box.length), 4))
     strip = np.rint(np.clip((strip - low) / (high - low), 0, 1) * 255 * valid[..., None]).astype(np.uint8)
-    return Chip(np.repeat(strip, 3 // strip.shape[2], axis=2), valid, pixels.shape[2], box.length)
+    return Chip(np.repeat(strip, 3 // strip.shape[2], axis=2), valid, pixels.shape[2], float(box.length))
 
 
 def softened(chip: Chip) -> NDArray[np.uint8]:

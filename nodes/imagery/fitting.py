@@ -62,7 +62,7 @@ def fit_heads(views: Views, classes: int, *, tuned: bool, seed: int, report: Cal
     Where the backbones are `tuned`, the global module's embedding is their pooled features.
     """
     every = torch.arange(len(views.labels), device=views.labels.device)
-    pooled = torch.cat([pool(views.read(rows), views.weights[rows]) for rows in every.split(_BATCH)])
+    pooled = torch.cat([pool(views.read(rows), views.weights[rows]) for rows in torch.split(every, _BATCH)])
     heads = Heads(pooled.shape[1], classes, views.attributes.shape[1]).to(pooled.device)
     heads.mean = torch.stack([pooled[views.sources == source].mean(0) for source in (0, 1)])
     spread = (pooled - heads.mean[views.sources]).std(0)
@@ -118,10 +118,10 @@ def _start_parts(heads: Heads, views: Views, standard: Tensor, taught: Tensor, g
         descend(losses.naming_loss(views.parts(heads, rows)[0], views.attributes[rows]))
     with torch.no_grad():
         every = torch.arange(len(taught), device=taught.device)
-        present = torch.cat([views.parts(heads, rows)[0].attributes.sigmoid() for rows in every.split(_BATCH)])
+        present = torch.cat([views.parts(heads, rows)[0].attributes.sigmoid() for rows in torch.split(every, _BATCH)])
         centred, alike = present - present.mean(0), torch.ones_like(present[:, 0])
         heads.attribute_evidence[:count] = evidence = _ridge(centred, taught, alike, 1e-3)
-        heads.evidence_weight -= _ridge(standard, centred @ evidence, alike, 1e-3)
+        heads.evidence_weight.data -= _ridge(standard, centred @ evidence, alike, 1e-3)
         heads.part_bias -= present.mean(0) @ evidence
     return taught - centred @ evidence
 
@@ -193,5 +193,5 @@ def _steps(
         schedule.step()
 
     batches = torch.multinomial(balance(labels).cpu(), steps * size, replacement=True, generator=generator)
-    for rows in batches.to(labels.device).split(size):
+    for rows in torch.split(batches.to(labels.device), size):
         yield rows, descend

@@ -79,7 +79,7 @@ def _standing_out(pixels: NDArray[np.float32], valid: NDArray[np.bool_]) -> NDAr
     contrast = np.abs(pixels - np.median(pixels[rim], axis=0)).mean(axis=2) * valid
     contrast = ndimage.gaussian_filter(contrast, 0.7)
     apart = contrast > max(2.5 * np.median(contrast[rim]), 0.15 * np.percentile(contrast[valid], 99))
-    shapes, count = ndimage.label(ndimage.binary_opening(ndimage.binary_fill_holes(apart), np.ones((2, 2))))
+    shapes, count = ndimage.label(ndimage.binary_opening(ndimage.binary_fill_holes(apart), np.ones((2, 2), bool)))
     weights = np.bincount(shapes.ravel(), _centre_weight(valid.shape).ravel(), count + 2)
     return np.asarray(shapes == 1 + weights[1:].argmax())
 

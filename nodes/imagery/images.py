@@ -118,7 +118,7 @@ def _inside_padding(pixels: NDArray[Any], tolerance: int) -> NDArray[np.bool_]:
     fill = values[counts.argmax()].astype(np.float64)
     data = ((pixels < fill - tolerance) | (pixels > fill + tolerance)).any(axis=2)
     if tolerance:
-        data = ndimage.binary_opening(data, np.ones((3, 3)))
+        data = ndimage.binary_opening(data, np.ones((3, 3), bool))
     # A shadow of the fill's value is data, since it has data on both sides.
     return _between(data) | _between(data.T).T
 

@@ -17,8 +17,8 @@ class Sidecar(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True)
 
     time: str | None = None
-    latitude: float | None = Field(None, ge=-90, le=90, validation_alias=AliasChoices("latitude", "lat"))
-    longitude: float | None = Field(None, ge=-180, le=180, validation_alias=AliasChoices("longitude", "lon"))
+    latitude: float | None = Field(default=None, ge=-90, le=90, validation_alias=AliasChoices("latitude", "lat"))
+    longitude: float | None = Field(default=None, ge=-180, le=180, validation_alias=AliasChoices("longitude", "lon"))
     track: str | None = None
 
 
