@@ -7,21 +7,25 @@ if TYPE_CHECKING:
     from wakeline.pipeline.errors import InputError as InputError
     from wakeline.pipeline.graph import Graph as Graph
     from wakeline.pipeline.messages import Message as Message
+    from wakeline.pipeline.messages import Record as Record
     from wakeline.pipeline.node import Node as Node
     from wakeline.pipeline.node import Settings as Settings
+    from wakeline.pipeline.node import Sink as Sink
     from wakeline.pipeline.node import Source as Source
     from wakeline.pipeline.run import Run as Run
     from wakeline.replay.archive.api import analyze as analyze
 
 _HOMES = {
+    "Graph": "pipeline.graph",
     "InputError": "pipeline.errors",
     "Message": "pipeline.messages",
     "Node": "pipeline.node",
+    "Record": "pipeline.messages",
+    "Run": "pipeline.run",
     "Settings": "pipeline.node",
+    "Sink": "pipeline.node",
     "Source": "pipeline.node",
     "analyze": "replay.archive.api",
-    "Graph": "pipeline.graph",
-    "Run": "pipeline.run",
 }
 __all__ = list(_HOMES)
 

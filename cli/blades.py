@@ -87,8 +87,10 @@ def train(
         The model file to write, for `analyze --model`. It holds both methods.
     """
     from wakeline.nodes.blades.model import Model
+    from wakeline.nodes.models import check_replaceable
     from wakeline.replay.blades import labelled
 
+    check_replaceable(out)
     settings = _settings(method, None)
     with progress("Reading") as report:
         examples = labelled.gather(labels, data, db=db, skipped=say, progress=report)
@@ -147,8 +149,10 @@ def rebuild(
     spectra
         How many to simulate. By default as many as for the model that ships.
     """
+    from wakeline.nodes.models import check_replaceable
     from wakeline.replay.blades import shipped
 
+    check_replaceable(out)
     with progress("Training") as report:
         shipped.rebuild(seed=seed, spectra=spectra or shipped.SPECTRA, progress=report).save(out)
     say(f"Wrote {out}")

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from typing import Any
 
 from cyclopts import App, Parameter
 
@@ -48,7 +49,12 @@ def main() -> None:
         default_parameter=Parameter(negative=()),
     )
     for order, (name, (target, summary)) in enumerate(COMMANDS.items()):
-        app.command(f"wakeline.cli.{target}", name=name, help=summary, sort_key=order)
+        # The summary stands in for a command that is not loaded. The one that runs has its own, fuller help.
+        described: dict[str, Any] = {} if sys.argv[1:2] == [name] else {"help": summary}
+        app.command(f"wakeline.cli.{target}", name=name, sort_key=order, **described)
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    # The graph's workers are the parallelism, and a pool of BLAS threads takes longer to start than it saves.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app()
     except BrokenPipeError:

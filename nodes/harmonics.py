@@ -17,7 +17,7 @@ def features(ratio: Floats, floor: Floats, shaft_hz: float, speeds: ArrayLike = 
 
     `ratio` (cells,) is power over `floor`, NaN where the spectrum does not reach. `speeds` and `sizes` are the shaft
     rate and the comb's amplitude through the window, on any scale; a lone spectrum has none. Amplitudes are shares of
-    the largest, widths are equivalent widths as shares of the shaft rate, and variances are those of ratios to the mean.
+    the largest, widths are equivalent widths as shares of the shaft rate, and variances are relative to the mean.
     """
     centres = shaft_hz * np.arange(1, FEATURE_HARMONICS + 1)
     scale_hz = np.minimum(np.maximum(RESOLUTION_HZ, _SMEAR * centres), shaft_hz / 6)

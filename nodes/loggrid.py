@@ -30,7 +30,7 @@ _LOWEST_FLOOR_HZ = 0.25
 
 def cell_of(hz: ArrayLike) -> NDArray[np.int64]:
     """The nearest cell, which may lie off the grid."""
-    return np.rint(np.log(np.asarray(hz) / LOWEST_HZ) / STEP).astype(np.int64)
+    return np.asarray(np.rint(np.log(np.asarray(hz) / LOWEST_HZ) / STEP), np.int64)
 
 
 # How many cells above the fundamental harmonics 1, 2, ... lie.
@@ -39,12 +39,12 @@ OFFSETS = cell_of(LOWEST_HZ * np.arange(1, 43))
 
 def shifted(values: Floats, cells: int, fill: float = 1.0) -> Floats:
     """`values` (..., cells) moved up the grid."""
-    moved = np.full_like(values, fill)
+    moved, cells = np.full_like(values, fill), min(max(cells, -CELLS), CELLS)
     moved[..., max(cells, 0) : CELLS + min(cells, 0)] = values[..., max(-cells, 0) : CELLS - max(cells, 0)]
     return moved
 
 
-def significance(ratio: Floats, averages: ArrayLike) -> Floats:
+def significance(ratio: Floats, averages: float | Floats) -> Floats:
     """About −ln of the chance that noise reaches `ratio` times its floor, in a mean of `averages` spectra."""
     ratio = np.maximum(ratio, 1)
     return np.asarray(averages * (ratio - 1 - np.log(ratio)), np.float32)

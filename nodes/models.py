@@ -17,7 +17,8 @@ Arrays = dict[str, NDArray[Any]]
 
 
 def save_model(path: Path, kind: str, version: int, arrays: Mapping[str, NDArray[Any]], facts: dict[str, Any]) -> None:
-    """Write `arrays` and the JSON-ready `facts`. An older file at `path` is replaced whole or not at all."""
+    """Write `arrays` and the JSON-ready `facts`. An older model at `path` is replaced whole or not at all."""
+    check_replaceable(path)
     # safetensors scrambles an array that is not C-contiguous.
     tensors = {name: np.array(array, order="C") for name, array in arrays.items()}
     header = {"kind": kind, "version": version, "facts": facts, "sha256": _checksum(tensors, facts)}
@@ -29,6 +30,17 @@ def save_model(path: Path, kind: str, version: int, arrays: Mapping[str, NDArray
     except OSError as error:
         draft.unlink(missing_ok=True)
         raise InputError(f"{path}: the model cannot be written: {error.strerror}") from error
+
+
+def check_replaceable(path: Path) -> None:
+    """Raise where `path` holds something other than a model, so that a slip of the hand costs no data."""
+    if not path.exists() or (path.is_file() and not path.stat().st_size):
+        return
+    if path.is_file():
+        with path.open("rb") as file:
+            if b'{"__metadata__":{"wakeline"' in file.read(64):
+                return
+    raise InputError(f"{path}: this is not a model, so it is not replaced; choose another name")
 
 
 def load_model(path: Path, kind: str, version: int) -> tuple[Arrays, dict[str, Any]]:

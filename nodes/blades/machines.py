@@ -34,7 +34,7 @@ def distances(margins: NDArray[np.floating], code: NDArray[np.int8]) -> NDArray[
 def normalise(rows: NDArray[np.floating], scaling: Floats) -> Floats:
     """Each feature on 0 to 1, by `scaling` (3, features): its low end, its range, and what stands in for NaN."""
     low, span, usual = scaling
-    return np.clip((np.where(np.isnan(rows), usual, rows) - low) / span, -0.5, 1.5).astype(np.float32)
+    return np.asarray(np.clip((np.where(np.isnan(rows), usual, rows) - low) / span, -0.5, 1.5), np.float32)
 
 
 class Machines(NamedTuple):

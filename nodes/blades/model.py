@@ -19,7 +19,7 @@ from wakeline.nodes.models import load_model, save_model
 KIND, FORMAT = "blades", 1
 SHIPPED = Path(__file__).with_name("shipped.safetensors")
 LISTED = 5  # candidates
-# An answer is stated only if it would be this probable with an even prior: what is common is no reading of the spectrum.
+# An answer is stated only if it would be this probable with an even prior: what is common is not what was heard.
 UNAIDED = 0.4
 VARIANCES = slice(FEATURE_NAMES.index("shaft_variance"), FEATURE_NAMES.index("amplitude_variance") + 1)
 _COUNTS = np.array(BLADE_COUNTS)

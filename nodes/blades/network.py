@@ -55,7 +55,7 @@ def together(lessons: Sequence[Lessons]) -> Lessons:
 
 def probabilities(layers: Layers, inputs: Floats, prior: Sequence[float]) -> Floats:
     """(candidates, counts). They sum to less than 1 by the chance that no pair is right."""
-    return _softmax(_forward(layers, inputs)[-1][None], np.array([prior], np.float32))[0]
+    return _softmax(_forward(layers, inputs)[-1][None], np.array([prior], np.float32)).squeeze(0)
 
 
 def new_layers(rng: np.random.Generator) -> Layers:
@@ -81,7 +81,7 @@ def train(
     for step in range(1, steps + 1):
         picked = rng.integers(len(lessons.inputs), size=BATCH)
         pace = rate * min(step / 50, 1) * (1 - step / (steps + 1))
-        gradients = _gradients(layers, Lessons(*(part[picked] for part in lessons)))
+        gradients = _gradients(layers, Lessons._make(part[picked] for part in lessons))
         for layer, gradient, mean, square in zip(layers, gradients, means, squares, strict=True):
             mean += 0.1 * (gradient - mean)
             square += 0.01 * (gradient * gradient - square)

@@ -46,7 +46,7 @@ def plot_passage(passage: Passage, path: Path) -> None:
             (orders[blade], BLADE_COLOUR, "--", f"blade lines, × {best.blades}"),
         ):
             span = below.get_xaxis_transform()
-            below.vlines(marks * best.shaft_hz, 0, 1, colour, style, label, transform=span, linewidth=1, zorder=0)
+            below.vlines(marks * best.shaft_hz, 0, 1, colour, style, label=label, transform=span, linewidth=1, zorder=0)
             above.plot(marks * best.shaft_hz, np.zeros(len(marks)), "v", color=colour, clip_on=False)
         below.legend(loc="upper right", framealpha=1)
 

@@ -26,7 +26,7 @@ class BladesSettings(Settings):
     """`network` decides shaft rate and blade count together. `mecoc` counts blades as Dai et al. do, on 33 features."""
     prior: tuple[float, ...] | None = None
     """How common 3 to 7 blades are here: five numbers, or `mixed`, `merchant` or `even`. By default the model's own."""
-    sure: float = Field(0.7, gt=0.5, le=1)
+    sure: float = Field(default=0.7, gt=0.5, le=1)
     """A shaft rate, blade rate or blade count is stated where it is at least this probable."""
 
     @field_validator("prior", mode="before")

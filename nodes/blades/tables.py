@@ -97,4 +97,4 @@ def _power(table: Table, row: Row, columns: list[int], db: bool) -> NDArray[np.f
         values = 10 ** ((values - np.nanmax(values, initial=-np.inf)) / 10)
     elif (negative := np.flatnonzero(values < 0)).size:
         raise table.error(row, columns[negative[0]], "power cannot be negative; for decibels, add --db")
-    return np.nan_to_num(values)
+    return np.asarray(np.nan_to_num(values))

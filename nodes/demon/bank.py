@@ -37,7 +37,7 @@ def filters(rate_hz: int) -> NDArray[np.complex128]:
     window = np.sin(np.pi * taps / length) ** WINDOW_POWER
     step = 2 * np.pi * BIN_HZ * bins / rate_hz
     tones = window * np.exp(1j * step * (taps - length / 2)) * bins / (2 * np.sin(step / 2) * window.sum())
-    return np.diff(tones, prepend=0, append=0)
+    return np.asarray(np.diff(tones, prepend=0, append=0))
 
 
 class Bank:
@@ -104,9 +104,10 @@ def _fold(samples: NDArray[np.float32], starts: NDArray[np.int64], folded: NDArr
     half, one = np.uint64(folded.shape[2]), np.uint64(1)
     for frame in range(len(starts)):
         middle = np.uint64(starts[frame]) + half
+        level = samples[middle] + samples[middle]  # the filters pass no DC, and without it silence is exactly zero
         for i in range(half):
             late, early = samples[middle + np.uint64(i)], samples[middle - one - np.uint64(i)]
-            folded[0, frame, i] = late + early
+            folded[0, frame, i] = late + early - level
             folded[1, frame, i] = late - early
 
 

@@ -1,10 +1,10 @@
 """Whitening and outlier limiting: from band power to a modulation that clicks and calls cannot swamp.
 
-With u the power over the band's baseline, and a knee t a little above what Gaussian noise reaches,
+With u the power over the band's baseline, c near its mean, and a knee t a little above what Gaussian noise reaches,
 
-    y = (1 + t) (u − 1) / (u + t) / (1 + (u / 4t)²)
+    y = (1 + t) (u − c) / (u + t) / (1 + (u / 4t)²)
 
-has a slope near 1 at u = 1, flattens past the knee, and falls back to 0 for a click. Whole tenths of a second that are
+has a slope near 1 at u = c, flattens past the knee, and falls back to 0 for a click. Whole tenths of a second that are
 loud, as in whale song, are weighed down by the square of their excess, as the locally best detector would weigh them.
 """
 
@@ -23,10 +23,14 @@ BASELINE_QUANTILE = 0.25
 # Three standard deviations of a band's power in Gaussian noise.
 KNEES = (1 + 3 / np.sqrt(BAND_BINS)).astype(np.float32)
 CLICK_KNEES = 4
+# Where y crosses zero, so that its mean in Gaussian noise is zero, and weighing a moment down leaves no step.
+CENTRES = (1 + 0.235 / BAND_BINS).astype(np.float32)
 # Blade pulses lift a block's level by less than this.
 LOUD = 2.5
 # A burst stands this many times above the baseline in the mean over the bands, or in one alone.
 BURST, NARROW_BURST = 7, 35
+# A dropout counts as a burst of this size, so that regular dropouts are rejected as clicks are.
+DROPOUT = 10
 # A half-band low-pass before the rate is halved: flat to 220 Hz, and 50 dB down from 400 Hz.
 _taps = np.arange(-9, 10)
 LOW_PASS = (np.sinc(_taps / 2) * np.kaiser(len(_taps), 4.5) / 2).astype(np.float32)
@@ -66,7 +70,7 @@ def limit(
     total, highest = np.zeros(FRAME_RATE_HZ, np.float32), np.zeros(FRAME_RATE_HZ, np.float32)
     one, zero = np.float32(1), np.float32(0)
     for band in range(BANDS):
-        kept, knee = memory[band], KNEES[band]
+        kept, knee, centre = memory[band], KNEES[band], CENTRES[band]
         for block in range(BLOCKS):
             levels[block] = kept[block]
             level = _level(power[band, block * BLOCK : (block + 1) * BLOCK]) if block < blocks else zero
@@ -84,8 +88,8 @@ def limit(
             gain = (one + knee) * min(one, np.float32(LOUD) * base / level) ** 2 if level > 0 else zero
             row, out, summed, top = power[band, start:], limited[DELAY + start :], total[start:], highest[start:]
             for i in range(BLOCK):
-                u = min(row[i] / (base + slope * np.float32(i)), np.float32(1e9)) if row[i] > 0 else one
-                out[i] = gain * (u - one) / ((u + knee) * (one + (u * click) * (u * click)))
+                u = min(row[i] / (base + slope * np.float32(i)), np.float32(1e9)) if row[i] > 0 else centre
+                out[i] = gain * (u - centre) / ((u + knee) * (one + (u * click) * (u * click)))
                 summed[i] += u
                 top[i] = u if u > top[i] else top[i]
         for i in range(DELAY):
@@ -94,6 +98,7 @@ def limit(
     for i in range(frames // 2):
         broad = max(total[2 * i], total[2 * i + 1]) / np.float32(BANDS * BURST)
         size = max(broad, max(highest[2 * i], highest[2 * i + 1]) / np.float32(NARROW_BURST))
+        size = size if power[0, 2 * i] > 0 and power[0, 2 * i + 1] > 0 else np.float32(DROPOUT)
         bursts[at + i] = np.uint8(min(np.sqrt(max(size - one, zero) * np.float32(BURST)), np.float32(255)))
     return silent, invalid
 
@@ -132,4 +137,4 @@ def _halve(limited: NDArray[np.float32], out: NDArray[np.int8]) -> None:
         value = LOW_PASS[DELAY // 2] * limited[2 * i + DELAY // 2]
         for tap in range(DELAY // 2 + 1):  # the other odd taps of a half-band filter are zero
             value += LOW_PASS[2 * tap] * limited[2 * (i + tap)]
-        out[i] = np.int8(np.rint(value * np.float32(MODULATION_UNIT)))
+        out[i] = np.int8(np.rint(min(max(value * np.float32(MODULATION_UNIT), np.float32(-127)), np.float32(127))))

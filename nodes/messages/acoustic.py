@@ -18,6 +18,8 @@ ENVELOPE_RATE_HZ = 600
 ENVELOPE_S = 5
 # The value in `Envelope.modulation` of a band whose power is twice its baseline, were nothing limited.
 MODULATION_UNIT = 64
+# An envelope with less than this share of sound is not judged.
+LEAST_SOUND = 0.7
 BLADE_COUNTS = (3, 4, 5, 6, 7)
 # The 33 features of Dai et al. (2015).
 FEATURE_HARMONICS = 15
@@ -79,13 +81,19 @@ class Envelope(Message):
     modulation: NDArray[np.int8]
     """(bands, samples at `ENVELOPE_RATE_HZ`): each band's power over its baseline, less one, with outliers limited."""
     bursts: NDArray[np.uint8]
-    """(samples,): the root of what the limiter took away, summed over bands. Zero but for clicks and calls."""
+    """(samples,): the root of what the limiter took away. Zero but for clicks, calls and dropouts."""
     baseline: NDArray[np.float32]
     """(bands,): each band's power density between bursts, on a relative scale. Zero where the band is empty."""
     silent_s: float = 0.0
     """How much of it held no sound."""
     invalid_s: float = 0.0
     """How much of it was NaN or infinite."""
+
+    @property
+    def sound_s(self) -> float:
+        """How much of it can be judged: nothing, where it is riddled with holes."""
+        sound_s = self.duration_s - self.silent_s - self.invalid_s
+        return sound_s if sound_s >= LEAST_SOUND * self.duration_s else 0.0
 
 
 class Effort(Message):

@@ -6,6 +6,7 @@ from dataclasses import field
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wakeline.nodes import harmonics
 from wakeline.nodes.loggrid import HIGHEST_HZ, HZ, Floats
@@ -13,7 +14,7 @@ from wakeline.nodes.messages.acoustic import ENVELOPE_S, FEATURE_NAMES, Envelope
 from wakeline.nodes.messages.evidence import Features
 from wakeline.nodes.tracker.kinship import is_part_of
 from wakeline.nodes.tracker.search import HISTORY, WINDOW, search, threshold
-from wakeline.nodes.tracker.segments import FLOOR_CODE, SEGMENT_S, STEP_HZ, Segment, encode, whiten
+from wakeline.nodes.tracker.segments import FLOOR_CODE, SEGMENT_S, STEP_HZ, WHOLE_BEAM, Segment, encode, whiten
 from wakeline.nodes.tracker.settings import SHORTEST_S, TrackerSettings
 from wakeline.nodes.tracker.track import Track
 from wakeline.nodes.tracker.vetting import CLICKS, impostor
@@ -48,11 +49,11 @@ class Channel(Data):
 
     def feed(self, envelope: Envelope, settings: TrackerSettings) -> Iterator[Message]:
         """The output that one more envelope brings."""
-        if settings.spectra:
-            yield from self._spectrum(envelope)
         self.pending.append(envelope)
         if round(envelope.places[0].stream_s + ENVELOPE_S) % SEGMENT_S == 0:
             yield from self._advance(settings)
+        elif settings.spectra and envelope.sound_s >= SHORTEST_S:  # a row half way between two segments
+            yield self._spectrum(whiten([*(self.window[-1][-1:] if self.window else ()), envelope])[0], envelope)
 
     def end(self, settings: TrackerSettings) -> Iterator[Message]:
         """The stream is over: judge what is left, and end every passage."""
@@ -68,7 +69,7 @@ class Channel(Data):
     def _advance(self, settings: TrackerSettings) -> Iterator[Message]:
         envelopes, self.pending = self.pending, []
         duration_s = sum(envelope.duration_s for envelope in envelopes)
-        sound_s = duration_s - sum(envelope.silent_s + envelope.invalid_s for envelope in envelopes)
+        sound_s = sum(envelope.sound_s for envelope in envelopes)
         if sound_s >= SHORTEST_S:
             yield from self._hear(envelopes, duration_s, sound_s, settings)
         else:
@@ -97,7 +98,7 @@ class Channel(Data):
         self.segments.append(segment)
         self.window = [*self.window[1 - WINDOW :], envelopes]
 
-        heard = [track for track in self.tracks if track.follow(segment, self._without_others(ratio, track), floor)]
+        heard = [track for track in self.tracks if track.follow(segment, ratio, floor, self._taken(track))]
         for track in self.tracks:
             _erase(segment, track, 0)
         heard += self._discover(floor, settings)
@@ -109,14 +110,15 @@ class Channel(Data):
                 yield self._passage(track, "open", settings)
             if track.announced_s is not None and settings.features:
                 yield self._features(track)
+        if settings.spectra and len(envelopes) > 1:
+            yield self._spectrum(ratio, envelopes[-1])
 
-    def _without_others(self, ratio: Floats, track: Track) -> Floats:
-        """`ratio` with the lines of the other combs flattened, but for those that it shares."""
-        known = (other for other in self.tracks if other.announced_s is not None or other.objection not in (None, KIN))
-        others = [other.zone() for other in known if other is not track and other.credit == 0]
-        if not others:
-            return ratio
-        return np.where(np.any(others, 0) & ~(track.zone() & (track.credit == 0)), np.minimum(ratio, 1), ratio)
+    def _taken(self, track: Track) -> NDArray[np.bool_]:
+        """The cells that the other combs hold. To a vessel that was lost, a new comb may be itself at a new speed."""
+        lost = track.announced_s is not None and track.credit < 0
+        others = [other for other in self.tracks if other is not track and other.credit == 0 and other.objection != KIN]
+        zones = [other.zone() for other in others if not lost or other.announced_s is not None or other.objection]
+        return np.logical_or.reduce(zones) if zones else np.zeros(len(HZ), bool)
 
     def _discover(self, floor: Floats, settings: TrackerSettings) -> list[Track]:
         found: list[Track] = []
@@ -189,14 +191,12 @@ class Channel(Data):
             clock=self.clock,
         )
 
-    def _spectrum(self, envelope: Envelope) -> Iterator[Spectrum]:
-        envelopes = [*(self.pending or (self.window[-1] if self.window else []))[-1:], envelope]
-        if envelope.duration_s - envelope.silent_s - envelope.invalid_s < SHORTEST_S:
-            return
+    def _spectrum(self, ratio: Floats, envelope: Envelope) -> Spectrum:
         vessels = [track for track in self.tracks if track.announced_s is not None]
-        ratio = whiten(envelopes)[0][vessels[0].beam if vessels else 2]
-        row = columns(ratio, HIGHEST_HZ, round(HIGHEST_HZ / WATERFALL_STEP_HZ))
-        yield Spectrum(
+        row = columns(
+            ratio[vessels[0].beam if vessels else WHOLE_BEAM], HIGHEST_HZ, round(HIGHEST_HZ / WATERFALL_STEP_HZ)
+        )
+        return Spectrum(
             time=envelope.time + envelope.duration_s,
             sensor=self.sensor,
             channel=self.number,

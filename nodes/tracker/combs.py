@@ -69,10 +69,10 @@ def zone(ratio: Floats, lines: Cells, shift: int, smear: int) -> NDArray[np.bool
 
 @kernel
 def agreement(ratio: Floats, cells: Cells, excess: Floats, first: int, count: int) -> Floats:
-    """ln likelihood ratio, against noise, that `ratio` holds lines of `excess` at `cells`, for `count` shifts from `first`.
+    """ln likelihood ratio that `ratio` has lines of `excess` at `cells`, for each of `count` shifts from `first`.
 
-    It is Whittle's likelihood, at the best of a few fadings. A cell's gain is capped, so that one loud stranger does not
-    pass for the whole comb.
+    It is Whittle's likelihood, at the best of a few fadings. A cell's gain is capped, so that one loud stranger does
+    not pass for the whole comb.
     """
     best, total = np.full(count, -np.inf, np.float32), np.empty(count, np.float32)
     strongest = 1e-9

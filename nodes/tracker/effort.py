@@ -10,7 +10,7 @@ EFFORT_S = 60
 
 
 class Account(Data):
-    """Effort is sent by the minute. An envelope counts where at least half of it is sound."""
+    """Effort is sent by the minute."""
 
     start: Place
     since: float | None = None
@@ -23,17 +23,16 @@ class Account(Data):
 
     def add(self, envelope: Envelope, channel: int, clock: bool) -> Iterator[Effort]:
         """The effort that this envelope completes."""
-        place, sound_s = envelope.places[0], envelope.duration_s - envelope.silent_s - envelope.invalid_s
+        place, sound_s = envelope.places[0], envelope.sound_s
         self.duration_s += envelope.duration_s
         self.sound_s += sound_s
         self.invalid_s += envelope.invalid_s
         if envelope.invalid_s and not self.first_invalid:
             self.first_invalid = place
-        listened = sound_s >= envelope.duration_s / 2
-        if listened:
+        if sound_s:
             self.since = place.time if self.since is None else self.since
             self.unsent_s += envelope.duration_s
-        if not listened or round(place.stream_s + ENVELOPE_S) % EFFORT_S == 0:
+        if not sound_s or round(place.stream_s + ENVELOPE_S) % EFFORT_S == 0:
             yield from self.effort(envelope.sensor, channel, clock)
 
     def effort(self, sensor: str, channel: int, clock: bool) -> Iterator[Effort]:
@@ -44,7 +43,7 @@ class Account(Data):
 
 
 def notices(sensor: str, accounts: dict[int, Account], whole_recording: bool) -> Iterator[Message]:
-    """What the user should know of a stream that has ended. A recording of which nothing could be judged is an error."""
+    """What the user should know of an ended stream. A recording of which nothing could be judged is an error."""
     judged = any(account.sound_s >= SHORTEST_S for account in accounts.values())
     causes: dict[tuple[str, str], list[int]] = {}
     for channel, account in accounts.items():
@@ -53,9 +52,10 @@ def notices(sensor: str, accounts: dict[int, Account], whole_recording: bool) ->
             text = f"{account.duration_s:.2g} s of sound is too short to judge; {SHORTEST_S:g} s is the least"
         elif account.first_invalid:
             fate = "they were skipped" if account.sound_s >= SHORTEST_S else "too little is left to judge"
-            text = f"{account.invalid_s:.3g} s of samples are NaN, infinite or unreadable, from about {place.offset_s:.0f} s; {fate}"
+            extent = f"{account.invalid_s:.3g} s in all, from about {place.offset_s:.0f} s"
+            text = f"some samples are NaN, infinite or unreadable ({extent}); {fate}"
         elif account.sound_s < SHORTEST_S <= account.duration_s:
-            text = "silent, so there is nothing to judge"
+            text = "silent, or so nearly that there is nothing to judge"
         else:
             continue
         causes.setdefault((place.file or sensor, text), []).append(channel)

@@ -21,9 +21,11 @@ PRODUCT = 0.05
 def is_part_of(track: Track, other: Track) -> bool:
     """Whether `track` is a twin shaft, a harmonic, a leftover or a machinery line of the `other`."""
     heights, ratio = track.heights(), track.spacing_hz() / other.spacing_hz()
-    faint = heights.sum() < FAINT * other.heights().sum() or len(track.lines) < 4
+    faint = (ratio > 1 and heights.sum() < FAINT * other.heights().sum()) or len(track.lines) < 4
     multiples = np.arange(1, max(BLADE_COUNTS) + 1 if faint else 2)
     if (np.abs(abs(np.log(ratio)) - np.log(multiples)) < TWIN).any() or _share_on(track, other) > 0.5:
+        return True
+    if (np.abs(np.log(track.lines_hz()[0] / other.lines_hz()[:2])) < TWIN).any():
         return True
     # The other may be only the blade lines of this one.
     if ratio * (max(BLADE_COUNTS) + 0.5) > 1 and _share_on(other, track) > 0.5:

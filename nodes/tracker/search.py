@@ -38,7 +38,7 @@ ONE_A_DAY, SLOPE = 16.0, 1.1
 
 def independent(cells: int) -> Floats:
     """(cells,): the independent values in a mean over this many cells of one segment."""
-    return np.hypot(1, cells * STEP * HZ / RESOLUTION_HZ).astype(np.float32)
+    return np.asarray(np.hypot(1, cells * STEP * HZ / RESOLUTION_HZ), np.float32)
 
 
 _NARROW, _WIDE = independent(1), independent(WIDE)

@@ -21,7 +21,7 @@ TAPER_S = 1.2
 # Bands are summed into groups that end at 3.4, 6.4, 11.6 and 18 kHz, and a beam is a run of groups.
 GROUP_EDGES = np.array([0, 4, 6, 9, 12])
 BEAM_GROUPS = np.array([(0, 1), (0, 2), (0, 4), (1, 3), (2, 4)])
-BEAMS = len(BEAM_GROUPS)
+BEAMS, WHOLE_BEAM = len(BEAM_GROUPS), 2
 
 # One periodogram passes this many times its floor in 1 bin of 150. Leaving those out lowers the mean by the bias.
 LINE_RATIO, FLOOR_BIAS = 5.0, 0.957
@@ -48,13 +48,13 @@ class Segment(Data):
 def encode(ratio: Floats) -> NDArray[np.uint8]:
     """The nearest of `RATIOS`."""
     codes = np.log10(np.clip(ratio, RATIOS[0], RATIOS[-1])) * (10 * CODES_A_DB) + (FLOOR_CODE + 0.5)
-    return codes.astype(np.uint8)
+    return np.asarray(codes, np.uint8)
 
 
 def joined(envelopes: Sequence[Envelope]) -> tuple[NDArray[np.int8], NDArray[np.bool_]]:
     """The modulation (bands, samples) of consecutive envelopes, and which bands hold sound."""
     used = np.any([envelope.baseline > 0 for envelope in envelopes], 0)
-    return np.concatenate([envelope.modulation for envelope in envelopes], 1), used
+    return np.concatenate([envelope.modulation * (envelope.sound_s > 0) for envelope in envelopes], 1), used
 
 
 @lru_cache(maxsize=4)
@@ -68,7 +68,7 @@ def taper(samples: int) -> Floats:
 def transform(rows: Floats) -> NDArray[np.complex64]:
     """(rows, bins at `STEP_HZ`) of at most one segment."""
     rows = (rows - rows.mean(1, keepdims=True)) * taper(rows.shape[1])
-    return np.fft.rfft(rows, POINTS, norm="ortho")[:, :BINS]
+    return np.asarray(np.fft.rfft(rows, POINTS, norm="ortho")[:, :BINS], np.complex64)
 
 
 def whiten(envelopes: Sequence[Envelope]) -> tuple[Floats, Floats]:
@@ -106,7 +106,7 @@ def _sum_bands(modulation: NDArray[np.int8], used: NDArray[np.bool_], groups: Fl
             variance = second / len(row) - (first / len(row)) ** 2
             if used[band] and second > 0:
                 # No band of noise is steadier than this. One that is holds a tone, and deserves no more weight.
-                weight = np.float32(1 / max(variance, 300))
+                weight = np.float32(1 / max(float(variance), 300.0))
                 total += weight
                 for i in range(len(row)):
                     out[i] += weight * np.float32(row[i])

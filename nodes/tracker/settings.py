@@ -9,11 +9,11 @@ SHORTEST_S = 3.0
 
 
 class TrackerSettings(Settings):
-    false_per_day: float = Field(0.2, ge=1e-6, le=100)
+    false_per_day: float = Field(default=0.2, ge=1e-6, le=100)
     """The false passages a day, on each channel, that steady noise may give. Fewer costs a little range."""
-    hold_s: float = Field(90, ge=10, le=3600)
+    hold_s: float = Field(default=90, ge=10, le=3600)
     """A passage ends once its vessel has not been heard for this long. A shorter fade is bridged."""
-    stationary_s: float = Field(3600, gt=0)
+    stationary_s: float = Field(default=3600, gt=0)
     """A passage that lasts this long is marked stationary."""
     spectra: bool = True
     """Send a waterfall row for each channel every five seconds, for the console."""

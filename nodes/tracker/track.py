@@ -21,8 +21,8 @@ TEMPLATE_SEGMENTS = 8
 DRIFT, JUMP = 20, 150
 _MOVES = np.arange(-JUMP, JUMP + 1)
 _JUMP_LOG_P = -12.0
-# A jump is believed where this share of the lines is found again.
-JUMP_MATCH = 0.6
+# A jump is believed where it has this many times the evidence of staying, and this share of the lines is found again.
+JUMP_LEAD, JUMP_MATCH = 4, 0.6
 # The ln odds against a comb that has gone quiet sink no lower than this, and it must win them back to count as heard.
 LOST = -9.0
 # A segment counts half toward the passage's spectrum at this ln likelihood ratio.
@@ -99,10 +99,17 @@ class Track(Data):
         track.shift = 0
         return track
 
-    def follow(self, segment: Segment, ratio: Floats, floor: Floats) -> bool:
-        """Look for the comb in a new segment's `ratio` (beams, cells). Returns whether it is heard."""
+    def follow(self, segment: Segment, ratio: Floats, floor: Floats, taken: NDArray[np.bool_]) -> bool:
+        """Look for the comb in a new segment's `ratio` (beams, cells). Returns whether it is heard.
+
+        The cells `taken` by other combs are no evidence either way. A line that it shares with one is still gathered.
+        """
         cells, excess = self._template()
         seen = ratio[self.beam]
+        if taken.any():
+            free = ~taken[np.clip(cells + self.shift, 0, CELLS - 1)]
+            cells, excess, seen = cells[free], excess[free], np.where(taken, np.minimum(seen, 1), seen)
+            ratio = np.where(taken & ~self.zone(), np.minimum(ratio, 1), ratio)
         evidence = combs.agreement(seen, cells, excess, self.shift - JUMP, len(_MOVES)) * min(segment.weight, 1)
         # Cauchy steps, from half the last one.
         scale = 0.7 + abs(self.drift) / 2 + (2 if self.credit < 0 else 0)
@@ -110,9 +117,11 @@ class Track(Data):
         near = odds[JUMP - DRIFT : JUMP + DRIFT + 1]
         move, strength = int(near.argmax()) - DRIFT, float(np.logaddexp.reduce(near))
         far = int(evidence.argmax())
-        if evidence[far] + _JUMP_LOG_P > max(strength, -LOST) and self._matches(seen, self.shift + far - JUMP):
+        if evidence[far] + _JUMP_LOG_P > max(JUMP_LEAD * strength, -LOST) and self._matches(
+            seen, self.shift + far - JUMP
+        ):
             move, strength = far - JUMP, float(evidence[far]) + _JUMP_LOG_P
-        self.waterfall.add(seen)
+        self.waterfall.add(ratio[self.beam])
         self.credit = min(max(self.credit + strength, LOST), 0.0)
         if self.credit < 0:
             self.drift = 0
@@ -133,7 +142,7 @@ class Track(Data):
 
     def lines_hz(self) -> NDArray[np.float64]:
         """Its lines now, strongest first."""
-        return HZ[self.lines[np.argsort(-self.recent[self.beam, self.lines])]] * float(np.exp(STEP * self.shift))
+        return np.asarray(HZ[self.lines[np.argsort(-self.recent[self.beam, self.lines])]] * np.exp(STEP * self.shift))
 
     def heights(self) -> Floats:
         """The significance of each of `lines`."""

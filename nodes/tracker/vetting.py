@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes.bands import BANDS, LEAKAGE, NEIGHBOURS
-from wakeline.nodes.loggrid import STEP, Floats, significance
+from wakeline.nodes.loggrid import MAINS, NOTCH_HZ, STEP, Floats, significance
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, Envelope
 from wakeline.nodes.tracker import clicks
-from wakeline.nodes.tracker.segments import BINS, STEP_HZ, joined, taper, transform
+from wakeline.nodes.tracker.kinship import CLEAR_Z
+from wakeline.nodes.tracker.segments import BINS, POINTS, STEP_HZ, joined, taper, transform
 from wakeline.nodes.tracker.track import Track
 
 CLICKS = "clicks"
@@ -24,7 +25,9 @@ BROAD_SIGMA, BROAD_Z = 2.5, 9.0
 # The limiter flattens a loud band's modulation, so its leakage is allowed this margin.
 LEAK_MARGIN = 2.0
 # A line with another this much higher, this near, is a sidelobe or a sideband of that one.
+# So is a lone line anywhere, beside mains hum that much higher: a codec mixes the two.
 SHADOW, SHADOW_HZ = 100.0, 2.5
+_MAINS_BINS = np.rint(np.outer(NOTCH_HZ[:MAINS], [1, 2, 3]) / STEP_HZ).astype(int).ravel()[:, None] + np.arange(-2, 3)
 # Steady lines in noise fill at least half the time. A call fills less than this.
 BRIEF = 0.3
 # The frames of MP3, and of AAC at low rates. The commonest codecs and the mains never get this far.
@@ -48,11 +51,13 @@ class Lines(NamedTuple):
 
 def impostor(track: Track, segments: Sequence[Sequence[Envelope]], *, beside_clicks: bool) -> str | None:
     """What the comb is, if it is no vessel, from the envelopes of its latest segments."""
-    if clicks.is_flat(track) or clicks.bursts_keep_time(track, segments):
+    if clicks.keeps_time_with_bursts(track, segments):
         return CLICKS
     lines_hz, ages = track.lines_hz()[:LINES], range(len(segments))[::-1]
+    lone = (track.heights() > CLEAR_Z).sum() < 2
     found = [
-        _lines(part, lines_hz * np.exp(-STEP * track.drift * age)) for part, age in zip(segments, ages, strict=True)
+        _lines(part, lines_hz * np.exp(-STEP * track.drift * age), lone)
+        for part, age in zip(segments, ages, strict=True)
     ]
     if found[-1].shadowed:
         return "sidelobe"
@@ -62,7 +67,7 @@ def impostor(track: Track, segments: Sequence[Sequence[Envelope]], *, beside_cli
         return "narrowband"
     says = np.sqrt(np.maximum((np.abs(values) ** 2 / noise).mean(1) - 1, 1e-3) / noise.mean(1))
     beams = [says @ joined(part)[0] for part in segments]
-    if clicks.is_momentary(beams, segments, [lines.hz for lines in found], beside_clicks=beside_clicks):
+    if clicks.is_momentary(track, segments, beams, [lines.hz for lines in found], beside_clicks):
         return CLICKS
     filled, exact_hz = _line_in_time(np.concatenate(beams), float(lines_hz[0]))
     if filled < BRIEF:
@@ -72,7 +77,7 @@ def impostor(track: Track, segments: Sequence[Sequence[Envelope]], *, beside_cli
     return None
 
 
-def _lines(envelopes: Sequence[Envelope], lines_hz: NDArray[np.float64]) -> Lines:
+def _lines(envelopes: Sequence[Envelope], lines_hz: NDArray[np.float64], lone: bool) -> Lines:
     modulation, used = joined(envelopes)
     spectra = transform(modulation.astype(np.float32)) * used[:, None]
     power = np.abs(spectra) ** 2
@@ -85,10 +90,10 @@ def _lines(envelopes: Sequence[Envelope], lines_hz: NDArray[np.float64]) -> Line
         bins.append(centre + apart * np.arange(-reach, reach + 1))
         noise += [np.where(level > 0, level, np.float32(1e18))] * len(bins[-1])
     summed, near = power.sum(0), round(SHADOW_HZ / STEP_HZ)
+    height = summed[bins[0]].max()
     # Below 10 Hz the sea's own gusts are that much higher than a line.
-    shadowed = (
-        lines_hz[0] > 10 and summed[bins[0][0] - near : bins[0][-1] + near].max() > SHADOW * summed[bins[0]].max()
-    )
+    shadowed = lines_hz[0] > 10 and summed[bins[0][0] - near : bins[0][-1] + near].max() > SHADOW * height
+    shadowed |= lone and summed[_MAINS_BINS].max() > SHADOW * height
     at = np.concatenate(bins)
     return Lines(at * STEP_HZ, spectra[:, at], np.array(noise).T, bool(shadowed))
 
@@ -115,7 +120,7 @@ def _broadband(values: Values, noise: Floats, baseline: Floats) -> bool:
 
 def _line_in_time(beam: Floats, line_hz: float) -> tuple[float, float]:
     """The share of the time that a line fills, and its exact frequency."""
-    points = 128 * ENVELOPE_RATE_HZ
+    points = 4 * POINTS
     spectrum = np.fft.rfft((beam - beam.mean()) * taper(len(beam)), points, norm="ortho")
     step_hz = ENVELOPE_RATE_HZ / points
     centre, reach = round(line_hz / step_hz), round(min(max(0.6, 0.02 * line_hz), 0.7 * line_hz) / step_hz)

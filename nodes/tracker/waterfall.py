@@ -47,4 +47,4 @@ class Waterfall(Data):
     def picture(self, segments: int) -> NDArray[np.uint8]:
         """The first `segments`, as (rows, columns) in quarters of a dB."""
         rows = np.array(self.rows[: max(-(-segments // self.segments_a_row), 1)])
-        return np.minimum(40 * np.log10(np.maximum(rows, 1)) + 0.5, 255).astype(np.uint8)
+        return np.asarray(np.minimum(40 * np.log10(np.maximum(rows, 1)) + 0.5, 255), np.uint8)

@@ -19,8 +19,8 @@ from wakeline.replay.enrolment import hear
 FOLDS = 5
 # Simulated spectra are mixed in, so that the counts which the labels lack are not forgotten.
 REHEARSED_SPECTRA, REHEARSED_ROWS, OWN_SHARE = 3000, 500, 0.25
-# Each labelled spectrum is seen about this often, at a twentieth of the rate that made the network.
-PASSES, RATE = 12, 2e-4
+# Each labelled spectrum is seen about this often, within limits on the steps, at an eighth of the network's first rate.
+PASSES, STEPS, RATE = 12, (100, 5000), 5e-4
 # The fleet's own shares are mixed with this many vessels of the old prior.
 PRIOR_VESSELS = 20
 # MECOC's training time grows with the square of its rows.
@@ -86,7 +86,7 @@ def train(
     folds = [fold_of[example.label.vessel] for example in examples]
     counts = np.resize(BLADE_COUNTS, REHEARSED_ROWS)
     rehearsal = simulated_lessons(rng, REHEARSED_SPECTRA), simulated_features(rng, counts), counts
-    verdicts = {}
+    verdicts: dict[int, Verdict] = {}
     for fold in sorted(set(folds)):
         progress(fold, FOLDS + 1)
         known = [example for example, own in zip(examples, folds, strict=True) if own != fold]
@@ -143,7 +143,7 @@ def _tuned(base: Model, examples: Sequence[Example], rehearsal: tuple[Any, ...],
     own = [network.lesson(evidence, label.shaft_hz, label.blades, prior) for label, evidence, _ in examples]
     repeats = max(round(OWN_SHARE / (1 - OWN_SHARE) * len(lessons.inputs) / len(own)), 1)
     mixed = network.together([lessons, *own * repeats])
-    steps = max(PASSES * len(mixed.inputs) // repeats // network.BATCH, 30)
+    steps = int(np.clip(PASSES * len(mixed.inputs) / repeats / network.BATCH, *STEPS))
     layers = network.train(base.layers, mixed, rng, steps=steps, rate=RATE)
 
     whole = [example for example in examples if example.label.shaft_hz and example.label.blades]

@@ -1,6 +1,6 @@
 """Trials of the whole acoustic chain on simulated sound: what it invents, what it keeps apart, and how sure it is."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -65,7 +65,7 @@ def following(count: int, rng: np.random.Generator, progress: Progress) -> Itera
     def vessel(**given: float) -> Vessel:
         return random_vessel(rng, shaft_hz=None, blades=None, **{"duration_s": 180.0, **given})
 
-    kinds = {
+    kinds: dict[str, Callable[[], list[Vessel]]] = {
         "two vessels at once": lambda: [vessel(), vessel(start_s=rng.uniform(0, 40))],
         "speed changed by 30%": lambda: [vessel(speed_change=rng.choice([-0.3, 0.3]), change_s=rng.uniform(10, 120))],
         "fading by 5 dB": lambda: [vessel(snr_db=0, fading_db=5)],
@@ -104,7 +104,7 @@ def calibration(count: int, rng: np.random.Generator, progress: Progress) -> Ite
 
 
 def is_of(passage: Passage, vessel: Vessel) -> bool:
-    """Whether the passage's comb is the vessel's shaft rate, its blade rate or a harmonic between, at one of its speeds."""
+    """Whether the passage's comb is a harmonic of the vessel's shaft, up to the blade rate, at one of its speeds."""
     speeds = vessel.propeller.shaft_hz * np.linspace(1, 1 + vessel.speed_change, 9)
     lines_hz = np.outer(speeds, np.arange(1, vessel.propeller.blades + 1))
     return bool((np.abs(passage.line_hz / lines_hz - 1) < NEAR).any())

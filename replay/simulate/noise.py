@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import count
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +20,7 @@ def coloured(rng: np.random.Generator, rate_hz: int, sections: NDArray[np.float6
     """Gaussian noise through second-order `sections`, with a power of 1 in `LEVEL_BAND_HZ`."""
     hz, response = signal.sosfreqz(sections, 4096, fs=rate_hz)
     power = np.mean(np.abs(response) ** 2 * (hz > LEVEL_BAND_HZ[0]) * (hz < LEVEL_BAND_HZ[1]))
-    memory = np.zeros((len(sections), 2), np.float32)
+    memory: NDArray[Any] = np.zeros((len(sections), 2), np.float32)
     while True:
         white = rng.standard_normal(BLOCK_S * rate_hz, np.float32)
         block, memory = signal.sosfilt(sections.astype(np.float32), white, zi=memory)

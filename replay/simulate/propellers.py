@@ -28,7 +28,7 @@ def random_propeller(
 ) -> Propeller:
     """Each blade bursts into cavitation once a turn, with a strength and a timing of its own.
 
-    A `worn` one also has what real spectra add to that: uneven lines, and lines that go missing.
+    A `worn` one has what real spectra add to that: uneven lines, and lines that go missing.
     """
     blades = blades or int(rng.choice(BLADE_COUNTS))
     shaft_hz = shaft_hz or _shaft_hz(rng, blades)
@@ -36,8 +36,11 @@ def random_propeller(
     orders = np.arange(1, HARMONICS + 1)
 
     unevenness = log_uniform(rng, 0.1, 1.2) if worn else rng.uniform(0.2, 0.7)
+    balanced = worn and rng.random() < 0.14  # blades so alike that only the blade lines show
+    if balanced:
+        unevenness = log_uniform(rng, 0.003, 0.06)
     strengths = rng.lognormal(0, unevenness, blades)
-    if worn and rng.random() < 0.2:  # one damaged blade cavitates first
+    if worn and not balanced and rng.random() < 0.25:  # one damaged blade cavitates first
         strengths[0] *= rng.uniform(1.5, 5)
     if worn and blades % 2 == 0 and rng.random() < 0.12:  # opposite blades alike: only even harmonics
         strengths = np.tile(strengths[: blades // 2], 2) * rng.lognormal(0, 0.04, blades)
@@ -50,10 +53,12 @@ def random_propeller(
     harmonics *= (1 - sharp_share) * np.exp(-0.5 * (swell * angle) ** 2) + sharp_share * np.exp(
         -0.5 * (collapse * angle) ** 2
     )
-    if rng.random() < 0.6:  # a bent shaft or an unbalanced screw
+    if not balanced and rng.random() < 0.7:  # a bent shaft or an unbalanced screw
         size = abs(harmonics[blades - 1]) * log_uniform(rng, 0.1, 3.0)
         harmonics[:3] += size * log_uniform(rng, 0.1, 0.7) ** np.arange(3) * np.exp(2j * np.pi * rng.random(3))
-    if worn and rng.random() < 0.45:  # something that happens once a turn, such as a rub or a tip vortex
+    if (
+        worn and not balanced and rng.random() < 0.55
+    ):  # something that happens once a turn, such as a rub or a tip vortex
         size = abs(harmonics[blades - 1]) * log_uniform(rng, 0.4, 3.0)
         harmonics += size * orders ** -rng.uniform(0.25, 1.1) * np.exp(2j * np.pi * rng.random(HARMONICS))
     if worn:

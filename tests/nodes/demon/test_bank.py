@@ -1,0 +1,84 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from scipy import signal
+from sound import envelopes
+
+from wakeline.nodes.bands import BAND_BINS, BAND_EDGES, BIN_HZ, LEAKAGE, NEIGHBOURS
+from wakeline.nodes.demon import limiter
+from wakeline.nodes.demon.bank import FRAME_RATE_HZ, Bank, filters, frame_length
+from wakeline.nodes.messages.acoustic import MODULATION_UNIT
+
+
+def reference_power(samples, rate_hz):
+    """Each bin by SciPy's convolution, squared, read at the frames' ends and averaged by band."""
+    length, taps = frame_length(rate_hz), filters(rate_hz)
+    padded = np.r_[np.full(length, samples[0]), samples]
+    starts = np.arange(1, len(samples) * FRAME_RATE_HZ // rate_hz + 1) * rate_hz // FRAME_RATE_HZ
+    bins = np.abs([signal.correlate(padded, row, "valid")[starts] for row in taps]) ** 2
+    bands = [bins[low - 1 : high - 1] for low, high in zip(BAND_EDGES, BAND_EDGES[1:], strict=False)]
+    return np.array([band.mean(0) for band in bands if len(band)])
+
+
+def reference_modulation(power):
+    """The limiter's equations over whole arrays."""
+    levels = (power.reshape(len(power), -1, limiter.BLOCK) ** 0.25).mean(2) ** 4
+    recent = [levels[:, max(end - 20, 0) : end] for end in range(10, levels.shape[1] + 1, 10)]
+    knots = np.array([np.sort(part, 1)[:, part.shape[1] // 4] for part in [recent[0], *recent]]).T
+    baseline = np.array([np.interp(np.arange(power.shape[1]) / FRAME_RATE_HZ, range(len(row)), row) for row in knots])
+    u, knee = power / baseline, limiter.KNEES[: len(power), None]
+    loud = np.minimum(1, limiter.LOUD * baseline[:, :: limiter.BLOCK] / levels) ** 2
+    limited = (
+        (1 + knee)
+        * (u - limiter.CENTRES[: len(power), None])
+        / (u + knee)
+        / (1 + (u / (4 * knee)) ** 2)
+        * np.repeat(loud, limiter.BLOCK, 1)
+    )
+    return signal.lfilter(limiter.LOW_PASS, 1, limited)[:, ::2]
+
+
+@pytest.mark.parametrize("rate_hz", [8_000, 44_100, 52_734, 384_000])
+def test_the_bank_equals_a_plain_scipy_reference(rate_hz):
+    samples = np.random.default_rng(0).normal(0.1, 0.05, rate_hz).astype(np.float32)
+    bank, wanted = Bank(rate_hz), reference_power(samples, rate_hz)
+    power = bank.power(np.r_[np.full(bank.history, samples[0]), samples].astype(np.float32))
+    np.testing.assert_allclose(power[: len(wanted)], wanted, rtol=1e-3, atol=1e-5 * wanted.mean())
+    assert not power[len(wanted) :].any()
+
+
+def test_the_whole_node_equals_the_reference_with_clicks_and_a_loud_call():
+    rng, rate_hz = np.random.default_rng(1), 32_000
+    samples = rng.normal(0, 0.01, 5 * rate_hz)
+    samples[rng.integers(len(samples), size=200)] += 1
+    samples[2 * rate_hz : 5 * rate_hz // 2] *= 10
+    wanted = reference_modulation(reference_power(samples, rate_hz))
+    (envelope,) = envelopes(samples.astype(np.float32), rate_hz)
+    np.testing.assert_allclose(
+        envelope.modulation[: len(wanted)], np.clip(wanted * MODULATION_UNIT, -127, 127), atol=0.6
+    )
+
+
+def test_no_tone_leaks_much_more_than_the_stated_bound():
+    tones = np.exp(2j * np.pi * np.arange(50, 18_000, 25)[:, None] * np.arange(64) / 48_000)
+    bins = np.abs(tones @ filters(48_000).T) ** 2 + np.abs(tones.conj() @ filters(48_000).T) ** 2
+    for power in np.add.reduceat(bins, BAND_EDGES[:-1] - 1, 1) / BAND_BINS:
+        loudest = power.argmax()
+        far = ~NEIGHBOURS[loudest]
+        assert (power[far] < 2.5 * LEAKAGE[far, loudest] * power[loudest]).all()
+
+
+@pytest.mark.parametrize("rate_hz", [16_000, 48_000, 96_000])
+def test_a_tone_has_the_same_band_and_level_at_every_rate(rate_hz):
+    tone = np.sin(2 * np.pi * 4 * BIN_HZ * np.arange(2 * rate_hz) / rate_hz).astype(np.float32)
+    (envelope,) = envelopes(tone, rate_hz)
+    assert envelope.baseline.argmax() == 3
+    assert envelope.baseline[3] == pytest.approx((4 / 2) ** 2, rel=0.02)
+
+
+def test_threads_do_not_share_working_memory():
+    sounds = [np.random.default_rng(seed).normal(0, 0.1, 40 * 16_000).astype(np.float32) for seed in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        for at_once, samples in zip(pool.map(envelopes, sounds), sounds, strict=True):
+            np.testing.assert_array_equal([e.modulation for e in at_once], [e.modulation for e in envelopes(samples)])

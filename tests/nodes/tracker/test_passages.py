@@ -1,0 +1,141 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from conformance import check_node
+from scipy import signal
+from sound import RATE, demodulated, ended, envelopes, only, scene, stepped, tracked, vessel
+
+from wakeline.nodes.messages.acoustic import Effort, Passage, Spectrum
+from wakeline.nodes.messages.evidence import Features
+from wakeline.nodes.tracker.node import MEMORY_S, Tracker
+from wakeline.nodes.tracker.search import HISTORY
+from wakeline.nodes.tracker.segments import SEGMENT_S
+from wakeline.nodes.tracker.settings import TrackerSettings
+from wakeline.pipeline.codec import dumps
+from wakeline.pipeline.messages import Gap, Notice
+from wakeline.replay.blades.trials import is_of, passages_in
+
+
+def test_it_conforms():
+    output = check_node(Tracker, {}, demodulated(scene(63, vessel(start_s=10, duration_s=53)).samples()))
+    assert {type(message) for message in output} == {Passage, Effort, Spectrum, Features}
+    assert sum(effort.duration_s for effort in only(Effort, output)) == 63
+    assert np.isfinite(only(Features, output)[-1].values).all()
+
+
+def test_a_passage_is_announced_updated_and_ended_with_one_id():
+    passages = only(Passage, tracked(scene(300, vessel(start_s=60, duration_s=100)).samples()))
+    assert [p.state for p in passages] == ["open", "open", "open", "ended"]
+    assert len({p.id for p in passages}) == 1
+    assert (passages[-1].offset_s, passages[-1].duration_s) == (60, 100)
+    assert passages[-1].waterfall.shape[0] == 10
+    assert passages[-1].line_hz == pytest.approx(2.5, rel=0.01)
+
+
+@pytest.mark.parametrize(("shaft_hz", "blades"), [(0.72, 7), (2.3, 4), (11, 7), (54, 4)])
+@pytest.mark.parametrize("duration_s", [5, 32])
+def test_slow_and_fast_propellers_are_heard_even_in_five_seconds(shaft_hz, blades, duration_s):
+    passing = vessel(shaft_hz, blades, duration_s=duration_s, snr_db=12, depth=0.4)
+    (passage,) = passages_in(scene(duration_s, passing))
+    assert is_of(passage, passing)
+    assert passage.duration_s == duration_s
+
+
+def test_a_vessel_too_faint_for_the_window_is_found_by_listening_longer():
+    faint = scene(240, vessel(duration_s=240, snr_db=-14.5, approach_db=0, fading_db=0, depth=0.25, wander=0.0005))
+    samples = faint.samples()
+    assert not any(ended(tracked(samples[at * RATE : (at + 30) * RATE])) for at in range(0, 240, 30))
+    (passage,) = ended(tracked(samples))
+    assert is_of(passage, faint.vessels[0])
+
+
+def test_two_vessels_at_once_are_two_passages_each_with_its_own_propeller():
+    both = scene(80, vessel(1.9, 5, duration_s=80), vessel(7.1, 3, seed=1, start_s=20, duration_s=60))
+    read = [(round(p.shaft_hz, 1), p.blades, p.offset_s) for p in passages_in(both)]
+    assert read == [(1.9, 5, 0), (7.1, 3, 20)]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"speed_change": 0.3, "change_s": 10},
+        {"speed_change": -0.3, "change_s": 100},
+        {"twin": 0.012},
+        {"snr_db": 30, "depth": 0.7},
+    ],
+    ids=str,
+)
+def test_one_vessel_stays_one_passage(given):
+    (passage,) = passages_in(scene(160, vessel(duration_s=160, **given)))
+    assert (passage.duration_s, passage.blades) == (160, 4)
+
+
+@pytest.mark.parametrize(("quiet_s", "count"), [(60, 1), (120, 2)])
+def test_a_fade_is_bridged_up_to_the_hold_time(quiet_s, count):
+    parts = vessel(duration_s=40), vessel(start_s=40 + quiet_s, duration_s=40)
+    assert len(passages_in(scene(80 + quiet_s, *parts))) == count
+
+
+def test_nothing_is_followed_across_a_gap():
+    first, second = demodulated(scene(30, vessel(duration_s=30)).samples()), []
+    for message in first:
+        moved = replace(message, time=message.time + 40)
+        second.append(
+            moved if isinstance(message, Gap) else replace(moved, places=[replace(message.places[0], time=moved.time)])
+        )
+    passages = ended(stepped(Tracker(TrackerSettings()), first + second))
+    assert [(p.time, p.duration_s) for p in passages] == [(0, 30), (40, 30)]
+    assert passages[0].id != passages[1].id
+
+
+def test_resampling_gain_and_dc_leave_the_result_alone():
+    samples = scene(32, vessel(duration_s=32), rate_hz=32_000).samples()
+    forms = [
+        (samples, 32_000),
+        (signal.resample_poly(samples, 3, 1), 96_000),
+        (samples * 0.01, 32_000),
+        (samples + 0.3, 32_000),
+    ]
+    results = [[(p.offset_s, p.duration_s, p.line_hz) for p in ended(tracked(*form))] for form in forms]
+    assert results[0] and results == 4 * results[:1]
+
+
+def test_a_passage_that_never_ends_is_marked_stationary_and_its_state_is_bounded():
+    loop = envelopes(scene(60, vessel(duration_s=60, approach_db=0)).samples())
+    tracker, sizes = Tracker(TrackerSettings(spectra=False, features=False, stationary_s=1000)), []
+    for number in range(800):
+        place = replace(loop[0].places[0], stream_s=5.0 * number, time=5.0 * number)
+        output = list(tracker.step(replace(loop[number % len(loop)], time=place.time, places=[place])))
+        assert all(p.stationary == (p.duration_s >= 1000) for p in only(Passage, output))
+        sizes += [len(dumps(tracker.state))] if number % 20 == 0 else []
+    assert max(sizes[20:]) < 1.05 * max(sizes[:20]) < 1e6
+    (passage,) = ended(tracker.finish())
+    assert passage.stationary and passage.duration_s == 4000
+
+
+def test_its_stated_memory_covers_the_search():
+    assert MEMORY_S >= HISTORY * SEGMENT_S
+
+
+NOISE = np.random.default_rng(0).normal(0, 0.05, 20 * RATE).astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("samples", "level", "cause"),
+    [
+        (NOISE[: 2 * RATE], "error", "too short"),
+        (NOISE[:3], "error", "too short"),
+        (0 * NOISE, "error", "silent"),
+        (np.nan * NOISE, "error", "NaN"),
+        (np.where(np.arange(len(NOISE)) % RATE < 3000, np.inf, NOISE), "warning", "NaN"),
+        (np.c_[NOISE, 0 * NOISE], "warning", "silent"),
+    ],
+)
+def test_bad_sound_gets_one_notice_and_no_vessel(samples, level, cause):
+    output = tracked(samples.astype(np.float32))
+    (notice,) = only(Notice, output)
+    assert (notice.level, notice.place) == (level, "a.wav, channel 1" if samples.ndim == 2 else "a.wav")
+    assert cause in notice.text
+    assert not only(Passage, output)
+    assert bool(only(Effort, output)) == (level == "warning")
