@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from wakeline.cli.output import plain, print_json, say
 from wakeline.cli.passages import COLUMNS, Fields, PassageOptions, records, vessel
-from wakeline.cli.running import RunOptions, running
+from wakeline.cli.running import RunOptions, log, running
 from wakeline.pipeline.errors import InputError
 
 # Rows are printed as they come, so their widths cannot follow from their contents.
@@ -74,6 +74,7 @@ def listen(
     clips_mb
         With --out, the most disk that clips may take, in MB. By default 2000.
     """
+    from wakeline.nodes.sensors import ANY
     from wakeline.replay.live import live_graph
 
     choices = choices or PassageOptions()
@@ -104,6 +105,10 @@ def listen(
         updates=choices.updates or not choices.json,
     )
     graph = live_graph({key: value for key, value in feed.items() if value is not None}, analysis)
+    name, entries = graph.nodes["audio"].settings.name, analysis.sensors.keys() - {ANY}  # type: ignore[attr-defined]
+    if entries and name.casefold() not in map(str.casefold, entries):
+        text = f"it has no table for this feed, {name}: give --sensor with one of {', '.join(sorted(entries))}"
+        log(options or RunOptions(), "warning", str(choices.sensors), text)
     with running(graph, options, out=choices.out) as run:
         if choices.json:
             print_json(records(run))

@@ -71,7 +71,7 @@ def replay(
     span = {"since": _moment("--from", since, files, -math.inf), "until": _moment("--to", until, files, math.inf)}
     if span["since"] >= span["until"]:
         raise InputError(f"--to {until}: should be later than --from {since}")
-    settings = dict(map(_change, changes or ())) | ({"fusion.updates": True} if updates else {})
+    settings = dict(map(parse_change, changes or ())) | ({"fusion.updates": True} if updates else {})
     status = 0
     with tempfile.TemporaryDirectory(prefix="wakeline-replay-") as scratch, progress("Replaying") as report:
         through = Graph.load(graph) if graph else None
@@ -102,7 +102,7 @@ def _moment(option: str, text: str | None, files: Sequence[Path], default: float
         raise InputError(f"{option}: {error}") from None
 
 
-def _change(text: str) -> tuple[str, Any]:
+def parse_change(text: str) -> tuple[str, Any]:
     key, equals, value = text.partition("=")
     if not equals:
         raise InputError(f"--set {text}: should be NODE.SETTING=VALUE")

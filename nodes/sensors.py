@@ -71,7 +71,12 @@ class Sensor(Settings):
     """How its files' names give the time, as for `strptime`."""
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
+    def _checked(self) -> Self:
+        self.check()
+        return self
+
+    def check(self) -> None:
+        """Raise `ValueError` where a zone or a format cannot be read, or the times do not fit together."""
         try:
             time_zone(self.timezone)
             format_pattern(self.time_format or "%s")
@@ -85,7 +90,6 @@ class Sensor(Settings):
             raise ValueError("recovered is not after deployed")
         elif abs(drift_s) > _WORST_CLOCK * (self.recovered - self.deployed):
             raise ValueError(f"clock_error_s changes by {drift_s:g} s, which is more than any clock drifts")
-        return self
 
     @property
     def pace(self) -> float:

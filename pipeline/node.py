@@ -1,6 +1,7 @@
 """The node contract: settings, state, and a step from messages to messages."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
@@ -63,6 +64,8 @@ class Source(Node):
 
     live: bool = False
     """Whether what it reads cannot wait. Such a source drops past its own bounded buffer, and says so with a `Gap`."""
+    scratch: Path | None = None
+    """A name for files that outlast its worker but not the run. The runtime sets it before `read`."""
     progress: tuple[float, float] | None = None
     """How much is done, and of how much, in any one unit, where that is known."""
 
@@ -71,7 +74,7 @@ class Source(Node):
         """Whether `read`, from a saved state, yields the same messages again, as from a file and not from a pipe.
 
         The messages of a source that does not are merged with those of others by the time at which they came. When
-        it starts from a saved state, it first yields a `Gap`.
+        it starts from a saved state, it first yields a `Gap`, unless it can `recall` all that it had sent.
         """
         return not self.live
 
@@ -81,6 +84,17 @@ class Source(Node):
         The runtime may stop asking at any yield, and then calls `finish`. A source with nothing to say yields a
         `Watermark` at least once a second.
         """
+        raise NotImplementedError
+
+    def note(self, message: Message) -> Any:
+        """For a live source that can make this message again, the little that `recall` needs. Otherwise None.
+
+        The runtime saves the note and the state before it sends the message.
+        """
+        return None
+
+    def recall(self, note: Any) -> Message:
+        """After a restart, the message of a note. `state` is as it was when that message had been yielded."""
         raise NotImplementedError
 
 

@@ -2,11 +2,14 @@
 
 import math
 import time
+from collections import deque
 from collections.abc import Generator, Iterator
 from typing import Any
 
 from wakeline.pipeline import counters
-from wakeline.pipeline.driver import TURN_S, Driver
+from wakeline.pipeline.codec import dumps, loads
+from wakeline.pipeline.driver import RETAIN_BYTES, TURN_S, Driver
+from wakeline.pipeline.journal import Journal
 from wakeline.pipeline.link import END, Output, after
 from wakeline.pipeline.messages import Gap, Message, Notice, Stamp, Tick, Watermark
 from wakeline.pipeline.node import Source
@@ -37,6 +40,9 @@ class SourceDriver(Driver):
     _offset_s = -math.inf
     _exhausted = False
     _shed = 0
+    _journal: Journal | None = None
+    _noted_bytes = 0
+    """The size of the messages noted since the last checkpoint. The source keeps them until the next."""
 
     def start(self) -> None:
         super().start()
@@ -44,6 +50,13 @@ class SourceDriver(Driver):
         self._rank = self.launch.plan.sources.index(self.part.spec.name)
         self._repeats = self.node.repeats
         self._saved_s = time.monotonic()
+        self.node.scratch = self.launch.folder / f"{self.name}.scratch"
+        if self._store and not self._repeats:
+            # What is not lasting, such as a pipe, is gone with the run, and so its journal may be too.
+            lasts = self.node.lasting and self._store.durable
+            path = (self._store.folder if lasts else self.launch.folder) / f"{self.name}.journal"
+            self._journal = Journal(path, self._store.run, self.position, durable=lasts)
+        self._again = deque(self._journal.entries if self._journal else ())
 
     def close(self) -> None:
         if isinstance(self._reader, Generator):
@@ -53,6 +66,12 @@ class SourceDriver(Driver):
     def _advance(self) -> None:
         self.wake_s = math.inf
         if not (self._held or self._ready()):
+            return
+        if self._again:
+            # Under its old stamp, so that consumers who have had it drop it.
+            self.position, entry = self._again.popleft()
+            note, self.node.state = loads(entry)
+            self._emit([(self.position, [self.node.recall(note)])])
             return
         stop = bool(self.launch.counters.run[counters.STOP])
         if self._reader is None:
@@ -69,6 +88,7 @@ class SourceDriver(Driver):
             self._held, self.position = output, max(self.position, (stamp[0], stamp[1], stamp[2] - 1))
             return
         self.position, self.ended, self.wake_s = output[-1][0], self._exhausted, math.inf
+        self._note(*output[0])
         if self.ended:
             output[-1] = (self.position, [*output[-1][1], *self.node.finish()])
         self._shed += sum([m.dropped for _, messages in output for m in messages if type(m) is Gap])
@@ -78,6 +98,11 @@ class SourceDriver(Driver):
             self.row[counters.HEARD] = time.time()
         if self.node.progress:
             self.row[counters.DONE], self.row[counters.TOTAL] = map(float, self.node.progress)
+
+    def _note(self, stamp: Stamp, messages: list[Message]) -> None:
+        if self._journal and messages and (note := self.node.note(messages[0])) is not None:
+            self._journal.add(stamp, dumps((note, self.node.state)))
+            self._noted_bytes += sum(getattr(value, "nbytes", 0) for value in vars(messages[0]).values())
 
     def _catch_up(self) -> bool:
         """Go on past all that its consumers got before a crash. True if they have had its end."""
@@ -139,12 +164,18 @@ class SourceDriver(Driver):
 
     def _due(self) -> bool:
         interval_s = max(self.launch.checkpoint_s, self._weight / _SAVED_BYTES_A_SECOND)
-        return self.ended or (self._settled and time.monotonic() - self._saved_s > interval_s)
+        due = time.monotonic() - self._saved_s > interval_s or self._noted_bytes > 2 * RETAIN_BYTES + self._weight
+        return self.ended or (self._settled and due)
+
+    def _settle(self) -> bool:
+        if (saved := super()._settle()) and self._settled and self._journal and self._journal.entries:
+            self._journal.trim(self._saved_at)
+        return saved
 
     def _checkpoint(self) -> None:
         if not self._held:
             super()._checkpoint()
-            self._saved_s = time.monotonic()
+            self._saved_s, self._noted_bytes = time.monotonic(), 0
 
     def _fields(self) -> dict[str, Any]:
         return super()._fields() | {"shed": self._shed}

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from wakeline.nodes.feeds.settings import FeedSettings
+from wakeline.nodes.feeds.settings import RECORDER_KEYS, FeedSettings
 from wakeline.nodes.sensors import find_sensor
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.settings import validate
@@ -23,7 +23,7 @@ def live_graph(feed: Mapping[str, Any], analysis: Analysis) -> Graph:
     settings = validate(FeedSettings, feed, "feed", Path.cwd())
     source = {"kind": "feed", **feed}
     if sensor := find_sensor(analysis.sensors, settings.name):
-        known = {"use": sensor.channels, "timezone": sensor.timezone, "time_format": sensor.time_format}
+        known = {"use": sensor.channels} | {key: getattr(sensor, key) for key in RECORDER_KEYS}
         source = {key: value for key, value in known.items() if value} | source
     nodes = acoustic_nodes(source, analysis, [settings.name])
     if "clips" in nodes and settings.channels <= COPIED_CHANNELS:

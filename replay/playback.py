@@ -69,7 +69,7 @@ def playbacks(
         tables = graph.tables()["nodes"] if graph else _recorded_tables(first)
         played = {"kind": "recording", "paths": [part.path.absolute() for part in parts]}
         feeds = {name: played | {"topic": topic} for name, topic in _match_topics(first, tables).items()}
-        tables = _arrange(tables, feeds, out, node=node, changes=changes, own_sinks=graph is not None)
+        tables = arrange(tables, feeds, out, node=node, changes=changes, own_sinks=graph is not None)
         name = graph.name if graph else str(first.path)
         playing = Graph({"nodes": tables}, name=name)
 
@@ -103,7 +103,7 @@ def open_parts(paths: Sequence[Path]) -> list[Part]:
     return sorted(map(Part.open, found), key=lambda part: part.facts["start"])
 
 
-def _arrange(
+def arrange(
     tables: Tables,
     feeds: Tables,
     out: Path,
@@ -178,7 +178,7 @@ def _plain_graph(
         tables = {each: {"kind": each, "inputs": inputs, "process": each} for each, inputs in stages.items()}
     else:
         raise InputError(f"{paths[0]}: radar frames need a model. Add --set hrrp.model=FILE, or --graph")
-    tables = _arrange(tables, {name: source}, out, node=node, changes=changes)
+    tables = arrange(tables, {name: source}, out, node=node, changes=changes)
     return Graph({"nodes": tables}, name=graph.name if graph else "replay")
 
 

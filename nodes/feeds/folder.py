@@ -7,10 +7,14 @@ from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from wakeline.nodes.audio import Header, check_rate, is_audio_name, read_header, read_samples, read_start
 from wakeline.nodes.feeds.settings import FeedSettings
-from wakeline.nodes.feeds.transport import Block, Break, Event, FolderPlace, Note, Order, Transport
+from wakeline.nodes.feeds.transport import Block, Break, Event, FeedState, FolderPlace, Note, Order, Transport
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.nodes.network import TICK_S, silent
 from wakeline.nodes.times import time_in_name, time_zone
@@ -53,6 +57,14 @@ class Folder(Transport):
                 time.sleep(TICK_S)
                 yield None
         raise silent(self.settings.patience_s)
+
+    def goes_on(self, state: FeedState) -> bool:
+        # Within a file that came late, the bookmark is elsewhere.
+        return state.bookmark is not None and abs(state.bookmark.end - (state.time or 0.0)) < 1e-3
+
+    def again(self, audio: Audio, frames: int, state: FeedState) -> NDArray[Any]:
+        first = round(audio.offset_s * audio.rate_hz)
+        return np.concatenate(list(read_samples(read_header(audio.file or ""), first, first + frames)))
 
     def _list(self) -> None:
         paths = set()

@@ -1,16 +1,18 @@
 """The source node for live sound."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property, partial
 from itertools import chain
 from pkgutil import resolve_name
 
 from wakeline.nodes.audio import check_rate
 from wakeline.nodes.feeds.backlog import Backlog, Receiver
+from wakeline.nodes.feeds.deployment import in_water
 from wakeline.nodes.feeds.settings import FeedSettings, Kind
-from wakeline.nodes.feeds.timeline import FeedState, Timeline
-from wakeline.nodes.feeds.transport import Block, Break, Event, Note, Transport
+from wakeline.nodes.feeds.timeline import Timeline
+from wakeline.nodes.feeds.transport import Block, Break, Event, FeedState, Note, Transport
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.nodes.network import Tally
 from wakeline.pipeline.errors import InputError
@@ -19,7 +21,7 @@ from wakeline.pipeline.node import Source
 
 # Each is imported only when used: some bring large libraries.
 TRANSPORTS: dict[Kind, str] = {
-    "pipe": "raw:Pipe",
+    "pipe": "pipe:Pipe",
     "tcp": "raw:Tcp",
     "udp": "raw:Udp",
     "zeromq": "zeromq:ZeroMq",
@@ -44,25 +46,57 @@ class Feed(Source):
         self.state = FeedState()
         self.lasting = settings.kind == "folder"
         self._sensor = settings.name
+        self._timed = settings.kind == "folder" or (settings.kind == "zeromq" and settings.rate_hz is None)
+        # A feed that this machine's clock dates has no clock of its own to be wrong.
+        self._in_water = partial(in_water, settings.recorder, own_clock=self._timed or settings.start is not None)
         self._backlog = Backlog(settings.buffer_s, settings.buffer_mb * 1e6)
         self._receiver: Receiver | None = None
         self._tally = Tally()
+        self._finished = False
 
     def read(self) -> Iterator[Message]:
         settings = self.settings
-        timed = settings.kind == "folder" or (settings.kind == "zeromq" and settings.rate_hz is None)
-        self._timeline = Timeline(self.state, self._sensor, settings.patience_s, settings.start, timed=timed)
+        self._timeline = Timeline(self.state, self._sensor, settings.patience_s, settings.start, timed=self._timed)
         try:
-            yield from self._read()
+            yield from self._in_water(self._read())
         except InputError as error:
             raise InputError(f"{self._sensor}: {error}") from error
 
+    @cached_property
+    def _transport(self) -> Transport:
+        kind = self.settings.kind
+        make: Callable[..., Transport] = resolve_name(f"wakeline.nodes.feeds.{TRANSPORTS[kind]}")
+        return make(self.settings, self.scratch) if kind == "pipe" else make(self.settings)
+
+    def note(self, message: Message) -> tuple[Message, int] | None:
+        if isinstance(message, Watermark) or not (self.lasting or self._transport.goes_on(self.state)):
+            return None
+        if isinstance(message, Audio):
+            return replace(message, samples=message.samples[:0]), len(message.samples)
+        return message, 0
+
+    def recall(self, note: tuple[Message, int]) -> Message:
+        audio, frames = note
+        if not isinstance(audio, Audio):
+            return audio
+        try:
+            samples = self._transport.again(audio, frames, self.state)
+        except InputError:  # the file has gone meanwhile
+            return Gap(time=audio.time, sensor=audio.sensor, cause="restart", duration_s=frames / audio.rate_hz)
+        return replace(audio, samples=samples.take(audio.channels, axis=1))
+
+    def flush(self) -> None:
+        if self._receiver and not self._finished:
+            self._transport.saving(self.state)
+
     def _read(self) -> Iterator[Message]:
-        transport: Transport = resolve_name(f"wakeline.nodes.feeds.{TRANSPORTS[self.settings.kind]}")(self.settings)
-        transport.bookmark = self.state.bookmark
-        self._receiver = Receiver(transport, self._backlog)
+        self._transport.bookmark = self.state.bookmark
+        self._receiver = Receiver(self._transport, self._backlog)
         self._receiver.start()
-        yield from self._timeline.restart()
+        if self.state.frames and self._transport.goes_on(self.state):
+            self._timeline.go_on(time.time())
+        else:
+            yield from self._timeline.restart()
         heard = time.monotonic()
         while True:
             closed = self._backlog.closed
@@ -112,9 +146,11 @@ class Feed(Source):
         if self._receiver is None:
             return
         self._receiver.stop()
-        while (event := self._backlog.get(0)) is not None:
-            yield from self._messages(event)
-        yield from self._timeline.finish(time.time())
+        self._finished = True
+        # A folder's files stay where they are, for the next run.
+        while not self.lasting and (event := self._backlog.get(0)) is not None:
+            yield from self._in_water(self._messages(event))
+        yield from self._in_water(self._timeline.finish(time.time()))
 
     def close(self) -> None:
         if self._receiver:

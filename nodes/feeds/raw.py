@@ -1,11 +1,10 @@
-"""Standard input, TCP and UDP."""
+"""Bytes from a descriptor, and the feeds over TCP and UDP."""
 
 import array
 import fcntl
 import os
 import select
 import socket
-import stat
 import sys
 import termios
 import time
@@ -16,15 +15,10 @@ from wakeline.nodes.feeds.pcm import LARGEST_BLOCK_BYTES, Pcm
 from wakeline.nodes.feeds.settings import FeedSettings
 from wakeline.nodes.feeds.transport import Break, Event, Note, Transport
 from wakeline.nodes.network import LARGEST_DATAGRAM, TICK_S, Address, Lost, listening, silent, stranger
-from wakeline.pipeline.errors import InputError
 
 # The first bytes of formats that say their own rate and type, and ffmpeg's names for them.
 CONTAINERS = {b"RIFF": "wav", b"RF64": "wav", b"fLaC": "flac", b"OggS": "ogg"}
 MAGIC_BYTES = 4
-# The most that Linux lets any user ask for. The usual 64 KiB is a third of a second of stereo.
-PIPE_BYTES = 1 << 20
-# A pipe cannot signal that a whole frame is there, so part of one is looked at again this often.
-PARTIAL_FRAME_S = 0.002
 # From <asm-generic/socket.h>: each datagram comes with the number that the system has dropped so far.
 SO_RXQ_OVFL = 40
 # A UDP sender that restarts has a new port. It is taken once the old one has been quiet this long.
@@ -36,7 +30,6 @@ class Bytes:
 
     def __init__(self, descriptor: int, patience_s: float | None) -> None:
         self._descriptor, self._patience_s = descriptor, patience_s
-        self._pipe = stat.S_ISFIFO(os.fstat(descriptor).st_mode)
         self._poller = select.poll()
         self._poller.register(descriptor, select.POLLIN)
         self._head = b""
@@ -56,6 +49,9 @@ class Bytes:
             fcntl.ioctl(self._descriptor, termios.FIONREAD, count)
         return count[0] if count[0] >= 0 else LARGEST_BLOCK_BYTES  # a file of over 2 GiB
 
+    def _read_into(self, room: memoryview) -> int:
+        return os.readv(self._descriptor, [room])
+
     def read(self, size: int) -> bytes:
         """As a file's `read`, for a decoder."""
         if self._head:
@@ -70,33 +66,28 @@ class Bytes:
         while len(self._head) < MAGIC_BYTES:
             if not self._poll():
                 yield None
-            elif more := os.read(self._descriptor, MAGIC_BYTES - len(self._head)):
+            elif self._read_into(more := memoryview(bytearray(1))):
                 self._head += more
             else:
                 return
         if self._head in CONTAINERS:
-            from wakeline.nodes.feeds.stream import decode_bytes
-
-            yield from decode_bytes(self, CONTAINERS[self._head])
+            yield from self._decoded(CONTAINERS[self._head])
         else:
             yield from self._raw(Pcm(settings))
+
+    def _decoded(self, format: str) -> Iterator[Event]:
+        from wakeline.nodes.feeds.stream import decode_bytes
+
+        return decode_bytes(self, format)
 
     def _raw(self, pcm: Pcm) -> Iterator[Event | None]:
         yield from pcm.add(self._head)
         while True:
-            if not (flags := self._poll()):
+            if not self._poll():
                 yield from pcm.flush()
                 yield None
                 continue
-            waiting = self._waiting()
-            if self._pipe and waiting and not flags & select.POLLHUP:
-                # Part of a frame stays in the pipe, so that a restarted worker finds the channels in their places.
-                waiting -= (pcm.filled + waiting) % pcm.frame_bytes
-                if waiting <= 0:
-                    time.sleep(PARTIAL_FRAME_S)
-                    yield None
-                    continue
-            count = os.readv(self._descriptor, [pcm.room(waiting)[: waiting or None]])
+            count = self._read_into(pcm.room(self._waiting()))
             pcm.filled += count
             if pcm.full or not count:
                 yield from pcm.flush()
@@ -104,22 +95,6 @@ class Bytes:
                 break
         if pcm.filled:
             yield Note(f"the samples end {pcm.filled} bytes into a frame: check the format and channels", "frame")
-
-
-class Pipe(Transport):
-    """Standard input. It ends when the pipe does."""
-
-    waits = "always"
-
-    def receive(self) -> Iterator[Event | None]:
-        if os.isatty(0):
-            raise InputError("standard input is a terminal: pipe sound into the command")
-        with suppress(OSError, AttributeError):  # not a pipe, or not Linux
-            fcntl.fcntl(0, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
-        try:
-            yield from Bytes(0, None).events(self.settings)
-        except (Lost, OSError) as error:
-            raise InputError(f"cannot be read: {error}") from error
 
 
 class Socket(Transport):

@@ -7,9 +7,7 @@ from pydantic import Field, NonNegativeInt, field_serializer, model_validator
 
 from wakeline.nodes.messages.acoustic import HIGHEST_RATE_HZ, LOWEST_RATE_HZ
 from wakeline.nodes.network import Address, public
-from wakeline.nodes.sensors import Time
-from wakeline.nodes.times import format_pattern, time_zone
-from wakeline.pipeline.errors import InputError
+from wakeline.nodes.sensors import ClockError, Sensor, Time
 from wakeline.pipeline.node import Settings
 
 Format = Literal["u8", "s16le", "s16be", "s24le", "s24be", "s32le", "s32be", "f32le", "f32be"]
@@ -29,6 +27,7 @@ MOST_CHANNELS = 4096
 # HLS comes in segments of up to ten seconds, also through a pipe. Recorders close a file every few minutes.
 TIMEOUTS_S: dict[Kind, float] = {"pipe": 30, "stream": 30, "folder": 3600}
 SOCKET_TIMEOUT_S = 10.0
+RECORDER_KEYS = ("timezone", "time_format", "deployed", "recovered", "clock_error_s")
 
 
 class FeedSettings(Settings):
@@ -67,6 +66,17 @@ class FeedSettings(Settings):
     """For a folder: the `strptime` pattern of the time in file names, where it is not a known one."""
     timezone: str | None = None
     """For a folder: the zone of times in file names."""
+    deployed: Time | None = None
+    """When the sensor entered the water. Earlier sound is left out."""
+    recovered: Time | None = None
+    """When it left the water. Later sound is left out."""
+    clock_error_s: tuple[ClockError, ClockError] | None = None
+    """How far its clock was ahead at those two times. It applies where the sender or `start` gives the time."""
+
+    @property
+    def recorder(self) -> Sensor:
+        """The settings that a sensors file may also hold."""
+        return Sensor.model_construct(**{key: getattr(self, key) for key in RECORDER_KEYS})
 
     @property
     def kind(self) -> Kind:
@@ -109,11 +119,7 @@ class FeedSettings(Settings):
         kind = self.kind
         if self.folder is not None and not self.folder.is_dir():
             raise ValueError(f"{self.folder} is not a folder")
-        try:
-            time_zone(self.timezone)
-            format_pattern(self.time_format or "%s")
-        except InputError as error:
-            raise ValueError(str(error)) from None
+        self.recorder.check()
         if kind in ("tcp", "udp"):
             Address.parse(self.source, self.allow)
         if kind == "udp" and self.rate_hz is None:

@@ -7,32 +7,15 @@ drifted, and the count is slewed by that much, as NTP slews a system clock. A la
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
 
-from wakeline.nodes.feeds.transport import Block, Break
+from wakeline.nodes.feeds.transport import Block, Break, FeedState
 from wakeline.nodes.messages.acoustic import Audio
-from wakeline.pipeline.messages import Data, Gap, Message, Notice, Watermark
+from wakeline.pipeline.messages import Gap, Message, Notice, Watermark
 
 # Ten times the error of a cheap crystal, and still only 4 ms in one envelope.
 SLEW = 1e-3
 # A pause this long that the sender never makes up is lost sound. Shorter ones are the scheduler's and the network's.
 STALL_S = 1.0
-
-
-class FeedState(Data):
-    """How far a feed has come."""
-
-    time: float | None = None
-    """Where the next sample would lie, if it followed on."""
-    frames: int = 0
-    """The length of the stream under way. Zero between streams."""
-    rate_hz: int = 0
-    columns: int = 0
-    promised: float = 0.0
-    """The last watermark."""
-    outage: str | None = None
-    """The cause of a gap whose length is not yet known."""
-    bookmark: Any = None
 
 
 class Timeline:
@@ -99,6 +82,13 @@ class Timeline:
         if state.time is not None:
             state.frames, state.outage = 0, state.outage or "restart"
             yield Gap(time=state.time, sensor=self._sensor, cause=state.outage)
+
+    def go_on(self, now: float) -> None:
+        """Begin from a saved state, with a transport that has missed nothing."""
+        state = self.state
+        origin = (state.time or 0.0) - state.frames / state.rate_hz
+        self._begin(origin, now)
+        self._began, self._channels = origin, tuple(range(state.columns))
 
     def finish(self, now: float) -> Iterator[Message]:
         """End the stream, or else give the length of the gap in which the run ends."""

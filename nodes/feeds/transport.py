@@ -67,6 +67,22 @@ class FolderPlace(Data):
     recorder: str
 
 
+class FeedState(Data):
+    """How far a feed has come."""
+
+    time: float | None = None
+    """Where the next sample would lie, if it followed on."""
+    frames: int = 0
+    """The length of the stream under way. Zero between streams."""
+    rate_hz: int = 0
+    columns: int = 0
+    promised: float = 0.0
+    """The last watermark."""
+    outage: str | None = None
+    """The cause of a gap whose length is not yet known."""
+    bookmark: Any = None
+
+
 class Transport:
     """One way of receiving sound. It runs in a thread of its own."""
 
@@ -83,6 +99,17 @@ class Transport:
     def receive(self) -> Iterator[Event | None]:
         """What one connection brings, with None while it waits. Returns at the feed's end, or raises `Lost`."""
         raise NotImplementedError
+
+    def goes_on(self, state: FeedState) -> bool:
+        """Whether after a restart it would take up just where `state` stands, and could give its sound `again`."""
+        return False
+
+    def again(self, audio: Audio, frames: int, state: FeedState) -> NDArray[Any]:
+        """All channels of the `frames` that `audio` had, which was the last that `state` covers."""
+        raise NotImplementedError
+
+    def saving(self, state: FeedState) -> None:
+        """A checkpoint is taken. The one before it counts by now, so no restart needs sound from before that."""
 
     def close(self) -> None:
         """Release what outlasts a connection."""

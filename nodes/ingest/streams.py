@@ -37,7 +37,7 @@ class Piece(Data):
     joined: bool = False
     """Whether its stream has other pieces."""
     placed: bool = False
-    """Whether an earlier run fixed `offset`, `time` and `first`."""
+    """Whether an earlier run fixed `offset` and `time`, and `first` unless new sound has come before it."""
     done: int = 0
     """The samples whose results an earlier run stored."""
 
@@ -108,22 +108,23 @@ def _continues(stream: Stream, piece: Piece, look: bool) -> bool:
     if look and abs(piece.time - stream.end) < 2 * COARSE_S and piece.done < piece.frames:
         _measure(before)
         _measure(piece)
-    if piece.placed:
-        return before.placed and piece.first == stream.stop
+    if piece.placed and before.placed and piece.first == stream.stop:
+        return True
     length_s = before.frames / stream.rate_hz
     late_s, drift_s = piece.time - stream.end, WORST_CRYSTAL * length_s
     # Between files of whole seconds, a whole second is a gap and no rounding.
     slack_s = min(drift_s, 2 * abs(length_s - round(length_s))) - 1e-3
     grain_s, slack_s = (FINE_S, drift_s) if piece.fine and before.fine else (COARSE_S, slack_s)
     if abs(late_s) >= grain_s + slack_s:
-        if not (look and -LONGEST_REPEAT_S < late_s < 0 and (repeated := _repeated(before, piece, -late_s))):
+        movable = look and not piece.placed
+        if not (movable and -LONGEST_REPEAT_S < late_s < 0 and (repeated := _repeated(before, piece, -late_s))):
             return False
         piece.offset, piece.frames = piece.offset + repeated, piece.frames - repeated
         piece.time = stream.time_at(piece, repeated)
         late_s = piece.time - stream.end
     # A name gives the second in which a file begins, and the count of samples gives the fraction. But the count drifts,
     # so where it leaves that second, or where files follow their names as closely as a crystal can, the name stands.
-    if not piece.fine and -grain_s < late_s < (-drift_s if before.time == before.named else 0):
+    if not (piece.fine or piece.placed) and -grain_s < late_s < (-drift_s if before.time == before.named else 0):
         piece.time = stream.end
     piece.first = stream.stop
     return True

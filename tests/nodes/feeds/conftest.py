@@ -18,9 +18,9 @@ from wakeline.pipeline.messages import Gap, Notice
 class Listener:
     """A feed, read a little at a time, and all that it has said."""
 
-    def __init__(self, state=None, **settings):
+    def __init__(self, state=None, scratch=None, **settings):
         self.node = Feed(FeedSettings(**settings))
-        self.node.state = state or self.node.state
+        self.node.state, self.node.scratch = state or self.node.state, scratch
         self._messages = self.node.read()
         self.heard = []
 

@@ -50,3 +50,13 @@ def test_files_with_no_time_in_their_names_are_dated_by_when_they_were_written(s
         record(tmp_path / f"live{number}.wav", sound, written)
     feed = listen(folder=tmp_path, once=True).to_the_end()
     assert [(round(audio.time - NOON), audio.first) for audio in feed.of(Audio)] == [(0, 0), (2, 16_000), (58, 0)]
+
+
+def test_the_clock_error_is_taken_off_and_sound_out_of_the_water_is_left_out(sound, tmp_path, listen):
+    for second in (10, 12, 14, 16):
+        record(tmp_path / f"MARS_20240501_1200{second}.wav", sound)
+    water = {"deployed": NOON + 2.5, "recovered": NOON + 5, "clock_error_s": (10, 10)}
+    feed = listen(folder=tmp_path, once=True, **water).to_the_end()
+    np.testing.assert_array_equal(feed.samples, np.tile(sound, (2, 1))[4000:24_000])
+    assert [(audio.time - NOON, audio.offset_s) for audio in feed.of(Audio)] == [(2.5, 0.5), (4, 0)]
+    assert feed.of(Gap)[0].time == NOON + 5

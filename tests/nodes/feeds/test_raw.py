@@ -56,20 +56,19 @@ def test_a_pipe_waits_for_a_full_buffer_and_loses_nothing(sound, stdin, listen):
     assert "1 bytes into a frame" in feed.of(Notice)[-1].text
 
 
-def test_part_of_a_frame_stays_in_the_pipe_for_the_next_worker(sound, stdin, listen):
+def test_the_next_worker_goes_on_in_a_pipe_from_the_last_ones_state(sound, stdin, listen, tmp_path):
     reading, writing = os.pipe()
     stdin(reading)
     os.close(reading)
     os.write(writing, sound.tobytes()[:802])
-    first = listen(source="-", **RAW).until(lambda feed: feed.frames)
+    first = listen(source="-", scratch=tmp_path / "spool", **RAW).until(lambda feed: feed.frames)
     first.node.close()
     first.node._receiver.join()
     with os.fdopen(writing, "wb") as pipe:
         pipe.write(sound.tobytes()[802:4000])
-    second = listen(source="-", state=first.node.state, **RAW).to_the_end()
-    np.testing.assert_array_equal(second.samples, sound[200:1000])
-    assert second.heard[0].cause == "restart"
-    assert second.of(Audio)[0].first == 0
+    second = listen(source="-", state=first.node.state, scratch=tmp_path / "spool", **RAW).to_the_end()
+    np.testing.assert_array_equal(np.concatenate([first.samples, second.samples]), sound[:1000])
+    assert (second.causes, second.of(Audio)[0].first) == (["end"], first.frames)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from wakeline.nodes.feeds.timeline import SLEW, FeedState, Timeline
-from wakeline.nodes.feeds.transport import Block, Break
+from wakeline.nodes.feeds.timeline import SLEW, Timeline
+from wakeline.nodes.feeds.transport import Block, Break, FeedState
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.messages import Gap, Notice, Watermark
 

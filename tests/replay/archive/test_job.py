@@ -132,9 +132,37 @@ def test_earlier_files_and_a_moved_folder_double_nothing(tmp_path):
     assert len(run([tmp_path / "disk"], tmp_path / "out")) == 2
     cut(tmp_path / "disk", voyage(), [0, 33])
     shutil.move(tmp_path / "disk", tmp_path / "elsewhere")
-    assert run([tmp_path / "elsewhere"], tmp_path / "out") == []
+    run([tmp_path / "elsewhere"], tmp_path / "out")
     stored = contents(tmp_path / "out")
     assert (len(stored["passages"]), sum(it["duration_s"] for it in stored["effort"])) == (2, 450)
+
+
+@pytest.mark.parametrize("late_s", [(0, 200), (200, 300)])
+def test_files_that_come_before_finished_ones_join_them_and_little_is_read_again(tmp_path, serial, late_s):
+    paths = cut(tmp_path / "in", voyage(), [0, 200, 300, 1800])
+    late = paths[late_s[0] > 0]
+    run([path for path in paths if path != late], tmp_path / "out")
+    before = contents(tmp_path / "out")
+    job = Job(paths, Analysis(out=tmp_path / "out"))
+    assert max(stream.end for stream, _ in job.graph.nodes["audio"].settings.work.portions) < NOON + 1100
+    with Run(job.graph, direct=True) as running:
+        list(job.results(running, lambda: True))  # as if stopped, at the last moment
+    run(paths, tmp_path / "out")
+    after = contents(tmp_path / "out")
+    assert_same(placeless(after["passages"][:1]), placeless(serial["passages"][:1]), rtol=1e-6)
+    assert_same(after["passages"][1:], before["passages"][-2:])
+    assert_same(after["levels"], serial["levels"], rtol=1e-3)
+    assert (after["gap"], len(after["effort"])) == ([], 1)
+    assert Job(paths, Analysis(out=tmp_path / "out")).files_done == 3
+
+
+@pytest.mark.parametrize("starts_s", [(200, 0, 100), (0, 20, 40)])
+def test_gaps_and_minutes_between_the_files_of_two_runs_are_as_in_one_run(tmp_path, starts_s):
+    for at_s in starts_s:
+        record(tmp_path / "in", noise(10, seed=at_s), at_s)
+        run([tmp_path / "in"], tmp_path / "parts")
+    run([tmp_path / "in"], tmp_path / "whole")
+    assert_same(contents(tmp_path / "parts"), contents(tmp_path / "whole"))
 
 
 def test_a_new_recorder_never_takes_the_name_of_a_stored_one(tmp_path):

@@ -1,0 +1,104 @@
+"""Standard input."""
+
+import fcntl
+import os
+import select
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeline.nodes.feeds.pcm import Pcm, decode
+from wakeline.nodes.feeds.raw import Bytes
+from wakeline.nodes.feeds.settings import FeedSettings
+from wakeline.nodes.feeds.spool import Spool
+from wakeline.nodes.feeds.transport import Block, Event, FeedState, Transport
+from wakeline.nodes.messages.acoustic import Audio
+from wakeline.nodes.network import Lost
+from wakeline.pipeline.errors import InputError
+
+# The most that Linux lets any user ask for. The usual 64 KiB is a third of a second of stereo.
+PIPE_BYTES = 1 << 20
+
+
+class Spooled(Bytes):
+    """Standard input by way of a spool, from byte `position`. Each raw block's bookmark says where it ends."""
+
+    def __init__(self, spool: Spool, position: int) -> None:
+        super().__init__(0, None)
+        self._spool, self._first, self._position, self._restarted = spool, position, position, spool.end > 0
+
+    def _poll(self) -> int:
+        return select.POLLIN if self._position < self._spool.end else super()._poll()
+
+    def _waiting(self) -> int:
+        return self._spool.end - self._position + super()._waiting()
+
+    def _read_into(self, room: memoryview) -> int:
+        if self._position == self._spool.end:
+            self._spool.fill(0, len(room))
+        count = self._spool.read_into(room, self._position)
+        self._position += count
+        return count
+
+    def events(self, settings: FeedSettings) -> Iterator[Event | None]:
+        return self._raw(Pcm(settings)) if self._first else super().events(settings)
+
+    def _decoded(self, format: str) -> Iterator[Event]:
+        if self._restarted:
+            raise InputError(f"its worker died, and {format} cannot be taken up part way. Raw samples can")
+        return super()._decoded(format)
+
+    def _raw(self, pcm: Pcm) -> Iterator[Event | None]:
+        end = self._first
+        for event in super()._raw(pcm):
+            if isinstance(event, Block):
+                end += len(event.samples) * pcm.frame_bytes
+                event.bookmark = str(self._spool.folder), end
+            yield event
+
+
+class Pipe(Transport):
+    """Standard input. It ends when the pipe does."""
+
+    waits = "always"
+
+    def __init__(self, settings: FeedSettings, scratch: Path | None = None) -> None:
+        super().__init__(settings)
+        self._spool = Spool(scratch) if scratch and stat.S_ISFIFO(os.fstat(0).st_mode) else None
+        self._needed = 0
+
+    def _position(self, bookmark: Any) -> int:
+        """A bookmark of an earlier run is in another pipe."""
+        return int(bookmark[1]) if self._spool and bookmark and bookmark[0] == str(self._spool.folder) else 0
+
+    def goes_on(self, state: FeedState) -> bool:
+        return self._position(state.bookmark) > 0
+
+    def again(self, audio: Audio, frames: int, state: FeedState) -> NDArray[Any]:
+        assert self._spool
+        pcm = Pcm(self.settings)
+        raw = np.empty(frames * pcm.frame_bytes, np.uint8)
+        first = self._position(state.bookmark) - (state.frames - audio.first) * pcm.frame_bytes
+        self._spool.read_into(raw.data, first)
+        return decode(raw, self.settings.format or "s16le", self.settings.channels)
+
+    def saving(self, state: FeedState) -> None:
+        if self._spool:
+            self._spool.trim(self._needed)
+            self._needed = self._position(state.bookmark)
+
+    def receive(self) -> Iterator[Event | None]:
+        if os.isatty(0):
+            raise InputError("standard input is a terminal: pipe sound into the command")
+        with suppress(OSError, AttributeError):  # not a pipe, or not Linux
+            fcntl.fcntl(0, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+        try:
+            pipe = Spooled(self._spool, self._position(self.bookmark)) if self._spool else Bytes(0, None)
+            yield from pipe.events(self.settings)
+        except (Lost, OSError) as error:
+            raise InputError(f"cannot be read: {error}") from error

@@ -1,0 +1,46 @@
+"""What a source has sent since its last checkpoint, in a file that outlasts its worker."""
+
+import os
+import zlib
+from pathlib import Path
+
+from wakeline.pipeline.codec import dumps, loads
+from wakeline.pipeline.messages import Stamp
+
+_HEAD_BYTES = 8
+
+
+class Journal:
+    """Entries in order of stamp, each behind its length and checksum. It opens with those of `run` past `position`."""
+
+    def __init__(self, path: Path, run: str, position: Stamp, *, durable: bool) -> None:
+        self._path, self._run, self._durable = path, run, durable
+        self.entries: list[tuple[Stamp, bytes]] = []
+        data = memoryview(path.read_bytes() if path.exists() else b"")
+        while body := data[_HEAD_BYTES : _HEAD_BYTES + int.from_bytes(data[:4])]:
+            if zlib.crc32(body).to_bytes(4) != data[4:_HEAD_BYTES]:
+                break  # a crash cut it short, so its message was never sent
+            of_run, stamp, entry = loads(body)
+            self.entries += [(stamp, entry)] * (of_run == run)
+            data = data[_HEAD_BYTES + len(body) :]
+        self.trim(position)
+
+    def add(self, stamp: Stamp, entry: bytes) -> None:
+        """Keep an entry, before its message is sent."""
+        self.entries.append((stamp, entry))
+        self._write(self._path, self.entries[-1:], "ab")
+
+    def trim(self, position: Stamp) -> None:
+        """Forget the entries up to `position`."""
+        self.entries = [each for each in self.entries if each[0] > position]
+        self._write(draft := self._path.with_name(f"{self._path.name}.part"), self.entries, "wb")
+        draft.replace(self._path)
+
+    def _write(self, path: Path, entries: list[tuple[Stamp, bytes]], mode: str) -> None:
+        with path.open(mode) as file:
+            for stamp, entry in entries:
+                body = dumps((self._run, stamp, entry))
+                file.write(len(body).to_bytes(4) + zlib.crc32(body).to_bytes(4) + body)
+            if self._durable:
+                file.flush()
+                os.fsync(file.fileno())

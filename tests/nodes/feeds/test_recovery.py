@@ -1,0 +1,77 @@
+import os
+import signal
+import threading
+
+import pytest
+from archives import NOON, RATE, contents, cut, voyage
+from conformance import assert_same
+
+from wakeline.pipeline.messages import Record
+from wakeline.pipeline.run import Run
+from wakeline.replay.acoustic import Analysis
+from wakeline.replay.live import live_graph
+
+
+def results(folder):
+    found = contents(folder)
+    passages = [{key: it[key] for key in ("id", "start", "duration_s", "line_hz")} for it in found["passages"]]
+    return passages, found["effort"], found["gap"], found["levels"]
+
+
+def ended(message):
+    return isinstance(message, Record) and message.fields["type"] == "passage"
+
+
+def kill_the_feed_at_each_passage(run):
+    for _ in filter(ended, run):
+        (node,) = (node for node in run.status()["nodes"] if node["name"] == "audio")
+        if node["state"] == "running":
+            os.kill(node["pid"], signal.SIGKILL)
+    return sum(node["restarts"] for node in run.status()["nodes"])
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("buoy")
+    for path in cut(folder, voyage(), range(0, 1801, 100)):
+        os.utime(path, (1e9, 1e9))
+    return {"folder": folder, "sensor": "buoy", "once": True}
+
+
+@pytest.fixture(scope="module")
+def undisturbed(folder, tmp_path_factory):
+    out = tmp_path_factory.mktemp("undisturbed")
+    list(Run(live_graph(folder, Analysis(out=out)), direct=True))
+    assert len(results(out)[0]) == 3
+    return results(out)
+
+
+def test_a_folder_feed_whose_worker_is_killed_loses_and_doubles_nothing(folder, undisturbed, tmp_path):
+    with Run(live_graph(folder, Analysis(out=tmp_path)), checkpoint_s=600) as run:
+        assert kill_the_feed_at_each_passage(run)
+    assert_same(results(tmp_path), undisturbed)
+
+
+def test_a_folder_feed_that_is_cut_short_goes_on_to_the_same_store(folder, undisturbed, tmp_path):
+    graph, options = live_graph(folder, Analysis(out=tmp_path)), {"checkpoints": tmp_path / "at", "checkpoint_s": 600}
+    with Run(graph, direct=True, **options) as run:
+        next(filter(ended, run))
+    list(Run(graph, direct=True, **options))
+    assert_same(results(tmp_path), undisturbed)
+
+
+def test_a_pipe_whose_worker_is_killed_loses_nothing(undisturbed, stdin, tmp_path, monkeypatch):
+    monkeypatch.setattr("wakeline.pipeline.sources.RETAIN_BYTES", 3 << 20)
+    reading, writing = os.pipe()
+    stdin(reading)
+    os.close(reading)
+
+    def write():
+        with os.fdopen(writing, "wb") as pipe:
+            pipe.write(voyage().tobytes())
+
+    feed = {"source": "-", "sensor": "buoy", "rate_hz": RATE, "start": NOON}
+    with Run(live_graph(feed, Analysis(out=tmp_path))) as run:
+        threading.Thread(target=write, daemon=True).start()
+        assert kill_the_feed_at_each_passage(run)
+    assert_same(results(tmp_path), undisturbed, rtol=1e-6)
