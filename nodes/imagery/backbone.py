@@ -94,7 +94,7 @@ class Transformer(Pretrained):
         present = functional.pad(valid.flatten(1) > 0, (extra, 0), value=True)
         whole = present.all(1)
         layers = self.network.config.wakeline_layers
-        features = tokens.new_zeros(*tokens.shape[:2], len(layers) * tokens.shape[2])
+        features: Tensor = tokens.new_zeros(*tokens.shape[:2], len(layers) * tokens.shape[2])
         if whole.any():
             features[whole] = self._read(tokens[whole], layers)
         for i in (~whole).nonzero()[:, 0]:

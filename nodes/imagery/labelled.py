@@ -4,6 +4,7 @@ import math
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -129,7 +130,8 @@ def _key(name: str) -> str:
 
 def _flag(table: Table, row: Row, column: int) -> float:
     word = row.cells[column].casefold()
-    value = _WORDS[word] if word in _WORDS else table.number(row, column, missing=True)
-    if value not in (0, 1) and not math.isnan(value):
-        raise table.error(row, column, f"{row.cells[column]!r} is not 0 or 1")
-    return value
+    with suppress(InputError):
+        value = _WORDS[word] if word in _WORDS else table.number(row, column, missing=True)
+        if value in (0, 1) or math.isnan(value):
+            return value
+    raise table.error(row, column, f"{row.cells[column][:40]!r} is not 0 or 1; remove any column that is no attribute")

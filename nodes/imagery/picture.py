@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
 from wakeline.nodes.imagery.backbone import GRID
@@ -55,9 +56,14 @@ def draw_answer(model: Model, answer: Answer, path: Path) -> None:
             bars = figure.add_subplot(grid[2 * row : 2 * row + 2, -1])
             colours = [_NEARER if effects[part] < 0 else _FURTHER for part in order[:12]]
             bars.barh(
-                range(len(colours)), shares[order[:12]], color=colours, tick_label=[names[part] for part in order[:12]]
+                range(len(colours)),
+                shares[order[:12]] / distance,
+                color=colours,
+                tick_label=[names[part] for part in order[:12]],
             )
             bars.invert_yaxis()
+            bars.set_xlim(0, 1)
+            bars.xaxis.set_major_formatter(PercentFormatter(1))
             bars.tick_params(labelsize=7)
             bars.spines[["top", "right"]].set_visible(False)
         figure.savefig(path, dpi=100)
