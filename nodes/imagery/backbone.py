@@ -99,7 +99,7 @@ class Transformer(Pretrained):
             features[whole] = self._read(tokens[whole], layers)
         for i in (~whole).nonzero()[:, 0]:
             features[i, present[i]] = self._read(tokens[i, present[i]][None], layers)[0]
-        return features[:, extra:].unflatten(1, GRID)
+        return torch.unflatten(features[:, extra:], 1, GRID)
 
     def _read(self, tokens: Tensor, layers: list[int]) -> Tensor:
         read = []
