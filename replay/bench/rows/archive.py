@@ -1,87 +1,62 @@
-"""Archive jobs, as whole processes on simulated files, and the level meter."""
+"""Archive jobs, as whole processes on simulated files that the page cache holds."""
 
-import subprocess
+import os
 import sys
-import tempfile
 import time
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import soundfile
-from numpy.typing import NDArray
 
-from wakeline.nodes.demon.node import Demon
-from wakeline.nodes.levels.node import Levels
-from wakeline.nodes.messages.acoustic import Audio
-from wakeline.pipeline.node import Node, Settings
-from wakeline.replay.simulate.scene import Scene
-from wakeline.replay.simulate.vessels import random_vessel
+from wakeline.replay.bench.rows import WAKELINE, Pair, Trial, command
+from wakeline.replay.bench.rows.acoustic import RATE_HZ, sound
+from wakeline.replay.bench.rows.commands import warmed
 
-Pair = tuple[Callable[[], object], Callable[[], object]]
-_RATE_HZ = 48_000
-_DECODE = "import sys, soundfile\nfor _ in soundfile.blocks(sys.argv[1], 1 << 20, dtype='int16'): pass"
+_SCENE_S = 600
+_DECODE = """import sys, soundfile
+for path in sys.argv[1:]:
+    for _ in soundfile.blocks(path, 1 << 20, dtype="int16"): pass"""
 
 
-def analyze_wav() -> Pair:
-    """`analyze`, four hours of 48 kHz WAV, against only reading the file. No target: this is the machine's limit."""
-    return _against_decoding("long.wav", repeats=24)
-
-
-def analyze_flac() -> Pair:
-    """`analyze`, four hours of 48 kHz FLAC, against only decoding the file. Target: 0.7x."""
-    return _against_decoding("long.flac", repeats=24)
-
-
-def scan_files() -> Pair:
-    """`scan`, 100,000 small files, against ten scans of 10,000. Target: 1x, and under a minute."""
-    scratch = tempfile.TemporaryDirectory()
-    top = Path(scratch.name)
-    soundfile.write(top / ".second.wav", np.zeros(8000, np.int16), 8000)
-    data = (top / ".second.wav").read_bytes()
-    for number in range(100_000):
-        folder = top / str(number // 10_000)
-        folder.mkdir(exist_ok=True)
-        (folder / time.strftime("buoy_%Y%m%d_%H%M%S.wav", time.gmtime(1.7e9 + 60 * number))).write_bytes(data)
-    return (
-        lambda: _wakeline("scan", scratch.name),
-        lambda: [_wakeline("scan", f"{scratch.name}/{number}") for number in range(10)],
-    )
-
-
-def levels() -> Pair:
-    """The `levels` node, 100 minutes at 48 kHz, against the `demon` node on the same blocks. Target: 4x."""
-    samples, length = _sound()[:, None], 20 * _RATE_HZ
-    blocks = [
-        Audio(
-            time=at / _RATE_HZ, sensor="a", samples=samples[at : at + length], rate_hz=_RATE_HZ, first=at, channels=(0,)
-        )
-        for at in range(0, len(samples), length)
-    ]
-
-    def through(node: Node) -> Callable[[], object]:
-        return lambda: sum(1 for block in 10 * blocks for _ in node.step(block))
-
-    return through(Levels(Settings())), through(Demon(Settings()))
-
-
-def _sound() -> NDArray[np.int16]:
-    """Ten minutes, with a vessel in the second half."""
-    vessel = random_vessel(np.random.default_rng(0), start_s=300, duration_s=300, snr_db=5)
-    return (Scene(duration_s=600, rate_hz=_RATE_HZ, vessels=[vessel]).samples() * 32767).astype(np.int16)
-
-
-def _against_decoding(name: str, repeats: int) -> Pair:
-    scratch, samples = tempfile.TemporaryDirectory(), _sound()
-    with soundfile.SoundFile(f"{scratch.name}/{name}", "w", _RATE_HZ, 1, "PCM_16") as file:
-        for _ in range(repeats):
+def analyze_wav(trial: Trial) -> Pair:
+    """One long file. The baseline reads it as int16 in one process, and does nothing with it."""
+    samples, path = sound(min(_SCENE_S, trial.sized(24 * _SCENE_S))), trial.folder / "long.wav"
+    with soundfile.SoundFile(path, "w", RATE_HZ, 1, "PCM_16") as file:
+        for _ in range(trial.sized(24)):
             file.write(samples)
-    return (
-        lambda: _wakeline("analyze", f"{scratch.name}/{name}"),
-        lambda: subprocess.run([sys.executable, "-c", _DECODE, f"{scratch.name}/{name}"], check=True),
-    )
+    with path.open("rb") as written:
+        os.fsync(written.fileno())  # or the disk would still be at work in the first round
+    return _against_decoding(trial, [path])
 
 
-def _wakeline(*words: str) -> int:
-    command = [sys.executable, "-c", "from wakeline.cli.main import main; main()", *words, "--json"]
-    return subprocess.check_call(command, stdout=subprocess.DEVNULL)
+def analyze_flac(trial: Trial) -> Pair:
+    """A recorder's files of ten minutes, each following the last."""
+    paths = [trial.folder / _name(_SCENE_S * number, "flac") for number in range(trial.sized(12))]
+    soundfile.write(paths[0], sound(min(_SCENE_S, trial.sized(12 * _SCENE_S))), RATE_HZ)
+    for path in paths[1:]:
+        os.link(paths[0], path)
+    return _against_decoding(trial, paths)
+
+
+def scan(trial: Trial) -> Pair:
+    """Files of a second in ten folders. A ratio of 1 or more means that time grows no faster than their number."""
+    folders, each = [trial.folder / str(number) for number in range(10)], trial.sized(10_000)
+    soundfile.write(trial.folder / ".second.wav", np.zeros(8000, np.int16), 8000)
+    data = (trial.folder / ".second.wav").read_bytes()
+    for first, folder in enumerate(folders):
+        folder.mkdir()
+        for number in range(first * each, (first + 1) * each):
+            (folder / _name(60 * number, "wav")).write_bytes(data)
+    scanned = partial(command, *WAKELINE, "scan", "--json")
+    return partial(scanned, trial.folder), lambda: [scanned(folder) for folder in folders]
+
+
+def _name(at_s: int, suffix: str) -> str:
+    return time.strftime(f"buoy_%Y%m%d_%H%M%S.{suffix}", time.gmtime(1.7e9 + at_s))
+
+
+def _against_decoding(trial: Trial, paths: list[Path]) -> Pair:
+    warmed(trial.folder)
+    ours = partial(command, *WAKELINE, "analyze", *paths, "--json")
+    return ours, partial(command, sys.executable, "-c", _DECODE, *paths)

@@ -1,19 +1,16 @@
 """The console and the report on a large store, and what open pages cost a running graph."""
 
-import atexit
 import http.client
 import json
 import multiprocessing
 import os
 import shutil
 import subprocess
-import sys
-import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -26,10 +23,10 @@ from wakeline.nodes.store import Store
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.run import Run
 from wakeline.replay.acoustic import Analysis, acoustic_nodes
+from wakeline.replay.bench.rows import WAKELINE, Pair, Trial
 from wakeline.replay.season import START, write_season
 from wakeline.replay.simulate.scene import Scene, traffic
 
-Pair = tuple[Callable[[], object], Callable[[], object]]
 PAGES = 10
 # Six hours of sound, as this scene again and again.
 SCENE_S, REPEATS, RATE_HZ = 600, 36, 32_000
@@ -37,32 +34,36 @@ SCENE_S, REPEATS, RATE_HZ = 600, 36, 32_000
 LIVE_S, HEALTH_EVERY = 1.0, 3
 
 
-def slowest_view() -> Pair:
-    """History, the console's slowest view, on 100,000 passages, beside 1,000. Target: under 1 s."""
+def history(trial: Trial) -> Pair:
+    """The requests of the console's slowest view, made together."""
 
-    def history(port: int) -> None:
+    def view(port: int) -> None:
         with ThreadPoolExecutor() as pool:
             list(pool.map(partial(_get, port), ["health", "passages?sort=excess_db", "summary", "timeline"]))
 
-    return partial(history, _serve(_season(100_000))), partial(history, _serve(_season(1000)))
+    large, small = (partial(view, _serve(trial, folder)) for folder in _seasons(trial))
+    return large, small
 
 
-def whole_report() -> Pair:
-    """The whole report on 100,000 passages and a million levels, beside 1,000 passages. Target: under 1 s."""
+def report(trial: Trial) -> Pair:
+    """The whole report. The larger store also has a million levels."""
 
-    def report(folder: Path) -> str:
+    def write(folder: Path) -> str:
         with Store(folder) as store:
             return render(store)
 
-    return partial(report, _season(100_000)), partial(report, _season(1000))
+    large, small = (partial(write, folder) for folder in _seasons(trial))
+    small()
+    return large, small
 
 
-def ten_pages() -> Pair:
-    """The acoustic graph flat out with ten pages polling its console, beside the same with none. Target: 0.9x."""
-    scene, folder = _scratch() / "scene.wav", Path(tempfile.mkdtemp(dir=_scratch()))
+def ten_pages(trial: Trial) -> Pair:
+    """The acoustic graph flat out, while pages poll its console."""
+    scene, folder = trial.folder / "scene.wav", trial.folder / "files"
+    folder.mkdir()
     vessels = traffic(np.random.default_rng(0), SCENE_S, 1, shaft_hz=None, blades=None)
     Scene(duration_s=SCENE_S, rate_hz=RATE_HZ, vessels=vessels).write(scene)
-    for number in range(REPEATS):
+    for number in range(trial.sized(REPEATS)):
         os.link(scene, folder / time.strftime("bench_%Y%m%d_%H%M%S.wav", time.gmtime(START + number * SCENE_S)))
     graph = Graph({"nodes": acoustic_nodes({"paths": [folder]}, Analysis(out=folder.with_suffix(".out")))})
 
@@ -108,25 +109,17 @@ def _port(url: str) -> int:
     return urlsplit(url).port or 0
 
 
-def _serve(folder: Path) -> int:
-    command = [str(Path(sys.executable).with_name("wakeline")), "console", str(folder), "--address", "0"]
-    server = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
-    atexit.register(server.terminate)
+def _serve(trial: Trial, folder: Path) -> int:
+    server = subprocess.Popen([*WAKELINE, "console", folder, "--address", "0"], stderr=subprocess.PIPE, text=True)
+    trial.stack.enter_context(server)
+    trial.stack.callback(server.terminate)
     assert server.stderr
     port = _port(server.stderr.readline().split()[-1])
     _get(port, "health")
     return port
 
 
-@cache
-def _season(passages: int) -> Path:
-    folder = _scratch() / str(passages)
-    write_season(folder, passages, days=max(1, passages * 365 // 100_000), level_s=60)
-    return folder
-
-
-@cache
-def _scratch() -> Path:
-    folder = Path(tempfile.mkdtemp(prefix="wakeline-bench-"))
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder
+def _seasons(trial: Trial) -> Iterator[Path]:
+    for name, passages in ("large", trial.sized(100_000)), ("small", trial.sized(1000)):
+        write_season(trial.folder / name, passages, days=max(1, passages * 365 // 100_000), level_s=60)
+        yield trial.folder / name

@@ -3,7 +3,7 @@
 import os
 import signal
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -15,25 +15,25 @@ from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.messages import Message
 from wakeline.pipeline.node import Node, Settings, Source
 from wakeline.pipeline.run import Run
+from wakeline.replay.bench.rows import Pair, Trial
 
-Pair = tuple[Callable[[], object], Callable[[], object]]
 # pyzmq's own threshold, from which it gains by not copying.
 _UNCOPIED_BYTES = 65536
 
 
-def small_messages() -> Pair:
-    """Links, 200,000 messages of 64 bytes, against a bare pyzmq chain. Target: 0.3x."""
-    return _pair(200_000, bytes(64))
+def small(trial: Trial) -> Pair:
+    """200,000 strings of bytes."""
+    return _pair(trial.sized(200_000), bytes(64))
 
 
-def messages_of_64_kib() -> Pair:
-    """Links, 30,000 arrays of 64 KiB, against a bare pyzmq chain. Target: 0.8x."""
-    return _pair(30_000, np.ones(1 << 16, np.uint8))
+def of_64_kib(trial: Trial) -> Pair:
+    """30,000 arrays."""
+    return _pair(trial.sized(30_000), np.ones(1 << 16, np.uint8))
 
 
-def messages_of_1_mib() -> Pair:
-    """Links, 2,000 arrays of 1 MiB, against a bare pyzmq chain. Target: 0.8x."""
-    return _pair(2_000, np.ones(1 << 20, np.uint8))
+def of_1_mib(trial: Trial) -> Pair:
+    """2,000 arrays."""
+    return _pair(trial.sized(2_000), np.ones(1 << 20, np.uint8))
 
 
 class LinkLoad(Message):

@@ -1,27 +1,24 @@
 """Mean Shift, the training of DCDELM, and range profiles behind sockets."""
 
-import tempfile
-from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
-Pair = tuple[Callable[[], object], Callable[[], object]]
+from wakeline.replay.bench.rows import Pair, Trial
 
 
-def mean_shift_40() -> Pair:
-    """Mean Shift, 40 rows of 18 features in two clusters, against scikit-learn's `MeanShift`. Target: 30x."""
+def mean_shift_40(trial: Trial) -> Pair:
+    """A batch of the paper's size."""
     return _mean_shift(40)
 
 
-def mean_shift_2000() -> Pair:
-    """Mean Shift, 2,000 rows of 18 features in two clusters, against scikit-learn's `MeanShift`. Target: 30x."""
-    return _mean_shift(2000)
+def mean_shift_2000(trial: Trial) -> Pair:
+    """A long watch of one track."""
+    return _mean_shift(trial.sized(2000, 40))
 
 
-def dcdelm_training() -> Pair:
-    """DCDELM training on the five aircraft, against a stacked autoencoder of its size and accuracy. Target: 10x.
+def dcdelm(trial: Trial) -> Pair:
+    """On the five simulated aircraft, against an autoencoder of the same size and accuracy.
 
     The autoencoder gets the fewest epochs, doubling from one to 32, that bring it within a point of DCDELM.
     """
@@ -38,36 +35,25 @@ def dcdelm_training() -> Pair:
     return lambda: ours.fit(X, y), lambda: rival.fit(X, y)
 
 
-def profiles_behind_sockets() -> Pair:
-    """Range profiles, 60,000 frames through a graph, against the bare model, each on one core. Target: 0.8x."""
-    from threadpoolctl import threadpool_limits
-
+def profiles(trial: Trial) -> Pair:
+    """60,000 frames through a graph, its start included, against one call of the model. Each has one thread."""
     from wakeline.nodes.hrrp.files import read_frames
     from wakeline.nodes.hrrp.model import ProfileModel
     from wakeline.pipeline.graph import Graph
     from wakeline.pipeline.run import Run
     from wakeline.replay.scatterers import SHIPS, ship_track, ship_training, write_frames
 
-    scratch, rng, times = tempfile.TemporaryDirectory(), np.random.default_rng(0), np.arange(6000) / 10
-    model, frames = Path(scratch.name, "model"), Path(scratch.name, "frames.npz")
-    bare = ProfileModel.train(ship_training(rng, tracks=48))
+    rng, times = np.random.default_rng(0), np.arange(trial.sized(6000)) / 10
+    model, frames = trial.folder / "model", trial.folder / "frames.npz"
+    bare = ProfileModel.train(ship_training(rng, tracks=trial.sized(48, 5)))
     bare.save(model)
     write_frames(frames, [ship_track([*SHIPS][n % len(SHIPS)], str(n), times, 20, rng) for n in range(10)])
     graph = Graph({"nodes": {"radar": {"path": frames}, "hrrp": {"inputs": ["radar"], "model": model}}})
-    profiles = read_frames(frames).profiles
-
-    def ours(scratch: object = scratch) -> int:
-        with threadpool_limits(1), Run(graph) as run:
-            return sum(1 for _ in run)
-
-    def baseline() -> object:
-        with threadpool_limits(1):
-            return bare.read(profiles)
-
-    return ours, baseline
+    return lambda: sum(1 for _ in Run(graph)), partial(bare.read, read_frames(frames).profiles)
 
 
 def _mean_shift(rows: int) -> Pair:
+    """Rows of 18 features in two clusters."""
     from sklearn.cluster import MeanShift
 
     from wakeline.nodes.identify.meanshift import mean_shift
