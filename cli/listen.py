@@ -1,5 +1,6 @@
 """`wakeline listen`."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -104,7 +105,11 @@ def listen(
         clips={} if clips_mb is None else {"disk_mb": clips_mb},
         updates=choices.updates or not choices.json,
     )
-    graph = live_graph({key: value for key, value in feed.items() if value is not None}, analysis)
+    try:
+        graph = live_graph({key: value for key, value in feed.items() if value is not None}, analysis)
+    except InputError as error:
+        named = re.sub(r"^feed\.([a-z_]+?)(_hz|_s)?(\.\d+)?:", r"--\1:", str(error))
+        raise InputError(named.removeprefix("feed: ")) from None
     name, entries = graph.nodes["audio"].settings.name, analysis.sensors.keys() - {ANY}  # type: ignore[attr-defined]
     if entries and name.casefold() not in map(str.casefold, entries):
         text = f"it has no table for this feed, {name}: give --sensor with one of {', '.join(sorted(entries))}"

@@ -13,6 +13,7 @@ from wakeline.cli.output import progress
 from wakeline.cli.results import print_messages
 from wakeline.cli.running import RunOptions, log, running
 from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.messages import Message, Record
 
 # A number under this is seconds from the recording's start, and a larger one seconds since 1970.
 _LONGEST_OFFSET_S = 1e8
@@ -61,31 +62,39 @@ def replay(
         Also print passages that are under way.
     """
     from wakeline.pipeline.graph import Graph
-    from wakeline.replay.playback import playbacks
+    from wakeline.replay.playback import check_store, playbacks, stamp_time
 
     if not files:
         raise InputError("name a recording, as in: wakeline replay night.mcap")
     if speed is not None and not speed >= 0:
         raise InputError(f"--speed {speed:g}: should be a multiple of real time, such as 1 or 20")
     options = options or RunOptions()
-    span = {"since": _moment("--from", since, files, -math.inf), "until": _moment("--to", until, files, math.inf)}
-    if span["since"] >= span["until"]:
+    first, last = _moment("--from", since, files, -math.inf), _moment("--to", until, files, math.inf)
+    if first >= last:
         raise InputError(f"--to {until}: should be later than --from {since}")
+    span = {"since": stamp_time(files, first), "until": stamp_time(files, last)}
     settings = dict(map(parse_change, changes or ())) | ({"fusion.updates": True} if updates else {})
     status = 0
     with tempfile.TemporaryDirectory(prefix="wakeline-replay-") as scratch, progress("Replaying") as report:
         through = Graph.load(graph) if graph else None
         found = list(playbacks(files, out or Path(scratch), graph=through, node=node, changes=settings, **span))
+        if out:
+            check_store(out, found[0].graph)
         for playback in found:
             for notice in playback.notices:
                 log(options, notice.level, notice.place, notice.text)
             more = {"speed": speed, "progress": report, "last": playback is found[-1], **playback.options}
             with running(playback.graph, options, out=out, kept=out is not None, **more) as output:
-                print_messages(output, json=json)
+                print_messages(output if json or updates or node else filter(_is_result, output), json=json)
             status |= output.exit_status
             if output.stopped:
                 break
     return status
+
+
+def _is_result(message: Message) -> bool:
+    """A run that printed a table also sent what was under way, which is in its recording's graph."""
+    return not (isinstance(message, Record) and message.fields.get("state") == "open")
 
 
 def _moment(option: str, text: str | None, files: Sequence[Path], default: float) -> float:

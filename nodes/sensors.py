@@ -1,6 +1,5 @@
 """The sensors file: what the user knows of each recorder. All of it is optional."""
 
-import tomllib
 from collections.abc import Mapping
 from datetime import date, datetime
 from difflib import get_close_matches
@@ -12,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, mo
 
 from wakeline.nodes.times import format_pattern, parse_time, time_zone
 from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.graph import read_tables
 from wakeline.pipeline.node import Settings
 
 ANY = "*"
@@ -108,12 +108,7 @@ class Sensor(Settings):
 
 def read_sensors(path: Path) -> dict[str, Sensor]:
     """A TOML table for each recorder, under its name. The table `"*"` gives what the others leave out."""
-    try:
-        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path}: not a TOML file in UTF-8: {error}") from None
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+    tables = read_tables(path)
     for name, table in tables.items():
         if not isinstance(table, dict):
             raise InputError(

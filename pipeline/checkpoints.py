@@ -1,6 +1,5 @@
 """The folder of a run's checkpoints: a file a node, and `run.json`, which says whether the last run ended."""
 
-import fcntl
 import json
 import os
 import threading
@@ -10,14 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from wakeline.pipeline.codec import DecodeError, loads
+from wakeline.pipeline.disk import take_lock, write_whole
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.identity import fingerprint, model_hashes
 from wakeline.pipeline.messages import Notice
 
 FORMAT = 1
-# The workers of a run that was killed take up to two seconds to go.
-_LOCK_WAIT_S = 4.0
 
 
 class Checkpoints:
@@ -33,7 +31,9 @@ class Checkpoints:
     def begin(self, graph: Graph) -> list[Notice]:
         """Lock the folder, and carry on the last run if it was cut short. Returns what the user should know."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        self._take_lock()
+        self.lock = os.open(self.folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+        if not take_lock(self.lock):
+            raise InputError(f"{self.folder}: in use by another run. Stop it, or name another folder")
         shape = {name: [fingerprint(spec), *spec.inputs] for name, spec in graph.nodes.items()}
         self._facts = {"format": FORMAT, "run": self.run, "shape": shape, "models": model_hashes(graph), "ended": False}
         last, lines = self._last_run(), []
@@ -75,17 +75,6 @@ class Checkpoints:
             raise InputError(f"{path}: the checkpoint is damaged. Remove {self.folder} to start afresh")
         return fields
 
-    def _take_lock(self) -> None:
-        self.lock = os.open(self.folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
-        deadline = time.monotonic() + _LOCK_WAIT_S
-        while True:
-            try:
-                return fcntl.flock(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                if time.monotonic() > deadline:
-                    raise InputError(f"{self.folder}: in use by another run. Stop it, or name another folder") from None
-                time.sleep(0.05)
-
     def _last_run(self) -> dict[str, Any] | None:
         path = self.folder / "run.json"
         if not path.exists():
@@ -99,21 +88,9 @@ class Checkpoints:
             raise InputError(f"{path}: damaged. Remove {self.folder} to start afresh") from None
 
     def _write(self, name: str, *pieces: bytes) -> None:
-        draft = self.folder / f"{name}.part"
         try:
-            with draft.open("wb") as file:
-                file.writelines(pieces)
-                if self.durable:
-                    file.flush()
-                    os.fsync(file.fileno())
-            draft.replace(self.folder / name)
-            if self.durable:
-                # A producer's checkpoint must never be on the disk before its consumer's.
-                folder = os.open(self.folder, os.O_RDONLY)
-                os.fsync(folder)
-                os.close(folder)
+            write_whole(self.folder / name, pieces, durable=self.durable)
         except OSError as error:
-            draft.unlink(missing_ok=True)
             raise InputError(f"{self.folder}: a checkpoint cannot be written: {error.strerror}") from error
 
 

@@ -29,9 +29,6 @@ TURN_S = 0.001
 # A batch grows up to these sizes. Credit is checked between batches.
 _BATCH_STAMPS = 512
 _BATCH_BYTES = 5 << 19
-# A link that keeps this much for resending asks for a checkpoint, and waits at twice as much. The size of the
-# checkpoints downstream is added, so that large states are saved rarely.
-RETAIN_BYTES = 16 << 20
 
 
 @dataclass
@@ -100,7 +97,7 @@ class Driver:
         self._size = self._weight = self._emitted = 0
         self.saving: Saving | None = None
         self._saving_acks: list[Stamp] | None = None
-        self._full = False
+        self._full, self._retain_bytes = False, Node.retain_bytes
         self._batch = 1
 
     def start(self) -> None:
@@ -108,6 +105,7 @@ class Driver:
         assert self.part
         self.row[counters.PID], self.row[counters.PHASE] = os.getpid(), counters.STARTING
         self.node = self.part.spec.make()
+        self._retain_bytes = self.node.retain_bytes
         saved = self._load()
         if saved and self._store and saved["run"] == self._store.run:
             self._restore(saved)
@@ -129,7 +127,8 @@ class Driver:
         for outlet in self.outlets:
             outlet.refresh()
             self._weight, retained = max(self._weight, outlet.weight), max(retained, outlet.retained_bytes)
-        most = RETAIN_BYTES + self._weight
+        # The size of the checkpoints downstream is added, so that large states are saved rarely.
+        most = self._retain_bytes + self._weight
         self._full = retained > 2 * most
         before = (self.position, len(self._pending))
         if not self.ended:

@@ -146,12 +146,12 @@ class Graph:
 
 
 def read_tables(path: Path) -> dict[str, Any]:
-    """A graph file as a dict, unchecked."""
+    """A TOML file as a dict, unchecked."""
     try:
         with path.open("rb") as file:
             data = file.read(LARGEST_FILE_BYTES + 1)
         if len(data) > LARGEST_FILE_BYTES:
-            raise InputError(f"{path}: a graph file holds at most {LARGEST_FILE_BYTES >> 20} MiB")
+            raise InputError(f"{path}: a file of settings holds at most {LARGEST_FILE_BYTES >> 20} MiB")
         return tomllib.loads(data.decode("utf-8-sig"))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None

@@ -5,6 +5,7 @@ import zlib
 from pathlib import Path
 
 from wakeline.pipeline.codec import dumps, loads
+from wakeline.pipeline.disk import write_whole
 from wakeline.pipeline.messages import Stamp
 
 _HEAD_BYTES = 8
@@ -28,19 +29,17 @@ class Journal:
     def add(self, stamp: Stamp, entry: bytes) -> None:
         """Keep an entry, before its message is sent."""
         self.entries.append((stamp, entry))
-        self._write(self._path, self.entries[-1:], "ab")
+        with self._path.open("ab") as file:
+            file.write(self._framed(self.entries[-1]))
+            if self._durable:
+                file.flush()
+                os.fsync(file.fileno())
 
     def trim(self, position: Stamp) -> None:
         """Forget the entries up to `position`."""
         self.entries = [each for each in self.entries if each[0] > position]
-        self._write(draft := self._path.with_name(f"{self._path.name}.part"), self.entries, "wb")
-        draft.replace(self._path)
+        write_whole(self._path, map(self._framed, self.entries), durable=self._durable)
 
-    def _write(self, path: Path, entries: list[tuple[Stamp, bytes]], mode: str) -> None:
-        with path.open(mode) as file:
-            for stamp, entry in entries:
-                body = dumps((self._run, stamp, entry))
-                file.write(len(body).to_bytes(4) + zlib.crc32(body).to_bytes(4) + body)
-            if self._durable:
-                file.flush()
-                os.fsync(file.fileno())
+    def _framed(self, entry: tuple[Stamp, bytes]) -> bytes:
+        body = dumps((self._run, *entry))
+        return len(body).to_bytes(4) + zlib.crc32(body).to_bytes(4) + body

@@ -8,7 +8,7 @@ from typing import Any
 
 from wakeline.pipeline import counters
 from wakeline.pipeline.codec import dumps, loads
-from wakeline.pipeline.driver import RETAIN_BYTES, TURN_S, Driver
+from wakeline.pipeline.driver import TURN_S, Driver
 from wakeline.pipeline.journal import Journal
 from wakeline.pipeline.link import END, Output, after
 from wakeline.pipeline.messages import Gap, Message, Notice, Stamp, Tick, Watermark
@@ -164,7 +164,7 @@ class SourceDriver(Driver):
 
     def _due(self) -> bool:
         interval_s = max(self.launch.checkpoint_s, self._weight / _SAVED_BYTES_A_SECOND)
-        due = time.monotonic() - self._saved_s > interval_s or self._noted_bytes > 2 * RETAIN_BYTES + self._weight
+        due = time.monotonic() - self._saved_s > interval_s or self._noted_bytes > 2 * self._retain_bytes + self._weight
         return self.ended or (self._settled and due)
 
     def _settle(self) -> bool:

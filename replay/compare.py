@@ -15,7 +15,7 @@ TIME_S = 10
 LEVEL_DB = 0.5
 _COMPARED = ("time", "duration_s", "line_hz", "shaft_hz", "blades", "level_db", "ais", "mmsi", "labels", "tracks")
 # Settings that say where a run worked and wrote, and change no result.
-_PLACES = (".out", ".folder", ".index", ".process", ".host")
+_PLACES = (".out", ".folder", ".index", ".process", ".host", ".publish", ".updates")
 
 Channel = tuple[str, int, bool]
 
@@ -44,15 +44,13 @@ def compare(a: Store, b: Store) -> tuple[list[Fields], Fields]:
     found = [_difference(of, *pair) for of, some in (("passage", pairs), ("contact", seen)) for pair in some]
     counts = Counter((one["of"], one["change"]) for one in found)
     changes = ("same", "changed", "only in a", "only in b")
-    runs = [{**store.runs()[-1], "start": None, "changes": None} if store.runs() else {} for store in (a, b)]
-    settings = differences(runs[0], runs[1]) if all(runs) else {}
     summary = {
         "type": "comparison",
         **{f"{of}s": {change: counts[of, change] for change in changes} for of in ("passage", "contact")},
         "effort_s": [round(sum(end - start for spans in e.values() for start, end in spans), 3) for e in efforts],
         "outside_common_effort": outside,
         "reviews": _reviews(pairs),
-        "settings": {name: values for name, values in settings.items() if not name.endswith(_PLACES)},
+        "settings": _settings(a.runs()[-1], b.runs()[-1]) if a.runs() and b.runs() else {},
     }
     differing = (one for one in found if one["change"] != "same")
     return sorted(differing, key=lambda one: (one["time"], one["sensor"], one["id"])), summary
@@ -76,6 +74,20 @@ def match(ones: list[Fields], others: list[Fields]) -> Iterator[tuple[Fields | N
             yield free[0].pop(-i), free[1].pop(-j)
     yield from ((one, None) for one in free[0].values())
     yield from ((None, other) for other in free[1].values())
+
+
+def _settings(*runs: Fields) -> dict[str, list[Any]]:
+    """What differs between two runs. A recording stands in for some nodes and leaves out others, which is no change."""
+    graphs = [run.get("graph", {}).get("nodes", {}) for run in runs]
+    played = [{name for name, node in nodes.items() if node["kind"] == "recording"} for nodes in graphs]
+    aside = set().union(*played)
+    for own, other, replayed in zip(graphs, graphs[::-1], played, strict=True):
+        aside |= other.keys() - own.keys() if replayed else set()
+    kept = [
+        {**run, "start": None, "changes": None, "graph": {"nodes": {k: v for k, v in nodes.items() if k not in aside}}}
+        for run, nodes in zip(runs, graphs, strict=True)
+    ]
+    return {name: values for name, values in differences(kept[0], kept[1]).items() if not name.endswith(_PLACES)}
 
 
 def _alike(one: Fields, other: Fields) -> bool:

@@ -1,17 +1,14 @@
 """The node that records a graph's traffic, and the source that plays it."""
 
-import pkgutil
 import shutil
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import field
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field, FilePath
 
-import wakeline.nodes.messages
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.identity import describe, fingerprint
@@ -166,8 +163,6 @@ class Recording(Source):
     def __init__(self, settings: RecordingSettings) -> None:
         super().__init__(settings)
         self.state = RecordingState()
-        for module in pkgutil.iter_modules(wakeline.nodes.messages.__path__, "wakeline.nodes.messages."):
-            import_module(module.name)
 
     def read(self) -> Iterator[Message]:
         state, paths, topic = self.state, self.settings.paths, self.settings.topic

@@ -1,6 +1,7 @@
 """From recordings to the graphs that play them."""
 
 import math
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -9,16 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from wakeline.nodes.audio import is_audio_name
+from wakeline.nodes.store import DATABASE, Store
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.graph import Graph, kinds, node_class
-from wakeline.pipeline.identity import MODEL_SETTINGS, fingerprint, model_hashes, versions
+from wakeline.pipeline.identity import MODEL_SETTINGS, describe, fingerprint, model_hashes, versions
 from wakeline.pipeline.messages import Gap, Notice, Record, Watermark
 from wakeline.pipeline.node import Sink, Source, Tap
 from wakeline.pipeline.settings import suggest
-from wakeline.replay.acoustic import Analysis, acoustic_nodes
+from wakeline.replay.acoustic import Analysis, Tables, acoustic_nodes
 from wakeline.replay.recording import Part, series
 
-Tables = dict[str, dict[str, Any]]
 # The settings by which the shipped nodes write, and where each goes in a replay's own folder. A replay must touch
 # nothing of the run that it plays. Any other node's `out` goes to a folder of the node's name.
 _WRITES = {"fusion": {"out": "."}, "clips": {"folder": "clips"}, "ais-match": {"index": "ais.sqlite"}}
@@ -80,15 +81,34 @@ def playbacks(
 
 
 def start_time(paths: Sequence[Path]) -> float:
-    """The stamp time at which the recordings or the plain files in `paths` begin."""
+    """The event time at which the recordings or the plain files in `paths` begin."""
     if all(map(_is_recording, paths)):
-        ticks = (tick for part in open_parts(paths) for _, ticks in part.chunks() for tick in ticks or ())
-        return next((tick.time for tick in ticks if not all(type(each) is Notice for each in tick.messages)), 0.0)
+        return next((time for part in open_parts(paths) for time, _ in part.times()), 0.0)
     name, table = _plain_source(paths)
     source = Graph({"nodes": {name: table}}, name="replay").nodes[name].make()
     assert isinstance(source, Source)
     with closing(source):
         return next((message.time for message in source.read() if not isinstance(message, Notice)), 0.0)
+
+
+def stamp_time(paths: Sequence[Path], time: float) -> float:
+    """The stamp time at which event time reached `time`. A feed's stamps say when its sound arrived."""
+    if not (math.isfinite(time) and all(map(_is_recording, paths))):
+        return time
+    parts = open_parts(paths)
+    first = max((n for n, part in enumerate(parts) if next(part.times(), (math.inf,))[0] <= time), default=0)
+    stamps = (stamp for part in parts[first:] for event_time, stamp in part.times() if event_time >= time)
+    return next(stamps, sys.float_info.max)
+
+
+def check_store(out: Path, graph: Graph) -> None:
+    """Refuse a store that holds the results of anything but this same replay."""
+    if not (out / DATABASE).exists():
+        return
+    with Store(out) as store:
+        runs = [(run["graph"], run["models"]) for run in store.runs()]
+    if runs and (describe(graph)["graph"], model_hashes(graph)) not in runs:
+        raise InputError(f"{out}: it holds the results of another run, or of other settings. Give --out a new folder")
 
 
 def open_parts(paths: Sequence[Path]) -> list[Part]:

@@ -5,11 +5,13 @@ The library's writer cannot take up a file again after a crash, so its records a
 
 import json
 import os
+import pkgutil
 import re
 import struct
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib import import_module
 from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -21,9 +23,11 @@ from mcap.opcode import Opcode
 from mcap.stream_reader import breakup_chunk
 from mcap.writer import MCAP0_MAGIC
 
+import wakeline.nodes.messages
 from wakeline.pipeline.codec import DecodeError, dumps, loads
+from wakeline.pipeline.disk import write_whole
 from wakeline.pipeline.errors import InputError
-from wakeline.pipeline.messages import Message, Stamp, Tick
+from wakeline.pipeline.messages import Gap, Message, Notice, Stamp, Tick, Watermark
 
 FORMAT = 1
 _PROFILE = "wakeline"
@@ -39,6 +43,10 @@ _FACTS |= {
     "fingerprints": dict,
 }
 _UNREADABLE = (McapError, ValueError, TypeError, KeyError, OverflowError, struct.error, DecodeError)
+
+# A recording may hold any of the shipped messages, and each is known by name once its module is imported.
+for _module in pkgutil.iter_modules(wakeline.nodes.messages.__path__, "wakeline.nodes.messages."):
+    import_module(_module.name)
 
 
 @dataclass(frozen=True)
@@ -71,6 +79,14 @@ class Part:
         with self.path.open("rb") as file:
             file.seek(-len(MCAP0_MAGIC), os.SEEK_END)
             return file.read() == MCAP0_MAGIC
+
+    def times(self) -> Iterator[tuple[float, float]]:
+        """The event time and the stamp time of each message that holds data."""
+        for _, ticks in self.chunks():
+            for tick in ticks or ():
+                yield from (
+                    (it.time, tick.stamp[0]) for it in tick.messages if not isinstance(it, Gap | Notice | Watermark)
+                )
 
     def last_time(self) -> float:
         """The stamp time of its last tick."""
@@ -152,16 +168,8 @@ class Writer:
             records.Attachment(when, when, name, "application/x-wakeline", state).write(opening)
         for number, topic in enumerate(facts["topics"], 1):
             records.Channel(id=number, topic=topic, message_encoding=_PROFILE, metadata={}, schema_id=0).write(opening)
-        draft = path.with_name(f"{path.name}.part")
         path.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("wb") as file:
-            file.write(_built(opening))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-        folder = os.open(path.parent, os.O_RDONLY)
-        os.fsync(folder)
-        os.close(folder)
+        write_whole(path, [_built(opening)])
         return cls(Part(path, facts))
 
     def add(self, tick: Tick) -> None:

@@ -1,14 +1,12 @@
 """The one writer of a store."""
 
-import fcntl
 import hashlib
 import json
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from time import sleep
-from typing import IO, Self
+from typing import Self
 
 from wakeline.nodes.messages.acoustic import Effort, Passage
 from wakeline.nodes.store.database import LINES, connect, explained, transaction
@@ -24,14 +22,14 @@ from wakeline.nodes.store.rows import (
     storable,
     to_json,
 )
+from wakeline.pipeline.disk import sync_folder, take_lock, write_whole
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Message, Record
 
 # Stretches of effort that lie closer than this are one: a few samples at the lowest rate, and well above rounding.
 TOUCHING_S = 1e-3
-# A killed run holds its lock until its last process is gone, so a new one tries for two seconds.
-LOCK_TRIES = 40
-LOCK_PAUSE_S = 0.05
+# While this file exists, some lines may have been replaced by later ones.
+REPLACED = ".replaced"
 
 
 class Writer:
@@ -52,12 +50,13 @@ class Writer:
         with explained(self.folder), ExitStack() as stack:
             self.folder.mkdir(parents=True, exist_ok=True)
             lock = stack.enter_context((self.folder / "run.lock").open("a"))
-            _lock(lock, self.folder)
+            if not take_lock(lock.fileno()):
+                raise InputError(f"{self.folder}: another run is using this store; stop it, or choose another folder")
             self._db = stack.enter_context(closing(connect(self.folder, create=True)))
             self._append_lines()
             self._end_open()
             for parent in (self.folder, self.folder.absolute().parent):
-                _sync_folder(parent)
+                sync_folder(parent)
             self._held = stack.pop_all()
 
     def add(self, message: Message) -> None:
@@ -120,6 +119,9 @@ class Writer:
                 # So that a user may move the file away between runs, and not find its last lines written again.
                 self._lines_owed = True
                 self._db.execute("UPDATE position SET lines = x'' WHERE length(lines)")
+                if (self.folder / REPLACED).exists():
+                    _drop_replaced(self.folder / LINES)
+                    (self.folder / REPLACED).unlink()
 
     def __enter__(self) -> Self:
         return self
@@ -154,32 +156,35 @@ class Writer:
     def _write_passages(self) -> list[str]:
         lines = []
         for id, (passage, line) in self._passages.items():
+            known = self._db.execute("SELECT record FROM passage_details WHERE id = ?", storable(id)).fetchone()
             if passage is None:
                 self._db.execute("DELETE FROM passage_details WHERE id = ?", storable(id))
-                lines += [line] * self._db.execute("DELETE FROM passages WHERE id = ?", storable(id)).rowcount
-                continue
-            details = details_row(passage, line)
-            known = self._db.execute("SELECT record FROM passage_details WHERE id = ?", details[:1]).fetchone()
-            self._db.execute(f"REPLACE INTO passages VALUES (?{', ?' * 15})", passage_row(passage))
-            self._db.execute(f"REPLACE INTO passage_details VALUES (?{', ?' * 8})", details)
-            if passage.state == "ended" and (known is None or known[0] != line):
-                lines.append(line)
+                self._db.execute("DELETE FROM passages WHERE id = ?", storable(id))
+            else:
+                self._db.execute(f"REPLACE INTO passages VALUES (?{', ?' * 15})", passage_row(passage))
+                self._db.execute(f"REPLACE INTO passage_details VALUES (?{', ?' * 8})", details_row(passage, line))
+            lines += self._line(line, known)
         return lines
 
     def _write_records(self) -> list[str]:
         lines = []
         for row, fields in self._records.values():
+            known = self._db.execute("SELECT record FROM records WHERE type = ? AND id = ?", row[:2]).fetchone()
             if fields.get("state") == "withdrawn":
-                written = self._db.execute("DELETE FROM records WHERE type = ? AND id = ?", row[:2])
-            else:
-                written = self._db.execute(
-                    "INSERT INTO records VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET sensor = excluded.sensor,"
-                    " time = excluded.time, record = excluded.record WHERE record != excluded.record",
-                    row,
-                )
-            if written.rowcount and is_final(fields):
-                lines.append(row[-1])
+                self._db.execute("DELETE FROM records WHERE type = ? AND id = ?", row[:2])
+            elif not known or known[0] != row[-1]:
+                self._db.execute("REPLACE INTO records VALUES (?, ?, ?, ?, ?)", row)
+            lines += self._line(row[-1], known)
         return lines
+
+    def _line(self, line: str, known: Row | None) -> list[str]:
+        """`line`, where it is a result and is news beside the `known` row that it replaces."""
+        if known and known[0] == line:
+            return []
+        if known and is_final(json.loads(known[0])):
+            (self.folder / REPLACED).touch()
+        fields = json.loads(line)
+        return [line] * (is_final(fields) and bool(known or fields.get("state") != "withdrawn"))
 
     def _write_runs(self) -> list[str]:
         """A run is kept where it is the first, or where anything but its `start` differs from the last one's."""
@@ -208,24 +213,22 @@ class Writer:
                 self._db.execute("INSERT INTO effort VALUES (?, ?, ?, ?, ?)", (*key, min(starts), max(ends)))
 
 
+def _drop_replaced(path: Path) -> None:
+    """Leave the last line of each result. One that is withdrawn goes whole, unless its line was moved away."""
+    places: dict[tuple[str, str], int] = {}
+    dropped = set()
+    with path.open("a+b") as lines:
+        lines.seek(0)
+        for number, line in enumerate(lines):
+            with suppress(ValueError, LookupError, TypeError):  # it has no id, or is none of ours
+                fields = json.loads(line)
+                if (key := (fields["type"], fields["id"])) in places:
+                    dropped |= {places[key], number} if fields.get("state") == "withdrawn" else {places[key]}
+                places[key] = number
+        lines.seek(0)
+        if dropped:
+            write_whole(path, (line for number, line in enumerate(lines) if number not in dropped))
+
+
 def _content_id(message: Message, line: str) -> str:
     return hashlib.sha256(ascii((message.sensor, float(message.time), line)).encode()).hexdigest()[:24]
-
-
-def _lock(file: IO[str], folder: Path) -> None:
-    for _ in range(LOCK_TRIES):
-        with suppress(BlockingIOError):
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return
-        sleep(LOCK_PAUSE_S)
-    raise InputError(f"{folder}: another run is using this store; stop it, or choose another folder")
-
-
-def _sync_folder(folder: Path) -> None:
-    """A new file survives a power cut only once its folder is on disk. Not every file system can be asked."""
-    with suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

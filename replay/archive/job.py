@@ -19,7 +19,7 @@ from wakeline.pipeline.identity import run_record
 from wakeline.pipeline.messages import Message, Record
 from wakeline.replay.acoustic import Analysis, Tables, acoustic_nodes, checked_graph
 from wakeline.replay.archive.nodes import Assembler, Reader, Work
-from wakeline.replay.archive.resume import ResumedFusion, Resumption, read_ledger, recognise, resume
+from wakeline.replay.archive.resume import ResumedFusion, Resumption, close, read_ledger, recognise, resume
 
 # Rough costs in seconds of one core, which only decide how many processes are worth starting.
 _READ_SAMPLE_S, _READ_SECOND_S, _READ_FILE_S = {"pcm": 2e-9, "soundfile": 1e-8, "av": 2e-8}, 4e-5, 5e-4
@@ -117,11 +117,9 @@ class Job:
                 if stored and stored == message.fields | {"time": stored["time"]}:
                     continue
             yield message
-        if stale and self._out and not stopped():
-            # The end of an earlier run forced a verdict, which the sound that followed has not borne out.
-            with Writer(self._out) as writer:
-                writer.withdraw(stale)
-                writer.commit()
+        if (stale or self._left.joins) and self._out and not stopped():
+            # The edge of an earlier run's sound forced a verdict, which the sound beyond it has not borne out.
+            close(self._left, stale, self._out)
 
     def _split(self, nodes: Tables, cluster: str | None) -> None:
         left = self._left

@@ -12,6 +12,9 @@ from wakeline.pipeline.messages import Data, Gap, Message, Notice, Record
 from wakeline.pipeline.node import Node, Settings, Source
 from wakeline.replay.archive.tasks import Output, Portion, run_task, split
 
+# About one task's output. Only where readers take turns does one gain by working further ahead of the tracker.
+LONE_READER_BYTES = 2 << 20
+
 
 @dataclass
 class Work:
@@ -58,6 +61,8 @@ class Reader(Source):
     def __init__(self, settings: ReaderSettings) -> None:
         super().__init__(settings)
         self.state = 0, settings.reader, 0
+        if settings.readers == 1:
+            self.retain_bytes = LONE_READER_BYTES
 
     def read(self) -> Iterator[Message]:
         work, readers = self.settings.work, self.settings.readers

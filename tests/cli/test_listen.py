@@ -55,8 +55,29 @@ def test_a_passage_is_announced_while_under_way_and_ctrl_c_ends_it(sound, wakeli
 
 @pytest.mark.parametrize(
     ("words", "cause"),
-    [(["udp://0.0.0.0:5000", "--rate", "48000"], "allow"), (["nowhere"], "no feed"), ([__file__], "analyze")],
+    [
+        (["udp://0.0.0.0:5000", "--rate", "48000"], "allow"),
+        (["nowhere"], "no feed"),
+        ([__file__], "analyze"),
+        (["-", "--rate", "9"], "wakeline: --rate: should be"),
+    ],
 )
 def test_a_source_that_cannot_work_gets_one_line(words, cause, wakeline):
     (line,) = wakeline("listen", *words, status=1).stderr.splitlines()
     assert cause in line
+
+
+def test_a_recorded_feed_replays_by_the_times_of_its_sound_and_into_no_other_store(sound, wakeline, tmp_path):
+    sound.tofile(tmp_path / "raw")
+    (tmp_path / "sensors.toml").write_text('["*"]\nclock_error_s = [60, 60]\n[pier]\nchannels = [0]')
+    live, night, words = tmp_path / "live", tmp_path / "night.mcap", ["--sensors", tmp_path / "sensors.toml"]
+    with (tmp_path / "raw").open() as raw:
+        assert (
+            "no table for this feed"
+            in wakeline("listen", "-", *RAW, *words, "--out", live, "--record", night, stdin=raw).stderr
+        )
+    (line,) = wakeline(
+        "replay", night, "--from", "10", "--to", "2024-05-01T11:59:30", "--out", tmp_path / "a"
+    ).stdout.splitlines()
+    assert "start=2024-05-01T11:59:00" in line and 30 <= float(line.split("duration_s=")[1].split()[0]) <= 35
+    assert "another run" in wakeline("replay", night, "--out", live, status=1).stderr

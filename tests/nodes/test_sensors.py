@@ -37,7 +37,7 @@ def test_the_clock_error_is_spread_evenly_over_the_deployment(tmp_path):
         ('[a]\ntimezone = "Nowhere"', "no time zone"),
         ("[AMAR173.4]\nchannels = 0", r'\["AMAR173.4"\]'),
         ("channels = 0", "needs a recorder's name"),
-        ("[a", "not a TOML file"),
+        ("[a", "not TOML"),
     ],
 )
 def test_a_mistake_is_named(tmp_path, text, cause):

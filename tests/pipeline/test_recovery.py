@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 from toys import Ledger, Mix, alive, expected, graph, stored, values, wait_for
 
-from wakeline.pipeline import driver
 from wakeline.pipeline.errors import InputError, NodeError
 from wakeline.pipeline.messages import Notice
+from wakeline.pipeline.node import Node
 from wakeline.pipeline.run import Run
 from wakeline.replay.node import with_recorder
 from wakeline.replay.playback import playbacks
@@ -113,7 +113,7 @@ def test_a_node_that_cannot_start_ends_the_run():
 def test_what_a_link_keeps_for_resending_is_bounded():
     with Run(graph(a={"count": 600, "load_bytes": 1 << 20}, m={"inputs": ["a"]}), checkpoint_s=1e9) as run:
         sizes = [_resident(run.status()["nodes"][0]["pid"]) for count, _ in enumerate(run) if count in (0, 500)]
-    assert sizes[1] - sizes[0] < 4 * driver.RETAIN_BYTES
+    assert sizes[1] - sizes[0] < 4 * Node.retain_bytes
 
 
 def _resident(pid):
@@ -229,7 +229,7 @@ def test_after_a_clean_end_only_a_lasting_state_is_kept(tmp_path):
 
 
 def test_a_second_run_on_a_folder_in_use_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("wakeline.pipeline.checkpoints._LOCK_WAIT_S", 0)
+    monkeypatch.setattr("wakeline.pipeline.disk.LOCK_WAIT_S", 0)
     with Run(graph(a={}), checkpoints=tmp_path), pytest.raises(InputError, match="in use by another run"):
         list(Run(graph(a={}), checkpoints=tmp_path))
 

@@ -75,6 +75,14 @@ def test_a_passage_that_is_split_in_two_shows(tmp_path):
         assert sorted(one["change"] for one in compare(a, b)[0]) == ["changed", "only in b"]
 
 
+def test_a_replay_differs_from_its_run_only_by_what_was_changed(tmp_path):
+    live = {"audio": {"kind": "feed", "rate_hz": 8000}, "alert": {"kind": "alert"}, "x": {"kind": "x", "gain": 1}}
+    played = {"audio": {"kind": "recording", "paths": ["night.mcap"]}, "x": {"kind": "x", "gain": 2}}
+    a, b = (fill(tmp_path / str(n), record("run", graph={"nodes": nodes})) for n, nodes in enumerate([live, played]))
+    with Store(a) as one, Store(b) as other:
+        assert compare(one, other)[1]["settings"] == {"graph.nodes.x.gain": [1, 2]}
+
+
 def test_the_command_prints_for_people_and_for_programs(wakeline, stores, tmp_path):
     text = wakeline("compare", *stores).stdout
     assert "blades 4 → 5" in text

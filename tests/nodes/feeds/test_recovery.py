@@ -61,7 +61,7 @@ def test_a_folder_feed_that_is_cut_short_goes_on_to_the_same_store(folder, undis
 
 
 def test_a_pipe_whose_worker_is_killed_loses_nothing(undisturbed, stdin, tmp_path, monkeypatch):
-    monkeypatch.setattr("wakeline.pipeline.sources.RETAIN_BYTES", 3 << 20)
+    monkeypatch.setattr("wakeline.nodes.feeds.node.Feed.retain_bytes", 3 << 20)
     reading, writing = os.pipe()
     stdin(reading)
     os.close(reading)

@@ -53,7 +53,7 @@ def test_the_store_and_its_lines_follow_contacts_that_end_and_are_then_joined(tm
         node.finish()
         node.commit(b"done")
         assert node.committed() == b"done"
-    lines = [json.loads(line) for line in (tmp_path / LINES).read_text().splitlines()]
+        lines = [json.loads(line) for line in (tmp_path / LINES).read_text().splitlines()]
     assert [one["state"] for one in lines if one["type"] == "contact"] == ["ended", "withdrawn", "ended"]
     with Store(tmp_path) as store:
         stored = list(store.records("contact"))

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from results import NOON, effort, fill, passage, record
 
-from wakeline.nodes.store import LINES, Store, Writer, writer
+from wakeline.nodes.store import LINES, Store, Writer
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Gap, Notice
 
@@ -128,7 +128,7 @@ def test_a_commit_that_found_no_room_stores_nothing_and_can_be_made_again(tmp_pa
 
 
 def test_a_second_run_is_refused_while_the_first_goes_on(tmp_path, monkeypatch):
-    monkeypatch.setattr(writer, "LOCK_TRIES", 1)
+    monkeypatch.setattr("wakeline.pipeline.disk.LOCK_WAIT_S", 0)
     with Writer(tmp_path), pytest.raises(InputError, match="another run is using this store"):
         Writer(tmp_path)
     Writer(tmp_path).close()
@@ -170,14 +170,25 @@ def test_what_is_under_way_is_stored_without_a_line_and_ends_if_its_run_dies(tmp
         assert "interrupted" not in store.passage("0")
 
 
-def test_a_withdrawn_passage_leaves_the_store_and_gets_a_last_line(tmp_path):
+def test_a_withdrawn_passage_leaves_the_store_and_at_the_close_the_lines(tmp_path):
     with Writer(fill(tmp_path, passage("0"), passage("1"))) as second:
         second.withdraw(["0", "1", "never stored"])
         second.add(passage("1"))
         second.commit()
-    assert lines(tmp_path)[2:] == [{"type": "passage", "id": "0", "state": "withdrawn"}]
+        assert lines(tmp_path)[2:] == [{"type": "passage", "id": "0", "state": "withdrawn"}]
+    assert [one["id"] for one in lines(tmp_path)] == ["1"]
     with Store(tmp_path) as store:
         assert (store.count(), store.arrays("0")) == (1, None)
+
+
+def test_only_the_last_line_of_a_result_stays_even_after_a_crash(tmp_path):
+    cut = Writer(fill(tmp_path, passage("0", 0, 10), passage("1", 1)))
+    cut.add(passage("0", 0, 99))
+    cut.commit()
+    cut._held.close()
+    fill(tmp_path, passage("2", 2))
+    assert [one["id"] for one in lines(tmp_path)] == ["1", "0", "2"]
+    assert lines(tmp_path)[1]["duration_s"] == 99
 
 
 def test_a_run_is_marked_only_where_it_differs_from_the_last(tmp_path):

@@ -192,7 +192,8 @@ def test_other_settings_are_refused(tmp_path, change):
         analyze(path, out=tmp_path / "out", **change)
 
 
-def test_a_store_in_use_is_refused(archive, tmp_path):
+def test_a_store_in_use_is_refused(archive, tmp_path, monkeypatch):
+    monkeypatch.setattr("wakeline.pipeline.disk.LOCK_WAIT_S", 0)
     with Writer(tmp_path), pytest.raises(InputError, match="another run"):
         Job([archive], Analysis(out=tmp_path))
 
