@@ -124,8 +124,9 @@ def _print(records: list[Fields], *, compared: bool) -> None:
     for graph in graphs:
         print(plain(" ".join([*_graph(graph), *(f"Against saved: {text}." for text in _change(graph))])), end="\n\n")
     if rows:
+        title = "Beside the baselines" + ("" if rows[0]["input"] == "scale 1" else f", at {rows[0]['input']}")
         headings = ["Work", "Time", "Baseline", "Time", "Speed", "Range", "Target", "", *more]
-        print_table(headings, ([*_row(each), *_change(each)] for each in rows), title="Beside the baselines")
+        print_table(headings, ([*_row(each), *_change(each)] for each in rows), title=title)
     for each in skipped:
         print(plain(f"{each['name']} {'failed' if each['failed'] else 'was not measured'}: {each['why']}"))
 
@@ -154,7 +155,7 @@ def _row(record: Fields) -> list[str | None]:
         record["baseline"],
         _time(record["baseline_seconds"]),
         f"{_number(record['ratio'])}x",
-        " to ".join(f"{_number(each)}" for each in record["ratio_range"]),
+        " to ".join(f"{_number(each)}" for each in record["ratio_range"]) if record["rounds"] > 1 else None,
         f"{ratio:g}x" if ratio else f"under {seconds:g} s" if seconds else None,
         {True: "met", False: "missed", None: None}[record["met"]],
     ]

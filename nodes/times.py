@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta, timezone, tzinfo
 from functools import cache
 from typing import NamedTuple
 
@@ -88,6 +88,13 @@ def to_utc(local: datetime, zone: tzinfo = UTC) -> float:
     return early.timestamp()
 
 
+def recorded(local: datetime, zone: tzinfo = UTC) -> float:
+    """`to_utc` for what a recorder wrote. Raises `ValueError` where the year is not one of `YEARS`."""
+    if local.year not in YEARS:
+        raise ValueError(f"no recorder ran in {local.year}")
+    return to_utc(local, zone)
+
+
 def parse_time(text: str, zone: tzinfo = UTC) -> float:
     """A date and time as typed or exported: ISO 8601, day or month first where only one can be meant, or Unix seconds.
 
@@ -97,7 +104,10 @@ def parse_time(text: str, zone: tzinfo = UTC) -> float:
     if re.fullmatch(r"\d{9,10}(\.\d+)?", text):
         return float(text)
     with suppress(ValueError):
-        return to_utc(datetime.fromisoformat(text), zone)
+        moment = datetime.fromisoformat(text)
+        # Databases write the calendar's ends for "never", and a zone can shift those off it.
+        if MINYEAR < moment.year < MAXYEAR:
+            return to_utc(moment, zone)
     match = _TEXT.fullmatch(text)
     if match:
         parts = match.groupdict("0")
@@ -155,7 +165,7 @@ def _by_format(stem: str, time_format: str, zone: tzinfo) -> Stamp | None:
     pattern = format_pattern(time_format)
     for match in pattern.finditer(stem):
         with suppress(ValueError):
-            time = float(match[0]) if time_format == "%s" else to_utc(datetime.strptime(match[0], time_format), zone)
+            time = float(match[0]) if time_format == "%s" else recorded(datetime.strptime(match[0], time_format), zone)
             # Letters that the format spells out before the time still name the recorder.
             before = stem[: match.start()] + time_format.partition("%")[0]
             return Stamp(time, before, pattern.sub("", stem[match.end() :]), "%f" in time_format)

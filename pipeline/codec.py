@@ -5,12 +5,15 @@ for it.
 """
 
 import math
+import re
+import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import msgpack
 import numpy as np
+from numpy.typing import NDArray
 
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import TYPES, Data, Message
@@ -18,9 +21,15 @@ from wakeline.pipeline.messages import TYPES, Data, Message
 VERSION = 1
 # Ten seconds of 256 channels at 48 kHz. A peer's frame past this is refused.
 LARGEST_BYTES = 256 << 20
+# A header can grow seventy-fold as Python objects. One for 4,096 channels has 12 KiB.
+LARGEST_HEADER_BYTES = 1 << 20
+# 1,900 years, which the calendar has on each side of 1970. Milliseconds taken for seconds lie past it.
+_FURTHEST_S = 6e10
 _TAG = b"$"
 # Numbers, times and fixed-width text: the kinds of array whose bytes hold no pointer.
 _PLAIN_KINDS = "biufcmMSU"
+# Only what `dtype.str` writes. NumPy reads much more, and a time unit such as `[s/0]` kills the process.
+_DTYPE = re.compile(rf"[<>|][{_PLAIN_KINDS}][1-9][0-9]{{0,8}}(\[([1-9][0-9]{{0,8}})?[A-Za-z]{{1,2}}\])?")
 # File names that are not UTF-8 reach Python as lone surrogates.
 _TEXT_ERRORS = "surrogatepass"
 _new = object.__new__
@@ -70,6 +79,7 @@ def unpack(header: Any, frames: Sequence[Any], *, writable: bool = False, truste
 
     The fields of `Data` from a `trusted` process, which runs this same code, are taken without a check.
     """
+    unused = dict(enumerate(frames))  # each serves one array, or a short header could ask for many copies
 
     def build(fields: dict[Any, Any]) -> Any:
         tag = fields.pop(_TAG, None)
@@ -84,13 +94,15 @@ def unpack(header: Any, frames: Sequence[Any], *, writable: bool = False, truste
         if tag == "tuple":
             return tuple(fields["items"])
         if tag == "array":
-            array = np.frombuffer(frames[fields["frame"]], _dtype(fields["dtype"])).reshape(fields["shape"])
+            if (frame := unused.pop(fields["frame"], None)) is None:
+                raise ValueError("an array has no frame of its own")
+            array = _array(frame, fields["dtype"]).reshape(fields["shape"])
             if writable or not array.flags.aligned:
                 array = array.copy()
             array.setflags(write=writable)
             return array
         if tag == "scalar":
-            return np.frombuffer(fields["bytes"], _dtype(fields["dtype"]))[0]
+            return _array(fields["bytes"], fields["dtype"])[0]
         if tag == "int":
             return int(fields["hex"], 16)
         raise ValueError(f"no type is called {tag!r:.60}")
@@ -111,11 +123,21 @@ def decode(frames: Sequence[Any]) -> Message:
     """The message in frames from `encode`, which may come from anyone. Raises `DecodeError`."""
     if sum(len(frame) for frame in frames) > LARGEST_BYTES:
         raise DecodeError(f"a message of more than {LARGEST_BYTES >> 20} MiB")
-    message = _value(frames, writable=False)
+    if frames and len(frames[0]) > LARGEST_HEADER_BYTES:
+        raise DecodeError(f"a header of more than {LARGEST_HEADER_BYTES >> 20} MiB: arrays go in frames of their own")
+    message = checked(_value(frames, writable=False))
+    if not abs(float(message.time)) < _FURTHEST_S:
+        raise DecodeError(f"a malformed message: its time, {message.time:g}, is not seconds since 1970")
+    return message
+
+
+def checked(message: object) -> Message:
+    """A value from outside this machine, unless it lacks what every message has. Raises `DecodeError`."""
     if not isinstance(message, Message):
         raise DecodeError(f"a malformed message: it is a {type(message).__name__}")
     time: object = message.time
-    if not (isinstance(time, int | float | np.integer | np.floating) and math.isfinite(time)):
+    real = isinstance(time, float | np.floating) and not math.isnan(time)
+    if not (real or (isinstance(time, int | np.integer) and abs(int(time)) < 1 << 64)):
         raise DecodeError("a malformed message: its time is not a number")
     if not isinstance(message.sensor, str):
         raise DecodeError("a malformed message: its sensor is not text")
@@ -148,7 +170,9 @@ def _value(frames: Sequence[Any], *, writable: bool) -> Any:
     return unpack(frames[0], frames[1:], writable=writable)[1]
 
 
-def _dtype(name: str) -> np.dtype[Any]:
-    if not (isinstance(name, str) and name[1:2] in _PLAIN_KINDS and name[2:3].isdigit() and "," not in name):
-        raise ValueError(f"an array of {name!r:.60}")
-    return np.dtype(name)
+def _array(data: Any, dtype: str) -> NDArray[Any]:
+    if not (isinstance(dtype, str) and _DTYPE.fullmatch(dtype)):
+        raise ValueError(f"an array of {dtype!r:.60}")
+    if dtype[1] == "U" and np.frombuffer(data, f"{dtype[0]}u4").max(initial=0) > sys.maxunicode:
+        raise ValueError("an array of text that is not Unicode")
+    return np.frombuffer(data, dtype)

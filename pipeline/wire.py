@@ -13,9 +13,9 @@ from typing import Any
 import msgpack
 import zmq
 
-from wakeline.pipeline.codec import LARGEST_BYTES, VERSION, DecodeError, Encoder, unpack
+from wakeline.pipeline.codec import LARGEST_BYTES, VERSION, DecodeError, Encoder, checked, unpack
 from wakeline.pipeline.link import END, START, WINDOW_BYTES, WINDOW_PACKETS, Inlet, Outlet, Packet
-from wakeline.pipeline.messages import Message, Notice, Stamp
+from wakeline.pipeline.messages import Notice, Stamp
 from wakeline.pipeline.plan import Edge
 
 Socket = zmq.Socket[bytes]
@@ -27,6 +27,8 @@ PATIENCE_S = (4.0, 32.0)
 _MARK_S = 0.005
 # From here up, a frame is handed to ZeroMQ uncopied.
 _UNCOPIED_BYTES = 1 << 18
+# Far above any count, and far enough below msgpack's 64 bits that counting can go on from it.
+_LARGEST_COUNT = 1 << 62
 _MORE, _NOW = int(zmq.SNDMORE | zmq.NOBLOCK), int(zmq.NOBLOCK)
 _send = zmq.backend.Socket.send
 
@@ -93,7 +95,7 @@ class WireOutlet(Outlet):
         try:
             version, session, frontier, count, consumed, acked, weight, ping = msgpack.unpackb(*frames)
             frontier, consumed, acked = _stamp(frontier), _stamp(consumed), _stamp(acked)
-            if version != VERSION or not all(type(each) is int for each in (session, count, weight)):
+            if version != VERSION or not all(map(_is_count, (session, count, weight))):
                 raise ValueError
         except (ValueError, TypeError, OverflowError):
             self.refused += 1
@@ -157,7 +159,7 @@ class WireInlet(Inlet):
         try:
             version, session, number, frontier, wanted, sent, ended, released = msgpack.unpackb(frames[0].bytes)
             frontier, wanted = _stamp(frontier), _stamp(wanted)
-            if version != VERSION or type(sent) is not int or frontier == END:
+            if version != VERSION or not _is_count(sent) or frontier == END:
                 raise ValueError
         except (ValueError, TypeError, OverflowError):
             self.refused += 1
@@ -212,21 +214,30 @@ class WireInlet(Inlet):
         self._session, self._number, self._told_s = int.from_bytes(os.urandom(7)), 0, -math.inf
 
 
+def _is_count(value: Any) -> bool:
+    return type(value) is int and 0 <= value < _LARGEST_COUNT
+
+
 def _stamp(value: Any) -> Stamp:
     time, source, n = value
-    if type(time) is not float or math.isnan(time):
+    whole = type(source) is type(n) is int and abs(source) + abs(n) < _LARGEST_COUNT
+    if not whole or type(time) is not float or math.isnan(time):
         raise ValueError
-    return (time, int(source), int(n))
+    return (time, source, n)
 
 
 def _checked(packets: Any, frontier: Stamp) -> Any:
     try:
-        if packets and all(
-            _stamp(stamp) == tuple(stamp) <= frontier
-            and type(count) is int
-            and type(messages) is list
-            and all(isinstance(message, Message) for message in messages)
-            for *stamp, count, messages in packets
+        if (
+            type(packets) is list
+            and packets
+            and all(
+                _stamp(stamp) <= frontier
+                and _is_count(count)
+                and type(messages) is list
+                and all(checked(message) for message in messages)
+                for *stamp, count, messages in packets
+            )
         ):
             return packets
     except (ValueError, TypeError, OverflowError):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from wakeline.nodes.audio.header import Header
 from wakeline.nodes.messages.acoustic import iso_utc
-from wakeline.nodes.times import YEARS, Stamp, time_in_name, time_zone, to_utc
+from wakeline.nodes.times import YEARS, Stamp, recorded, time_in_name, time_zone, to_utc
 from wakeline.pipeline.errors import InputError
 
 _AUDIOMOTH = re.compile(
@@ -62,7 +62,7 @@ def read_start(header: Header, time_format: str | None = None, timezone: str | N
     if moth := _AUDIOMOTH.search(header.chunks.get(b"LIST", b"")):
         clock, fraction, day, offset, device = (part.decode() for part in moth.groups(b""))
         with suppress(ValueError, InputError):
-            time = to_utc(datetime.strptime(f"{day} {clock}", "%d/%m/%Y %H:%M:%S"), time_zone(offset))
+            time = recorded(datetime.strptime(f"{day} {clock}", "%d/%m/%Y %H:%M:%S"), time_zone(offset))
             start = start._replace(recorder=start.recorder or device)
             return _prefer(start, time + float(f"0{fraction}"), "audiomoth", bool(fraction))
     if _SOUNDTRAP_NAME.search(stem):
@@ -102,7 +102,7 @@ def _soundtrap(base: str) -> float | None:
         with suppress(OSError, ValueError), Path(base + extension).open("rb") as log:
             # The sound's entry comes before the click detector's.
             if found := _SOUNDTRAP_START.search(log.read(_LONGEST_LOG)):
-                return to_utc(datetime.fromisoformat(found[1].decode()))
+                return recorded(datetime.fromisoformat(found[1].decode()))
     return None
 
 

@@ -1,0 +1,127 @@
+import json
+import os
+import re
+import subprocess
+import sys
+import tomllib
+from ast import literal_eval
+from contextlib import closing
+from pathlib import Path
+from select import select
+
+import numpy as np
+import pytest
+from conformance import check_node
+
+from wakeline.nodes.fusion.node import Fusion, FusionSettings
+from wakeline.nodes.messages.acoustic import Audio
+from wakeline.pipeline.messages import Record
+from wakeline.replay.bench.rows import ROWS
+
+ROOT = Path(__file__).parents[2]
+DOCS = ROOT / "docs"
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+def prose(path):
+    return re.sub(r"```.*?```", "", path.read_text(), flags=re.DOTALL)
+
+
+@pytest.fixture
+def shell(tmp_path, wakeline_path):
+    path = os.pathsep.join([str(Path(wakeline_path).parent), os.environ["PATH"]])
+
+    def run(script):
+        options = {"cwd": tmp_path, "env": os.environ | {"PATH": path, "PYTHONPATH": str(tmp_path)}, "text": True}
+        done = subprocess.run(["bash", "-eo", "pipefail", "-c", script], capture_output=True, **options)
+        assert done.returncode == 0 and "Traceback" not in done.stderr, done.stdout + done.stderr
+        return done.stdout
+
+    return run
+
+
+def test_the_tutorial_goes_as_it_says(shell, tmp_path):
+    analysed, heard, _, tried, benched = map(shell, examples("tutorial.md", "sh"))
+    for output in analysed, heard:
+        assert len(re.findall(r" 2\.[45]\d +4\b", output)) == 1, output
+    assert "passage" in tried
+    assert list((tmp_path / "results" / "clips").rglob("*.wav")) and (tmp_path / "report.html").exists()
+    assert re.search(r"The bottleneck of station.toml is \w+\..* carries about [\d,]+ channels", benched)
+    records = [json.loads(line) for line in (tmp_path / "before.jsonl").read_text().splitlines()]
+    assert [record["type"] for record in records] == ["machine", *["node"] * 10, "graph"]
+
+
+def test_a_node_takes_one_file_and_one_entry_point(shell, tmp_path):
+    project, graph = examples("extending.md", "toml")
+    (tmp_path / "clipping.py").write_text(*examples("extending.md", "python"))
+    (tmp_path / "loud.toml").write_text(graph)
+    # What installing it leaves.
+    (tmp_path / "clipping-1.0.dist-info").mkdir()
+    ((group, points),) = tomllib.loads(project)["project"]["entry-points"].items()
+    lines = [f"[{group}]", *(f"{name} = {target}" for name, target in points.items())]
+    (tmp_path / "clipping-1.0.dist-info" / "entry_points.txt").write_text("\n".join(lines))
+
+    output = shell(*examples("extending.md", "sh"))
+    assert re.search(r"clipping +sensor=loud +samples=[1-9]", output)
+    assert re.findall(r"clipping +(direct|sockets) +\d", output) == ["direct", "sockets"]
+
+
+def test_the_example_node_conforms():
+    module = {}
+    exec(*examples("extending.md", "python"), module)
+    samples = np.array([[0], [32767], [-32768], [100]], np.int16)
+
+    def blocks(size):
+        same = {"time": 0.0, "sensor": "pier", "rate_hz": 8000, "channels": (0,)}
+        return [Audio(samples=samples[first : first + size], first=first, **same) for first in range(0, 4, size)]
+
+    (record,) = check_node(module["Clipping"], {}, blocks(1), blocks(4))
+    assert record.fields["samples"] == 2
+
+
+def test_the_subscriber_of_ten_lines_hears_fusion(tmp_path_factory):
+    (script,) = (text for text in examples("fusion.md", "python") if "zmq.SUB" in text)
+    assert len(script.splitlines()) <= 10
+    address = f"ipc://{tmp_path_factory.mktemp('pub')}/s"
+    fusion = Fusion(FusionSettings(publish=address))
+    contact = Record(time=0.0, sensor="pier", fields={"type": "contact", "id": "c1", "state": "ended"})
+    command = [sys.executable, "-uc", re.sub(r"tcp://[\d.:]+", address, script)]
+    with closing(fusion), subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as subscriber:
+        try:
+            # A subscriber misses what is sent before it has joined.
+            while not select([subscriber.stdout], [], [], 0.02)[0]:
+                fusion.report([contact])
+            assert literal_eval(subscriber.stdout.readline())["id"] == "c1"
+        finally:
+            subscriber.kill()
+
+
+def test_the_settings_page_is_what_the_code_writes():
+    written = subprocess.check_output([sys.executable, "-m", "wakeline.pipeline.reference"], text=True)
+    assert (DOCS / "settings.md").read_text() == written, (
+        "run: python -m wakeline.pipeline.reference > docs/settings.md"
+    )
+
+
+def test_the_page_on_benchmarks_has_every_row_with_its_target():
+    lines = (DOCS / "bench.md").read_text().partition("## Rows")[2].splitlines()
+    for name, row in ROWS.items():
+        line = next(line for line in lines if f"`{name}`" in line)
+        target = f"| {row.ratio:g}x" if row.ratio else f"| Under {row.seconds:g} s" if row.seconds else "| None"
+        assert target in line or not row.usual, name
+
+
+def test_every_link_between_pages_leads_somewhere():
+    broken, count = [], 0
+    for page in [*ROOT.glob("*.md"), *DOCS.glob("*.md")]:
+        for name, anchor in re.findall(r"\]\((?!\w+:)([^)#\s]*)#?([^)\s]*)\)", prose(page)):
+            target, count = page.parent / name if name else page, count + 1
+            headings = re.findall(r"^#+ (.*)", prose(target), re.MULTILINE) if anchor and target.is_file() else []
+            anchors = [re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            if not target.exists() or (anchor and anchor not in anchors):
+                broken.append(f"{page.name}: {name}#{anchor}")
+    assert count > 20
+    assert not broken, broken
