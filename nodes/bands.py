@@ -8,6 +8,8 @@ BIN_HZ = 750
 BAND_EDGES = np.array([1, 2, 3, 4, 5, 7, 9, 11, 13, 16, 19, 22, 25])
 BAND_BINS = np.diff(BAND_EDGES)
 BANDS = len(BAND_BINS)
+# Song, fish and minke pulses keep to this many bands, below 3.4 kHz. Shrimp and clicks are mostly above.
+LOW_BANDS = 4
 
 _apart = np.maximum(BAND_EDGES[:-1, None] - BAND_EDGES[None, 1:], BAND_EDGES[None, :-1] - BAND_EDGES[1:, None]) + 1
 # The window's sidelobes, bounded from above: 19 dB down at two bins, and 15 dB more for each octave of distance.

@@ -25,6 +25,8 @@ _VALUES = np.hypot(1, STEP * HZ / RESOLUTION_HZ).astype(np.float32)
 # What lies at the mains' or a codec's lines says nothing of a propeller, either way. The input there is `UNKNOWN`.
 _NOTCHED = (np.abs(HZ[:, None] - NOTCH_HZ * np.maximum(np.rint(HZ[:, None] / NOTCH_HZ), 1)).min(1)) < 0.15 + 0.002 * HZ
 UNKNOWN = -2.0
+# Noise stands this many standard deviations high at some harmonic of about one candidate in thirty.
+SHOWN_SIGMA = 2.8
 # The noise is measured below this, where a cell holds one value.
 _NOISE_BELOW_HZ = 50.0
 
@@ -68,6 +70,13 @@ def examine(power: NDArray[np.floating], step_hz: float, *, line_hz: float | Non
     _describe(z, sizes, peaks, cells, reach, spread, inputs)
     shafts_hz = (LOWEST_HZ * np.exp(STEP * cells)).astype(np.float32)
     return Evidence(np.where(present > 0.99, ratio, np.float32(np.nan)), floor, shafts_hz, inputs)
+
+
+def shows_shaft(evidence: Evidence, shaft_hz: float, blades: int) -> bool:
+    """Whether any line shows between the blade lines. Without one, shaft rate and blade count cannot be told apart."""
+    z = 2 * np.sinh(evidence.inputs[np.abs(evidence.shafts_hz - shaft_hz).argmin(), : 2 * blades])
+    between = np.maximum(z[np.arange(1, 2 * blades + 1) % blades > 0], 0)
+    return bool(between.max() > SHOWN_SIGMA or between[: blades - 1].sum() > SHOWN_SIGMA * np.sqrt(blades - 1))
 
 
 @kernel

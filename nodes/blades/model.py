@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes import harmonics
-from wakeline.nodes.blades.evidence import Evidence
+from wakeline.nodes.blades.evidence import Evidence, shows_shaft
 from wakeline.nodes.blades.machines import Machines, distances
 from wakeline.nodes.blades.network import RIGHT_WITHIN, Layers, probabilities
 from wakeline.nodes.blades.settings import BladesSettings
@@ -76,7 +76,7 @@ class Model(NamedTuple):
             apart = distances(self.machines.margins(row[None]), self.machines.code)
             odds = np.exp(-self.sharpness * (apart - apart.min())) * prior
             shafts_hz, p = shafts_hz[best], (p[best].sum() * odds / odds.sum()).astype(np.float32)
-        return _verdict(shafts_hz, p, prior, settings.sure)
+        return _verdict(evidence, shafts_hz, p, prior, settings.sure)
 
 
 def features_at(evidence: Evidence, shaft_hz: float, variances: Sequence[float] | None) -> Floats:
@@ -98,7 +98,7 @@ def _merged(shafts_hz: Floats, p: Floats) -> tuple[Floats, Floats]:
     return shafts_hz, merged
 
 
-def _verdict(shafts_hz: Floats, p: Floats, prior: NDArray[np.float64], sure: float) -> Verdict:
+def _verdict(evidence: Evidence, shafts_hz: Floats, p: Floats, prior: NDArray[np.float64], sure: float) -> Verdict:
     rows, columns = np.unravel_index(np.argsort(-p, None, kind="stable")[:LISTED], p.shape)
     candidates = [
         Candidate(
@@ -114,9 +114,11 @@ def _verdict(shafts_hz: Floats, p: Floats, prior: NDArray[np.float64], sure: flo
     same_blade_rate = np.abs(shafts_hz[:, None] * _COUNTS / blade_hz - 1) < RIGHT_WITHIN
     unaided = p / np.maximum(prior, 1e-9)
     unaided *= p.sum() / unaided.sum()
+    shaft, pair = rows[0], (rows[0], columns[0])
+    shown = shows_shaft(evidence, best.shaft_hz, best.blades)
     return Verdict(
-        best.shaft_hz if p[rows[0]].sum() >= sure and unaided[rows[0]].sum() >= UNAIDED else None,
+        best.shaft_hz if shown and p[shaft].sum() >= sure and unaided[shaft].sum() >= UNAIDED else None,
         round(blade_hz, 3) if p[same_blade_rate].sum() >= sure else None,
-        best.blades if p[rows[0], columns[0]] >= sure and unaided[rows[0], columns[0]] >= UNAIDED else None,
+        best.blades if shown and p[pair] >= sure and unaided[pair] >= UNAIDED else None,
         candidates,
     )

@@ -11,7 +11,7 @@ loud, as in whale song, are weighed down by the square of their excess, as the l
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.bands import BAND_BINS, BANDS
+from wakeline.nodes.bands import BAND_BINS, BANDS, LOW_BANDS
 from wakeline.nodes.demon.bank import FRAME_RATE_HZ
 from wakeline.nodes.jit import kernel
 from wakeline.nodes.messages.acoustic import MODULATION_UNIT
@@ -27,7 +27,7 @@ CLICK_KNEES = 4
 CENTRES = (1 + 0.235 / BAND_BINS).astype(np.float32)
 # Blade pulses lift a block's level by less than this.
 LOUD = 2.5
-# A burst stands this many times above the baseline in the mean over the bands, or in one alone.
+# A burst stands this many times above the baseline in the mean over the low or the high bands, or in one alone.
 BURST, NARROW_BURST = 7, 35
 # A dropout counts as a burst of this size, so that regular dropouts are rejected as clicks are.
 DROPOUT = 10
@@ -67,10 +67,11 @@ def limit(
         invalid += not power[0, i] < np.inf
     levels = np.zeros(2 * BLOCKS, np.float32)
     limited = np.zeros(DELAY + FRAME_RATE_HZ, np.float32)
-    total, highest = np.zeros(FRAME_RATE_HZ, np.float32), np.zeros(FRAME_RATE_HZ, np.float32)
+    total, highest = np.zeros((2, FRAME_RATE_HZ), np.float32), np.zeros((2, FRAME_RATE_HZ), np.float32)
     one, zero = np.float32(1), np.float32(0)
     for band in range(BANDS):
         kept, knee, centre = memory[band], KNEES[band], CENTRES[band]
+        half = int(band >= LOW_BANDS)
         for block in range(BLOCKS):
             levels[block] = kept[block]
             level = _level(power[band, block * BLOCK : (block + 1) * BLOCK]) if block < blocks else zero
@@ -86,7 +87,12 @@ def limit(
             base = before + slope * np.float32(start)
             level = levels[BLOCKS + block]
             gain = (one + knee) * min(one, np.float32(LOUD) * base / level) ** 2 if level > 0 else zero
-            row, out, summed, top = power[band, start:], limited[DELAY + start :], total[start:], highest[start:]
+            row, out, summed, top = (
+                power[band, start:],
+                limited[DELAY + start :],
+                total[half, start:],
+                highest[half, start:],
+            )
             for i in range(BLOCK):
                 u = min(row[i] / (base + slope * np.float32(i)), np.float32(1e9)) if row[i] > 0 else centre
                 out[i] = gain * (u - centre) / ((u + knee) * (one + (u * click) * (u * click)))
@@ -95,12 +101,30 @@ def limit(
         for i in range(DELAY):
             kept[TAIL + i] = limited[frames + i]
         _halve(limited, modulation[band, at : at + frames // 2])
-    for i in range(frames // 2):
-        broad = max(total[2 * i], total[2 * i + 1]) / np.float32(BANDS * BURST)
-        size = max(broad, max(highest[2 * i], highest[2 * i + 1]) / np.float32(NARROW_BURST))
-        size = size if power[0, 2 * i] > 0 and power[0, 2 * i + 1] > 0 else np.float32(DROPOUT)
-        bursts[at + i] = np.uint8(min(np.sqrt(max(size - one, zero) * np.float32(BURST)), np.float32(255)))
+    for half in range(2):
+        _bursts(
+            total[half],
+            highest[half],
+            BANDS - LOW_BANDS if half else LOW_BANDS,
+            power[0],
+            bursts[half, at : at + frames // 2],
+        )
     return silent, invalid
+
+
+@kernel
+def _bursts(
+    total: NDArray[np.float32],
+    highest: NDArray[np.float32],
+    bands: int,
+    power: NDArray[np.float32],
+    out: NDArray[np.uint8],
+) -> None:
+    for i in range(len(out)):
+        broad = max(total[2 * i], total[2 * i + 1]) / np.float32(bands * BURST)
+        size = max(broad, max(highest[2 * i], highest[2 * i + 1]) / np.float32(NARROW_BURST))
+        size = size if min(power[2 * i], power[2 * i + 1]) > 0 else np.float32(DROPOUT)
+        out[i] = np.uint8(min(np.sqrt(max(size - np.float32(1), np.float32(0)) * np.float32(BURST)), np.float32(255)))
 
 
 @kernel

@@ -55,7 +55,7 @@ class DemonStream(Data):
             second=second,
             memory=new_memory(count),
             modulation=np.zeros((count, BANDS, SAMPLES), np.int8),
-            bursts=np.zeros((count, SAMPLES), np.uint8),
+            bursts=np.zeros((count, 2, SAMPLES), np.uint8),
             lost_frames=[[0, 0] for _ in range(count)],
         )
 
@@ -112,7 +112,7 @@ class DemonStream(Data):
                 duration_s=self.filled / self.rate_hz,
                 audio_rate_hz=self.rate_hz,
                 modulation=self.modulation[i, :, :length].copy(),
-                bursts=self.bursts[i, :length].copy(),
+                bursts=self.bursts[i, :, :length].copy(),
                 baseline=baselines[i],
                 silent_s=self.lost_frames[i][0] / FRAME_RATE_HZ,
                 invalid_s=self.lost_frames[i][1] / FRAME_RATE_HZ,

@@ -81,7 +81,7 @@ class Envelope(Message):
     modulation: NDArray[np.int8]
     """(bands, samples at `ENVELOPE_RATE_HZ`): each band's power over its baseline, less one, with outliers limited."""
     bursts: NDArray[np.uint8]
-    """(samples,): the root of what the limiter took away. Zero but for clicks, calls and dropouts."""
+    """(2, samples): the root of what the limiter took from the low and the high bands. Mostly zero."""
     baseline: NDArray[np.float32]
     """(bands,): each band's power density between bursts, on a relative scale. Zero where the band is empty."""
     silent_s: float = 0.0

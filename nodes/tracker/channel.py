@@ -17,7 +17,7 @@ from wakeline.nodes.tracker.search import HISTORY, WINDOW, search, threshold
 from wakeline.nodes.tracker.segments import FLOOR_CODE, SEGMENT_S, STEP_HZ, WHOLE_BEAM, Segment, encode, whiten
 from wakeline.nodes.tracker.settings import SHORTEST_S, TrackerSettings
 from wakeline.nodes.tracker.track import Track
-from wakeline.nodes.tracker.vetting import CLICKS, impostor
+from wakeline.nodes.tracker.vetting import CLICKS, NARROWBAND, impostor
 from wakeline.nodes.tracker.waterfall import columns
 from wakeline.pipeline.messages import Data, Message
 
@@ -25,11 +25,14 @@ UPDATE_S = 30
 # A comb that has not passed for a vessel is forgotten after this much quiet.
 FORGET_S = 30
 MOST_TRACKS = 8
-# A comb that has been an impostor this many times must pass as often before it is believed.
+# However long a comb was an impostor, this many passes in a row make it a vessel.
 MOST_DOUBT = 12
+# A known impostor is vetted again once in this many segments, since vetting costs more than all the rest.
+REVIEW = 6
 KIN = "kin"
-# A comb beside a vessel waits this many segments, in case it is that vessel at a new speed.
-WAIT = 3
+# A comb beside another waits this many segments, in case it is a remnant of that one, or that one at a new speed.
+# So does one found with less than `MARGINAL` times the threshold, since a call or a gust does not come again.
+WAIT, MARGINAL = 3, 1.6
 WATERFALL_STEP_HZ = 0.1
 _SPECTRUM_HZ = np.arange(round(HIGHEST_HZ / STEP_HZ)) * STEP_HZ
 
@@ -60,8 +63,9 @@ class Channel(Data):
         yield from self._advance(settings)
         for track in self.tracks:
             # There is no more time for a comb to prove itself. Only in a short clip is one segment enough.
-            if track.announced_s is None and not track.objection and (track.heard > 1 or self.now_s <= 2 * SEGMENT_S):
-                track.doubt = 0 if track.doubt <= WAIT else track.doubt
+            hopeful = (not track.objection or track.doubt == 1) and self.now_s - track.heard_until_s <= SEGMENT_S
+            if track.announced_s is None and hopeful and (track.heard > 1 or self.now_s <= 2 * SEGMENT_S):
+                track.doubt = 0
                 yield from self._vet(track, settings)
             if track.announced_s is not None:
                 yield self._passage(track, "ended", settings)
@@ -103,9 +107,10 @@ class Channel(Data):
             _erase(segment, track, 0)
         heard += self._discover(floor, settings)
         for track in heard:
-            if track.announced_s is None and track.heard >= 2:
-                yield from self._vet(track, settings)
-            elif track.announced_s is not None and track.heard_until_s - track.announced_s >= UPDATE_S:
+            if track.announced_s is None:
+                if track.heard >= 2 and (track.doubt < MOST_DOUBT or track.heard % REVIEW == 0):
+                    yield from self._vet(track, settings)
+            elif track.heard_until_s - track.announced_s >= UPDATE_S:
                 track.announced_s = track.heard_until_s
                 yield self._passage(track, "open", settings)
             if track.announced_s is not None and settings.features:
@@ -128,25 +133,26 @@ class Channel(Data):
             track = Track.begin(find, self.segments, floor)
             for age, segment in enumerate(self.segments[::-1]):
                 _erase(segment, track, age)
-            if any(other.announced_s is not None for other in self.tracks):
-                track.doubt = WAIT
+            track.doubt = WAIT if self.tracks or find.score < MARGINAL * threshold(settings.false_per_day) else 0
             self.tracks.append(track)
             found.append(track)
         return found
 
     def _vet(self, track: Track, settings: TrackerSettings) -> Iterator[Message]:
-        """Announce the comb once it has passed for a vessel of its own as often as it has failed."""
+        """Announce the comb once it has passed for a vessel of its own twice as often as it has failed."""
         elders = [other for other in self.tracks[: self.tracks.index(track)] if other.objection not in (None, KIN)]
         others = elders + [other for other in self.tracks if other.announced_s is not None]
         present = [other for other in others if other.heard_until_s >= track.heard_until_s - SEGMENT_S]
         window = [part for part in self.window if part[0].places[0].stream_s >= track.start.stream_s]
-        if any(is_part_of(track, other) for other in present):
-            track.objection = KIN
+        # The harmonics of a narrowband comb are narrowband themselves, so a broad one that lies on it does so by chance.
+        if any(is_part_of(track, other, harmonics=other.objection != NARROWBAND) for other in present):
+            objection: str | None = KIN
         else:
-            track.objection = impostor(track, window, beside_clicks=any(t.objection == CLICKS for t in self.tracks))
-        track.doubt = min(track.doubt + 1, MOST_DOUBT) if track.objection else max(track.doubt - 1, 0)
+            objection = impostor(track, window, beside_clicks=any(t.objection == CLICKS for t in self.tracks))
+        track.objection = objection or track.objection
+        track.doubt = min(track.doubt + 2, MOST_DOUBT) if objection else max(track.doubt - 1, 0)
         if track.doubt == 0:
-            track.announced_s = track.heard_until_s
+            track.announced_s, track.objection = track.heard_until_s, None
             yield self._passage(track, "open", settings)
 
     def _id(self, track: Track) -> str:

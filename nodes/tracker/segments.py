@@ -67,8 +67,10 @@ def taper(samples: int) -> Floats:
 
 def transform(rows: Floats) -> NDArray[np.complex64]:
     """(rows, bins at `STEP_HZ`) of at most one segment."""
-    rows = (rows - rows.mean(1, keepdims=True)) * taper(rows.shape[1])
-    return np.asarray(np.fft.rfft(rows, POINTS, norm="ortho")[:, :BINS], np.complex64)
+    # Padded here, because NumPy transforms several rows at once only where it has no padding to do.
+    padded = np.zeros((len(rows), POINTS), np.float32)
+    np.multiply(rows - rows.mean(1, keepdims=True), taper(rows.shape[1]), out=padded[:, : rows.shape[1]])
+    return np.asarray(np.fft.rfft(padded, norm="ortho")[:, :BINS], np.complex64)
 
 
 def whiten(envelopes: Sequence[Envelope]) -> tuple[Floats, Floats]:

@@ -62,6 +62,8 @@ class Track(Data):
     """The same moment as event time."""
     doubt: int = 0
     """How many more times it must pass for a vessel."""
+    breadths: list[NDArray[np.float64]] = field(default_factory=list)
+    """How broad its carrier was at each of the last vettings."""
     objection: str | None = None
     """Why it last failed: what impostor it is, or `kin` for a part of another comb."""
     announced_s: float | None = None
@@ -208,6 +210,6 @@ class Track(Data):
         """Whether a vessel's lines are there at `shift`, and not merely one line of a stranger."""
         if self.announced_s is None or not cell_of(HZ[0] / 1.5) < self.cell + shift < CELLS:
             return False
-        says = np.log(np.maximum(self.recent[self.beam, self.lines] / 3, 1.01))
+        says = np.log(np.maximum(self.recent[self.beam, self.lines] / 3, 1.01)) * (self.lines + shift < CELLS)
         places = np.clip((self.lines + shift)[:, None] + np.arange(-2, 3), 0, CELLS - 1)
         return bool(says[ratio[places].max(1) > 3.5].sum() >= JUMP_MATCH * says.sum())

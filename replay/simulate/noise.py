@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import signal
 
 BLOCK_S = 5
+GUST_RATE_HZ = 50
 # Levels are powers in this band, or in as much of it as the rate holds. The calm sea has a power of 1.
 LEVEL_BAND_HZ = (1_000, 10_000)
 
@@ -37,6 +38,15 @@ def wandering(rng: np.random.Generator, period_s: float) -> Callable[[NDArray[np
     """A smooth random function of time with a variance of 1, whose swings take about `period_s`."""
     hz, phases = rng.lognormal(-np.log(period_s), 0.6, 8), rng.random(8)
     return lambda time_s: np.sin(2 * np.pi * (time_s[:, None] * hz + phases)).sum(1) / 2
+
+
+def gusts(rng: np.random.Generator, corner_hz: float) -> Iterator[NDArray[np.float64]]:
+    """Low-pass noise at `GUST_RATE_HZ` with a variance of 1, block after block. Unlike `wandering`, it has no lines."""
+    kept, memory = np.exp(-2 * np.pi * corner_hz / GUST_RATE_HZ), np.zeros(1)
+    while True:
+        white = rng.standard_normal(BLOCK_S * GUST_RATE_HZ)
+        block, memory = signal.lfilter([np.sqrt(1 - kept**2)], [1, -kept], white, zi=memory)
+        yield block
 
 
 def times(rate_hz: int) -> Iterator[NDArray[np.float64]]:

@@ -25,12 +25,9 @@ def calm(rng: np.random.Generator, rate_hz: int) -> Sound:
 def waves(rng: np.random.Generator, rate_hz: int) -> Sound:
     """Surf that swells and sinks."""
     surf = noise.coloured(rng, rate_hz, noise.band(rate_hz, 500, 6000))
-    swell, splash = noise.wandering(rng, rng.uniform(5, 12)), noise.wandering(rng, 2.0)
-    for time_s in noise.times(200):
-        gusts = np.interp(time_s, np.linspace(time_s[0], time_s[-1], 16), np.r_[0, rng.standard_normal(14), 0])
-        yield next(surf) * noise.stretched(
-            np.exp(0.4 * swell(time_s) * (1 + 0.3 * splash(time_s)) + gusts / 8), rate_hz
-        )
+    swell, splash = noise.wandering(rng, rng.uniform(5, 12)), noise.gusts(rng, 1.0)
+    for time_s in noise.times(noise.GUST_RATE_HZ):
+        yield next(surf) * noise.stretched(np.exp(0.4 * swell(time_s) + 0.15 * next(splash)), rate_hz)
 
 
 def shrimp(rng: np.random.Generator, rate_hz: int) -> Sound:

@@ -53,7 +53,7 @@ def random_vessel(
 def vessel_sound(vessel: Vessel, rng: np.random.Generator, rate_hz: int) -> noise.Sound:
     """Cavitation noise, pulsed by the blades, that swells and dies away."""
     carrier = noise.coloured(rng, rate_hz, noise.band(rate_hz, *vessel.carrier_hz))
-    speed, fading, gusts = (noise.wandering(rng, period_s) for period_s in (25.0, 40.0, 2.0))
+    speed, fading, gusts = noise.wandering(rng, 25), noise.wandering(rng, 40), noise.gusts(rng, 0.5)
     turn = _one_turn(vessel)
     turns = rng.random()
     for time_s in noise.times(CONTROL_RATE_HZ):
@@ -61,7 +61,7 @@ def vessel_sound(vessel: Vessel, rng: np.random.Generator, rate_hz: int) -> nois
         if along[-1] < 0 or along[0] >= 1:
             yield np.zeros(noise.BLOCK_S * rate_hz, np.float32)
             continue
-        coarse = time_s[:: CONTROL_RATE_HZ // 50]
+        coarse = time_s[:: CONTROL_RATE_HZ // noise.GUST_RATE_HZ]
         changed = np.clip((along - 0.5) * vessel.duration_s / vessel.change_s + 0.5, 0, 1)
         shaft_hz = vessel.propeller.shaft_hz * (1 + vessel.speed_change * changed)
         shaft_hz *= 1 + vessel.wander * np.interp(time_s, coarse, speed(coarse))
@@ -72,7 +72,7 @@ def vessel_sound(vessel: Vessel, rng: np.random.Generator, rate_hz: int) -> nois
             power = (power + turn[(phase * (1 + vessel.twin) * STEPS_A_TURN).astype(np.int64) % STEPS_A_TURN]) / 2
         # Spherical spreading along a straight course.
         power = power / (1 + (10 ** (vessel.approach_db / 10) - 1) * (2 * along - 1) ** 2)
-        level_db = vessel.snr_db + np.interp(time_s, coarse, vessel.fading_db * fading(coarse) + 0.3 * gusts(coarse))
+        level_db = vessel.snr_db + np.interp(time_s, coarse, vessel.fading_db * fading(coarse) + 0.3 * next(gusts))
         amplitude = np.sqrt(power) * 10 ** (level_db / 20) * (along >= 0) * (along < 1)
         yield next(carrier) * noise.stretched(amplitude, rate_hz)
 
