@@ -92,7 +92,7 @@ def bench(
             figures.write_saved(out, records)
         if not json:
             _print(records, compared=saved is not None)
-    return int(any(record.get("failed") for record in records))
+    return int(any(each["failed"] or each["name"] in names for each in records if each["type"] == "skipped"))
 
 
 def _measuring(name: str) -> None:

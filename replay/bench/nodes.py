@@ -28,7 +28,7 @@ def measure_nodes(workload: Workload, folder: Path, rounds: int, say: Callable[[
         return
     (folder / "tapes").mkdir()
     (folder / "out").mkdir(exist_ok=True)
-    extents = apart(partial(capture, graph, workload.measured, folder / "tapes", workload.seconds))
+    extents, links = apart(partial(capture, graph, workload.measured, folder / "tapes", workload.seconds))
     upstream, found = Plan(graph).upstream, {}
     for name in (name for name in graph.nodes if name in workload.measured):
         say(name)
@@ -47,7 +47,7 @@ def measure_nodes(workload: Workload, folder: Path, rounds: int, say: Callable[[
             found[name, mode] = head | _figures(timed, heard)
             yield found[name, mode]
         subject.tape.unlink(missing_ok=True)
-    if sized := size(graph, {key: record for key, record in found.items() if key[0] in workload.sized}, cores()):
+    if sized := size(graph, {key: found[key] for key in found if key[0] in workload.sized}, links, cores()):
         yield {"type": "graph", "name": Path(graph.name).name, "input": workload.input} | sized
 
 

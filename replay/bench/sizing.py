@@ -1,6 +1,6 @@
 """A graph's bottleneck, and the channels that a machine can carry, from the figures of its nodes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.plan import Plan
@@ -10,24 +10,21 @@ Loads = dict[str, dict[str, float]]
 """By process and node: the share of a core that it takes at real time."""
 
 
-def size(graph: Graph, records: Mapping[tuple[str, str], Fields], cores: int) -> Fields | None:
+def size(graph: Graph, records: Mapping[tuple[str, str], Fields], links: Sequence[Fields], cores: int) -> Fields | None:
     """What `cores` can carry of `graph`, from its nodes' records by name and mode. None where no input has a pace.
 
-    A node costs its time behind sockets where it has an input in another process, and otherwise its direct time. A
-    process has one core at most. Each further channel costs the same in the nodes below the sound, and nothing else.
+    A node costs its time behind sockets for the share of its messages that `links` brought from other processes, and
+    its direct time for the rest. A process has one core at most. More channels cost more only below the sound.
     """
-    chosen = {}
-    for name, spec in graph.nodes.items():
-        mode = "sockets" if any(graph.nodes[each].process != spec.process for each in spec.inputs) else "direct"
-        if (name, mode) in records and records[name, mode]["input_s"]:
-            chosen[name] = records[name, mode]
+    chosen = {name: record for (name, mode), record in records.items() if mode == "sockets" and record["input_s"]}
     if not chosen:
         return None
-    timings = ([*record["seconds_range"], record["seconds"]] for record in chosen.values())
-    least, most, usual = (
-        _loads(graph, {name: each / chosen[name]["input_s"] for name, each in zip(chosen, seconds, strict=True)})
-        for seconds in zip(*timings, strict=True)
-    )
+    costs = {}
+    for name, record in chosen.items():
+        share = _crossing(graph, name, links)
+        seconds = ([*each["seconds_range"], each["seconds"]] for each in (records[name, "direct"], record))
+        costs[name] = [(near + share * (far - near)) / record["input_s"] for near, far in zip(*seconds, strict=True)]
+    least, most, usual = (_loads(graph, {name: costs[name][n] for name in costs}) for n in range(3))
     busiest = usual[_busiest(usual)]
     figures = {
         "node": max(busiest, key=busiest.__getitem__),
@@ -46,6 +43,13 @@ def size(graph: Graph, records: Mapping[tuple[str, str], Fields], cores: int) ->
     spare = max(0.0, cores - _total(usual) + _total(growing))
     limit = _busiest(growing) if _pace(growing, spare) < spare / _total(growing) else None
     return figures | {"channels": int(heard * _pace(growing, spare)), "channels_limit": limit}
+
+
+def _crossing(graph: Graph, name: str, links: Sequence[Fields]) -> float:
+    spec = graph.nodes[name]
+    counts = {link["from"]: link["delivered"] for link in links if link["to"] == name}
+    far = sum(count for producer, count in counts.items() if graph.nodes[producer].process != spec.process)
+    return float(far / (sum(counts.values()) or 1))
 
 
 def _loads(graph: Graph, by_node: Mapping[str, float]) -> Loads:

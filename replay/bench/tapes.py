@@ -1,7 +1,7 @@
 """Each node's input, kept on disk from one run of its graph, so that the node can then be timed alone."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import field
 from pathlib import Path
@@ -51,8 +51,10 @@ class Extent(Data):
                 return
 
 
-def capture(graph: Graph, names: Iterable[str], folder: Path, seconds: float) -> dict[str, Extent]:
-    """Run `graph` here, with the input of each of `names` kept as `folder/NAME`. Gives the sources' extents."""
+def capture(
+    graph: Graph, names: Collection[str], folder: Path, seconds: float
+) -> tuple[dict[str, Extent], list[dict[str, Any]]]:
+    """Run `graph` here, and keep the input of each of `names` as `folder/NAME`. Counts each source and link."""
     tables, extents = graph.tables()["nodes"], {}
     with ExitStack() as stack:
         for name, spec in graph.nodes.items():
@@ -62,10 +64,11 @@ def capture(graph: Graph, names: Iterable[str], folder: Path, seconds: float) ->
                 tables[name]["kind"] = _counted(spec.cls, extents[name], seconds)
             elif name in names:
                 tables[name]["kind"] = _taped(spec.cls, stack.enter_context((folder / name).open("wb")))
-        for notice in Run(Graph({"nodes": tables}, name=graph.name), direct=True, outputs=(), declared=graph):
+        run = Run(Graph({"nodes": tables}, name=graph.name), direct=True, outputs=(), declared=graph)
+        for notice in run:
             if isinstance(notice, Notice) and notice.level == "error":
                 raise InputError(f"{notice.place}: {notice.text}")
-    return extents
+    return extents, run.status()["links"]
 
 
 def read_tape(path: Path) -> Iterator[Message]:

@@ -90,7 +90,7 @@ def given(
     tables = playing.tables()["nodes"]
     for kind in set(names) - tables.keys() - (graph.nodes.keys() if graph else set()):
         if kind not in own:
-            raise InputError(f"{playing.name}: no node is called {kind}. {suggest(kind, tables)}")
+            raise InputError(f"{kind}: no such node takes this input. {suggest(kind, tables)}")
         with naming(kind):
             tables[kind] = _own_table(kind, settings[kind], playing)
     skipped = dict.fromkeys(graph.nodes if graph else (), "it has no input here, or acts on the world outside")
@@ -104,15 +104,15 @@ def given(
     measured = [name for name in tables if name not in skipped and (not names or name in names)]
     tables = _upstream({name: table for name, table in tables.items() if name not in skipped}, measured)
     skipped = {name: why for name, why in skipped.items() if not names or name in names}
-    playing_graph = Graph({"nodes": tables}, name=playing.name) if tables else None
-    return Workload(playing_graph, described, measured, [] if names else measured, skipped, seconds)
+    pruned = Graph({"nodes": tables}, name=graph.name if graph else paths[0].name) if tables else None
+    return Workload(pruned, described, measured, [] if names else measured, skipped, seconds)
 
 
 def _lacking() -> dict[str, str]:
     """The kinds whose extra is not installed, each with the line that installs it."""
     from wakeline.replay.demo import OPTIONAL
 
-    lacking = {}
+    lacking: dict[str, str] = {}
     for its_kinds, check in OPTIONAL.values():
         try:
             check()

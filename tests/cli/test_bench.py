@@ -12,7 +12,7 @@ def records(done, kind):
 
 def test_sources_taps_and_plain_nodes_are_measured_both_ways_and_compared(wakeline, tmp_path):
     names = ["feed", "table", "recording", "recorder"]
-    done = wakeline("bench", *names, "ais", *SMALL, "--rate", 8000, "--out", tmp_path / "saved")
+    done = wakeline("bench", *names, "ais", *SMALL, "--rate", 8000, "--out", tmp_path / "saved", status=1)
     nodes = {(record["node"], record["mode"]): record for record in records(done, "node")}
     assert nodes.keys() == {(name, mode) for name in names for mode in ("direct", "sockets")}
     assert [record["node"] for record in records(done, "skipped")] == ["ais"]

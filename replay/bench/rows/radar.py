@@ -36,16 +36,16 @@ def dcdelm(trial: Trial) -> Pair:
 
 
 def profiles(trial: Trial) -> Pair:
-    """60,000 frames through a graph, its start included, against one call of the model. Each has one thread."""
+    """20,000 frames through a graph, its start included, against one call of the model. Each has one thread."""
     from wakeline.nodes.hrrp.files import read_frames
     from wakeline.nodes.hrrp.model import ProfileModel
     from wakeline.pipeline.graph import Graph
     from wakeline.pipeline.run import Run
     from wakeline.replay.scatterers import SHIPS, ship_track, ship_training, write_frames
 
-    rng, times = np.random.default_rng(0), np.arange(trial.sized(6000)) / 10
+    rng, times = np.random.default_rng(0), np.arange(trial.sized(2000)) / 10
     model, frames = trial.folder / "model", trial.folder / "frames.npz"
-    bare = ProfileModel.train(ship_training(rng, tracks=trial.sized(48, 5)))
+    bare = ProfileModel.train(ship_training(rng, tracks=trial.sized(24, 5)))
     bare.save(model)
     write_frames(frames, [ship_track([*SHIPS][n % len(SHIPS)], str(n), times, 20, rng) for n in range(10)])
     graph = Graph({"nodes": {"radar": {"path": frames}, "hrrp": {"inputs": ["radar"], "model": model}}})

@@ -16,7 +16,7 @@ from wakeline.replay.bench.rows import ROWS, Pair, Row, Trial, Work
 # A quicker call is repeated, so that a round lasts this long.
 SHORTEST_ROUND_S = 0.1
 # Unless the rounds are given, there are more than the fewest only while a row has taken less than its time.
-FEWEST_ROUNDS, MOST_ROUNDS, ROW_S = 2, 7, 6.0
+FEWEST_ROUNDS, MOST_ROUNDS, ROW_S = 2, 7, 4.0
 
 
 def measure_row(name: str, rounds: int | None = None, scale: float = 1.0) -> Fields:

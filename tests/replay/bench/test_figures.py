@@ -56,7 +56,8 @@ def sized(cores, shards=1):
         for mode in costs
         for name, seconds in costs[mode].items()
     }
-    figures = size(Graph({"nodes": tables}), records, cores)
+    links = [{"from": "audio", "to": "demon", "delivered": 9}, {"from": "demon", "to": "tracker", "delivered": 9}]
+    figures = size(Graph({"nodes": tables}), records, links, cores)
     return tuple(figures[key] for key in ("node", "times_real_time", "channels", "channels_limit"))
 
 
