@@ -2,12 +2,15 @@
 
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wakeline.cli.output import plain, print_json, progress, say
 from wakeline.cli.results import print_messages
 from wakeline.cli.running import RunOptions, running
 from wakeline.pipeline.errors import InputError
+
+if TYPE_CHECKING:
+    from wakeline.pipeline.graph import Graph
 
 
 def run(
@@ -39,11 +42,9 @@ def run(
     hang_seconds
         Restart a worker that spends this long on one message.
     """
-    from wakeline.pipeline.graph import Graph
-
     if not hang_seconds >= 1:
         raise InputError("--hang-seconds: should be 1 or more")
-    checked = Graph.load(graph)
+    checked = _load(graph)
     more: dict[str, Any] = {"host": host, "key": key, "hang_s": hang_seconds}
     if checkpoints:
         more["checkpoints"] = checkpoints
@@ -68,11 +69,10 @@ def check(graph: Path, *, json: bool = False) -> None:
         Print a JSON line for each node, with all its settings.
     """
     from wakeline.pipeline.drawing import draw
-    from wakeline.pipeline.graph import Graph
     from wakeline.pipeline.identity import plain_settings
     from wakeline.pipeline.plan import Plan
 
-    checked = Graph.load(graph)
+    checked = _load(graph)
     plan = Plan(checked)
     if json:
         keys = ("name", "kind", "inputs", "process", "shards", "host")
@@ -107,3 +107,14 @@ def init(path: Path = Path("graph.toml")) -> None:
     except FileExistsError:
         raise InputError(f"{path}: there is a file of this name already. Name another") from None
     say(f"Wrote {path}. Name your recordings or your feed in it, then: wakeline run {path}")
+
+
+def _load(path: Path) -> "Graph":
+    from wakeline.pipeline.graph import Graph
+
+    try:
+        return Graph.load(path)
+    except InputError as error:
+        from wakeline.replay.demo import with_advice
+
+        raise with_advice(error, path) from None

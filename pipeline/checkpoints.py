@@ -16,6 +16,8 @@ from wakeline.pipeline.identity import fingerprint, model_hashes
 from wakeline.pipeline.messages import Notice
 
 FORMAT = 1
+# Only messages since the last checkpoint come again, so only the last few restarts matter.
+_RESTARTS = 64
 
 
 class Checkpoints:
@@ -24,7 +26,8 @@ class Checkpoints:
     def __init__(self, folder: Path, *, durable: bool) -> None:
         self.folder, self.durable = folder, durable
         self.run = os.urandom(8).hex()
-        self.resumed = False
+        self.restarts: list[float] = []
+        """When this run was carried on, after it was cut short."""
         self.lock: int | None = None
         self._facts: dict[str, Any] = {}
 
@@ -36,13 +39,14 @@ class Checkpoints:
             raise InputError(f"{self.folder}: in use by another run. Stop it, or name another folder")
         shape = {name: [fingerprint(spec), *spec.inputs] for name, spec in graph.nodes.items()}
         self._facts = {"format": FORMAT, "run": self.run, "shape": shape, "models": model_hashes(graph), "ended": False}
+        self._facts["restarts"] = []
         last, lines = self._last_run(), []
         if last and not last["ended"]:
             if changed := _changed(last["shape"], shape):
                 lines.append(f"the last run was cut short, but this one starts afresh: {changed} changed")
             else:
-                self.resumed, self.run = True, last["run"]
-                self._facts["run"] = self.run
+                self.run, self.restarts = last["run"], [*last["restarts"][-_RESTARTS:], time.time()]
+                self._facts |= {"run": self.run, "restarts": self.restarts}
                 lines.append("the last run was cut short; carrying on from its checkpoints")
         if last and (changed := _changed(last["models"], self._facts["models"])):
             lines.append(f"{changed} changed since the last run")
@@ -71,7 +75,7 @@ class Checkpoints:
             return None
         data = memoryview(path.read_bytes())
         fields = parse(data[:-4]) if zlib.crc32(data[:-4]).to_bytes(4) == data[-4:] else None
-        if fields is None and (self.resumed or not self.durable):
+        if fields is None and (self.restarts or not self.durable):
             raise InputError(f"{path}: the checkpoint is damaged. Remove {self.folder} to start afresh")
         return fields
 

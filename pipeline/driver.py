@@ -56,21 +56,21 @@ class Launch:
         assert self.plan.cut_s
         last = math.floor(stamp_time / self.plan.cut_s) * self.plan.cut_s
         cuts = [last - self.plan.cut_s, last, last + self.plan.cut_s, last + 2 * self.plan.cut_s]
-        if self._resumed:
-            cuts.append(self.started)
+        cuts += self._restarts
         before = max((cut for cut in cuts if cut <= stamp_time), default=stamp_time)
         return before, min((cut for cut in cuts if cut > stamp_time), default=math.inf)
 
     def run_at(self, stamp_time: float) -> str:
         """A name for the stretch of unbroken history that `stamp_time` lies in."""
         # After a crash, live input goes on with nodes that have forgotten the last moments before it.
-        if not self.checkpoints or (self._resumed and stamp_time >= self.started):
+        if not self.checkpoints:
             return repr(self.started)
-        return self.checkpoints.run
+        restart = max((time for time in self._restarts if time <= stamp_time), default=None)
+        return self.checkpoints.run if restart is None else f"{self.checkpoints.run} {restart!r}"
 
     @property
-    def _resumed(self) -> bool:
-        return bool(self.checkpoints and self.checkpoints.resumed and not self.plan.host)
+    def _restarts(self) -> list[float]:
+        return self.checkpoints.restarts if self.checkpoints and not self.plan.host else []
 
 
 class Driver:

@@ -80,7 +80,10 @@ class Tick(Message):
     cut: float = 0.0
     """The stamp time at which the `Snapshot`s before this tick hold."""
     run: str = ""
-    """The same for all ticks that follow from one another, also across restarts."""
+    """The same for all ticks that follow from one another, also across restarts of workers.
+
+    Its first word stays when a whole run is carried on.
+    """
 
 
 class Snapshot(Message):

@@ -62,7 +62,7 @@ class Recorder(Tap):
             self.state.snapshots[message.sensor] = message.state
             return []
         writer = self._writer or self._take_up(message)
-        if not writer or (message.run != writer.part.facts["run"] or message.cut > writer.part.facts["cut"]):
+        if not writer or message.cut > writer.part.facts["cut"]:
             writer = self._begin(message, writer)
         self._writer = writer
         if message.end and message.sensor not in self.state.ended:
@@ -94,10 +94,11 @@ class Recorder(Tap):
         if not self._files:
             return None
         last = Part.open(self._files[max(self._files)])
-        if last.facts["run"] == tick.run:
+        ours = last.facts["run"].partition(" ")[0] == tick.run.partition(" ")[0]
+        if ours and (last.facts["run"] == tick.run or tick.cut < last.facts["cut"]):
             self._older_bytes = sum(path.stat().st_size for path in self._files.values() if path != last.path)
             return Writer(last)
-        if abs(time.time() - tick.time) > _PRESENT_S:
+        if not ours and abs(time.time() - tick.time) > _PRESENT_S:
             raise InputError(f"{self.settings.path}: there is a recording of this name already. Name another")
         return None
 

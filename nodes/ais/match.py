@@ -21,6 +21,8 @@ POSSIBLE = 0.25
 MOST_CANDIDATES = 5
 # A vessel that came closer just outside a passage, while the sensor listened for this long, is an unlikely source.
 OUTSIDE_S, MISTIMED = 20.0, 0.1
+# Two passages that one channel hears together for this long, or for half of the shorter, are two vessels.
+TOGETHER_S = 60.0
 # A vessel that is out of reach, or stopped, for this long comes back on another visit.
 ABSENCE_S = 1800.0
 # A ferry that never leaves is judged once a day.
@@ -101,7 +103,8 @@ class AisWatch(Data):
             for key, other in self.passages.items()
             if other.channel == channel
             and key != passage_id
-            and min(end, other.end) - max(start, other.start) > min(end - start, other.end - other.start) / 2
+            and min(end, other.end) - max(start, other.start)
+            > min(TOGETHER_S, (end - start) / 2, (other.end - other.start) / 2)
         }
         return [it for it in near if it.mmsi not in claims or misfit(it, start, end) < claims[it.mmsi]]
 
@@ -114,6 +117,12 @@ class AisWatch(Data):
             ended and self.listened >= end + OUTSIDE_S
         )
         return {it.mmsi for it in near if any(abs(it.closest - edge) < 1 for edge in edges)}
+
+    def bystanders(self, near: list[AisApproach], start: float, end: float, *, ended: bool) -> set[int]:
+        """The vessels that were out of reach for most of a passage, and came no closer during it than at one end."""
+        coming = {it.mmsi for it in near if not ended and abs(it.closest - end) < 1}
+        brief = {it.mmsi for it in near if it.last - it.first < (end - start) / 2}
+        return brief & (coming | self.mistimed(near, start, end, ended=ended))
 
     def see(self, approach: AisApproach) -> None:
         """Add an approach to its vessel's visit."""

@@ -165,6 +165,8 @@ class AisMatch(Node):
         rows = self._rows(start, end)
         near = tracks.approaches(rows, position, start, end, reach_m, 0.0 if passage.stationary else UNDER_WAY_KN)
         near = watch.unclaimed(near, passage.id, passage.channel, start, end)
+        others = () if passage.stationary else watch.bystanders(near, start, end, ended=not still_open)
+        near = [it for it in near if it.mmsi not in others]
         covered = near or tracks.covered(rows, position, reach_m)
         mistimed = () if passage.stationary else watch.mistimed(near, start, end, ended=not still_open)
         found = match.finding(near, self._name, mistimed) if covered else match.no_vessel("no coverage")

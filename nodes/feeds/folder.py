@@ -17,6 +17,7 @@ from wakeline.nodes.feeds.settings import FeedSettings
 from wakeline.nodes.feeds.transport import Block, Break, Event, FeedState, FolderPlace, Note, Order, Transport
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.nodes.network import TICK_S, silent
+from wakeline.nodes.store.database import may_hold_recordings
 from wakeline.nodes.times import time_in_name, time_zone
 from wakeline.pipeline.errors import InputError
 
@@ -69,7 +70,7 @@ class Folder(Transport):
     def _list(self) -> None:
         paths = set()
         for parent, folders, names in os.walk(Path(self.settings.folder or "").absolute()):
-            folders[:] = [name for name in folders if not name.startswith(".")]
+            folders[:] = [name for name in folders if may_hold_recordings(name, names)]
             paths |= {
                 f"{parent}/{name}" for name in names if is_audio_name(name) and fnmatch(name, self.settings.files)
             }

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from wakeline.nodes.audio import Header, Start, check_rate, is_audio_name, read_header, read_start
 from wakeline.nodes.sensors import ANY, Sensor, claimed_by, find_sensor
-from wakeline.nodes.store.database import DATABASE
+from wakeline.nodes.store.database import may_hold_recordings
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Notice
 
@@ -66,13 +66,11 @@ def _walk(top: str, seen: set[str]) -> Iterator[File]:
         except OSError as error:
             yield File(folder, fault=error.strerror)
             continue
-        is_store = any(entry.name == DATABASE for entry in entries)
+        names = {entry.name for entry in entries}
         below = []
         for entry in entries:
             if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112 (it never raises)
-                # Systems keep their own folders on a disk, and a result store has clips of what is already there.
-                own = entry.name in ("System Volume Information", "lost+found") or entry.name[0] in ".$@"
-                if not own and not (is_store and entry.name == "clips"):
+                if may_hold_recordings(entry.name, names):
                     below.append(entry.path)
             elif is_audio_name(entry.name):
                 target = os.path.realpath(entry) if entry.is_symlink() else f"{real}/{entry.name}"

@@ -1,6 +1,5 @@
 """One `analyze` job: its plan, its graph, and its results."""
 
-import hashlib
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,11 +14,12 @@ from wakeline.nodes.sensors import ANY, find_sensor
 from wakeline.nodes.store import Fields, Store, Writer, differences
 from wakeline.pipeline.errors import InputError, require
 from wakeline.pipeline.graph import MOST_SHARDS, Graph
-from wakeline.pipeline.identity import run_record
+from wakeline.pipeline.identity import model_hashes, run_record
 from wakeline.pipeline.messages import Message, Record
 from wakeline.replay.acoustic import Analysis, Tables, acoustic_nodes, checked_graph
+from wakeline.replay.archive.ledger import read_ledger, recognise
 from wakeline.replay.archive.nodes import Assembler, Reader, Work
-from wakeline.replay.archive.resume import ResumedFusion, Resumption, close, read_ledger, recognise, resume
+from wakeline.replay.archive.resume import ResumedFusion, Resumption, close, resume
 
 # Rough costs in seconds of one core, which only decide how many processes are worth starting.
 _READ_SAMPLE_S, _READ_SECOND_S, _READ_FILE_S = {"pcm": 2e-9, "soundfile": 1e-8, "av": 2e-8}, 4e-5, 5e-4
@@ -164,7 +164,7 @@ def _settings(graph: Graph, analysis: Analysis) -> Fields:
     return {
         "false_per_day": graph.nodes["tracker"].settings.model_dump()["false_per_day"],
         "prior": blades["prior"],
-        "model": blades["model"] and hashlib.sha256(Path(blades["model"]).read_bytes()).hexdigest()[:16],
+        "model": blades["model"] and model_hashes(graph)["blades.model"][:16],
         "ais": bool(analysis.ais_logs),
         "timezone": everyone and everyone.timezone,
         "time_format": everyone and everyone.time_format,

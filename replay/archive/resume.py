@@ -1,4 +1,4 @@
-"""What a store says is done, and where a job has to take up.
+"""Where a job has to take up.
 
 The store is the only record. A file counts as done in the same transaction as its results, or a later one. To go on
 part way through a stream, a job begins some minutes early, at a moment with no vessel, so that the nodes reach the
@@ -8,19 +8,16 @@ state that they had; and of what it finds, it keeps only what the store may lack
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 from pydantic import Field, InstanceOf
 
 from wakeline.nodes.fusion.node import Fusion, FusionSettings
-from wakeline.nodes.ingest.catalog import Earlier, piece_ids
-from wakeline.nodes.ingest.files import File
-from wakeline.nodes.ingest.play import file_record, fingerprint
+from wakeline.nodes.ingest.play import file_record
 from wakeline.nodes.ingest.streams import Piece, Stream, part
 from wakeline.nodes.levels.history import BACKGROUND_S
 from wakeline.nodes.messages.acoustic import Effort, Passage
@@ -34,44 +31,6 @@ UNSETTLED_S = 2 * MEMORY_S
 LEAD_S = max(BACKGROUND_S, MEMORY_S) + MEMORY_S
 # With AIS, a vessel's visit and its contact stay open for longer, and across gaps.
 AIS_UNSETTLED_S, AIS_LEAD_S = 2 * 3600, 3 * 3600
-
-
-def read_ledger(store: Store) -> dict[str, Fields]:
-    """The store's `file` records, by id."""
-    rows = store.query("SELECT sensor, time, record FROM records WHERE type = 'file'")
-    records = (json.loads(record) | {"sensor": sensor, "time": time} for sensor, time, record in rows)
-    return {record["id"]: record for record in records}
-
-
-def recognise(files: Sequence[File], ledger: Earlier) -> tuple[list[File], Earlier]:
-    """The files, with a fault for any that has changed; and the ledger, with moved files under their new paths."""
-    by_name = defaultdict(list)
-    for key, row in ledger.items():
-        if key == row["path"]:
-            by_name[key.rpartition("/")[2]].append(row)
-    paths, earlier, checked = {file.path for file in files}, dict(ledger), []
-    for file in files:
-        keys = [] if file.fault else piece_ids(file)
-        if rows := {key: ledger[key] for key in keys if key in ledger}:
-            row = next(iter(rows.values()))
-            if (grown := _growth(file.path, row)) is None:
-                file = file._replace(fault="it has changed since it was analysed here. Give --out a new folder")
-            elif grown:
-                earlier |= {key: {**row, "state": "open"} for key, row in rows.items()}
-        elif keys:
-            for row in by_name.get(file.path.rpartition("/")[2], ()):
-                if (old := row["path"]) not in paths and old in earlier and _growth(file.path, row) == 0:
-                    renamed = {key: old + key.removeprefix(file.path) for key in keys}
-                    earlier |= {key: earlier.pop(was) for key, was in renamed.items() if was in earlier}
-                    break
-        checked.append(file)
-    return checked, earlier
-
-
-def _growth(path: str, row: Mapping[str, Any]) -> int | None:
-    """The bytes that a recorder has added to the file of `row`, or None where this is another file."""
-    grown: int = Path(path).stat().st_size - row["bytes"]
-    return grown if grown >= 0 and fingerprint(path, row["bytes"]) == row["print"] else None
 
 
 @dataclass
@@ -119,8 +78,11 @@ def resume(streams: Iterable[Stream], store: Store | None, *, ais: bool) -> Resu
                 firsts[oldest] = _sample_at(own[oldest], begin)
             # Where the earlier files are not at hand, nothing that began in them can be judged again.
             start = _time_of(own[oldest], firsts[oldest])
-            left.settled[sensor].append((start - MEMORY_S, max(settled, start)))
+            # The results of new sound just before, up to its last minute's level, are no part of the warming up.
+            fresh = own[oldest - 1].end + 61 if oldest - 1 in firsts else -math.inf
+            warming = max(start - MEMORY_S, fresh), max(settled, start)
             until = min([stream.end, *(since for since, _ in left.settled[sensor] if since > start)])
+            left.settled[sensor].append(warming)
             for passage in _passages(store, sensor, max(settled, start), until):
                 if passage["time"] >= start:
                     left.unsettled[passage["id"]] = passage
@@ -170,9 +132,8 @@ def close(left: Resumption, stale: Iterable[str], out: Path) -> None:
             sql = "SELECT id, time, record FROM records WHERE type = 'gap' AND sensor = ? AND time < ?"
             for id, since, record in list(store.query(f"{sql} ORDER BY time DESC LIMIT 1", [sensor, time])):
                 if abs(since + json.loads(record)["duration_s"] - time) < 1:
-                    writer.add(
-                        Record(time=since, sensor=sensor, fields={"type": "gap", "id": id, "state": "withdrawn"})
-                    )
+                    fields = {"type": "gap", "id": id, "state": "withdrawn"}
+                    writer.add(Record(time=since, sensor=sensor, fields=fields))
         for message in left.closing:
             writer.add(message)
         writer.commit()

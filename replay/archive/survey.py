@@ -3,15 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from wakeline.nodes.ingest.catalog import catalog
 from wakeline.nodes.ingest.files import File, read_files
 from wakeline.nodes.ingest.streams import Stream
 from wakeline.nodes.messages.acoustic import iso_utc
 from wakeline.nodes.sensors import Sensor
-
-Fields = dict[str, Any]
+from wakeline.nodes.store import Fields
 
 
 def survey(

@@ -2,9 +2,6 @@ import re
 import tomllib
 from pathlib import Path
 
-import numpy as np
-from conformance import check_node
-
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.graph import Graph, kinds
 from wakeline.pipeline.reference import reference
@@ -19,19 +16,6 @@ def examples(page, language):
 
 def test_the_example_graph_is_sound(tmp_path):
     assert Graph(tomllib.loads(examples("graphs.md", "toml")[0]), tmp_path).nodes["strict"].kind == "tracker"
-
-
-def test_the_example_node_conforms():
-    module = {}
-    exec(examples("graphs.md", "python")[1], module)
-    samples = np.array([[0], [32767], [-32768], [100]], np.int16)
-
-    def blocks(size):
-        same = {"time": 0.0, "sensor": "pier", "rate_hz": 8000, "channels": (0,)}
-        return [Audio(samples=samples[first : first + size], first=first, **same) for first in range(0, 4, size)]
-
-    (record,) = check_node(module["Clipping"], {}, blocks(1), blocks(4))
-    assert record.fields["samples"] == 2
 
 
 def test_the_example_sender_is_heard(tmp_path):

@@ -85,6 +85,12 @@ def test_a_vessel_that_was_closer_outside_the_passage_is_not_named_unless_nobody
         assert of(Passage, run(*heard, passage(200, 500)))[0].findings["ais"]["status"] == status
 
 
+def test_a_boat_without_ais_is_neither_the_ship_that_leaves_nor_the_one_that_comes(traffic, run):
+    traffic.sail(211000001, 0, 800).sail(211000002, 1250, 800)
+    made = run(*effort(-400, 1000), passage(-200, 200), passage(80, 320, state="open"), passage(80, 360))
+    assert [it.findings["ais"]["status"] for it in of(Passage, made)] == ["matched", "none", "none"]
+
+
 def busy_day(traffic):
     """One vessel is heard, one is masked by it, one is missed, and one passes while nobody listens."""
     traffic.sail(211000001, 0, 500).sail(211000002, 100, 4000).sail(211000003, 7000, 3000).sail(211000004, 15_000, 300)

@@ -24,6 +24,8 @@ def test_files_join_by_their_times_and_a_bad_one_is_told(sound, tmp_path, listen
     os.utime(tmp_path / "MARS_20240501_120004.wav", (1e9, 1e9))
     record(tmp_path / "MARS_20240501_120010.wav", sound)
     record(tmp_path / "OTHER_20240501_120012.wav", sound)
+    record(tmp_path / "clips" / "of a store.wav", sound)
+    (tmp_path / "results.sqlite").touch()
     feed = listen(folder=tmp_path, once=True).to_the_end()
     assert [(audio.time - NOON, audio.first) for audio in feed.of(Audio)] == [(0, 0), (2, 16_000), (10, 0)]
     assert [(gap.time - NOON, gap.duration_s) for gap in feed.of(Gap)] == [(4, 6), (12, 0)]

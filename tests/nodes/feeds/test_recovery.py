@@ -10,6 +10,8 @@ from wakeline.pipeline.messages import Record
 from wakeline.pipeline.run import Run
 from wakeline.replay.acoustic import Analysis
 from wakeline.replay.live import live_graph
+from wakeline.replay.node import with_recorder
+from wakeline.replay.playback import playbacks
 
 
 def results(folder):
@@ -52,12 +54,17 @@ def test_a_folder_feed_whose_worker_is_killed_loses_and_doubles_nothing(folder, 
     assert_same(results(tmp_path), undisturbed)
 
 
-def test_a_folder_feed_that_is_cut_short_goes_on_to_the_same_store(folder, undisturbed, tmp_path):
-    graph, options = live_graph(folder, Analysis(out=tmp_path)), {"checkpoints": tmp_path / "at", "checkpoint_s": 600}
-    with Run(graph, direct=True, **options) as run:
-        next(filter(ended, run))
-    list(Run(graph, direct=True, **options))
+def test_a_folder_feed_that_is_cut_short_goes_on_to_the_same_store_and_recording(folder, undisturbed, tmp_path):
+    graph = with_recorder(live_graph(folder, Analysis(out=tmp_path)), tmp_path / "n.mcap")
+    options = {"direct": True, "checkpoints": tmp_path / "at", "checkpoint_s": 600}
+    for after_s in (0, 1000):
+        with Run(graph, **options) as run:
+            next(it for it in run if ended(it) and it.time > NOON + after_s)
+    list(Run(graph, **options))
     assert_same(results(tmp_path), undisturbed)
+    for each in playbacks([tmp_path / "n.mcap"], tmp_path / "again"):
+        list(Run(each.graph, **each.options, direct=True))
+    assert_same(results(tmp_path / "again"), undisturbed)
 
 
 def test_a_pipe_whose_worker_is_killed_loses_nothing(undisturbed, stdin, tmp_path, monkeypatch):

@@ -165,6 +165,16 @@ def test_gaps_and_minutes_between_the_files_of_two_runs_are_as_in_one_run(tmp_pa
     assert_same(contents(tmp_path / "parts"), contents(tmp_path / "whole"))
 
 
+def test_new_sound_on_both_sides_of_finished_sound_keeps_all_its_passages(tmp_path):
+    record(tmp_path / "in", noise(100), 260)
+    run([tmp_path / "in"], tmp_path / "parts")
+    record(tmp_path / "in", voyage()[: 250 * RATE], 0)
+    record(tmp_path / "in", noise(20, seed=1), 360)
+    run([tmp_path / "in"], tmp_path / "parts")
+    assert run([tmp_path / "in"], tmp_path / "whole")
+    assert_same(contents(tmp_path / "parts"), contents(tmp_path / "whole"))
+
+
 def test_a_new_recorder_never_takes_the_name_of_a_stored_one(tmp_path):
     for seed, site in enumerate("ab"):
         record(tmp_path / site, noise(10, seed=seed), 0)
