@@ -97,6 +97,8 @@ def _format(chunk: bytes, order: str) -> tuple[int, int, str | None]:
     width = (bits + 7) // 8
     if frame_size % channels == 0:
         width = max(width, frame_size // channels)
+    if codec in (1, 3) and not width:
+        raise ValueError("its WAV header gives no size for a sample")
     if codec == 1 and width in (1, 2, 3, 4, 8):
         return rate_hz, channels, "|u1" if width == 1 else f"{order}i{width}"
     return rate_hz, channels, f"{order}f{width}" if codec == 3 and width in (4, 8) else None

@@ -79,6 +79,13 @@ def test_a_damaged_header_is_refused_or_gives_the_samples_that_it_promises(tmp_p
     fuzz(make, parse, InputError, 200 if family == "flac" else 600)
 
 
+def test_samples_of_no_size_are_refused_and_no_length_is_guessed(tmp_path):
+    data = wav(SAMPLES)
+    (tmp_path / "a.wav").write_bytes(data[:28] + b"\1" + bytes(7) + data[36:])
+    with pytest.raises(InputError, match="no size for a sample"):
+        read_header(tmp_path / "a.wav")
+
+
 def test_any_name_gives_a_time_on_the_calendar_or_none_or_a_cause():
     def make(rng):
         form = rng.choice(FORMATS)
