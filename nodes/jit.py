@@ -1,14 +1,25 @@
 """The one way that kernels are compiled."""
 
+import os
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event, registry
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Fast math without the promise that no value is NaN or infinite, so that kernels can still test for them.
 _FAST_MATH = {"afn", "arcp", "contract", "nsz", "reassoc"}
+FIRST_RUN = "First run: compiling the kernels for this machine. That takes some seconds, once."
+
+# Numba loads most of itself at the first call of a kernel. Here it does so once, before the workers fork.
+registry.cpu_target.target_context.refresh()
+# One byte that the workers share, so that only the first of them speaks.
+_TURN, _filler = os.pipe()
+os.write(_filler, b"!")
+os.close(_filler)
 
 
 def kernel(function: Function) -> Function:
@@ -23,3 +34,17 @@ def kernel(function: Function) -> Function:
     except RuntimeError:  # a read-only install, and a read-only home
         pass
     return cast(Function, compiled)
+
+
+def announce(slow: Callable[..., Any]) -> None:
+    """Say why there is a wait, if this kernel has to be compiled."""
+
+    class Announcer(event.Listener):  # type: ignore[misc]
+        def on_start(self, started: Any) -> None:
+            if started.data["dispatcher"] is slow and os.read(_TURN, 1):
+                print(FIRST_RUN, file=sys.stderr, flush=True)
+
+        def on_end(self, ended: Any) -> None:
+            pass
+
+    event.register("numba:compile", Announcer())

@@ -16,6 +16,13 @@ settings.load_profile("quick")
 REAL_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
+def pytest_sessionstart(session):
+    """Compile once, ahead of all tests, so that none meets the wait or the line that explains it."""
+    if not hasattr(session.config, "workerinput"):
+        code = "from sound import *; from wakeline import analyze; analyze(scene(30, vessel()).samples(), RATE)"
+        subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent, check=True, capture_output=True)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("realdata") and not REAL_DATA.is_dir():
         pytest.skip("the real data is not beside this checkout")

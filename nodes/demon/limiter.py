@@ -1,11 +1,12 @@
 """Whitening and outlier limiting: from band power to a modulation that clicks and calls cannot swamp.
 
-With u the power over the band's baseline, c near its mean, and a knee t a little above what Gaussian noise reaches,
+With u the power over the band's baseline, and a knee t a little above what Gaussian noise reaches,
 
-    y = (1 + t) (u − c) / (u + t) / (1 + (u / 4t)²)
+    h = (1 + t) (u − 1) / (u + t)        w = min(1, 2.5 / U)² / (1 + (u / 4t)²)        y = m + w (h − m)
 
-has a slope near 1 at u = c, flattens past the knee, and falls back to 0 for a click. Whole tenths of a second that are
-loud, as in whale song, are weighed down by the square of their excess, as the locally best detector would weigh them.
+h has a slope of 1 at u = 1, and flattens past the knee. The weight w falls to 0 for a click, and while the level U of
+the last tenth of a second is high, as in whale song: the locally best detector would weigh it so. What is weighed away
+is filled with the second's weighted mean m, so that it leaves no step that could make a line.
 """
 
 import numpy as np
@@ -16,15 +17,18 @@ from wakeline.nodes.demon.bank import FRAME_RATE_HZ
 from wakeline.nodes.jit import kernel
 from wakeline.nodes.messages.acoustic import MODULATION_UNIT
 
+Floats = NDArray[np.float32]
+
 BLOCKS = 10  # levels a second
 BLOCK = FRAME_RATE_HZ // BLOCKS
+# A level slides on in steps, 60 times a second. Steps make lines, and those at 60 Hz are cut out with the mains.
+STEPS = 6
+STEP = BLOCK // STEPS
 # The baseline is this quantile of two seconds of levels, so it lies in the pauses of a song.
 BASELINE_QUANTILE = 0.25
 # Three standard deviations of a band's power in Gaussian noise.
 KNEES = (1 + 3 / np.sqrt(BAND_BINS)).astype(np.float32)
 CLICK_KNEES = 4
-# Where y crosses zero, so that its mean in Gaussian noise is zero, and weighing a moment down leaves no step.
-CENTRES = (1 + 0.235 / BAND_BINS).astype(np.float32)
 # Blade pulses lift a block's level by less than this.
 LOUD = 2.5
 # A burst stands this many times above the baseline in the mean over the low or the high bands, or in one alone.
@@ -37,20 +41,20 @@ LOW_PASS = (np.sinc(_taps / 2) * np.kaiser(len(_taps), 4.5) / 2).astype(np.float
 DELAY = len(LOW_PASS) - 1
 # Power below this is digital silence: 300 dB under full scale.
 NOTHING = np.float32(1e-30)
-# A band's memory: the last second's levels, its baseline, and the low-pass filter's last inputs.
-BASELINE, TAIL = BLOCKS, BLOCKS + 1
+# A band's memory: the last second's levels, its baseline, the last steps' roots and counts, and the filter's inputs.
+BASELINE, ROOTS, TAIL = BLOCKS, BLOCKS + 1, BLOCKS + 1 + 2 * STEPS
 
 
-def new_memory(channels: int) -> NDArray[np.float32]:
+def new_memory(channels: int) -> Floats:
     """What `limit` carries from one second to the next, for each channel."""
     return np.zeros((channels, BANDS, TAIL + DELAY), np.float32)
 
 
 @kernel
 def limit(
-    power: NDArray[np.float32],
+    power: Floats,
     blocks: int,
-    memory: NDArray[np.float32],
+    memory: Floats,
     modulation: NDArray[np.int8],
     bursts: NDArray[np.uint8],
     at: int,
@@ -58,7 +62,7 @@ def limit(
     """Write the first `blocks` of one second into `modulation` and `bursts` from sample `at`.
 
     Spends `power` (bands, frames), and updates one channel's `memory`. Returns the frames that were silent and those
-    that were not finite. Both come out as zero.
+    that were not finite. Both come out as the mean.
     """
     frames = blocks * BLOCK
     silent = invalid = 0
@@ -68,37 +72,27 @@ def limit(
     levels = np.zeros(2 * BLOCKS, np.float32)
     limited = np.zeros(DELAY + FRAME_RATE_HZ, np.float32)
     total, highest = np.zeros((2, FRAME_RATE_HZ), np.float32), np.zeros((2, FRAME_RATE_HZ), np.float32)
-    one, zero = np.float32(1), np.float32(0)
+    weights, sliding = np.zeros(FRAME_RATE_HZ, np.float32), np.zeros(BLOCKS * STEPS, np.float32)
     for band in range(BANDS):
-        kept, knee, centre = memory[band], KNEES[band], CENTRES[band]
-        half = int(band >= LOW_BANDS)
+        kept, half = memory[band], int(band >= LOW_BANDS)
+        _levels(power[band, :frames], kept[ROOTS:TAIL], sliding)
         for block in range(BLOCKS):
             levels[block] = kept[block]
-            level = _level(power[band, block * BLOCK : (block + 1) * BLOCK]) if block < blocks else zero
-            levels[BLOCKS + block] = kept[block] = level
+            levels[BLOCKS + block] = kept[block] = sliding[(block + 1) * STEPS - 1] if block < blocks else np.float32(0)
         baseline = _quantile(levels)
         before = kept[BASELINE] if kept[BASELINE] > 0 else baseline
         kept[BASELINE] = baseline
+        slope = (baseline - before) / np.float32(FRAME_RATE_HZ)
+        for step in range(blocks * STEPS):
+            share = np.float32(LOUD) * (before + slope * np.float32(step * STEP)) / max(sliding[step], NOTHING)
+            for i in range(STEP):
+                weights[np.uint64(step * STEP + i)] = min(np.float32(1), share) ** 2
+        _flatten(
+            power[band, :frames], before, slope, KNEES[band], (limited[DELAY:], weights, total[half], highest[half])
+        )
+        _fill(limited[DELAY : DELAY + frames], weights)
         for i in range(DELAY):
             limited[i] = kept[TAIL + i]
-        slope, click = (baseline - before) / np.float32(FRAME_RATE_HZ), one / (np.float32(CLICK_KNEES) * knee)
-        for block in range(blocks):
-            start = block * BLOCK
-            base = before + slope * np.float32(start)
-            level = levels[BLOCKS + block]
-            gain = (one + knee) * min(one, np.float32(LOUD) * base / level) ** 2 if level > 0 else zero
-            row, out, summed, top = (
-                power[band, start:],
-                limited[DELAY + start :],
-                total[half, start:],
-                highest[half, start:],
-            )
-            for i in range(BLOCK):
-                u = min(row[i] / (base + slope * np.float32(i)), np.float32(1e9)) if row[i] > 0 else centre
-                out[i] = gain * (u - centre) / ((u + knee) * (one + (u * click) * (u * click)))
-                summed[i] += u
-                top[i] = u if u > top[i] else top[i]
-        for i in range(DELAY):
             kept[TAIL + i] = limited[frames + i]
         _halve(limited, modulation[band, at : at + frames // 2])
     for half in range(2):
@@ -113,11 +107,35 @@ def limit(
 
 
 @kernel
+def _flatten(power: Floats, base: np.float32, slope: np.float32, knee: np.float32, outs: tuple[Floats, ...]) -> None:
+    """Writes h, and brings the click's factor into w. Also adds u to the sum and the maximum over the bands."""
+    flattened, weights, total, highest = outs
+    one, click = np.float32(1), np.float32(1) / (np.float32(CLICK_KNEES) * knee)
+    for i in range(len(power)):
+        u = min(power[i] / (base + slope * np.float32(i)), np.float32(1e9)) if power[i] > 0 else one
+        flattened[i] = (one + knee) * (u - one) / (u + knee)
+        weights[i] = weights[i] / (one + (u * click) * (u * click)) if power[i] > 0 else np.float32(0)
+        total[i] += u
+        highest[i] = u if u > highest[i] else highest[i]
+
+
+@kernel
+def _fill(values: Floats, weights: Floats) -> None:
+    weighed, weight = np.float32(0), np.float32(1)
+    for i in range(len(values)):
+        weighed += weights[i] * values[i]
+        weight += weights[i]
+    mean = weighed / weight
+    for i in range(len(values)):
+        values[i] = mean + weights[i] * (values[i] - mean)
+
+
+@kernel
 def _bursts(
-    total: NDArray[np.float32],
-    highest: NDArray[np.float32],
+    total: Floats,
+    highest: Floats,
     bands: int,
-    power: NDArray[np.float32],
+    power: Floats,
     out: NDArray[np.uint8],
 ) -> None:
     for i in range(len(out)):
@@ -128,19 +146,38 @@ def _bursts(
 
 
 @kernel
-def _level(power: NDArray[np.float32]) -> np.float32:
-    """The mean fourth root, to the fourth: a level that clicks hardly move. Zeroes the frames that are missing."""
-    roots = count = np.float32(0)
+def _levels(power: Floats, last: Floats, out: Floats) -> None:
+    """At each step, the last block's mean fourth root, to the fourth: a level that clicks hardly move.
+
+    Zeroes the frames that are missing. `last` carries the last block's sums of roots, then its counts.
+    """
+    steps, missing = len(power) // STEP, 0
+    roots, sums = np.empty(len(power), np.float32), np.empty((2, STEPS + steps), np.float32)
     for i in range(len(power)):
-        heard = (power[i] > NOTHING) & (power[i] < np.float32(np.inf))
-        power[i] = power[i] if heard else np.float32(0)
-        roots += np.sqrt(np.sqrt(power[i]))
-        count += np.float32(heard)
-    return (roots / max(count, np.float32(1))) ** 4
+        power[i] = power[i] if (power[i] > NOTHING) & (power[i] < np.float32(np.inf)) else np.float32(0)
+        roots[i] = np.sqrt(np.sqrt(power[i]))
+        missing += power[i] == 0
+    for step in range(STEPS):
+        sums[0, step], sums[1, step] = last[step], last[STEPS + step]
+    for step in range(steps):
+        total, count = np.float32(0), STEP
+        for i in range(STEP):
+            total += roots[np.uint64(step * STEP + i)]
+        for i in range(STEP if missing else 0):
+            count -= power[step * STEP + i] == 0
+        sums[0, STEPS + step], sums[1, STEPS + step] = total, count
+    for step in range(steps):
+        total = heard = np.float32(0)
+        for i in range(1, STEPS + 1):
+            total += sums[0, step + i]
+            heard += sums[1, step + i]
+        out[step] = (total / max(heard, np.float32(1))) ** 4
+    for step in range(STEPS):
+        last[step], last[STEPS + step] = sums[0, steps + step], sums[1, steps + step]
 
 
 @kernel
-def _quantile(levels: NDArray[np.float32]) -> np.float32:
+def _quantile(levels: Floats) -> np.float32:
     """`BASELINE_QUANTILE` of the levels that are not zero."""
     missing = 0
     for i in range(len(levels)):
@@ -156,7 +193,7 @@ def _quantile(levels: NDArray[np.float32]) -> np.float32:
 
 
 @kernel
-def _halve(limited: NDArray[np.float32], out: NDArray[np.int8]) -> None:
+def _halve(limited: Floats, out: NDArray[np.int8]) -> None:
     for i in range(len(out)):
         value = LOW_PASS[DELAY // 2] * limited[2 * i + DELAY // 2]
         for tap in range(DELAY // 2 + 1):  # the other odd taps of a half-band filter are zero

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from wakeline.nodes.bands import BANDS, LEAKAGE
 from wakeline.nodes.demon.bank import FRAME_RATE_HZ, bank_for, deinterleave
 from wakeline.nodes.demon.limiter import BASELINE, BLOCKS, limit, new_memory
+from wakeline.nodes.jit import announce
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, ENVELOPE_S, Audio, Envelope, Place
 from wakeline.pipeline.messages import Data
 
@@ -15,6 +16,7 @@ SAMPLES = ENVELOPE_S * ENVELOPE_RATE_HZ
 # A band this far (80 dB) below the loudest holds only rounding noise, as after resampling upward.
 EMPTY = 1e-8
 _MASKING = (LEAKAGE + EMPTY).T.astype(np.float32)
+announce(limit)
 
 
 class DemonStream(Data):

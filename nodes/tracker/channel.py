@@ -12,12 +12,12 @@ from wakeline.nodes import harmonics
 from wakeline.nodes.loggrid import HIGHEST_HZ, HZ, Floats
 from wakeline.nodes.messages.acoustic import ENVELOPE_S, FEATURE_NAMES, Envelope, Passage, Spectrum
 from wakeline.nodes.messages.evidence import Features
-from wakeline.nodes.tracker.kinship import is_part_of
+from wakeline.nodes.tracker.kinship import KIN, SLIGHT, relation, same_speed
 from wakeline.nodes.tracker.search import HISTORY, WINDOW, search, threshold
 from wakeline.nodes.tracker.segments import FLOOR_CODE, SEGMENT_S, STEP_HZ, WHOLE_BEAM, Segment, encode, whiten
 from wakeline.nodes.tracker.settings import SHORTEST_S, TrackerSettings
-from wakeline.nodes.tracker.track import Track
-from wakeline.nodes.tracker.vetting import CLICKS, NARROWBAND, impostor
+from wakeline.nodes.tracker.track import CLICKS, NARROWBAND, Track
+from wakeline.nodes.tracker.vetting import impostor
 from wakeline.nodes.tracker.waterfall import columns
 from wakeline.pipeline.messages import Data, Message
 
@@ -29,7 +29,6 @@ MOST_TRACKS = 8
 MOST_DOUBT = 12
 # A known impostor is vetted again once in this many segments, since vetting costs more than all the rest.
 REVIEW = 6
-KIN = "kin"
 # A comb beside another waits this many segments, in case it is a remnant of that one, or that one at a new speed.
 # So does one found with less than `MARGINAL` times the threshold, since a call or a gust does not come again.
 WAIT, MARGINAL = 3, 1.6
@@ -62,9 +61,11 @@ class Channel(Data):
         """The stream is over: judge what is left, and end every passage."""
         yield from self._advance(settings)
         for track in self.tracks:
-            # There is no more time for a comb to prove itself. Only in a short clip is one segment enough.
+            # There is no more time for a comb to prove itself. Only in a short clip is one segment enough,
+            # and then only for one vessel.
+            short = self.now_s <= 2 * SEGMENT_S and all(other.announced_s is None for other in self.tracks)
             hopeful = (not track.objection or track.doubt == 1) and self.now_s - track.heard_until_s <= SEGMENT_S
-            if track.announced_s is None and hopeful and (track.heard > 1 or self.now_s <= 2 * SEGMENT_S):
+            if track.announced_s is None and hopeful and (track.heard > 1 or short):
                 track.doubt = 0
                 yield from self._vet(track, settings)
             if track.announced_s is not None:
@@ -122,7 +123,11 @@ class Channel(Data):
         """The cells that the other combs hold. To a vessel that was lost, a new comb may be itself at a new speed."""
         lost = track.announced_s is not None and track.credit < 0
         others = [other for other in self.tracks if other is not track and other.credit == 0 and other.objection != KIN]
-        zones = [other.zone() for other in others if not lost or other.announced_s is not None or other.objection]
+        zones = [
+            other.zone()
+            for other in others
+            if not lost or other.announced_s is not None or other.objection not in (None, SLIGHT)
+        ]
         return np.logical_or.reduce(zones) if zones else np.zeros(len(HZ), bool)
 
     def _discover(self, floor: Floats, settings: TrackerSettings) -> list[Track]:
@@ -140,17 +145,22 @@ class Channel(Data):
 
     def _vet(self, track: Track, settings: TrackerSettings) -> Iterator[Message]:
         """Announce the comb once it has passed for a vessel of its own twice as often as it has failed."""
-        elders = [other for other in self.tracks[: self.tracks.index(track)] if other.objection not in (None, KIN)]
+        elders = [
+            other for other in self.tracks[: self.tracks.index(track)] if other.objection not in (None, KIN, SLIGHT)
+        ]
         others = elders + [other for other in self.tracks if other.announced_s is not None]
-        present = [other for other in others if other.heard_until_s >= track.heard_until_s - SEGMENT_S]
+        now_s = track.heard_until_s - SEGMENT_S
+        present = [other for other in others if other.heard_until_s >= now_s or same_speed(track, other)]
         window = [part for part in self.window if part[0].places[0].stream_s >= track.start.stream_s]
-        # The harmonics of a narrowband comb are narrowband themselves, so a broad one that lies on it does so by chance.
-        if any(is_part_of(track, other, harmonics=other.objection != NARROWBAND) for other in present):
-            objection: str | None = KIN
+        # The harmonics of a narrowband comb are narrowband themselves, so a broad one lies on it by chance.
+        relations = {relation(track, other, harmonics=other.objection != NARROWBAND) for other in present}
+        if objection := next((kind for kind in (KIN, SLIGHT) if kind in relations), None):
+            track.doubt = WAIT
+        elif objection := impostor(track, window, beside_clicks=any(t.objection == CLICKS for t in self.tracks)):
+            track.doubt = min(track.doubt + 2, MOST_DOUBT)
         else:
-            objection = impostor(track, window, beside_clicks=any(t.objection == CLICKS for t in self.tracks))
+            track.doubt = max(track.doubt - 1, 0)
         track.objection = objection or track.objection
-        track.doubt = min(track.doubt + 2, MOST_DOUBT) if objection else max(track.doubt - 1, 0)
         if track.doubt == 0:
             track.announced_s, track.objection = track.heard_until_s, None
             yield self._passage(track, "open", settings)

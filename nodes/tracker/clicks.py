@@ -65,7 +65,7 @@ def brief_bursts(envelopes: Sequence[Envelope]) -> Floats:
 def is_clicks(
     track: Track, bursts: Bursts, beams: Sequence[Floats], lines_hz: Sequence[NDArray[np.float64]], beside_clicks: bool
 ) -> bool:
-    """Whether the lines are owed to a few moments, or go on and on. Takes each segment's summed modulation, and its lines."""
+    """Whether the lines are owed to a few moments, or go on and on. Takes each segment's modulation and lines."""
     inside, whole = np.zeros((2, 1 + 2 * len(MARKINGS)))
     for beam, halves, hz in zip(beams, bursts, lines_hz, strict=True):
         marks = np.array([_peaks(beam), *(_marks(sizes, marking) for sizes in halves for marking in MARKINGS)])

@@ -1,14 +1,18 @@
 """Whether a comb is a source of its own, or only more of one that is already followed."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wakeline.nodes.loggrid import HZ, STEP
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS
 from wakeline.nodes.tracker.track import Track
 
+# Its lines are the other's to take; or it is too slight to be a passage, and may yet grow into one.
+KIN, SLIGHT = "kin", "slight"
+
 # Twin shafts turn within this share of each other.
 TWIN = 0.03
-# A comb with less than this share of another's height, or with few lines, may be a multiple of its twin.
+# A comb with less than this share of another's height may be a multiple of its twin.
 FAINT = 0.25
 # A still fainter one, this near to one of these fractions, is likelier a few shaft harmonics between its blade lines.
 FAINTER, BETWEEN = 0.15, 0.018
@@ -22,30 +26,33 @@ CLEAR_Z = 6.0
 PRODUCT, REMNANT = 0.05, 0.005
 
 
-def is_part_of(track: Track, other: Track, *, harmonics: bool) -> bool:
-    """Whether `track` is a twin shaft, a harmonic, a leftover or a machinery line of the `other`.
+def relation(track: Track, other: Track, *, harmonics: bool) -> str | None:
+    """`KIN` for a twin shaft or a harmonic of the `other`, `SLIGHT` for a leftover or a machinery line, or None.
 
     Without `harmonics`, lying on the other's comb does not count.
     """
-    heights, ratio = track.heights(), track.spacing_hz() / other.spacing_hz()
-    faint = (ratio > 1 and heights.sum() < FAINT * other.heights().sum()) or len(track.lines) < 4
+    heights, ratio, line_hz = track.heights(), track.spacing_hz() / other.spacing_hz(), track.lines_hz()[0]
+    share, vessel = heights.sum() / (other.heights().sum() + 1e-6), other.announced_s is not None
+    if harmonics:
+        twin = same_speed(track, other) or (share < 1 and _near(line_hz, other.lines_hz()[:2], TWIN))
+        # The other may be only the blade lines of this one.
+        below = ratio * (max(BLADE_COUNTS) + 0.5) > 1 and _share_on(other, track) > 0.5
+        between = share < FAINTER and _near(BETWEEN_BLADES, [[ratio], [line_hz / other.spacing_hz()]], BETWEEN)
+        if twin or below or between or _share_on(track, other) > 0.5:
+            return KIN
+        if share < FAINT and _near(ratio, range(2, max(BLADE_COUNTS) + 1), TWIN):
+            return SLIGHT
     lone = (heights > CLEAR_Z).sum() < 2
-    if lone and (other.announced_s is not None or heights.sum() < PRODUCT * other.heights().sum()):
-        return True
-    if other.announced_s is None and heights.sum() < REMNANT * other.heights().sum():
-        return True
-    if not harmonics:
-        return False
-    multiples = np.arange(1, max(BLADE_COUNTS) + 1 if faint else 2)
-    if (np.abs(abs(np.log(ratio)) - np.log(multiples)) < TWIN).any() or _share_on(track, other) > 0.5:
-        return True
-    ratios = np.array([[ratio], [track.lines_hz()[0] / other.spacing_hz()]])
-    if heights.sum() < FAINTER * other.heights().sum() and (np.abs(np.log(ratios / BETWEEN_BLADES)) < BETWEEN).any():
-        return True
-    if (np.abs(np.log(track.lines_hz()[0] / other.lines_hz()[:2])) < TWIN).any():
-        return True
-    # The other may be only the blade lines of this one.
-    return ratio * (max(BLADE_COUNTS) + 0.5) > 1 and _share_on(other, track) > 0.5
+    return SLIGHT if (lone if vessel else share < (PRODUCT if lone else REMNANT)) else None
+
+
+def same_speed(track: Track, other: Track) -> bool:
+    """Whether the two spacings are as near as twin shafts."""
+    return _near(track.spacing_hz(), other.spacing_hz(), TWIN)
+
+
+def _near(values: ArrayLike, others: ArrayLike, share: float) -> bool:
+    return bool((np.abs(np.log(np.divide(values, others))) < share).any())
 
 
 def _share_on(track: Track, other: Track) -> float:
@@ -53,7 +60,9 @@ def _share_on(track: Track, other: Track) -> float:
     spacing_hz = other.spacing_hz()
     orders = HZ[track.lines] * np.exp(STEP * track.shift) / spacing_hz
     whole = np.maximum(np.rint(orders), 1)
-    on = np.abs(orders - whole) < np.clip(NEAR * whole, NEAR_HZ / spacing_hz, NEAR_SPACING)
+    on = np.abs(orders - whole) < np.clip(
+        max(NEAR, NEAR_HZ / 2 / spacing_hz) * whole, NEAR_HZ / spacing_hz, NEAR_SPACING
+    )
     # On a dense comb any line is near some harmonic by chance, unless the comb really reaches that far.
     on &= whole <= max(2 * HZ[other.lines[-1]] / HZ[other.cell], 14)
     says = np.sqrt(track.heights()) + 1e-6

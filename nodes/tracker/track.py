@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes import harmonics
-from wakeline.nodes.loggrid import CELLS, HZ, STEP, Floats, cell_of, shifted, significance
+from wakeline.nodes.loggrid import CELLS, HZ, STEP, Floats, shifted, significance
 from wakeline.nodes.messages.acoustic import Place
 from wakeline.nodes.tracker import combs
 from wakeline.nodes.tracker.search import WINDOW, Find, independent
@@ -17,17 +17,22 @@ from wakeline.pipeline.messages import Data
 
 # The spectrum that a track looks for is the mean of about this many of its latest segments.
 TEMPLATE_SEGMENTS = 8
-# From one segment to the next, speed nearly always keeps within a cell, and may drift by 5% or jump by 45%.
-DRIFT, JUMP = 20, 150
+# From one segment to the next, speed keeps within a few cells of its course, or else jumps by up to 45%.
+STEADY, JUMP = 6, 150
 _MOVES = np.arange(-JUMP, JUMP + 1)
-_JUMP_LOG_P = -12.0
-# A jump is believed where it has this many times the evidence of staying, and this share of the lines is found again.
-JUMP_LEAD, JUMP_MATCH = 4, 0.6
+# A drift is carried on up to this many cells a segment, which is 10%.
+FASTEST_DRIFT = 40
+# A jump needs this many times the evidence of staying.
+JUMP_LEAD = 2
+# From this ln likelihood ratio, lines are clear enough to compare: they must be this alike, and more so after a jump.
+SURE, SAME, SAME_AFTER_JUMP = 15.0, 0.55, 0.85
 # The ln odds against a comb that has gone quiet sink no lower than this, and it must win them back to count as heard.
 LOST = -9.0
 # A segment counts half toward the passage's spectrum at this ln likelihood ratio.
 HALF_WEIGHT = 10.0
 _VALUES = independent(1)
+# Two of the objections to a comb.
+CLICKS, NARROWBAND = "clicks", "narrowband"
 
 
 class Track(Data):
@@ -116,19 +121,21 @@ class Track(Data):
         # Cauchy steps, from half the last one.
         scale = 0.7 + abs(self.drift) / 2 + (2 if self.credit < 0 else 0)
         odds = evidence - np.log(np.pi * scale * (1 + ((_MOVES - self.drift / 2) / scale) ** 2))
-        near = odds[JUMP - DRIFT : JUMP + DRIFT + 1]
-        move, strength = int(near.argmax()) - DRIFT, float(np.logaddexp.reduce(near))
-        far = int(evidence.argmax())
-        if evidence[far] + _JUMP_LOG_P > max(JUMP_LEAD * strength, -LOST) and self._matches(
-            seen, self.shift + far - JUMP
-        ):
-            move, strength = far - JUMP, float(evidence[far]) + _JUMP_LOG_P
+        steady = np.abs(_MOVES - self.drift / 2) <= STEADY + abs(self.drift)
+        move, strength = int(_MOVES[steady][odds[steady].argmax()]), float(np.logaddexp.reduce(odds[steady]))
+        # Its place may be held by a stranger's line, and a stranger's line nearby may draw it away.
+        if strength > SURE and self._likeness(seen, taken, self.shift + move) < SAME:
+            strength = LOST
+        far = int(odds.argmax())
+        leads = odds[far] > max(JUMP_LEAD * strength, SURE) and not steady[far]
+        if leads and self._likeness(seen, taken, self.shift + far - JUMP) > SAME_AFTER_JUMP:
+            move, strength = far - JUMP, float(odds[far])
         self.waterfall.add(ratio[self.beam])
         self.credit = min(max(self.credit + strength, LOST), 0.0)
         if self.credit < 0:
             self.drift = 0
             return False
-        self.drift = move if abs(move) <= 2 * DRIFT else 0
+        self.drift = move if abs(move) <= FASTEST_DRIFT else 0
         aligned = shifted(ratio, -(self.shift + move))
         self._gather(segment, aligned, self.shift + move, strength)
         self.recent_count = min(self.recent_count + segment.weight, TEMPLATE_SEGMENTS)
@@ -140,7 +147,7 @@ class Track(Data):
     def zone(self, age: int = 0) -> NDArray[np.bool_]:
         """The cells that the comb covers now, or `age` segments ago."""
         shift = self.shift - self.drift * min(age, WINDOW)
-        return combs.zone(self.recent[self.beam], self.lines, shift, min(abs(self.drift), 2 * DRIFT))
+        return combs.zone(self.recent[self.beam], self.lines, shift, min(abs(self.drift), FASTEST_DRIFT))
 
     def lines_hz(self) -> NDArray[np.float64]:
         """Its lines now, strongest first."""
@@ -193,7 +200,8 @@ class Track(Data):
         if width > 1:
             ratio = np.convolve(ratio, np.full(width, 1 / width, np.float32), "same")
         z = significance(ratio, self.recent_count * (_VALUES if width == 1 else independent(width)))
-        cell = combs.refit(z, self.cell)
+        # A beat keeps its spacing, or it would take in the lines of a vessel that it happens to meet.
+        cell = self.cell if self.objection == NARROWBAND and self.doubt > 1 else combs.refit(z, self.cell)
         if len(lines := combs.own_lines(z, cell)):
             self.cell, self.lines = cell, lines
         elif not len(self.lines):
@@ -206,10 +214,12 @@ class Track(Data):
         cells = np.flatnonzero(combs.zone(ratio, self.lines, 0, 0) & (excess > 0))
         return cells, excess[cells]
 
-    def _matches(self, ratio: Floats, shift: int) -> bool:
-        """Whether a vessel's lines are there at `shift`, and not merely one line of a stranger."""
-        if self.announced_s is None or not cell_of(HZ[0] / 1.5) < self.cell + shift < CELLS:
-            return False
-        says = np.log(np.maximum(self.recent[self.beam, self.lines] / 3, 1.01)) * (self.lines + shift < CELLS)
-        places = np.clip((self.lines + shift)[:, None] + np.arange(-2, 3), 0, CELLS - 1)
-        return bool(says[ratio[places].max(1) > 3.5].sum() >= JUMP_MATCH * says.sum())
+    def _likeness(self, ratio: Floats, taken: NDArray[np.bool_], shift: int) -> float:
+        """The cosine between its lines' amplitudes and those of `ratio` at `shift`. A fade leaves that alone."""
+        lines = self.lines[(self.lines + shift >= 0) & (self.lines + shift < CELLS)]
+        lines = lines[~taken[lines + shift]]
+        if not 0 <= self.cell + shift < CELLS:
+            return 0.0
+        found = ratio[np.clip((lines + shift)[:, None] + np.arange(-2, 3), 0, CELLS - 1)].max(1, initial=0)
+        own, found = np.sqrt(np.maximum([self.recent[self.beam, lines] - 1, found - 2], 0))
+        return float(own @ found / (np.linalg.norm(own) * np.linalg.norm(found) + 1e-9))

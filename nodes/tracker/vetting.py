@@ -17,9 +17,8 @@ from wakeline.nodes.tracker import clicks
 from wakeline.nodes.tracker.kinship import CLEAR_Z
 from wakeline.nodes.tracker.search import WINDOW
 from wakeline.nodes.tracker.segments import BINS, POINTS, STEP_HZ, joined, taper, transform
-from wakeline.nodes.tracker.track import Track
+from wakeline.nodes.tracker.track import CLICKS, NARROWBAND, Track
 
-CLICKS, NARROWBAND = "clicks", "narrowband"
 LINES = 5  # the strongest lines are the ones examined
 # Bands away from the strongest must move with it by this many standard deviations, or one show the comb by itself.
 BROAD_SIGMA, BROAD_Z = 3.2, 9.0
@@ -123,7 +122,7 @@ def _breadth(values: Values, noise: Floats, baseline: Floats) -> NDArray[np.floa
     near, leakage = NEIGHBOURS[peak].copy(), LEAKAGE.copy()
     if BAND_BINS[peak - 1] > 1 and 0 < peak < BANDS - 1:
         # A tone in a wide band is near one neighbour only.
-        other = peak + (1 if depths[peak + 1] * baseline[peak + 1] < depths[peak - 1] * baseline[peak - 1] else -1)
+        other = peak + (1 if heights[peak + 1] < heights[peak - 1] else -1)
         near[other], leakage[other, peak] = False, LEAKAGE.max()
     far = ~near & (baseline > 0)
     leaks = LEAK_MARGIN * leakage * baseline * near / np.maximum(baseline, 1e-30)[:, None]

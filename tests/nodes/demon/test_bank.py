@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ def reference_power(samples, rate_hz):
     padded = np.r_[np.full(length, samples[0]), samples]
     starts = np.arange(1, len(samples) * FRAME_RATE_HZ // rate_hz + 1) * rate_hz // FRAME_RATE_HZ
     bins = np.abs([signal.correlate(padded, row, "valid")[starts] for row in taps]) ** 2
-    bands = [bins[low - 1 : high - 1] for low, high in zip(BAND_EDGES, BAND_EDGES[1:], strict=False)]
+    bands = [bins[low - 1 : high - 1] for low, high in pairwise(BAND_EDGES)]
     return np.array([band.mean(0) for band in bands if len(band)])
 
 
@@ -28,14 +29,15 @@ def reference_modulation(power):
     knots = np.array([np.sort(part, 1)[:, part.shape[1] // 4] for part in [recent[0], *recent]]).T
     baseline = np.array([np.interp(np.arange(power.shape[1]) / FRAME_RATE_HZ, range(len(row)), row) for row in knots])
     u, knee = power / baseline, limiter.KNEES[: len(power), None]
-    loud = np.minimum(1, limiter.LOUD * baseline[:, :: limiter.BLOCK] / levels) ** 2
-    limited = (
-        (1 + knee)
-        * (u - limiter.CENTRES[: len(power), None])
-        / (u + knee)
-        / (1 + (u / (4 * knee)) ** 2)
-        * np.repeat(loud, limiter.BLOCK, 1)
+    ones = np.ones(limiter.BLOCK)
+    sliding = (signal.lfilter(ones, 1, power**0.25) / signal.lfilter(ones, 1, 0 * power + 1)) ** 4
+    loud = (
+        np.minimum(1, limiter.LOUD * baseline[:, :: limiter.STEP] / sliding[:, limiter.STEP - 1 :: limiter.STEP]) ** 2
     )
+    h = ((1 + knee) * (u - 1) / (u + knee)).reshape(len(power), -1, FRAME_RATE_HZ)
+    w = (np.repeat(loud, limiter.STEP, 1) / (1 + (u / (4 * knee)) ** 2)).reshape(h.shape)
+    m = (w * h).sum(2, keepdims=True) / (1 + w.sum(2, keepdims=True))
+    limited = (m + w * (h - m)).reshape(power.shape)
     return signal.lfilter(limiter.LOW_PASS, 1, limited)[:, ::2]
 
 

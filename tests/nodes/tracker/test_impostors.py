@@ -28,6 +28,10 @@ def test_a_vessel_is_still_found_beside_them(sound):
     assert is_of(passage, passing)
 
 
+def test_loud_echoing_clicks_leave_no_line_at_the_limiter_s_own_pace():
+    assert not passages_in(scene(120, sounds=["clicks", "shrimp", "waves"], seed=4009414232, rate_hz=32_000))
+
+
 def test_a_clipping_recorder_changes_no_verdict():
     clipped = scene(30, vessel(duration_s=30), gain_db=38)
     assert np.mean(np.abs(clipped.samples()) == 1) > 0.1

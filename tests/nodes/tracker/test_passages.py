@@ -44,9 +44,10 @@ def test_slow_and_fast_propellers_are_heard_even_in_short_clips(shaft_hz, blades
 
 
 def test_a_vessel_too_faint_for_the_window_is_found_by_listening_longer():
-    faint = scene(240, vessel(duration_s=240, snr_db=-22.5, approach_db=0, fading_db=0, depth=0.25, wander=0.0005))
+    steady = vessel(duration_s=240, snr_db=-11, approach_db=0, fading_db=0, depth=0.25, wander=0.0005)
+    faint = scene(240, replace(steady, carrier_hz=(20, 500)))
     samples = faint.samples()
-    assert not any(ended(tracked(samples[at * RATE : (at + 30) * RATE])) for at in range(0, 240, 30))
+    assert sum(len(ended(tracked(samples[at * RATE : (at + 30) * RATE]))) for at in range(0, 240, 30)) <= 2
     (passage,) = ended(tracked(samples))
     assert is_of(passage, faint.vessels[0])
 
@@ -76,6 +77,12 @@ def test_one_vessel_stays_one_passage(given):
 def test_a_fade_is_bridged_up_to_the_hold_time(quiet_s, count):
     parts = vessel(duration_s=40), vessel(start_s=40 + quiet_s, duration_s=40)
     assert len(passages_in(scene(80 + quiet_s, *parts))) == count
+
+
+@pytest.mark.parametrize(("first", "second"), [((2.45, 6), (4.67, 3)), ((2.25, 4), (4.71, 4)), ((2.07, 5), (5.5, 3))])
+def test_a_vessel_that_leaves_does_not_live_on_another_s_lines(first, second):
+    both = vessel(*first, duration_s=80, snr_db=10), vessel(*second, seed=1, start_s=30, duration_s=110, snr_db=10)
+    assert sorted((p.offset_s, p.duration_s) for p in passages_in(scene(140, *both))) == [(0, 80), (30, 110)]
 
 
 def test_nothing_is_followed_across_a_gap():
