@@ -48,6 +48,8 @@ class Checkpoints:
                 self.run, self.restarts = last["run"], [*last["restarts"][-_RESTARTS:], time.time()]
                 self._facts |= {"run": self.run, "restarts": self.restarts}
                 lines.append("the last run was cut short; carrying on from its checkpoints")
+        elif last and (changed := _changed(last["shape"], shape)):
+            lines.append(f"{changed} changed since the last run. Results that are stored stay as they are")
         if last and (changed := _changed(last["models"], self._facts["models"])):
             lines.append(f"{changed} changed since the last run")
         self._write("run.json", json.dumps(self._facts).encode())

@@ -11,7 +11,7 @@ from wakeline.pipeline.graph import Graph, NodeSpec
 from wakeline.pipeline.messages import Record
 
 MODEL_SETTINGS = ("model", "library")
-"""Settings that name a model file. A run that carries on from checkpoints may change these and no others."""
+"""Settings that name a model file. A run that carries on from checkpoints may change these."""
 _LIBRARIES = ("wakeline", "numpy", "scipy", "numba", "scikit-learn", "torch")
 
 
@@ -23,7 +23,8 @@ def plain_settings(spec: NodeSpec) -> dict[str, Any]:
 
 def fingerprint(spec: NodeSpec) -> str:
     """Differs between two nodes where the state of one may not suit the other."""
-    settings = {key: value for key, value in plain_settings(spec).items() if key not in MODEL_SETTINGS}
+    free = (*MODEL_SETTINGS, *spec.cls.incidental)
+    settings = {key: value for key, value in plain_settings(spec).items() if key not in free}
     return hashlib.sha256(json.dumps([spec.kind, spec.shards, settings], sort_keys=True).encode()).hexdigest()
 
 

@@ -32,6 +32,8 @@ class Node:
     """Whether it treats each channel by itself, so that a graph may give it `shards`."""
     preload: ClassVar[tuple[str, ...]] = ()
     """Slow modules that `__init__` imports. One that several workers name is imported once, before they fork."""
+    incidental: ClassVar[tuple[str, ...]] = ("updates", "publish")
+    """Settings that bear on neither its state nor its results, and so may change from one run to the next."""
     retain_bytes: int = 16 << 20
     """When one of its links keeps this much for resending it asks for a checkpoint, and at twice as much it waits."""
     lasting: bool = False

@@ -38,6 +38,7 @@ class Feed(Source):
 
     emits = (Audio, Gap, Watermark, Notice)
     live = True
+    incidental = ("once", "timeout_s", "allow", "block_s", "buffer_s", "buffer_mb")
     settings: FeedSettings
     state: FeedState
 

@@ -51,7 +51,7 @@ def test_the_tutorial_goes_as_it_says(shell, tmp_path):
     assert list((tmp_path / "results" / "clips").rglob("*.wav")) and (tmp_path / "report.html").exists()
     assert re.search(r"The bottleneck of station.toml is \w+\..* carries about [\d,]+ channels", benched)
     records = [json.loads(line) for line in (tmp_path / "before.jsonl").read_text().splitlines()]
-    assert [record["type"] for record in records] == ["machine", *["node"] * 10, "graph"]
+    assert [record["type"] for record in records] == ["machine", *["node"] * 14, "graph"]
 
 
 def test_a_node_takes_one_file_and_one_entry_point(shell, tmp_path):

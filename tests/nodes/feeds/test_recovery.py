@@ -67,6 +67,18 @@ def test_a_folder_feed_that_is_cut_short_goes_on_to_the_same_store_and_recording
     assert_same(results(tmp_path / "again"), undisturbed)
 
 
+def test_the_next_run_reads_no_file_again_for_another_time_out_and_tells_of_another_threshold(folder, tmp_path):
+    def output(analysis, **more):
+        return list(
+            Run(live_graph(folder | {"files": "*_120[0-5]*"} | more, analysis), direct=True, checkpoints=tmp_path)
+        )
+
+    assert any(map(ended, output(Analysis())))
+    assert output(Analysis(updates=True), timeout_s=5) == []
+    (notice,) = output(Analysis(false_per_day=1))
+    assert "tracker changed since the last run" in notice.text
+
+
 def test_a_pipe_whose_worker_is_killed_loses_nothing(undisturbed, stdin, tmp_path, monkeypatch):
     monkeypatch.setattr("wakeline.nodes.feeds.node.Feed.retain_bytes", 3 << 20)
     reading, writing = os.pipe()
