@@ -113,6 +113,7 @@ class Track(Data):
         """
         cells, excess = self._template()
         seen = ratio[self.beam]
+        self.waterfall.add(seen)
         if taken.any():
             free = ~taken[np.clip(cells + self.shift, 0, CELLS - 1)]
             cells, excess, seen = cells[free], excess[free], np.where(taken, np.minimum(seen, 1), seen)
@@ -130,7 +131,6 @@ class Track(Data):
         leads = odds[far] > max(JUMP_LEAD * strength, SURE) and not steady[far]
         if leads and self._likeness(seen, taken, self.shift + far - JUMP) > SAME_AFTER_JUMP:
             move, strength = far - JUMP, float(odds[far])
-        self.waterfall.add(ratio[self.beam])
         self.credit = min(max(self.credit + strength, LOST), 0.0)
         if self.credit < 0:
             self.drift = 0
