@@ -24,7 +24,10 @@ LINES = 5  # the strongest lines are the ones examined
 BROAD_SIGMA, BROAD_Z = 3.2, 9.0
 # A short ping spills into other bands too, up to about this share of its modulation.
 SPLATTER = 0.12
-BREADTHS = 18  # vettings over which a faint comb may gather those standard deviations
+# Less than this share of its height in every other band is a trace of something else.
+TRACE = 0.01
+# A comb whose lines are fainter than this may gather those standard deviations over so many vettings.
+FAINT_Z, BREADTHS = 100.0, 18
 # The limiter flattens a loud band's modulation, so its leakage is allowed this margin.
 LEAK_MARGIN = 2.0
 # Low pulses modulate the bands from 3.4 to 6.4 kHz by less than this share of their most, in power.
@@ -71,7 +74,7 @@ def impostor(track: Track, segments: Sequence[Sequence[Envelope]], *, beside_cli
     track.breadths = [*track.breadths[1 - BREADTHS :], breadth]
     # Windows overlap, so a run of them is worth a third as many.
     gathered = np.sum(track.breadths, 0) / np.sqrt(len(track.breadths) * min(len(track.breadths), WINDOW))
-    if max(breadth.max(), gathered.max()) < BROAD_SIGMA:
+    if max(breadth.max(), gathered.max() if track.heights().max() < FAINT_Z else 0) < BROAD_SIGMA:
         return NARROWBAND
     if _low_and_plain(track, values, noise):
         return "pulses"
@@ -125,6 +128,8 @@ def _breadth(values: Values, noise: Floats, baseline: Floats) -> NDArray[np.floa
         other = peak + (1 if heights[peak + 1] < heights[peak - 1] else -1)
         near[other], leakage[other, peak] = False, LEAKAGE.max()
     far = ~near & (baseline > 0)
+    if heights[far].max(initial=0) - 1 < TRACE * (heights[peak] - 1):
+        return np.zeros(3)
     leaks = LEAK_MARGIN * leakage * baseline * near / np.maximum(baseline, 1e-30)[:, None]
     leaks[:, peak] += SPLATTER
     if (far & (significance(heights, values.shape[1]) > BROAD_Z) & (depths > 2 * leaks @ depths)).any():

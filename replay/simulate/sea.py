@@ -25,9 +25,12 @@ def calm(rng: np.random.Generator, rate_hz: int) -> Sound:
 def waves(rng: np.random.Generator, rate_hz: int) -> Sound:
     """Surf that swells and sinks."""
     surf = noise.coloured(rng, rate_hz, noise.band(rate_hz, 500, 6000))
-    swell, splash = noise.wandering(rng, rng.uniform(5, 12)), noise.gusts(rng, 1.0)
-    for time_s in noise.times(noise.GUST_RATE_HZ):
-        yield next(surf) * noise.stretched(np.exp(0.4 * swell(time_s) + 0.15 * next(splash)), rate_hz)
+    last, along = 0.0, np.linspace(0, noise.BLOCK_S * noise.GUST_RATE_HZ, noise.BLOCK_S * 1000, endpoint=False)
+    for swell, splash in zip(noise.gusts(rng, 1 / rng.uniform(5, 12)), noise.gusts(rng, 1.0), strict=True):
+        # Joined smoothly, since steps would make lines.
+        knots = np.r_[last, 0.4 * swell + 0.15 * splash]
+        last = knots[-1]
+        yield next(surf) * noise.stretched(np.exp(np.interp(along, range(len(knots)), knots)), rate_hz)
 
 
 def shrimp(rng: np.random.Generator, rate_hz: int) -> Sound:
