@@ -1,5 +1,6 @@
 """Standard input."""
 
+import errno
 import fcntl
 import os
 import select
@@ -101,4 +102,6 @@ class Pipe(Transport):
             pipe = Spooled(self._spool, self._position(self.bookmark)) if self._spool else Bytes(0, None)
             yield from pipe.events(self.settings)
         except (Lost, OSError) as error:
+            if self._spool and getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise InputError(f"{self._spool.folder}: the disk is full. Free some, or set TMPDIR") from error
             raise InputError(f"cannot be read: {error}") from error

@@ -71,6 +71,19 @@ def test_the_next_worker_goes_on_in_a_pipe_from_the_last_ones_state(sound, stdin
     assert (second.causes, second.of(Audio)[0].first) == (["end"], first.frames)
 
 
+def test_the_spool_keeps_what_two_checkpoints_need_and_no_more(sound, stdin, listen, tmp_path, monkeypatch):
+    monkeypatch.setattr("wakeline.nodes.feeds.spool.FILE_BYTES", 1000)
+    reading, writing = os.pipe()
+    stdin(reading)
+    os.close(reading)
+    feed = listen(source="-", scratch=tmp_path / "spool", **RAW)
+    with os.fdopen(writing, "wb", buffering=0) as pipe:
+        for frames in (800, 1600, 2400):
+            pipe.write(sound[frames - 800 : frames].tobytes())
+            feed.until(lambda feed, frames=frames: feed.frames == frames).node.flush()
+    assert min(int(path.name) for path in (tmp_path / "spool").iterdir()) == 1600 * 4 // 1000
+
+
 @pytest.mark.parametrize(
     ("data", "cause"), [(b"", "before any sound"), (bytes(99), "rate"), (b"fLaC" + bytes(99), "flac")]
 )
