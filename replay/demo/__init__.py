@@ -43,6 +43,16 @@ def graph_file(name: str) -> Path:
     return path
 
 
+def with_advice(error: InputError, path: Path) -> InputError:
+    """A graph's error, with what to do where it only lacks the scene that the demo writes."""
+    if not str(error).endswith(f"no such file: {path.absolute().with_name(harbour.RECORDING)}"):
+        return error
+    return InputError(
+        f"{path}: this graph reads a scene and models that the demo writes. Run it with `wakeline demo {path}`. "
+        "Add `--out DIR` to keep them, and then DIR/graph.toml can be checked and run"
+    )
+
+
 def prepare(path: Path, folder: Path, seed: int = 0, say: Callable[[str], None] = lambda text: None) -> Demo:
     """Write the scene, the models that the graph at `path` names, and a copy of that graph, into `folder`."""
     if folder.exists() and any(folder.iterdir()):

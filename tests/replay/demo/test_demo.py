@@ -72,3 +72,8 @@ def test_without_torch_the_rest_runs_and_the_line_that_adds_radar_is_given(tmp_p
 def test_a_real_store_and_an_unknown_graph_are_refused(wakeline, tmp_path):
     assert "it is not empty" in wakeline("demo", "--out", fill(tmp_path), status=1).stderr
     assert "no such graph" in wakeline("demo", "paper", status=1).stderr
+
+
+@pytest.mark.parametrize("command", ["check", "run"])
+def test_a_demo_graph_without_its_scene_says_how_to_get_one(wakeline, command):
+    assert f"`wakeline demo {graph_file('papers')}`" in wakeline(command, graph_file("papers"), status=1).stderr
