@@ -17,6 +17,12 @@ MODE_SMOOTHING = 3.0
 REACH_SHARE = 0.7
 # The bandwidth for outliers, in reaches. A row keeps a mode of its own from about three bandwidths out.
 OUTLIER_BANDWIDTH = 1.0
+# A batch within a class's reach is still not of it where they separate this many deviations better than by chance.
+MOST_CONTRAST = 2.5
+# That test takes this many rows of each at most, since with enough rows any slight shift would count.
+CONTRAST_ROWS = 24
+# A batch with less than this share of a class's width may be one member of it, and is spared the test.
+NARROW = 0.5
 # A label is stated only where it is likelier than all others together.
 SURE_P = 0.5
 # Long batches are taken in interleaved parts of this many rows, so that time grows only as the rows do.
@@ -55,6 +61,9 @@ class Densities:
         least, drifted = max(float(np.median(gaps)), 1.0), float(np.linalg.norm(drift[:, None] * self._white))
         spacings = [max(float(np.quantile(gaps[kinds == kind], REACH_SHARE)), least) for kind in range(len(classes))]
         self._reaches = np.hypot(spacings, drifted).tolist()
+        # Shuffling is a fair test only of independent rows, from a class that stays where it is.
+        self._testable = [not drifted and len(set(groups[kinds == kind])) == len(own) for kind, own in enumerate(modes)]
+        self._modes = modes
 
     def identify(self, batch: Rows) -> Answer:
         """What the standardised rows of one object are."""
@@ -71,18 +80,29 @@ class Densities:
         far = [float(np.median(distances(tame @ self._white, own).min(1))) for own in self._members]
         far = [distance / reach for distance, reach in zip(far, self._reaches, strict=True)]
         best = int(order[0])
-        unknown = far[best] > 1
+        beyond = far[best] > 1
+        unknown = beyond or self._differs(tame, best)
         sure = not unknown and bool(probabilities[best] > SURE_P)
         rival = None if unknown or len(order) == 1 else int(order[1])
         return Answer(
             label=self._labels[best] if sure else None,
             candidates=best_first(self._labels, probabilities),
             unknown=unknown,
-            reference=False if unknown or best else sure or None,
-            membership=self._membership(tame, far[0] if unknown or len(order) == 1 else None),
+            reference=False if beyond or best else sure or None,
+            membership=self._membership(tame, far[0] if beyond or len(order) == 1 else None),
             features=self._deciding(tame, best, rival),
             outliers=np.flatnonzero(wild).tolist(),
         )
+
+    def _differs(self, batch: Rows, kind: int) -> bool:
+        """Whether the batch lies among the class's rows, and yet is no sample of them."""
+        if not self._testable[kind] or len(batch) < FOLDS:
+            return False
+        modes = self._modes[kind]
+        visited = np.isin(modes, modes[distances(batch @ self._white, self._members[kind]).argmin(1)])
+        pair = [_thinned(rows, CONTRAST_ROWS) for rows in (batch, self._classes[kind][visited])]
+        ours, theirs = (distances(rows @ self._white, rows @ self._white).mean() for rows in pair)
+        return bool(ours > NARROW * theirs) and self._discriminant.contrast(*pair) > MOST_CONTRAST
 
     def _membership(self, batch: Rows, reaches: float | None) -> float:
         """Against the nearest other class and, given the batch's distance in `reaches`, the reference's edge."""
@@ -121,6 +141,10 @@ def _modes(rows: Rows) -> Classes:
     centres, basins = mean_shift(rows, bandwidth)
     real = max(int(np.sum(np.bincount(basins) >= max(LEAST_MODE_SHARE * len(rows), FOLDS))), 1)
     return np.where(basins < real, basins, distances(rows, centres[:real]).argmin(1))
+
+
+def _thinned(rows: Rows, most: int) -> Rows:
+    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows)), dtype=np.intp).tolist()]
 
 
 def _worth(batch_rows: float, class_rows: float) -> float:

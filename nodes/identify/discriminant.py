@@ -12,6 +12,8 @@ RIDGE = 1.0
 SHRINKAGE = 0.01
 # The width of the kernel on values, in median distances between rows.
 WIDTH = 2.0
+# Enough to know the spread of a statistic within 4%.
+SHUFFLES = 400
 
 
 def distances(first: Rows, second: Rows) -> Rows:
@@ -68,6 +70,17 @@ class Discriminant:
         mean = self._between(views, self._views).mean(0)
         length = self._between(views, views).mean() - mean @ self._w @ mean
         return np.asarray(np.sqrt(np.maximum(length - 2 * mean @ self._weights + self._own, 1e-12)))
+
+    def contrast(self, first: Rows, second: Rows) -> float:
+        """How much better two sets of rows separate than shuffles of them do, in standard deviations."""
+        views, count = self._view(np.concatenate([first, second])), len(first) + len(second)
+        centring = np.eye(count) - 1 / count
+        gram = centring @ self._between(views, views) @ centring
+        fit = np.linalg.solve(gram + RIDGE * np.eye(count), gram)
+        sides = np.tile(np.arange(count) < len(first), (1 + SHUFFLES, 1))
+        sides[1:] = np.random.default_rng(0).permuted(sides[1:], axis=1)
+        ratios = ((sides @ fit) * sides).sum(1)
+        return float((ratios[0] - ratios[1:].mean()) / (ratios[1:].std() + 1e-9))
 
     def _view(self, rows: Rows) -> list[Rows]:
         return [view @ matrix for view, matrix in zip((rows, self._ranks(rows)), self._whitenings, strict=True)]

@@ -56,6 +56,23 @@ def test_a_batch_that_fits_no_class_is_unknown(library):
     assert answer.membership < 0.5 and not answer.outliers
 
 
+def test_a_batch_among_a_class_that_is_no_sample_of_it_is_unknown_and_may_be_the_reference(library):
+    shifted = [library.identify(cloud(seed, [(1, -1, 0, 1)])) for seed in range(20, 40)]
+    assert sum(one.unknown for one in shifted) >= 16
+    assert sum(one.reference is None for one in shifted) >= 12
+    assert sum(library.identify(cloud(seed, CENTRES["own"])).unknown for seed in range(20, 40)) <= 1
+
+
+def test_one_member_of_a_broad_class_is_known(library):
+    assert library.identify(cloud(19, [library.rows[25]], spread=0.2)).label == "near"
+
+
+def test_a_class_of_few_batches_may_drift_as_they_do():
+    rows = np.concatenate([cloud(seed, [(seed % 2, 0, 0, 0)], 10) for seed in range(4)])
+    library = Library.of(NAMES, rows, ["own"] * 40, "own", batches=np.repeat(list("abcd"), 10))
+    assert library.identify(cloud(5, [(1.5, 0, 0, 0)], spread=0.7)).label == "own"
+
+
 def test_classes_that_differ_only_in_spread_are_told_apart():
     library = library_of({"own": cloud(0, [0]), "wide": cloud(1, [0], spread=4)})
     assert [library.identify(cloud(2, [0], spread=spread)).label for spread in (1, 4)] == ["own", "wide"]
