@@ -22,9 +22,11 @@ def main() -> None:
                 url = next(line for line in demo.stderr if line.startswith("Console:")).split()[1]
                 page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(viewport=SIZE)
                 page.goto(url)
-                expect(page.locator(".now .card", has_text="How sure")).to_have_count(2, timeout=PATIENCE_MS)
-                page.wait_for_timeout(2000)
+                passages = expect(page.locator(".now .card", has_text="How sure"))
+                passages.to_have_count(2, timeout=PATIENCE_MS)
                 picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
+                # On a busy machine the two may have passed by now, and then the old picture is better.
+                passages.to_have_count(2, timeout=500)
             finally:
                 demo.terminate()
                 sys.stderr.write(demo.stderr.read())

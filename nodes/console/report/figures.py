@@ -1,13 +1,16 @@
 """The report's numbers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, tzinfo
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes.console.views import listened_s
 from wakeline.nodes.store import Fields, Filter, Store
+from wakeline.nodes.store.presence import presence
 from wakeline.nodes.store.rows import LEVEL_BANDS
 
 Floats = NDArray[np.float64]
@@ -41,13 +44,13 @@ def traffic(store: Store, where: Filter, zone: tzinfo) -> tuple[Traffic | None, 
         (datetime(2000 + year, 1, 1, tzinfo=zone).utcoffset() or timedelta()).seconds % HOUR_S for year in (0, 25)
     )
     timed = store.presence(replace(where, clock=True), HOUR_S // 4 if odd else HOUR_S)
-    untimed = store.presence(replace(where, clock=False), DAY_S)
     efforts = listened_s(store, where)
     channels = {key: {"effort_s": effort_s, "passages": 0, "present_s": 0.0} for key, effort_s in efforts.items()}
-    for one in (*timed, *untimed):
-        totals = channels.setdefault((one.sensor, one.channel), {"effort_s": 0.0, "passages": 0, "present_s": 0.0})
-        totals["passages"] += int(one.passages.sum())
-        totals["present_s"] += float(one.present_s.sum())
+    sums_of_timed = (((one.sensor, one.channel), int(one.passages.sum()), one.present_s.sum()) for one in timed)
+    for key, passages, present_s in chain(sums_of_timed, _untimed(store, replace(where, clock=False))):
+        totals = channels.setdefault(key, {"effort_s": 0.0, "passages": 0, "present_s": 0.0})
+        totals["passages"] += passages
+        totals["present_s"] += present_s
     if not timed:
         return None, channels
     values = np.hstack([[one.passages, one.effort_s, one.present_s] for one in timed])
@@ -70,11 +73,39 @@ def traffic(store: Store, where: Filter, zone: tzinfo) -> tuple[Traffic | None, 
     return Traffic(begins, timedelta(seconds=bar_s), bars, hours, len(timed)), channels
 
 
-def levels(store: Store, where: Filter, step_s: float) -> list[Fields]:
-    """For each channel and unit: `time` (steps,), `db` (bands, steps) with NaN for unknown, and `mean_db` (bands,)."""
+def _untimed(store: Store, where: Filter) -> Iterator[tuple[tuple[str, int], int, float]]:
+    """Each channel's passages and time with a vessel. Laid end to end, thousands of recordings take one sum."""
+    condition, values = where.sql()
+    heard = store.query(
+        "SELECT p.sensor, p.channel, p.time, p.duration_s FROM passages p LEFT JOIN reviews r USING (id)"
+        f" WHERE r.verdict IS NOT 'rejected' AND {condition}",
+        values,
+    )
+    listened = ((one["sensor"], one["channel"], one["time"], one["duration_s"]) for one in store.effort(where))
+    since, until = max(where.span[0], 0), where.span[1]
+    numbers: dict[tuple[str, int], int] = {}
+    sides = [
+        [
+            (numbers.setdefault((sensor, channel), len(numbers)), max(time, since), min(time + duration_s, until))
+            for sensor, channel, time, duration_s in side
+        ]
+        for side in (listened, heard)
+    ]
+    if numbers:
+        room_s = max(end for _, _, end in chain(*sides)) // 1 + 1
+        laid = ((("", 0, n * room_s + begin, n * room_s + end) for n, begin, end in side) for side in sides)
+        (found,) = presence(next(laid), next(laid), room_s)
+        yield from zip(numbers, found.passages.tolist(), found.present_s.tolist(), strict=True)
+
+
+def levels(store: Store, where: Filter, step_s: float, most: int) -> list[Fields]:
+    """For the first `most` channels and units: `time` (steps,), `db` (bands, steps) or NaN, and `mean_db` (bands,)."""
     groups: dict[tuple[str, int, bool, str], list[list[float]]] = {}
-    for row in store.levels(where, step_s):
+    clocks = (True, False) if where.clock is None else (where.clock,)
+    for row in chain.from_iterable(store.levels(replace(where, clock=clock), step_s) for clock in clocks):
         key = row["sensor"], row["channel"], row["clock"], row["unit"]
+        if len(groups) >= most and key[:3] != next(reversed(groups))[:3]:
+            break
         groups.setdefault(key, []).append([row[name] for name in ("time", "duration_s", *LEVEL_BANDS)])
     found = []
     for (sensor, channel, clock, unit), rows in groups.items():

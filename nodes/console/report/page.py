@@ -106,7 +106,7 @@ def _levels(store: Store, where: Filter, span: tuple[float, float] | None, zone:
     since, until = span or (0, 0)
     steps = {60: "minute", 600: "ten minutes", HOUR_S: "hour", 6 * HOUR_S: "six hours", DAY_S: "day"}
     step_s = next((step for step in steps if until - since <= step * charts.COLUMNS), DAY_S) if span else DAY_S
-    found = figures.levels(store, where, step_s)
+    found = figures.levels(store, where, step_s, MOST_CHANNELS)
     drawn = [one for one in found if span and one["clock"] and len(one["time"]) > 1][:MOST_LEVEL_CHARTS]
     for one in drawn:
         style = "%-d %b %H:%M" if until - since < 7 * DAY_S else "%-d %b %Y"

@@ -82,6 +82,20 @@ def test_days_and_hours_are_those_of_the_zone(season, name):
     assert {day: count for day, count in enumerate(traffic.bars[figures.PASSAGES]) if count} == days
 
 
+def test_recordings_with_no_clock_each_have_their_own_totals(tmp_path, add_passage):
+    spans = {"a": [(0, 40), (20, 40), (90, 10)], "b": [], "c": [(0, 300)], "d": []}
+    with Writer(tmp_path) as writer:
+        for sensor, duration_s in zip(spans, (100, 50, 300, 7), strict=True):
+            writer.add(Effort(time=0, sensor=sensor, channel=0, clock=False, duration_s=duration_s))
+        writer.commit()
+    for sensor, own in spans.items():
+        for time, duration_s in own:
+            add_passage(tmp_path, f"{sensor}{time}", time=time, duration_s=duration_s, sensor=sensor, clock=False)
+    with Store(tmp_path) as store:
+        _, channels = figures.traffic(store, Filter(), time_zone("UTC"))
+    assert [tuple(one.values()) for one in channels.values()] == [(100, 3, 70), (50, 0, 0), (300, 1, 300), (7, 0, 0)]
+
+
 def test_levels_are_averaged_as_power_and_units_stay_apart(tmp_path):
     minutes = [(100, "dB re 1 µPa"), (110, "dB re 1 µPa"), (-40, "dB re full scale")]
     with Writer(tmp_path) as writer:

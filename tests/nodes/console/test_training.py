@@ -1,12 +1,13 @@
 import csv
 import io
+import json
 import zipfile
 
 import numpy as np
 import pytest
 
+from wakeline.cli import blades
 from wakeline.nodes.blades.model import Model
-from wakeline.nodes.blades.settings import BladesSettings
 from wakeline.nodes.console.training import write_training
 from wakeline.nodes.messages.acoustic import FEATURE_NAMES
 from wakeline.nodes.store import Store
@@ -62,10 +63,10 @@ def test_identify_train_reads_the_export(wakeline, exported, tmp_path):
     assert all(f"Boat {number}" in done.stdout for number in range(7))
 
 
-def test_blades_train_reads_the_export_and_finds_the_shafts_where_the_labels_say(exported):
-    examples = labelled.gather(*exported[:2], db=False, skipped=pytest.fail, progress=lambda done, total: None)
-    verdicts = labelled.judge(Model.load(), examples, BladesSettings())
-    found = [
-        verdict.candidates[0].shaft_hz / one.label.shaft_hz for one, verdict in zip(examples, verdicts, strict=True)
-    ]
-    assert len(examples) == 70 and np.median(found) == pytest.approx(1, abs=0.01)
+def test_blades_train_learns_from_the_export(exported, tmp_path, monkeypatch, capsys):
+    for name, quick in {"FOLDS": 2, "REHEARSED_SPECTRA": 50, "REHEARSED_ROWS": 50, "STEPS": (5, 5)}.items():
+        monkeypatch.setattr(labelled, name, quick)
+    blades.train(*exported[:2], out=tmp_path / "model", json=True)
+    _, tuned = map(json.loads, capsys.readouterr().out.splitlines())
+    assert (tuned["examples"], tuned["vessels"]) == (70, 7) and tuned["shaft_and_blades"] > 0.9
+    assert "boat 6" in Model.load(tmp_path / "model").vessels
