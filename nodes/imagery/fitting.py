@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from math import ceil
 
 import numpy as np
 import torch
@@ -11,6 +13,8 @@ from torch.nn import functional
 
 from wakeline.nodes.imagery import losses
 from wakeline.nodes.imagery.heads import Heads, Parts, embed, global_distances, pool
+
+Steps = Callable[[dict[nn.Parameter, float], int, int], Iterator[tuple[Tensor, Callable[[Tensor], None]]]]
 
 # The paper's weights of L_att, L_attr and L_dis.
 ALPHA, BETA, LAMBDA = 0.5, 0.1, 1.0
@@ -56,10 +60,12 @@ def balance(labels: Tensor) -> Tensor:
     return weights / weights.mean()
 
 
-def fit_heads(views: Views, classes: int, *, tuned: bool, seed: int, report: Callable[[float], None]) -> Heads:
+def fit_heads(
+    views: Views, classes: int, *, tuned: bool, length: float, seed: int, report: Callable[[float], None]
+) -> Heads:
     """The global module, then the interpretable one with the first frozen. `report` is told the share that is done.
 
-    Where the backbones are `tuned`, the global module's embedding is their pooled features.
+    Where the backbones are `tuned`, the global module's embedding is their pooled features. `length` scales the steps.
     """
     every = torch.arange(len(views.labels), device=views.labels.device)
     pooled = torch.cat([pool(views.read(rows), views.weights[rows]) for rows in torch.split(every, _BATCH)])
@@ -72,11 +78,14 @@ def fit_heads(views: Views, classes: int, *, tuned: bool, seed: int, report: Cal
     heads.usual[:, :count] = torch.linalg.eigh(standard.T @ standard).eigenvectors.flip(1)[:, :count]
     heads.reach = _REACH * heads.strangeness(standard).quantile(0.99)
     generator = torch.Generator().manual_seed(seed)
-    _fit_global(heads, standard, views, generator)
+    steps = partial(_steps, views.labels, generator, length)
+    _fit_global(heads, standard, views, steps, generator)
     logits = heads.logits(standard).detach()
-    unexplained = _start_parts(heads, views, standard, logits, generator)
+    unexplained = _start_parts(heads, views, standard, logits, steps, generator)
     embeddings = functional.normalize(pooled) if tuned else embed(logits)
-    _fit_parts(heads, views, logits, unexplained, embeddings, generator, report)
+    _fit_parts(
+        heads, views, logits, unexplained, embeddings, steps, lambda step: report(step / ceil(length * _PART_STEPS))
+    )
     return heads.requires_grad_(False)
 
 
@@ -88,14 +97,14 @@ def _ridge(inputs: Tensor, targets: Tensor, weights: Tensor, penalty: float) -> 
     return solution
 
 
-def _fit_global(heads: Heads, standard: Tensor, views: Views, generator: torch.Generator) -> None:
+def _fit_global(heads: Heads, standard: Tensor, views: Views, steps: Steps, generator: torch.Generator) -> None:
     """Start from ridge regression, which needs few chips, and go on by the metric loss."""
     channels = standard.shape[1]
     targets = _LOGIT_SCALE * functional.one_hot(views.labels).float()
     heads.global_weight.data = _ridge(standard, targets, balance(views.labels), _RIDGE)
     heads.class_bias = targets.mean(0)
     rates = {heads.global_weight: 0.15 / channels}
-    for rows, descend in _steps(rates, _GLOBAL_STEPS, 4 * _BATCH, views.labels, generator):
+    for rows, descend in steps(rates, _GLOBAL_STEPS, 4 * _BATCH):
         kept = torch.rand(len(rows), channels, generator=generator).to(standard) < 0.7
         logits, labels = heads.logits(standard[rows] * kept / 0.7), views.labels[rows]
         descend(
@@ -103,7 +112,9 @@ def _fit_global(heads: Heads, standard: Tensor, views: Views, generator: torch.G
         )
 
 
-def _start_parts(heads: Heads, views: Views, standard: Tensor, taught: Tensor, generator: torch.Generator) -> Tensor:
+def _start_parts(
+    heads: Heads, views: Views, standard: Tensor, taught: Tensor, steps: Steps, generator: torch.Generator
+) -> Tensor:
     """Start the interpretable module from the global one, with named attributes explaining all of it that they can.
 
     Returns what they leave of the global module's logits, which are `taught`.
@@ -114,7 +125,7 @@ def _start_parts(heads: Heads, views: Views, standard: Tensor, taught: Tensor, g
     if not count:
         return taught
     rates = {heads.attention_weight: 0.1 * unit, heads.attribute_bias: 0.1}
-    for rows, descend in _steps(rates, _NAMING_STEPS, _BATCH, views.labels, generator):
+    for rows, descend in steps(rates, _NAMING_STEPS, _BATCH):
         descend(losses.naming_loss(views.parts(heads, rows)[0], views.attributes[rows]))
     with torch.no_grad():
         every = torch.arange(len(taught), device=taught.device)
@@ -132,8 +143,8 @@ def _fit_parts(
     taught: Tensor,
     unexplained: Tensor,
     embeddings: Tensor,
-    generator: torch.Generator,
-    report: Callable[[float], None],
+    steps: Steps,
+    report: Callable[[int], None],
 ) -> None:
     """Fit the interpretable module to the labels, and to the global module's logits (`taught`) and `embeddings`."""
     unit = len(heads.spread) ** -0.5
@@ -144,7 +155,7 @@ def _fit_parts(
         heads.evidence_weight: 0.003 * unit,
         heads.attribute_bias: 0.1,
     }
-    for step, (rows, descend) in enumerate(_steps(rates, _PART_STEPS, _BATCH, views.labels, generator)):
+    for step, (rows, descend) in enumerate(steps(rates, _PART_STEPS, _BATCH)):
         features, weights, sources = views.read(rows), views.weights[rows], views.sources[rows]
         parts, cell_logits = heads.cells(features, weights, sources)
         logits, labels, attributes = heads.part_logits(parts), views.labels[rows], views.attributes[rows]
@@ -166,7 +177,7 @@ def _fit_parts(
         else:
             loss = loss + _BLEND_WEIGHT * _blend_loss(heads, features, weights, sources, taught[rows])
         descend(loss)
-        report((step + 1) / _PART_STEPS)
+        report(step + 1)
 
 
 def _blend_loss(heads: Heads, features: Tensor, weights: Tensor, sources: Tensor, taught: Tensor) -> Tensor:
@@ -180,9 +191,10 @@ def _blend_loss(heads: Heads, features: Tensor, weights: Tensor, sources: Tensor
 
 
 def _steps(
-    rates: dict[nn.Parameter, float], steps: int, size: int, labels: Tensor, generator: torch.Generator
+    labels: Tensor, generator: torch.Generator, length: float, rates: dict[nn.Parameter, float], steps: int, size: int
 ) -> Iterator[tuple[Tensor, Callable[[Tensor], None]]]:
     """For each step, the rows of a batch, and a function that takes an Adam step down a loss."""
+    steps = ceil(length * steps)
     optimizer = torch.optim.Adam([{"params": [parameter], "lr": rate} for parameter, rate in rates.items()])
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
 

@@ -37,6 +37,7 @@ def train(
     recipe: Literal["frozen", "paper"] = "frozen",
     backbone: str | None = None,
     epochs: int = PAPER_EPOCHS,
+    length: float = 1.0,
     seed: int = 0,
     skip: Skip = refuse,
     report: Report = quiet,
@@ -45,6 +46,7 @@ def train(
 
     The `frozen` recipe trains both modules on a fixed backbone. The `paper` recipe first tunes a backbone for each
     source, for `epochs`. Unfinished work is kept in the folder `out` + `.training` until the model is written.
+    A `length` below 1 takes that share of the views and the steps, which is enough for drawn ships.
     """
     name, tuned, device = backbone or BACKBONES[recipe], recipe == "paper", best_device()
     if tuned and name == BUILTIN:
@@ -54,9 +56,9 @@ def train(
         read_attributes(attributes, examples, skip) if attributes else ([], np.zeros((len(examples), 0), np.float32))
     )
     backbones = [load_backbone(name).to(device)]
-    work = _open_work(out, examples, (VERSION, recipe, name, epochs, seed))
+    work = _open_work(out, examples, (VERSION, recipe, name, epochs, length, seed))
     # Progress is counted in passes of a backbone over the chips. One that learns costs three.
-    count = min(max(_ENOUGH_VIEWS // len(examples), _FEWEST_VIEWS), _MOST_VIEWS)
+    count = max(round(length * min(_ENOUGH_VIEWS // len(examples), _MOST_VIEWS)), _FEWEST_VIEWS)
     tuning = 3 * epochs * tuned
     total = tuning + count + 1
     if tuned:
@@ -68,7 +70,9 @@ def train(
     labels, numbers = np.unique([example.label for example in examples], return_inverse=True)
     sources = np.array([example.source for example in examples])
     views = Views(features, weights, *(torch.from_numpy(array[rows]).to(device) for array in (numbers, sources, flags)))
-    heads = fit_heads(views, len(labels), tuned=tuned, seed=seed, report=lambda done: report(total - 1 + done, total))
+    heads = fit_heads(
+        views, len(labels), tuned=tuned, length=length, seed=seed, report=lambda done: report(total - 1 + done, total)
+    )
     model = Model(backbones, heads.cpu(), labels.tolist(), names, max(example.chip.bands for example in examples))
     model.save(out)
     _clear(work)

@@ -18,6 +18,8 @@ from wakeline.replay.scatterers import ship_training
 from wakeline.replay.ships import write_ships
 
 SHIPS_A_CLASS = 12
+# The share of a full training that tells the drawn classes apart.
+IMAGERY_LENGTH = 0.25
 
 
 def train_radar(path: Path, method: Any, seed: int) -> None:
@@ -33,7 +35,7 @@ def train_imagery(path: Path, backbone: Any, seed: int) -> None:
 
     folder = path.with_name("ships")
     write_ships(folder, SHIPS_A_CLASS, seed)
-    train(folder, path, attributes=folder / "attributes.csv", backbone=backbone, seed=seed)
+    train(folder, path, attributes=folder / "attributes.csv", backbone=backbone, length=IMAGERY_LENGTH, seed=seed)
 
 
 def enrol(ships: list[Ship], path: Path, method: Any, seed: int) -> None:

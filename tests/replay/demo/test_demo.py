@@ -36,7 +36,7 @@ def test_the_demo_fuses_each_vessel_into_one_contact_and_says_nothing_wrong(wake
     assert [score[name]["right"] for name in ("class", "shaft_hz", "blades", "mmsi")] == [4, 4, 4, 4]
     assert score["identity"]["wrong"] == 0
     assert score["identity"]["right"] >= 3
-    assert len(records(done, "passage")) == 4
+    assert [one["ais"]["status"] for one in records(done, "passage")] == ["matched", "matched", "none", "matched"]
     _, tanker, tug, _ = records(done, "truth")
     assert tanker["time"] < tug["time"] < tanker["time"] + tanker["duration_s"]
     with Store(out) as store:
