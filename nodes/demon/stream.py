@@ -112,7 +112,6 @@ class DemonStream(Data):
                 clock=self.clock,
                 places=self.places,
                 duration_s=self.filled / self.rate_hz,
-                audio_rate_hz=self.rate_hz,
                 modulation=self.modulation[i, :, :length].copy(),
                 bursts=self.bursts[i, :, :length].copy(),
                 baseline=baselines[i],

@@ -77,7 +77,6 @@ class Envelope(Message):
     places: list[Place]
     """Its start, and the start of each further file within it."""
     duration_s: float
-    audio_rate_hz: int
     modulation: NDArray[np.int8]
     """(bands, samples at `ENVELOPE_RATE_HZ`): each band's power over its baseline, less one, with outliers limited."""
     bursts: NDArray[np.uint8]
