@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import App, Parameter
 from cyclopts.validators import Number
 
+from wakeline.cli.classifiers import Json, Seed, verdict_cells
 from wakeline.cli.output import print_json, print_table, progress, say
 from wakeline.nodes.naming import naming
 from wakeline.pipeline.errors import InputError, require
@@ -30,8 +31,6 @@ Form = Annotated[
 Labels = Annotated[
     Path | None, Parameter(help="A CSV table with the columns track and label, for frames that have no labels.")
 ]
-Seed = Annotated[int, Parameter(validator=Number(gte=0, lt=2**32), help="The same seed gives the same result.")]
-Json = Annotated[bool, Parameter(help="Print JSON lines.")]
 
 
 @app.command(sort_key=0)
@@ -76,7 +75,7 @@ def train(
 
 @app.command(sort_key=1)
 def predict(model: Path, frames: Path, /, *, tracks: bool = False, form: Form = "profile", json: Json = False) -> None:
-    """Classify each frame. The label is empty for noise, for a class that was not trained, and where it is in doubt.
+    """Classify each frame. Noise and a class that was not trained are unknown, and a doubtful frame has no label.
 
     Example: wakeline hrrp predict ships.model frames.npz
 
@@ -99,10 +98,7 @@ def predict(model: Path, frames: Path, /, *, tracks: bool = False, form: Form = 
     if json:
         print_json({"type": what, what: name, **verdict.record()} for name, verdict in verdicts.items())
         return
-    rows = (
-        (name, "unknown" if unknown else label, ", ".join(f"{k} {p:.0%}" for k, p in [*candidates.items()][:3]))
-        for name, (label, candidates, unknown) in verdicts.items()
-    )
+    rows = ((name, *verdict_cells(*verdict)) for name, verdict in verdicts.items())
     print_table((what.title(), "Label", "Candidates"), rows)
 
 

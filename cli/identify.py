@@ -1,10 +1,11 @@
 """`wakeline identify`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Literal
 
-from cyclopts import App, Parameter
+from cyclopts import App
 
+from wakeline.cli.classifiers import Json, verdict_cells
 from wakeline.cli.output import print_json, print_table, progress, say
 from wakeline.nodes.naming import naming
 
@@ -17,7 +18,6 @@ app = App(
     help="Identify batches of feature rows by Mean Shift.\n\nExample: wakeline identify predict fleet.model seen.csv",
 )
 
-Json = Annotated[bool, Parameter(help="Print JSON lines.")]
 # More than a person reads; --json has them all.
 MOST_OUTLIERS_SHOWN = 8
 
@@ -74,7 +74,7 @@ def predict(library: Path, seen: list[Path], /, *, json: Json = False) -> None:
         print_json(answer.record(batch) | where for batch, where, answer in answers)
     else:
         headings = "Batch", "Label", "Candidates", "Reference", "Membership", "Decided by", "Outliers"
-        print_table(headings, ((batch, *_cells(answer)) for batch, _, answer in answers))
+        print_table(headings, ((_place(batch, **where), *_cells(answer)) for batch, where, answer in answers))
 
 
 @app.command(sort_key=2)
@@ -120,11 +120,16 @@ def _save(library: "Library", path: Path, json: bool) -> None:
     print_table(("Class", "Rows", "Signature" if paper else "Modes"), rows)
 
 
+def _place(batch: str, file: str | None = None, offset_s: float | None = None) -> str:
+    if file is None:
+        return batch
+    return f"{file}, {batch}" if offset_s is None else f"{Path(file).name} at {offset_s:.0f} s"
+
+
 def _cells(answer: "Answer") -> tuple[object, ...]:
     outliers = ", ".join(map(str, answer.outliers[:MOST_OUTLIERS_SHOWN]))
     return (
-        "unknown" if answer.unknown else answer.label,
-        ", ".join(f"{label} {p:.0%}" for label, p in [*answer.candidates.items()][:3]),
+        *verdict_cells(answer.label, answer.candidates, answer.unknown),
         {True: "yes", False: "no", None: None}[answer.reference],
         f"{answer.membership:.2f}",
         ", ".join(answer.features) or None,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import App, Parameter
 from cyclopts.validators import Number
 
+from wakeline.cli.classifiers import Json, Seed
 from wakeline.cli.output import print_json, print_table, progress, say
 from wakeline.nodes.imagery.files import find_images, require_libraries
 from wakeline.pipeline.errors import InputError
@@ -19,8 +20,6 @@ app = App(
 )
 
 Count = Annotated[int, Parameter(validator=Number(gte=1))]
-Seed = Annotated[int, Parameter(validator=Number(gte=0, lt=2**32), help="The same seed gives the same result.")]
-Json = Annotated[bool, Parameter(help="Print JSON lines.")]
 
 
 class _Skipped:

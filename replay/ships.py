@@ -1,6 +1,5 @@
 """Drawn ships whose attributes are known, as a panchromatic and a multispectral sensor see them from above."""
 
-import csv
 from collections.abc import Collection
 from pathlib import Path
 
@@ -8,6 +7,8 @@ import numpy as np
 import PIL.Image
 import PIL.ImageDraw
 from numpy.typing import NDArray
+
+from wakeline.nodes.store.sheets import write_csv
 
 # What lies amidships decides the class. A ship has at most one of these.
 CLASSES = {"cargo": None, "container": "containers", "bulk": "hatches", "tanker": "pipes", "warship": "turrets"}
@@ -103,7 +104,7 @@ def photograph(
 def write_ships(folder: Path, each: int, seed: int = 0) -> None:
     """Write `each` ships a class as `folder/{pan,ms}/CLASS/NAME.png`, and their `attributes.csv`."""
     rng = np.random.default_rng(seed)
-    rows: list[list[object]] = [["name", *ATTRIBUTES]]
+    rows = []
     for label in CLASSES:
         for number in range(each):
             name, attributes = f"{label}_{number:03}", random_attributes(label, rng)
@@ -112,8 +113,7 @@ def write_ships(folder: Path, each: int, seed: int = 0) -> None:
                 (folder / source / label).mkdir(parents=True, exist_ok=True)
                 PIL.Image.fromarray(photograph(ship, source, rng)).save(folder / source / label / f"{name}.png")
             rows.append([name, *(int(attribute in attributes) for attribute in ATTRIBUTES)])
-    with (folder / "attributes.csv").open("w", newline="") as file:
-        csv.writer(file).writerows(rows)
+    write_csv(folder / "attributes.csv", ["name", *ATTRIBUTES], rows)
 
 
 def differing_pair(attribute: str, rng: np.random.Generator) -> tuple[PIL.Image.Image, PIL.Image.Image]:

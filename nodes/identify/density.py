@@ -144,7 +144,7 @@ def _modes(rows: Rows) -> Classes:
 
 
 def _thinned(rows: Rows, most: int) -> Rows:
-    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows)), dtype=np.intp).tolist()]
+    return np.asarray(rows[np.linspace(0, len(rows) - 1, min(most, len(rows)), dtype=np.intp)])
 
 
 def _worth(batch_rows: float, class_rows: float) -> float:

@@ -39,6 +39,16 @@ def test_batches_come_in_order_and_a_spreadsheet_gives_the_same(wakeline, librar
     ]
 
 
+def test_the_table_names_each_file_and_gives_no_odds_for_a_stranger(wakeline, library, tmp_path):
+    for name, centre in ("a.csv", 9), ("b.csv", 40):
+        (tmp_path / name).write_text(text([["length", "speed", "batch"], *rows(centre, "z")]))
+    lines = wakeline("identify", "predict", library, "a.csv", "b.csv", cwd=tmp_path).stdout.splitlines()
+    assert [line.split()[:4] for line in lines if ".csv" in line] == [
+        ["a.csv,", "z", "ferry", "ferry"],
+        ["b.csv,", "z", "unknown", "-"],
+    ]
+
+
 def test_a_missing_column_is_named(wakeline, library, tmp_path):
     path = tmp_path / "rows.csv"
     path.write_text("length,turn\n1,2\n")
