@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import App, Parameter
 from cyclopts.validators import Number
 
+from wakeline.cli.classifiers import Json, Seed
 from wakeline.cli.output import print_json, print_table, progress, say
 from wakeline.pipeline.errors import InputError
 
@@ -23,8 +24,6 @@ Data = Annotated[
     Path | None, Parameter(help="A table of spectra, or the folder of recordings: by default the labels'.")
 ]
 Db = Annotated[bool, Parameter(help="The spectra are in decibels, not power.")]
-Seed = Annotated[int, Parameter(validator=Number(gte=0, lt=2**32), help="The same seed gives the same result.")]
-Json = Annotated[bool, Parameter(help="Print JSON lines.")]
 
 
 @app.command(sort_key=0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-# Frames last 1/750 s, which is short against the fastest blade line and gives bins this far apart.
+# Frames last about 1/750 s, which is short against the fastest blade line and gives bins this far apart.
 BIN_HZ = 750
 # Bins 1 to 24 reach 18 kHz, above which the sea absorbs a vessel within a few kilometres.
 BAND_EDGES = np.array([1, 2, 3, 4, 5, 7, 9, 11, 13, 16, 19, 22, 25])

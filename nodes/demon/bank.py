@@ -1,7 +1,9 @@
 """The band filters and the square-law detector: a second of sound in, each band's power at `FRAME_RATE_HZ` out.
 
-A frame's bins are one matrix product. Each filter is symmetric or antisymmetric about the frame's middle, so the frame
-is folded first, which halves the work. The bins lie at the same frequencies whatever the sample rate.
+The sound is differenced once, which removes DC exactly and flattens the sea's falling spectrum before it can leak upward.
+A windowed frame's first 24 Fourier bins are then a matrix product. Sines and cosines are symmetric about the frame's
+middle and its quarters, so the frame is folded twice first, which leaves a quarter of the work. A frame lasts about as
+long at every sample rate, so the bins lie at about the same frequencies.
 """
 
 import threading
@@ -15,50 +17,47 @@ from wakeline.nodes.bands import BAND_EDGES, BANDS, BIN_HZ
 from wakeline.nodes.jit import kernel
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ
 
+Floats = NDArray[np.float32]
+
 FRAME_RATE_HZ = 2 * ENVELOPE_RATE_HZ
 # A sine to this power: lower sidelobes than the sine window, and less of the signal wasted than by Hann's.
 WINDOW_POWER = 1.5
 
 
 def frame_length(rate_hz: int) -> int:
-    """Samples in a frame, an even number."""
-    return 2 * round(rate_hz / (2 * BIN_HZ))
-
-
-def filters(rate_hz: int) -> NDArray[np.complex128]:
-    """(bins, frame length) FIR filters for the bins below the Nyquist frequency.
-
-    Each is a windowed tone, differenced once. That removes DC exactly, and flattens the sea's falling spectrum before
-    it can leak upward. A bin's gain is its number, whatever the rate.
-    """
-    length = frame_length(rate_hz)
-    bins = np.arange(1, min(BAND_EDGES[-1], int(rate_hz / (2 * BIN_HZ) + 0.5)))[:, None]
-    taps = np.arange(1, length)
-    window = np.sin(np.pi * taps / length) ** WINDOW_POWER
-    step = 2 * np.pi * BIN_HZ * bins / rate_hz
-    tones = window * np.exp(1j * step * (taps - length / 2)) * bins / (2 * np.sin(step / 2) * window.sum())
-    return np.asarray(np.diff(tones, prepend=0, append=0))
+    """Differences in a frame, a multiple of four."""
+    return 4 * round(rate_hz / (4 * BIN_HZ))
 
 
 class Bank:
-    """The filters for one sample rate, and their working memory."""
+    """The filters for one sample rate, and their working memory. Bin k has a gain of k, whatever the rate."""
 
     def __init__(self, rate_hz: int) -> None:
-        self.history = frame_length(rate_hz)
-        half = filters(rate_hz)[:, self.history // 2 :]
-        self._filters = np.array([half.imag, half.real], np.float32)
+        length = frame_length(rate_hz)
+        self.history = length
+        from_middle = (np.arange(length // 2) + 0.5) / length
+        window = np.cos(np.pi * from_middle) ** WINDOW_POWER
+        self._inner, self._outer = np.array([window, window[::-1]], np.float32)[:, : length // 4].copy()
+        count = min(BAND_EDGES[-1], length // 2) - 1
+        bins = np.arange(1, count + count % 2 + 1)[:, None]
+        gains = bins / (4 * np.sin(np.pi * bins / length) * window.sum())
+        tones = gains * np.exp(2j * np.pi * bins * from_middle[: length // 4])
+        parts = [tones[::2].real, tones[::2].imag, tones[1::2].real, tones[1::2].imag]
+        self._filters = np.array(parts, np.float32)
         # Frame k ends where the (k + 1)th tick of the frame rate falls, so no frame waits for a later second.
         self._starts = np.arange(1, FRAME_RATE_HZ + 1) * rate_hz // FRAME_RATE_HZ
-        self._folded = np.empty((2, FRAME_RATE_HZ, self.history // 2), np.float32)
-        self._bins = np.empty((2, len(half), FRAME_RATE_HZ), np.float32)
-        self._edges = np.minimum(BAND_EDGES - 1, len(half))
+        self._folded = np.empty((4, FRAME_RATE_HZ, length // 4), np.float32)
+        self._planes = tuple(self._folded.reshape(4, -1))
+        self._frames = self._folded.transpose(0, 2, 1)
+        self._bins = np.empty((4, len(bins) // 2, FRAME_RATE_HZ), np.float32)
+        self._edges = np.minimum(BAND_EDGES - 1, count)
         self._power = np.zeros((BANDS, FRAME_RATE_HZ), np.float32)
 
-    def power(self, samples: NDArray[np.float32]) -> NDArray[np.float32]:
-        """(bands, frames) mean power a bin, from `history` earlier samples and one second. The next call reuses it."""
-        _fold(samples, self._starts, self._folded)
+    def power(self, differences: Floats) -> Floats:
+        """(bands, frames) mean power a bin, from `history` earlier values and one second. The next call reuses it."""
+        _fold(differences, self._starts, self._inner, self._outer, self._planes)
         with np.errstate(all="ignore"):  # samples that are not finite are dealt with by the limiter
-            np.matmul(self._filters, self._folded.transpose(0, 2, 1), out=self._bins)
+            np.matmul(self._filters, self._frames, out=self._bins)
         _detect(self._bins, self._edges, self._power)
         return self._power
 
@@ -73,52 +72,63 @@ def _bank(rate_hz: int, thread: int) -> Bank:
     return Bank(rate_hz)
 
 
-def deinterleave(samples: NDArray[Any], into: NDArray[np.float32], at: int) -> None:
-    """Copy (frames, channels) samples into the rows of `into` from column `at`, with full scale at 1."""
-    scale = 1.0 if samples.dtype.kind == "f" else 0.5 ** (8 * samples.itemsize - 1)
+def difference(samples: NDArray[Any], last: Floats, into: Floats, at: int) -> None:
+    """Write each sample less the one before, with full scale at 1, into the rows of `into` from column `at`.
+
+    `samples` is (frames, channels). `last` (channels,) holds the frame before them, and then their last.
+    """
     samples = np.ascontiguousarray(samples).view()
     samples.flags.writeable = False
-    _deinterleave(samples, np.float32(scale), into, at)
+    _difference(samples, 1.0 if samples.dtype.kind == "f" else 0.5 ** (8 * samples.itemsize - 1), last, into, at)
 
 
 @kernel
-def _deinterleave(samples: NDArray[Any], scale: np.float32, into: NDArray[np.float32], at: int) -> None:
-    frames, channels = samples.shape
+def _difference(samples: NDArray[Any], full_scale: float, last: Floats, into: Floats, at: int) -> None:
+    (frames, channels), scale = samples.shape, np.float32(full_scale)
+    for channel in range(channels):
+        into[channel, at] = np.float32(samples[0, channel]) * scale - last[channel]
+        last[channel] = np.float32(samples[frames - 1, channel]) * scale
     if channels == 1:
-        row = into[0, at:]
-        for i, sample in enumerate(samples.flat):
-            row[i] = np.float32(sample) * scale
+        row, flat = into[0, at + 1 :], samples.reshape(-1)
+        for i in range(frames - 1):
+            row[i] = (np.float32(flat[i + 1]) - np.float32(flat[i])) * scale
         return
     tile = 128  # frames whose cache lines stay near while each channel takes its turn
-    for start in range(0, frames, tile):
-        block = samples[start : start + tile]
+    for start in range(0, frames - 1, tile):
+        block = samples[start : start + tile + 1]
         for channel in range(channels):
-            row = into[channel, at + start :]
-            for i in range(len(block)):
-                row[i] = np.float32(block[i, channel]) * scale
+            row = into[channel, at + start + 1 :]
+            for i in range(len(block) - 1):
+                row[i] = (np.float32(block[i + 1, channel]) - np.float32(block[i, channel])) * scale
 
 
 @kernel
-def _fold(samples: NDArray[np.float32], starts: NDArray[np.int64], folded: NDArray[np.float32]) -> None:
+def _fold(x: Floats, starts: NDArray[np.int64], inner: Floats, outer: Floats, folded: tuple[Floats, ...]) -> None:
+    """What the cosines and the sines of the odd bins multiply, then those of the even bins."""
+    odd_cosines, odd_sines, even_cosines, even_sines = folded
     # Unsigned indices spare Numba the test for negative ones, which would keep the loop from being vectorised.
-    half, one = np.uint64(folded.shape[2]), np.uint64(1)
+    quarter, one = np.uint64(len(inner)), np.uint64(1)
     for frame in range(len(starts)):
-        middle = np.uint64(starts[frame]) + half
-        level = samples[middle] + samples[middle]  # the filters pass no DC, and without it silence is exactly zero
-        for i in range(half):
-            late, early = samples[middle + np.uint64(i)], samples[middle - one - np.uint64(i)]
-            folded[0, frame, i] = late + early - level
-            folded[1, frame, i] = late - early
+        first, row = np.uint64(starts[frame]), np.uint64(frame) * quarter
+        middle = first + quarter + quarter
+        last = middle + quarter + quarter - one
+        for step in range(quarter):
+            i = np.uint64(step)
+            late, early, latest, earliest = x[middle + i], x[middle - one - i], x[last - i], x[first + i]
+            near, far = inner[i] * (late + early), outer[i] * (latest + earliest)
+            near_odd, far_odd = inner[i] * (late - early), outer[i] * (latest - earliest)
+            odd_cosines[row + i], odd_sines[row + i] = near - far, near_odd + far_odd
+            even_cosines[row + i], even_sines[row + i] = near + far, near_odd - far_odd
 
 
 @kernel
-def _detect(bins: NDArray[np.float32], edges: NDArray[np.int64], power: NDArray[np.float32]) -> None:
+def _detect(bins: Floats, edges: NDArray[np.int64], power: Floats) -> None:
     for band in range(len(power)):
         row = power[band]
         share = np.float32(1 / max(edges[band + 1] - edges[band], 1))
         for i in range(len(row)):
             row[i] = 0
         for k in range(edges[band], edges[band + 1]):
-            even, odd = bins[0, k], bins[1, k]
+            real, imaginary = bins[2 * (k % 2), k // 2], bins[2 * (k % 2) + 1, k // 2]
             for i in range(len(row)):
-                row[i] += share * (even[i] * even[i] + odd[i] * odd[i])
+                row[i] += share * (real[i] * real[i] + imaginary[i] * imaginary[i])

@@ -13,11 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes.bands import BAND_BINS, BANDS, LOW_BANDS
-from wakeline.nodes.demon.bank import FRAME_RATE_HZ
+from wakeline.nodes.demon.bank import FRAME_RATE_HZ, Floats
 from wakeline.nodes.jit import kernel
 from wakeline.nodes.messages.acoustic import MODULATION_UNIT
-
-Floats = NDArray[np.float32]
 
 BLOCKS = 10  # levels a second
 BLOCK = FRAME_RATE_HZ // BLOCKS
@@ -112,9 +110,12 @@ def _flatten(power: Floats, base: np.float32, slope: np.float32, knee: np.float3
     flattened, weights, total, highest = outs
     one, click = np.float32(1), np.float32(1) / (np.float32(CLICK_KNEES) * knee)
     for i in range(len(power)):
-        u = min(power[i] / (base + slope * np.float32(i)), np.float32(1e9)) if power[i] > 0 else one
-        flattened[i] = (one + knee) * (u - one) / (u + knee)
-        weights[i] = weights[i] / (one + (u * click) * (u * click)) if power[i] > 0 else np.float32(0)
+        u = power[i] / (base + slope * np.float32(np.int32(i))) if power[i] > 0 else one
+        u = u if u < np.float32(1e9) else np.float32(1e9)
+        clicking = one + (u * click) * (u * click)
+        shared = one / ((u + knee) * clicking)  # one division for both
+        flattened[i] = (one + knee) * (u - one) * (clicking * shared)
+        weights[i] = weights[i] * ((u + knee) * shared) if power[i] > 0 else np.float32(0)
         total[i] += u
         highest[i] = u if u > highest[i] else highest[i]
 
@@ -151,12 +152,12 @@ def _levels(power: Floats, last: Floats, out: Floats) -> None:
 
     Zeroes the frames that are missing. `last` carries the last block's sums of roots, then its counts.
     """
-    steps, missing = len(power) // STEP, 0
+    steps, missing = len(power) // STEP, np.float32(0)
     roots, sums = np.empty(len(power), np.float32), np.empty((2, STEPS + steps), np.float32)
     for i in range(len(power)):
         power[i] = power[i] if (power[i] > NOTHING) & (power[i] < np.float32(np.inf)) else np.float32(0)
         roots[i] = np.sqrt(np.sqrt(power[i]))
-        missing += power[i] == 0
+        missing += np.float32(power[i] == 0)
     for step in range(STEPS):
         sums[0, step], sums[1, step] = last[step], last[STEPS + step]
     for step in range(steps):
@@ -194,8 +195,15 @@ def _quantile(levels: Floats) -> np.float32:
 
 @kernel
 def _halve(limited: Floats, out: NDArray[np.int8]) -> None:
+    # A half-band filter needs the even samples and one odd one. Apart, they can be read many at a time.
+    reach = DELAY // 2
+    even, middle = np.empty(len(out) + reach, np.float32), np.empty(len(out) + reach, np.float32)
+    for i in range(len(even)):
+        even[i], middle[i] = limited[2 * i], limited[2 * i + 1]
     for i in range(len(out)):
-        value = LOW_PASS[DELAY // 2] * limited[2 * i + DELAY // 2]
-        for tap in range(DELAY // 2 + 1):  # the other odd taps of a half-band filter are zero
-            value += LOW_PASS[2 * tap] * limited[2 * (i + tap)]
-        out[i] = np.int8(np.rint(min(max(value * np.float32(MODULATION_UNIT), np.float32(-127)), np.float32(127))))
+        value = LOW_PASS[reach] * middle[i + reach // 2]
+        for tap in range((reach + 1) // 2):
+            value += LOW_PASS[2 * tap] * (even[i + tap] + even[i + (reach - tap)])
+        value = value * np.float32(MODULATION_UNIT)
+        value = value if value < np.float32(127) else np.float32(127)
+        out[i] = np.int8(np.int32(np.rint(value if value > np.float32(-127) else np.float32(-127))))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes.bands import BANDS, LEAKAGE
-from wakeline.nodes.demon.bank import FRAME_RATE_HZ, bank_for, deinterleave
+from wakeline.nodes.demon.bank import FRAME_RATE_HZ, bank_for, difference
 from wakeline.nodes.demon.limiter import BASELINE, BLOCKS, limit, new_memory
 from wakeline.nodes.jit import announce
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, ENVELOPE_S, Audio, Envelope, Place
@@ -31,8 +31,10 @@ class DemonStream(Data):
     filled: int
     """Samples of this envelope so far."""
     places: list[Place]
+    last: NDArray[np.float32]
+    """(channels,): the latest frame."""
     second: NDArray[np.float32]
-    """(channels, history + rate): the second being gathered."""
+    """(channels, history + rate): the differences of the second being gathered."""
     memory: NDArray[np.float32]
     modulation: NDArray[np.int8]
     bursts: NDArray[np.uint8]
@@ -45,7 +47,8 @@ class DemonStream(Data):
         count, history = len(audio.channels), bank_for(audio.rate_hz).history
         second = np.zeros((count, history + audio.rate_hz), np.float32)
         # The first sample stands in for those before it, so that DC makes no click.
-        deinterleave(np.repeat(audio.samples[:1], history, 0), second, 0)
+        last = np.zeros(count, np.float32)
+        difference(audio.samples[:1], last, second, history)
         return cls(
             sensor=audio.sensor,
             rate_hz=audio.rate_hz,
@@ -54,6 +57,7 @@ class DemonStream(Data):
             next=audio.first,
             filled=0,
             places=[],
+            last=last,
             second=second,
             memory=new_memory(count),
             modulation=np.zeros((count, BANDS, SAMPLES), np.int8),
@@ -74,7 +78,7 @@ class DemonStream(Data):
                 self.places.append(Place(stream_s=self.next / rate, time=time, file=audio.file, offset_s=offset_s))
             within = self.filled % rate
             part = audio.samples[done : done + rate - within]
-            deinterleave(part, self.second, history + within)
+            difference(part, self.last, self.second, history + within)
             done, self.next, self.filled = done + len(part), self.next + len(part), self.filled + len(part)
             if self.filled % rate == 0:
                 self._demodulate(self.filled // rate - 1, BLOCKS)

@@ -79,8 +79,11 @@ def is_clicks(
         return True
     # A slow merchant shaft can show a dozen even harmonics. At an echosounder's pace, only pings do, or are so loud.
     own_hz = (1 - STRAY) * track.spacing_hz(), (1 + STRAY) * track.spacing_hz()
-    if track.spacing_hz() > ANIMAL_HZ[1] and (_is_flat(track, 6, 13) or _is_train(bursts, 1, *own_hz, PING)):
-        return True
+    if track.spacing_hz() > ANIMAL_HZ[1]:
+        lowest_hz = track.lines_hz().min()
+        paces_hz = own_hz, ((1 - STRAY) * lowest_hz, (1 + STRAY) * lowest_hz)
+        if _is_flat(track, 6, 13) or any(_is_train(bursts, 1, *hz, PING) for hz in paces_hz):
+            return True
     if shares[0] > IN_PEAKS and track.spacing_hz() < ANIMAL_HZ[1]:
         # One pulse a cycle gives even harmonics. Several blades a turn do not.
         first = track.recent[track.beam, track.cell + OFFSETS[:3]]

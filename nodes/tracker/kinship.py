@@ -5,12 +5,13 @@ from numpy.typing import ArrayLike
 
 from wakeline.nodes.loggrid import HZ, STEP
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS
+from wakeline.nodes.tracker.segments import SEGMENT_S
 from wakeline.nodes.tracker.track import Track
 
 # Its lines are the other's to take; or it is too slight to be a passage, and may yet grow into one.
 KIN, SLIGHT = "kin", "slight"
 
-# Twin shafts turn within this share of each other.
+# Twin shafts turn within this share of each other. One's shaft lines may be found apart from the other's blade lines.
 TWIN = 0.03
 # A comb with less than this share of another's height may be a multiple of its twin.
 FAINT = 0.25
@@ -38,6 +39,8 @@ def relation(track: Track, other: Track, *, harmonics: bool) -> str | None:
         # The other may be only the blade lines of this one.
         below = ratio * (max(BLADE_COUNTS) + 0.5) > 1 and _share_on(other, track) > 0.5
         between = share < FAINTER and _near(BETWEEN_BLADES, [[ratio], [line_hz / other.spacing_hz()]], BETWEEN)
+        together = abs(track.start.stream_s - other.start.stream_s) <= SEGMENT_S
+        twin = twin or (together and _near(max(ratio, 1 / ratio), BLADE_COUNTS, TWIN / 2))
         if twin or below or between or _share_on(track, other) > 0.5:
             return KIN
         if share < FAINT and _near(ratio, range(2, max(BLADE_COUNTS) + 1), TWIN):

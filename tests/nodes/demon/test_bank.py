@@ -6,15 +6,24 @@ import pytest
 from scipy import signal
 from sound import envelopes
 
-from wakeline.nodes.bands import BAND_BINS, BAND_EDGES, BIN_HZ, LEAKAGE, NEIGHBOURS
+from wakeline.nodes.bands import BAND_BINS, BAND_EDGES, LEAKAGE, NEIGHBOURS
 from wakeline.nodes.demon import limiter
-from wakeline.nodes.demon.bank import FRAME_RATE_HZ, Bank, filters, frame_length
+from wakeline.nodes.demon.bank import FRAME_RATE_HZ, WINDOW_POWER, Bank, frame_length
 from wakeline.nodes.messages.acoustic import MODULATION_UNIT
+
+
+def filters(rate_hz):
+    """(bins, taps): windowed tones, differenced once, each with its number as its gain."""
+    length = frame_length(rate_hz)
+    bins, along = np.arange(1, min(25, length // 2))[:, None], (np.arange(length) + 0.5) / length
+    window = np.sin(np.pi * along) ** WINDOW_POWER
+    gains = bins / (2 * np.sin(np.pi * bins / length) * window.sum())
+    return np.diff(gains * window * np.exp(2j * np.pi * bins * along), prepend=0, append=0)
 
 
 def reference_power(samples, rate_hz):
     """Each bin by SciPy's convolution, squared, read at the frames' ends and averaged by band."""
-    length, taps = frame_length(rate_hz), filters(rate_hz)
+    length, taps = frame_length(rate_hz) + 1, filters(rate_hz)
     padded = np.r_[np.full(length, samples[0]), samples]
     starts = np.arange(1, len(samples) * FRAME_RATE_HZ // rate_hz + 1) * rate_hz // FRAME_RATE_HZ
     bins = np.abs([signal.correlate(padded, row, "valid")[starts] for row in taps]) ** 2
@@ -45,7 +54,7 @@ def reference_modulation(power):
 def test_the_bank_equals_a_plain_scipy_reference(rate_hz):
     samples = np.random.default_rng(0).normal(0.1, 0.05, rate_hz).astype(np.float32)
     bank, wanted = Bank(rate_hz), reference_power(samples, rate_hz)
-    power = bank.power(np.r_[np.full(bank.history, samples[0]), samples].astype(np.float32))
+    power = bank.power(np.diff(np.r_[np.full(bank.history + 1, samples[0]), samples]))
     np.testing.assert_allclose(power[: len(wanted)], wanted, rtol=1e-3, atol=1e-5 * wanted.mean())
     assert not power[len(wanted) :].any()
 
@@ -63,7 +72,7 @@ def test_the_whole_node_equals_the_reference_with_clicks_and_a_loud_call():
 
 
 def test_no_tone_leaks_much_more_than_the_stated_bound():
-    tones = np.exp(2j * np.pi * np.arange(50, 18_000, 25)[:, None] * np.arange(64) / 48_000)
+    tones = np.exp(2j * np.pi * np.arange(50, 18_000, 25)[:, None] * np.arange(65) / 48_000)
     bins = np.abs(tones @ filters(48_000).T) ** 2 + np.abs(tones.conj() @ filters(48_000).T) ** 2
     for power in np.add.reduceat(bins, BAND_EDGES[:-1] - 1, 1) / BAND_BINS:
         loudest = power.argmax()
@@ -73,7 +82,7 @@ def test_no_tone_leaks_much_more_than_the_stated_bound():
 
 @pytest.mark.parametrize("rate_hz", [16_000, 48_000, 96_000])
 def test_a_tone_has_the_same_band_and_level_at_every_rate(rate_hz):
-    tone = np.sin(2 * np.pi * 4 * BIN_HZ * np.arange(2 * rate_hz) / rate_hz).astype(np.float32)
+    tone = np.sin(2 * np.pi * 4 * np.arange(2 * rate_hz) / frame_length(rate_hz)).astype(np.float32)
     (envelope,) = envelopes(tone, rate_hz)
     assert envelope.baseline.argmax() == 3
     assert envelope.baseline[3] == pytest.approx((4 / 2) ** 2, rel=0.02)
