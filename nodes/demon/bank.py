@@ -1,9 +1,9 @@
 """The band filters and the square-law detector: a second of sound in, each band's power at `FRAME_RATE_HZ` out.
 
-The sound is differenced once, which removes DC exactly and flattens the sea's falling spectrum before it can leak upward.
-A windowed frame's first 24 Fourier bins are then a matrix product. Sines and cosines are symmetric about the frame's
-middle and its quarters, so the frame is folded twice first, which leaves a quarter of the work. A frame lasts about as
-long at every sample rate, so the bins lie at about the same frequencies.
+The sound is differenced once, which removes DC exactly and flattens the sea's falling spectrum before it can leak
+upward. A windowed frame's first 24 Fourier bins are then a matrix product. Sines and cosines are symmetric about the
+frame's middle and its quarters, so the frame is folded twice first, which leaves a quarter of the work. A frame lasts
+about as long at every sample rate, so the bins lie at about the same frequencies.
 """
 
 import threading

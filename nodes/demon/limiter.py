@@ -32,7 +32,7 @@ LOUD = 2.5
 # A burst stands this many times above the baseline in the mean over the low or the high bands, or in one alone.
 BURST, NARROW_BURST = 7, 35
 # A dropout counts as a burst of this size, so that regular dropouts are rejected as clicks are.
-DROPOUT = 10
+DROPOUT = 40
 # A half-band low-pass before the rate is halved: flat to 220 Hz, and 50 dB down from 400 Hz.
 _taps = np.arange(-9, 10)
 LOW_PASS = (np.sinc(_taps / 2) * np.kaiser(len(_taps), 4.5) / 2).astype(np.float32)
