@@ -24,6 +24,8 @@ ANNOUNCEMENT_S = 2 * ENVELOPE_S
 LEAST_PAST_S = 3.0
 # A clip is taken again when the comb stands out this much more than it did.
 CLEARER = 1.25
+# A clip fills just as the next results are due. It is written this much later, so that they do not wait for the disk.
+LULL_S = 1.0
 SUBTYPES = {"int16": "PCM_16", "int32": "PCM_24", "float32": "FLOAT"}
 
 
@@ -46,11 +48,14 @@ class ClipTake(Data):
     rate_hz: int
     samples: NDArray[Any]
     frames: int = 0
+    passed: int = 0
+    """The frames that have come since it was full."""
 
     def add(self, samples: NDArray[Any]) -> None:
         part = samples[: len(self.samples) - self.frames, self.column]
         self.samples[self.frames : self.frames + len(part)] = _as_type(part, self.samples.dtype)
         self.frames += len(part)
+        self.passed += len(samples) - len(part)
 
 
 class ClipsState(Data):
@@ -89,7 +94,7 @@ class Clips(Node):
             if take.sensor == message.sensor:
                 if message.first:
                     take.add(message.samples)
-                if not message.first or take.frames == len(take.samples):
+                if not message.first or take.passed >= LULL_S * take.rate_hz:
                     self._write(passage_id)
         self._remember(message)
         return ()

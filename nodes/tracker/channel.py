@@ -21,6 +21,7 @@ from wakeline.nodes.tracker.vetting import impostor
 from wakeline.nodes.tracker.waterfall import columns
 from wakeline.pipeline.messages import Data, Message
 
+# A passage is sent again this often. Channels take turns, so that their updates do not all wait for each other.
 UPDATE_S = 30
 # A comb that has not passed for a vessel is forgotten after this much quiet.
 FORGET_S = 30
@@ -63,12 +64,12 @@ class Channel(Data):
         for track in self.tracks:
             # There is no more time for a comb to prove itself. Only in a short clip is one segment enough,
             # and then only for one vessel.
-            short = self.now_s <= 2 * SEGMENT_S and all(other.announced_s is None for other in self.tracks)
+            short = self.now_s <= 2 * SEGMENT_S and all(not other.announced for other in self.tracks)
             hopeful = (not track.objection or track.doubt == 1) and self.now_s - track.heard_until_s <= SEGMENT_S
-            if track.announced_s is None and hopeful and (track.heard > 1 or short):
+            if not track.announced and hopeful and (track.heard > 1 or short):
                 track.doubt = 0
                 yield from self._vet(track, settings)
-            if track.announced_s is not None:
+            if track.announced:
                 yield self._passage(track, "ended", settings)
 
     def _advance(self, settings: TrackerSettings) -> Iterator[Message]:
@@ -87,9 +88,9 @@ class Channel(Data):
             self.now_s = envelopes[0].places[0].stream_s + duration_s
         for track in list(self.tracks):
             quiet_s = self.now_s - track.heard_until_s
-            if quiet_s >= (FORGET_S if track.announced_s is None else settings.hold_s):
+            if quiet_s >= (FORGET_S if not track.announced else settings.hold_s):
                 self.tracks.remove(track)
-                if track.announced_s is not None:
+                if track.announced:
                     yield self._passage(track, "ended", settings)
         oldest_s = self.now_s - HISTORY * SEGMENT_S
         self.segments = [segment for segment in self.segments if segment.place.stream_s > oldest_s]
@@ -108,25 +109,22 @@ class Channel(Data):
             _erase(segment, track, 0)
         heard += self._discover(floor, settings)
         for track in heard:
-            if track.announced_s is None:
+            if not track.announced:
                 if track.heard >= 2 and (track.doubt < MOST_DOUBT or track.heard % REVIEW == 0):
                     yield from self._vet(track, settings)
-            elif track.heard_until_s - track.announced_s >= UPDATE_S:
-                track.announced_s = track.heard_until_s
+            elif (place.stream_s + self.number * SEGMENT_S) % UPDATE_S < SEGMENT_S:
                 yield self._passage(track, "open", settings)
-            if track.announced_s is not None and settings.features:
+            if track.announced and settings.features:
                 yield self._features(track)
         if settings.spectra and len(envelopes) > 1:
             yield self._spectrum(ratio, envelopes[-1])
 
     def _taken(self, track: Track) -> NDArray[np.bool_]:
         """The cells that the other combs hold. To a vessel that was lost, a new comb may be itself at a new speed."""
-        lost = track.announced_s is not None and track.credit < 0
+        lost = track.announced and track.credit < 0
         others = [other for other in self.tracks if other is not track and other.credit == 0 and other.objection != KIN]
         zones = [
-            other.zone()
-            for other in others
-            if not lost or other.announced_s is not None or other.objection not in (None, SLIGHT)
+            other.claims() for other in others if not lost or other.announced or other.objection not in (None, SLIGHT)
         ]
         return np.logical_or.reduce(zones) if zones else np.zeros(len(HZ), bool)
 
@@ -148,7 +146,7 @@ class Channel(Data):
         elders = [
             other for other in self.tracks[: self.tracks.index(track)] if other.objection not in (None, KIN, SLIGHT)
         ]
-        others = elders + [other for other in self.tracks if other.announced_s is not None]
+        others = elders + [other for other in self.tracks if other.announced]
         now_s = track.heard_until_s - SEGMENT_S
         present = [other for other in others if other.heard_until_s >= now_s or same_speed(track, other)]
         window = [part for part in self.window if part[0].places[0].stream_s >= track.start.stream_s]
@@ -162,7 +160,7 @@ class Channel(Data):
             track.doubt = max(track.doubt - 1, 0)
         track.objection = objection or track.objection
         if track.doubt == 0:
-            track.announced_s, track.objection = track.heard_until_s, None
+            track.announced, track.objection = True, None
             yield self._passage(track, "open", settings)
 
     def _id(self, track: Track) -> str:
@@ -208,7 +206,7 @@ class Channel(Data):
         )
 
     def _spectrum(self, ratio: Floats, envelope: Envelope) -> Spectrum:
-        vessels = [track for track in self.tracks if track.announced_s is not None]
+        vessels = [track for track in self.tracks if track.announced]
         row = columns(
             ratio[vessels[0].beam if vessels else WHOLE_BEAM], HIGHEST_HZ, round(HIGHEST_HZ / WATERFALL_STEP_HZ)
         )

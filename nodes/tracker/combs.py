@@ -13,8 +13,10 @@ Cells = NDArray[np.int64]
 _ORDERS = np.arange(1, 25)
 _COSTS = np.where(_ORDERS <= 7, 2.5, 3.5)
 _ABSENT = np.select([_ORDERS == 1, _ORDERS <= 7], [-1.2, -0.5], 0.0)
-_ODDS = np.log(np.maximum(np.minimum(HZ[:, None] / 0.12, 60 / _ORDERS) / np.where(_ORDERS <= 7, 1, 2), 1.2))
-_RARE = np.where(HZ < 1, 1.5, 0.0)  # few shafts are this slow
+# A line meets a harmonic by chance within these Hz, or within a sixtieth of its frequency. High ones count half.
+CHANCE_HZ = 0.12
+_ORDER_ODDS, _DOUBT, _LEAST_ODDS = np.log(60 / _ORDERS), np.where(_ORDERS <= 7, 0, np.log(2)), float(np.log(1.2))
+RARE = 1.5  # few shafts are slower than 1 Hz
 # Height counts only enough to centre the comb on its highest lines.
 _HEIGHT = 0.4
 # Spacings that are tried beside the present one: its multiples and its fractions, each give or take a few cells.
@@ -31,13 +33,24 @@ _DENSITY = (STEP * HZ / RESOLUTION_HZ).astype(np.float32)
 _FADED = np.array([np.inf, 12, 4, 1.5])
 
 
+@kernel
 def refit(z: Floats, cell: int) -> int:
     """The spacing, among `cell` and its kin, that best explains the significances `z` (cells,)."""
-    tried = cell + _KIN
-    tried = tried[(tried >= 0) & (tried < CELLS)]
-    gains = np.r_[z, np.zeros(OFFSETS[-1])][tried[:, None] + OFFSETS[: len(_ORDERS)]] - _COSTS
-    merits = np.clip(gains, _ABSENT, _ODDS[tried]) + _HEIGHT * np.log1p(np.maximum(gains, 0) / 10)
-    return int(tried[(merits.sum(1) - _RARE[tried]).argmax()])
+    best, best_merit = cell, -np.inf
+    for step in _KIN:
+        tried = cell + step
+        if 0 <= tried < CELLS:
+            merit, spacing_odds = -RARE if HZ[tried] < 1 else 0.0, np.log(HZ[tried] / CHANCE_HZ)
+            for order in range(len(_ORDERS)):
+                gain = (z[tried + OFFSETS[order]] if tried + OFFSETS[order] < CELLS else 0.0) - _COSTS[order]
+                if gain > 0:
+                    odds = max(min(spacing_odds, _ORDER_ODDS[order]) - _DOUBT[order], _LEAST_ODDS)
+                    merit += min(gain, odds) + _HEIGHT * np.log1p(gain / 10)
+                else:
+                    merit += max(gain, _ABSENT[order])
+            if merit > best_merit:
+                best, best_merit = tried, merit
+    return best
 
 
 @kernel

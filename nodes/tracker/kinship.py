@@ -33,7 +33,7 @@ def relation(track: Track, other: Track, *, harmonics: bool) -> str | None:
     Without `harmonics`, lying on the other's comb does not count.
     """
     heights, ratio, line_hz = track.heights(), track.spacing_hz() / other.spacing_hz(), track.lines_hz()[0]
-    share, vessel = heights.sum() / (other.heights().sum() + 1e-6), other.announced_s is not None
+    share, vessel = heights.sum() / (other.heights().sum() + 1e-6), other.announced
     if harmonics:
         twin = same_speed(track, other) or (share < 1 and _near(line_hz, other.lines_hz()[:2], TWIN))
         # The other may be only the blade lines of this one.

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes import harmonics
-from wakeline.nodes.loggrid import CELLS, HZ, STEP, Floats, shifted, significance
+from wakeline.nodes.loggrid import CELLS, HZ, OFFSETS, STEP, Floats, shifted, significance
 from wakeline.nodes.messages.acoustic import Place
 from wakeline.nodes.tracker import combs
 from wakeline.nodes.tracker.search import WINDOW, Find, independent
@@ -28,6 +28,8 @@ JUMP_LEAD = 2
 SURE, SAME, SAME_AFTER_JUMP = 15.0, 0.55, 0.85
 # The ln odds against a comb that has gone quiet sink no lower than this, and it must win them back to count as heard.
 LOST = -9.0
+# A comb sets in where its evidence passes this share of its best. Less may be another vessel's line.
+ONSET = 0.05
 # A segment counts half toward the passage's spectrum at this ln likelihood ratio.
 HALF_WEIGHT = 10.0
 _VALUES = independent(1)
@@ -71,7 +73,7 @@ class Track(Data):
     """How broad its carrier was at each of the last vettings."""
     objection: str | None = None
     """Why it last failed: what impostor it is, or `kin` for a part of another comb."""
-    announced_s: float | None = None
+    announced: bool = False
 
     @classmethod
     def begin(cls, find: Find, segments: Sequence[Segment], floor: Floats) -> "Track":
@@ -96,7 +98,7 @@ class Track(Data):
         track._refit(find.width)
         cells, excess = track._template()
         evidence = [float(combs.agreement(row[track.beam], cells, excess, -2, 5).max()) for row in rows]
-        first = int(np.cumsum(evidence[::-1])[::-1].argmax())
+        first = int(np.cumsum(np.array(evidence[::-1]) - ONSET * max(evidence))[::-1].argmax())
         track.start = segments[first].place
         track.waterfall.fit(float(HZ[track.lines[np.argsort(-recent[track.beam, track.lines])[:4]].max()]))
         for segment, row, shift, strength in list(zip(segments, rows, shifts, evidence, strict=True))[first:]:
@@ -148,6 +150,14 @@ class Track(Data):
         """The cells that the comb covers now, or `age` segments ago."""
         shift = self.shift - self.drift * min(age, WINDOW)
         return combs.zone(self.recent[self.beam], self.lines, shift, min(abs(self.drift), FASTEST_DRIFT))
+
+    def claims(self) -> NDArray[np.bool_]:
+        """Its zone and, for a vessel, the harmonics that may be its blade line though another comb holds them."""
+        claimed = self.zone()
+        if self.announced:
+            places = (self.cell + self.shift + OFFSETS[2:7, None] + np.arange(-3, 4)).ravel()
+            claimed[places[(places >= 0) & (places < CELLS)]] = True
+        return claimed
 
     def lines_hz(self) -> NDArray[np.float64]:
         """Its lines now, strongest first."""

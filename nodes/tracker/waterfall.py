@@ -1,6 +1,7 @@
 """A passage's waterfall, in bounded memory however long it lasts."""
 
 from dataclasses import field
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +15,18 @@ TOPS_HZ = (24.0, 48.0, 120.0, HIGHEST_HZ)
 
 def columns(ratio: Floats, top_hz: float, count: int) -> Floats:
     """(cells,) to `count` even steps from 0 Hz, each with its highest value, so that no thin line is lost."""
+    edges, unmeasured, stop = _edges(top_hz, count)
+    highest = np.maximum.reduceat(ratio[:stop], edges)
+    highest[:unmeasured] = 1
+    return highest
+
+
+@cache
+def _edges(top_hz: float, count: int) -> tuple[NDArray[np.int64], int, int]:
+    """Each column's first cell, how many columns lie below the grid, and the cell past the last."""
     low_hz = np.arange(count) * (top_hz / count)
     edges = np.minimum(cell_of(np.maximum(low_hz, LOWEST_HZ)), CELLS - 1)
-    highest = np.maximum.reduceat(ratio[: min(int(cell_of(top_hz)) + 1, CELLS)], edges)
-    return np.where(low_hz + top_hz / count > LOWEST_HZ, highest, np.float32(1))
+    return edges, int(LOWEST_HZ * count / top_hz), min(int(cell_of(top_hz)) + 1, CELLS)
 
 
 class Waterfall(Data):

@@ -96,7 +96,7 @@ def test_with_no_room_for_the_past_the_clip_follows_and_stops_at_a_gap(tmp_path)
 def test_a_thousand_passages_at_once_stay_within_memory_and_take_turns(tmp_path):
     sound = np.broadcast_to(SOUND[:, :1], (len(SOUND), 1000))
     node = Clips(ClipsSettings(folder=tmp_path, clip_s=1, memory_mb=0.5))
-    for block in audio(0, 4, sound=sound):
+    for block in audio(0, 7, sound=sound):
         list(node.step(block))
         for channel in range(1000):
             list(node.step(passage(0, block.time + 1, id=str(channel), channel=channel, score=1)))

@@ -26,7 +26,7 @@ def test_it_conforms():
 
 def test_a_passage_is_announced_updated_and_ended_with_one_id():
     passages = only(Passage, tracked(scene(300, vessel(start_s=60, duration_s=100)).samples()))
-    assert [p.state for p in passages] == ["open", "open", "open", "ended"]
+    assert [p.state for p in passages] == 4 * ["open"] + ["ended"]
     assert len({p.id for p in passages}) == 1
     assert (passages[-1].offset_s, passages[-1].duration_s) == (60, 100)
     assert passages[-1].waterfall.shape[0] == 10

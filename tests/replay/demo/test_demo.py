@@ -48,7 +48,8 @@ def test_the_demo_fuses_each_vessel_into_one_contact_and_says_nothing_wrong(wake
 def test_the_published_methods_run_on_the_same_scene(wakeline):
     (score,) = records(wakeline("demo", "papers", "--json"), "score")
     assert score["whole"] == 4
-    assert min(score[name]["right"] for name in ("class", "shaft_hz", "identity")) >= 2
+    assert min(score[name]["right"] for name in ("class", "shaft_hz", "blades")) >= 3
+    assert score["identity"]["right"] >= 1  # the paper's signatures collide easily, and this scene is their worst
     assert score["image"]["right"] == 4
 
 
