@@ -62,7 +62,7 @@ ROWS = {
     "links-small": Row("links:small", None, "Links, 64 bytes", _CHAIN, 0.3),
     "links-64k": Row("links:of_64_kib", None, "Links, 64 KiB", _CHAIN, 0.8),
     "links-1m": Row("links:of_1_mib", None, "Links, 1 MiB", _CHAIN, 0.8),
-    "levels-cost": Row("acoustic:levels_cost", "levels", "The levels node", "the demon node", 4, usual=False),
+    "levels-cost": Row("acoustic:levels_cost", "levels", "The levels node", "the demon node", usual=False),
     "scan": Row("archive:scan", None, "scan, 100,000 files", "ten scans of 10,000", seconds=60, usual=False),
     "history": Row("console:history", None, "The History view, 100,000 passages", _SMALL, seconds=1, usual=False),
     "report": Row("console:report", None, "The report, 100,000 passages", _SMALL, seconds=1, usual=False),
