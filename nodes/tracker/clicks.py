@@ -82,7 +82,7 @@ def is_clicks(
     if track.spacing_hz() > ANIMAL_HZ[1]:
         lowest_hz = track.lines_hz().min()
         paces_hz = own_hz, ((1 - STRAY) * lowest_hz, (1 + STRAY) * lowest_hz)
-        if _is_flat(track, 6, 13) or any(_is_train(bursts, 1, *hz, PING) for hz in paces_hz):
+        if _is_flat(track, 6, 13) or any(_is_train(bursts, 1, low, high, PING) for low, high in paces_hz):
             return True
     if shares[0] > IN_PEAKS and track.spacing_hz() < ANIMAL_HZ[1]:
         # One pulse a cycle gives even harmonics. Several blades a turn do not.
