@@ -88,7 +88,7 @@ class Channel(Data):
             self.now_s = envelopes[0].places[0].stream_s + duration_s
         for track in list(self.tracks):
             quiet_s = self.now_s - track.heard_until_s
-            if quiet_s >= (FORGET_S if not track.announced else settings.hold_s):
+            if quiet_s >= (settings.hold_s if track.announced else FORGET_S):
                 self.tracks.remove(track)
                 if track.announced:
                     yield self._passage(track, "ended", settings)
@@ -130,13 +130,12 @@ class Channel(Data):
 
     def _discover(self, floor: Floats, settings: TrackerSettings) -> list[Track]:
         found: list[Track] = []
-        while len(self.tracks) < MOST_TRACKS and (find := search(self.segments)).score > threshold(
-            settings.false_per_day
-        ):
+        least = threshold(settings.false_per_day)
+        while len(self.tracks) < MOST_TRACKS and (find := search(self.segments)).score > least:
             track = Track.begin(find, self.segments, floor)
             for age, segment in enumerate(self.segments[::-1]):
                 _erase(segment, track, age)
-            track.doubt = WAIT if self.tracks or find.score < MARGINAL * threshold(settings.false_per_day) else 0
+            track.doubt = WAIT if self.tracks or find.score < MARGINAL * least else 0
             self.tracks.append(track)
             found.append(track)
         return found

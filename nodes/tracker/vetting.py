@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes.bands import BAND_BINS, BANDS, LEAKAGE, LOW_BANDS, NEIGHBOURS
-from wakeline.nodes.loggrid import MAINS, NOTCH_HZ, STEP, Floats, significance
+from wakeline.nodes.loggrid import HIGHEST_HZ, MAINS, NOTCH_HZ, STEP, Floats, significance
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, Envelope
 from wakeline.nodes.tracker import clicks
 from wakeline.nodes.tracker.kinship import CLEAR_Z
@@ -60,7 +60,10 @@ class Lines(NamedTuple):
 
 def impostor(track: Track, segments: Sequence[Sequence[Envelope]], *, beside_clicks: bool) -> str | None:
     """What the comb is, if it is no vessel, from the envelopes of its latest segments."""
-    lines_hz, ages = track.lines_hz()[:LINES], range(len(segments))[::-1]
+    lines_hz, ages = track.lines_hz(), range(len(segments))[::-1]
+    lines_hz = lines_hz[lines_hz < HIGHEST_HZ][:LINES]  # a change of speed can carry a line out of the spectrum
+    if not len(lines_hz):
+        return "out of range"
     lone = (track.heights() > CLEAR_Z).sum() < 2
     found = [
         _lines(part, lines_hz * np.exp(-STEP * track.drift * age), lone)

@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,7 @@ from wakeline.nodes.tracker.settings import TrackerSettings
 from wakeline.pipeline.codec import dumps
 from wakeline.pipeline.messages import Gap, Notice
 from wakeline.replay.blades.trials import is_of, passages_in
+from wakeline.replay.simulate.sea import SOUNDS
 
 
 def test_it_conforms():
@@ -147,3 +149,28 @@ def test_bad_sound_gets_one_notice_and_no_vessel(samples, level, cause):
     assert cause in notice.text
     assert not only(Passage, output)
     assert bool(only(Effort, output)) == (level == "warning")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_scene_gives_whole_passages_within_the_recording(seed):
+    rng = np.random.default_rng(seed)
+    duration_s = rng.uniform(3, 70)
+    wild = [
+        vessel(
+            rng.choice([0.6, 3, 45, 58]),
+            int(rng.integers(3, 8)),
+            seed=seed + number,
+            start_s=rng.uniform(0, duration_s / 2),
+            duration_s=rng.uniform(5, 80),
+            snr_db=rng.uniform(-8, 35),
+            speed_change=rng.uniform(-0.5, 0.6),
+            change_s=rng.uniform(1, 40),
+        )
+        for number in range(rng.integers(1, 4))
+    ]
+    sounds = rng.choice(list(SOUNDS), rng.integers(3), replace=False).tolist()
+    for passage in passages_in(
+        scene(duration_s, *wild, sounds=sounds, seed=seed, rate_hz=int(rng.choice([8000, 22050])))
+    ):
+        assert 0 <= passage.offset_s < passage.offset_s + passage.duration_s < duration_s + 0.01
+        assert json.dumps(passage.record(), allow_nan=False)
