@@ -141,7 +141,7 @@ class Channel(Data):
         return found
 
     def _vet(self, track: Track, settings: TrackerSettings) -> Iterator[Message]:
-        """Announce the comb once it has passed for a vessel of its own twice as often as it has failed."""
+        """Announce the comb once it has passed for a vessel of its own more often than it has failed."""
         elders = [
             other for other in self.tracks[: self.tracks.index(track)] if other.objection not in (None, KIN, SLIGHT)
         ]
@@ -152,9 +152,10 @@ class Channel(Data):
         # The harmonics of a narrowband comb are narrowband themselves, so a broad one lies on it by chance.
         relations = {relation(track, other, harmonics=other.objection != NARROWBAND) for other in present}
         if objection := next((kind for kind in (KIN, SLIGHT) if kind in relations), None):
-            track.doubt = WAIT
+            track.doubt = max(track.doubt, WAIT)
         elif objection := impostor(track, window, beside_clicks=any(t.objection == CLICKS for t in self.tracks)):
-            track.doubt = min(track.doubt + 2, MOST_DOUBT)
+            # Impostors mix with each other, and make faint combs that pass by chance.
+            track.doubt = min(track.doubt + (MOST_DOUBT // 2 if elders else 2), MOST_DOUBT)
         else:
             track.doubt = max(track.doubt - 1, 0)
         track.objection = objection or track.objection
