@@ -37,6 +37,14 @@ def cell_of(hz: ArrayLike) -> NDArray[np.int64]:
 OFFSETS = cell_of(LOWEST_HZ * np.arange(1, 43))
 
 
+def independent(cells: int) -> Floats:
+    """(cells,): the independent values in a mean over this many cells of a ten-second spectrum."""
+    return np.asarray(np.hypot(1, cells * STEP * HZ / RESOLUTION_HZ), np.float32)
+
+
+CELL_VALUES = independent(1)
+
+
 def shifted(values: Floats, cells: int, fill: float = 1.0) -> Floats:
     """`values` (..., cells) moved up the grid."""
     moved, cells = np.full_like(values, fill), min(max(cells, -CELLS), CELLS)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes.jit import kernel
-from wakeline.nodes.loggrid import CELLS, HZ, LOWEST_HZ, NOTCH_HZ, RESOLUTION_HZ, STEP, Floats, floor_of, to_grid
+from wakeline.nodes.loggrid import CELL_VALUES, CELLS, HZ, LOWEST_HZ, NOTCH_HZ, STEP, Floats, floor_of, to_grid
 
 SLOWEST_HZ, FASTEST_HZ = 0.68, 60.0
 CANDIDATES = 32
@@ -21,7 +21,6 @@ _DIVISORS = np.array([1, 2, 3, 4, 5, 6, 7, 8, 10, 12])
 _ORDER_CELLS = np.log(np.arange(1, ORDERS + 1)) / STEP
 _BETWEEN_CELLS = np.log(BETWEEN) / STEP
 _SLACK = np.ceil(np.maximum(0.06 / HZ, 0.006) / STEP).astype(np.int64)
-_VALUES = np.hypot(1, STEP * HZ / RESOLUTION_HZ).astype(np.float32)
 # What lies at the mains' or a codec's lines says nothing of a propeller, either way. The input there is `UNKNOWN`.
 _NOTCHED = (np.abs(HZ[:, None] - NOTCH_HZ * np.maximum(np.rint(HZ[:, None] / NOTCH_HZ), 1)).min(1)) < 0.15 + 0.002 * HZ
 UNKNOWN = -2.0
@@ -59,7 +58,7 @@ def examine(power: NDArray[np.floating], step_hz: float, *, line_hz: float | Non
             spread = float(np.clip(3 * (roots[len(roots) // 2] - roots[len(roots) // 6]), 0.02, 1.0))
     ratio, floor, present = to_grid(np.concatenate([row / floor, floor, row > 0]).astype(np.float32), step_hz)
     usable = np.where((present > 0.99) & ~_NOTCHED, ratio, np.float32(1))
-    z = (np.cbrt(usable) - 1) * np.sqrt(_VALUES) * np.float32(3 / spread)
+    z = (np.cbrt(usable) - 1) * np.sqrt(CELL_VALUES) * np.float32(3 / spread)
     sizes = np.sqrt(np.maximum(usable - 1, 0) * floor) * np.clip(z / 3, 0, 1)
     sizes /= max(sizes.max(), np.float32(1e-30))
     reach = int(np.flatnonzero(present > 0.99).max(initial=0))

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wakeline.nodes.loggrid import HZ, STEP
+from wakeline.nodes.loggrid import HZ, STEP, Floats
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS
 from wakeline.nodes.tracker.segments import SEGMENT_S
 from wakeline.nodes.tracker.track import Track
@@ -45,8 +45,13 @@ def relation(track: Track, other: Track, *, harmonics: bool) -> str | None:
             return KIN
         if share < FAINT and _near(ratio, range(2, max(BLADE_COUNTS) + 1), TWIN):
             return SLIGHT
-    lone = (heights > CLEAR_Z).sum() < 2
+    lone = is_lone(heights)
     return SLIGHT if (lone if vessel else share < (PRODUCT if lone else REMNANT)) else None
+
+
+def is_lone(heights: Floats) -> bool:
+    """Whether a comb with lines of these `heights` has only one that is clear."""
+    return bool((heights > CLEAR_Z).sum() < 2)
 
 
 def same_speed(track: Track, other: Track) -> bool:

@@ -11,7 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes.jit import kernel
-from wakeline.nodes.loggrid import CELLS, FLOOR_HZ, FLOOR_SHARE, HZ, OFFSETS, RESOLUTION_HZ, STEP, Floats, cell_of
+from wakeline.nodes.loggrid import (
+    CELL_VALUES,
+    CELLS,
+    FLOOR_HZ,
+    FLOOR_SHARE,
+    HZ,
+    OFFSETS,
+    RESOLUTION_HZ,
+    Floats,
+    cell_of,
+    independent,
+)
 from wakeline.nodes.tracker.segments import BEAMS, RATIOS, Segment
 
 WINDOW = 3  # segments: the sliding 30 s
@@ -36,12 +47,7 @@ COSTS = np.array([1.5] + 7 * [2.5] + 6 * [4.0], np.float32)
 ONE_A_DAY, SLOPE = 16.0, 1.1
 
 
-def independent(cells: int) -> Floats:
-    """(cells,): the independent values in a mean over this many cells of one segment."""
-    return np.asarray(np.hypot(1, cells * STEP * HZ / RESOLUTION_HZ), np.float32)
-
-
-_NARROW, _WIDE = independent(1), independent(WIDE)
+_WIDE_VALUES = independent(WIDE)
 # A floor measured on n values makes a ratio R as likely as an exact floor makes n ln(1 + R/n), or R / (1 + R/2n).
 _FLOOR_VALUES = 2 * np.minimum(np.maximum(FLOOR_HZ, FLOOR_SHARE * HZ), np.maximum(HZ - 0.25, 0.6)) / RESOLUTION_HZ
 _SQUEEZE = (0.5 / _FLOOR_VALUES).astype(np.float32)
@@ -146,7 +152,7 @@ def _significance(mean: Floats, width: int, flatten: Floats, averages: np.float3
         smeared = (around[i] + around[i + 1] + around[i + 2] + around[i + 3] + around[i + 4]) / np.float32(WIDE)
         ratio = max((around[i + WIDE // 2] if width == 1 else smeared) * flatten[i], one)
         root = np.sqrt(np.sqrt(ratio))  # 2 (root − 1/root) is near ln ratio, and the compiler can vectorise it
-        values = averages * (_NARROW[i] if width == 1 else _WIDE[i])
+        values = averages * (CELL_VALUES[i] if width == 1 else _WIDE_VALUES[i])
         z[i] = values * (ratio - one - np.float32(2) * (root - one / root))
 
 

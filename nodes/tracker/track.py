@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes import harmonics
-from wakeline.nodes.loggrid import CELLS, HZ, OFFSETS, STEP, Floats, shifted, significance
+from wakeline.nodes.loggrid import CELL_VALUES, CELLS, HZ, OFFSETS, STEP, Floats, independent, shifted, significance
 from wakeline.nodes.messages.acoustic import Place
 from wakeline.nodes.tracker import combs
-from wakeline.nodes.tracker.search import WINDOW, Find, independent
+from wakeline.nodes.tracker.search import WINDOW, Find
 from wakeline.nodes.tracker.segments import RATIOS, Segment
 from wakeline.nodes.tracker.waterfall import Waterfall
 from wakeline.pipeline.messages import Data
@@ -32,7 +32,6 @@ LOST = -9.0
 ONSET = 0.05
 # A segment counts half toward the passage's spectrum at this ln likelihood ratio.
 HALF_WEIGHT = 10.0
-_VALUES = independent(1)
 # Two of the objections to a comb.
 CLICKS, NARROWBAND = "clicks", "narrowband"
 
@@ -100,11 +99,11 @@ class Track(Data):
         evidence = [float(combs.agreement(row[track.beam], cells, excess, -2, 5).max()) for row in rows]
         first = int(np.cumsum(np.array(evidence[::-1]) - ONSET * max(evidence))[::-1].argmax())
         track.start = segments[first].place
-        track.waterfall.fit(float(HZ[track.lines[np.argsort(-recent[track.beam, track.lines])[:4]].max()]))
+        track.waterfall.fit(float(track.lines_hz()[:4].max()))
         for segment, row, shift, strength in list(zip(segments, rows, shifts, evidence, strict=True))[first:]:
             track.waterfall.add(RATIOS[segment.codes[track.beam]])
             if strength > 0 or not track.heard:
-                track._gather(segment, row, shift, max(strength, 1.0))
+                track._gather(segment, row, shift, strength)
         track.shift = 0
         return track
 
@@ -165,7 +164,7 @@ class Track(Data):
 
     def heights(self) -> Floats:
         """The significance of each of `lines`."""
-        return significance(self.recent[self.beam, self.lines], self.recent_count * _VALUES[self.lines])
+        return significance(self.recent[self.beam, self.lines], self.recent_count * CELL_VALUES[self.lines])
 
     def spacing_hz(self) -> float:
         """The comb's spacing now."""
@@ -179,7 +178,7 @@ class Track(Data):
         # Shaft lines often show in one beam and blade lines in another, so each beam has a say by what it holds.
         says = np.maximum(beams[:, self.lines] - 1, 1e-3).sum(1) ** 2
         ratio = np.asarray(says / says.sum() @ beams, np.float32)
-        cell = combs.refit(significance(ratio, averages * _VALUES), self.cell)
+        cell = combs.refit(significance(ratio, averages * CELL_VALUES), self.cell)
         return shifted(ratio, median), float(averages), float(HZ[cell] * np.exp(STEP * median))
 
     def variation(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -193,7 +192,8 @@ class Track(Data):
         return harmonics.features(ratio, self.floor, self.spacing_hz(), *self.variation())
 
     def _gather(self, segment: Segment, aligned: Floats, shift: int, strength: float) -> None:
-        weight = segment.weight * max(strength, 1.0) / (max(strength, 1.0) + HALF_WEIGHT)
+        strength = max(strength, 1.0)
+        weight = segment.weight * strength / (strength + HALF_WEIGHT)
         self.total += aligned * np.float32(weight)
         self.weights[shift] = self.weights.get(shift, 0.0) + weight
         self.weight_squares += weight**2
@@ -209,7 +209,7 @@ class Track(Data):
         ratio = self.recent[self.beam]
         if width > 1:
             ratio = np.convolve(ratio, np.full(width, 1 / width, np.float32), "same")
-        z = significance(ratio, self.recent_count * (_VALUES if width == 1 else independent(width)))
+        z = significance(ratio, self.recent_count * (CELL_VALUES if width == 1 else independent(width)))
         # A beat keeps its spacing, or it would take in the lines of a vessel that it happens to meet.
         cell = self.cell if self.objection == NARROWBAND and self.doubt > 1 else combs.refit(z, self.cell)
         if len(lines := combs.own_lines(z, cell)):
@@ -220,7 +220,7 @@ class Track(Data):
 
     def _template(self) -> tuple[combs.Cells, Floats]:
         ratio = self.recent[self.beam]
-        excess = ratio - 1 - 1 / np.sqrt(np.float32(self.recent_count) * _VALUES)
+        excess = ratio - 1 - 1 / np.sqrt(np.float32(self.recent_count) * CELL_VALUES)
         cells = np.flatnonzero(combs.zone(ratio, self.lines, 0, 0) & (excess > 0))
         return cells, excess[cells]
 

@@ -14,7 +14,7 @@ from wakeline.nodes.bands import BAND_BINS, BANDS, LEAKAGE, LOW_BANDS, NEIGHBOUR
 from wakeline.nodes.loggrid import HIGHEST_HZ, MAINS, NOTCH_HZ, STEP, Floats, significance
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, Envelope
 from wakeline.nodes.tracker import clicks
-from wakeline.nodes.tracker.kinship import CLEAR_Z
+from wakeline.nodes.tracker.kinship import is_lone
 from wakeline.nodes.tracker.search import WINDOW
 from wakeline.nodes.tracker.segments import BINS, POINTS, STEP_HZ, joined, taper, transform
 from wakeline.nodes.tracker.track import CLICKS, NARROWBAND, Track
@@ -64,7 +64,8 @@ def impostor(track: Track, segments: Sequence[Sequence[Envelope]], *, beside_cli
     lines_hz = lines_hz[lines_hz < HIGHEST_HZ][:LINES]  # a change of speed can carry a line out of the spectrum
     if not len(lines_hz):
         return "out of range"
-    lone = (track.heights() > CLEAR_Z).sum() < 2
+    heights = track.heights()
+    lone = is_lone(heights)
     found = [
         _lines(part, lines_hz * np.exp(-STEP * track.drift * age), lone)
         for part, age in zip(segments, ages, strict=True)
@@ -77,7 +78,7 @@ def impostor(track: Track, segments: Sequence[Sequence[Envelope]], *, beside_cli
     track.breadths = [*track.breadths[1 - BREADTHS :], breadth]
     # Windows overlap, so a run of them is worth a third as many.
     gathered = np.sum(track.breadths, 0) / np.sqrt(len(track.breadths) * min(len(track.breadths), WINDOW))
-    if max(breadth.max(), gathered.max() if track.heights().max() < FAINT_Z else 0) < BROAD_SIGMA:
+    if max(breadth.max(), gathered.max() if heights.max() < FAINT_Z else 0) < BROAD_SIGMA:
         return NARROWBAND
     if _low_and_plain(track, values, noise):
         return "pulses"
