@@ -1,0 +1,44 @@
+"""`format_1.tar.xz` is what release 0.1.0 recorded, in two files, and printed. It is never made again.
+
+It ran the acoustic graph on ten seconds of a simulated vessel, rounded to three levels so that they pack small.
+"""
+
+import json
+import tarfile
+import zlib
+from pathlib import Path
+
+import pytest
+from conformance import assert_same
+
+from wakeline.pipeline.run import Run
+from wakeline.replay.playback import open_parts, playbacks
+
+
+@pytest.fixture(scope="module")
+def format_1(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("format_1")
+    with tarfile.open(Path(__file__).with_name("format_1.tar.xz")) as archive:
+        for member in archive:
+            (folder / member.name).write_bytes(archive.extractfile(member).read())
+    return folder
+
+
+def test_a_recording_of_format_1_opens_whole(format_1):
+    first, second = parts = open_parts([format_1 / "pier.mcap"])
+    assert [(part.facts["format"], part.whole) for part in parts] == [(1, True)] * 2
+    *sound, gap, file = (it for part in parts for _, ticks in part.chunks() for tick in ticks for it in tick.messages)
+    assert [(audio.time - 1714564800, audio.first) for audio in sound] == [(n, 8000 * n) for n in range(10)]
+    assert zlib.crc32(b"".join(audio.samples.tobytes() for audio in sound)) == 3406391718
+    assert (gap.cause, file.fields["done"], first.states()) == ("end", 80_000, {})
+    assert second.states().keys() == {"demon", "levels", "tracker", "loudness"}
+
+
+@pytest.mark.parametrize("name", ["pier.mcap", "pier.0002.mcap"])
+def test_a_recording_of_format_1_replays_from_its_start_and_from_its_nodes_states(format_1, name, tmp_path):
+    (playback,) = playbacks([format_1 / name], tmp_path)
+    (passage,) = Run(playback.graph, **playback.options, direct=True)
+    printed = json.loads((format_1 / "results.jsonl").read_text())
+    # A later release may add fields, and may weigh the evidence otherwise.
+    del printed["candidates"], printed["score"]
+    assert_same({key: passage.fields[key] for key in printed}, printed, rtol=0.01)
