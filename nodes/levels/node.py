@@ -65,6 +65,11 @@ class Levels(Node):
         stream, form = self.state.get(message.sensor), (message.first, message.rate_hz, tuple(message.channels))
         if stream is None or (stream.next, stream.rate_hz, stream.channels) != form:
             yield from self._end(message.sensor)
+            # A stream whose start was left out begins within a second, and is measured from the next.
+            if (skip := -message.first % message.rate_hz) >= len(message.samples):
+                return
+            time = message.time + skip / message.rate_hz
+            message = replace(message, time=time, samples=message.samples[skip:], first=message.first + skip)
             stream = self.state[message.sensor] = LevelsStream(
                 rate_hz=message.rate_hz,
                 channels=tuple(message.channels),

@@ -111,3 +111,13 @@ def test_the_meter_conforms():
     uneven[3].samples = uneven[3].samples / np.float32(32768)
     output = check_node(Levels, {}, blocks(samples, edges=range(999, 90000, 7001)), blocks(samples), uneven, rtol=1e-5)
     assert [len(it.times) for it in output[:-1]] == [5, 5, 2]
+
+
+@pytest.mark.parametrize("first", [1, RATE // 2, RATE - 1])
+def test_a_stream_that_begins_within_a_second_is_measured_from_the_next(first):
+    samples = (np.repeat([1, *[0.1] * 4, *[0.01] * 5], RATE) * tone(63, 0.5, 10)).astype("f4")
+    levels = minutes(blocks(samples, edges=[first, first + 1, 5 * RATE], time=NOON + 55)[1:])
+    assert [(it["time"] - NOON, it["duration_s"], it["broadband_db"]) for it in levels] == [
+        (0, 4, -26.02),
+        (60, 5, -46.02),
+    ]
