@@ -81,6 +81,10 @@ class Address:
         if parts.port is None or parts.path.strip("/") or parts.query not in ("", "listen", "listen=1"):
             raise ValueError(f"write it as {parts.scheme}://HOST:PORT, with ?listen to wait for a TCP sender")
         host = "127.0.0.1" if parts.hostname in (None, "localhost") else str(parts.hostname)
+        try:
+            host.encode("idna")  # as connecting will
+        except UnicodeError:
+            raise ValueError(f"{host} is no host name or address") from None
         networks = tuple(ipaddress.ip_network(entry, strict=False) for entry in allow)
         udp = parts.scheme == "udp"
         address = cls(udp, udp or bool(parts.query), host, parts.port, networks)

@@ -56,6 +56,8 @@ class Backlog:
                     return
                 self._seconds += event.duration_s
                 self._bytes += event.samples.nbytes
+            elif isinstance(event, Break) and event.missing_s is None and self._events and self._events[-1] == event:
+                return  # It says nothing new, and a sender may cause one with each datagram.
             if not isinstance(event, Note):
                 self._dropping = None
             self._events.append(event)

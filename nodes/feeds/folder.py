@@ -96,8 +96,13 @@ class Folder(Transport):
         """Read what is ready. The newest file stays in the queue, since it may grow."""
         while self._queue:
             order = self._queue[0]
-            with suppress(FileNotFoundError):
+            try:
                 about = Path(order[2]).stat()
+            except FileNotFoundError:
+                pass
+            except OSError as error:
+                self._fault = f"{order[2]}: {error.strerror}"
+            else:
                 # A file from a machine whose clock is ahead is dated in the future.
                 quiet = abs(time.time() - about.st_mtime) > QUIET_S
                 growing = 0 <= self._seen_size < about.st_size

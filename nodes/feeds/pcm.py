@@ -6,26 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes.audio.container import to_full_scale
-from wakeline.nodes.feeds.settings import FeedSettings
+from wakeline.nodes.feeds.settings import FeedSettings, Format
 from wakeline.nodes.feeds.transport import Block
 from wakeline.pipeline.errors import InputError
 
 # Blocks grow to this when sound comes faster than real time. Past it they gain nothing, and leave the cache.
 LARGEST_BLOCK_BYTES = 2 << 20
 LONGEST_BLOCK_S = 5.0
-
-
-def decode(raw: NDArray[np.uint8], format: str, channels: int) -> NDArray[Any]:
-    """Whole frames of bytes as (frames, channels) of int16, int32 or float32: a view, where the bytes already are."""
-    order = ">" if format.endswith("be") else "<"
-    samples: NDArray[Any]
-    if format.startswith("s24"):
-        wide = np.zeros((len(raw) // 3, 4), np.uint8)
-        wide[:, slice(0, 3) if order == ">" else slice(1, 4)] = raw.reshape(-1, 3)
-        samples = wide.view(f"{order}i4")
-    else:
-        samples = raw.view(f"{order}{format[0].replace('s', 'i')}{int(format[1:3]) // 8}")
-    return to_full_scale(samples).reshape(-1, channels)
+# The raw format of each type of sample that a WAV header may name.
+FORMATS: dict[str | None, Format] = {"|u1": "u8", "<i2": "s16le", "<i3": "s24le", "<i4": "s32le", "<f4": "f32le"}
 
 
 class Pcm:
@@ -41,6 +30,18 @@ class Pcm:
         self._least = min(max(round(settings.block_s * self.rate_hz), 1), most) * self.frame_bytes
         self._buffer = np.empty(0, np.uint8)
         self.filled = 0
+
+    def decode(self, raw: NDArray[np.uint8]) -> NDArray[Any]:
+        """Whole frames of bytes as (frames, channels) of int16, int32 or float32: a view, where they already are."""
+        format, order = self._format, ">" if self._format.endswith("be") else "<"
+        samples: NDArray[Any]
+        if format.startswith("s24"):
+            wide = np.zeros((len(raw) // 3, 4), np.uint8)
+            wide[:, slice(0, 3) if order == ">" else slice(1, 4)] = raw.reshape(-1, 3)
+            samples = wide.view(f"{order}i4")
+        else:
+            samples = raw.view(f"{order}{format[0].replace('s', 'i')}{int(format[1:3]) // 8}")
+        return to_full_scale(samples).reshape(-1, self._channels)
 
     def room(self, waiting: int) -> memoryview:
         """Where to read the next bytes, of which `waiting` are ready. The caller adds what it read to `filled`."""
@@ -73,4 +74,4 @@ class Pcm:
             return []
         raw, self._buffer = self._buffer[:whole], self._buffer[whole : self.filled].copy()
         self.filled -= whole
-        return [Block(decode(raw, self._format, self._channels), self.rate_hz)]
+        return [Block(self.decode(raw), self.rate_hz)]

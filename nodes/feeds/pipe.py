@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.feeds.pcm import Pcm, decode
+from wakeline.nodes.feeds.pcm import Pcm
 from wakeline.nodes.feeds.raw import Bytes
 from wakeline.nodes.feeds.settings import FeedSettings
 from wakeline.nodes.feeds.spool import Spool
@@ -27,11 +27,14 @@ PIPE_BYTES = 1 << 20
 
 
 class Spooled(Bytes):
-    """Standard input by way of a spool, from byte `position`. Each raw block's bookmark says where it ends."""
+    """Standard input by way of a spool, from byte `position`.
+
+    A block of plain samples has a bookmark: the spool's folder, the byte at which the block ends, and its layout.
+    """
 
     def __init__(self, spool: Spool, position: int) -> None:
         super().__init__(0, None)
-        self._spool, self._first, self._position, self._restarted = spool, position, position, spool.end > 0
+        self._spool, self._position, self._restarted = spool, position, spool.end > 0
 
     def _poll(self) -> int:
         return select.POLLIN if self._position < self._spool.end else super()._poll()
@@ -47,19 +50,20 @@ class Spooled(Bytes):
         return count
 
     def events(self, settings: FeedSettings) -> Iterator[Event | None]:
-        return self._raw(Pcm(settings)) if self._first else super().events(settings)
+        return self._raw(settings) if self._position else super().events(settings)
 
     def _decoded(self, format: str) -> Iterator[Event]:
         if self._restarted:
-            raise InputError(f"its worker died, and {format} cannot be taken up part way. Raw samples can")
+            raise InputError(f"its worker died, and coded {format} cannot be taken up part way. Raw or PCM WAV can")
         return super()._decoded(format)
 
-    def _raw(self, pcm: Pcm) -> Iterator[Event | None]:
-        end = self._first
-        for event in super()._raw(pcm):
+    def _raw(self, settings: FeedSettings) -> Iterator[Event | None]:
+        end, frame_bytes = self._position - len(self._head), Pcm(settings).frame_bytes
+        layout = settings.model_dump(include={"rate_hz", "channels", "format"})
+        for event in super()._raw(settings):
             if isinstance(event, Block):
-                end += len(event.samples) * pcm.frame_bytes
-                event.bookmark = str(self._spool.folder), end
+                end += len(event.samples) * frame_bytes
+                event.bookmark = str(self._spool.folder), end, layout
             yield event
 
 
@@ -77,16 +81,20 @@ class Pipe(Transport):
         """A bookmark of an earlier run is in another pipe."""
         return int(bookmark[1]) if self._spool and bookmark and bookmark[0] == str(self._spool.folder) else 0
 
+    def _settings_at(self, bookmark: Any) -> FeedSettings:
+        """With the layout of the samples there, since a header that gave it may have left the spool."""
+        return self.settings.model_copy(update=bookmark[2]) if self._position(bookmark) else self.settings
+
     def goes_on(self, state: FeedState) -> bool:
         return self._position(state.bookmark) > 0
 
     def again(self, audio: Audio, frames: int, state: FeedState) -> NDArray[Any]:
         assert self._spool
-        pcm = Pcm(self.settings)
+        pcm = Pcm(self._settings_at(state.bookmark))
         raw = np.empty(frames * pcm.frame_bytes, np.uint8)
         first = self._position(state.bookmark) - (state.frames - audio.first) * pcm.frame_bytes
         self._spool.read_into(raw.data, first)
-        return decode(raw, self.settings.format or "s16le", self.settings.channels)
+        return pcm.decode(raw)
 
     def saving(self, state: FeedState) -> None:
         if self._spool:
@@ -100,7 +108,7 @@ class Pipe(Transport):
             fcntl.fcntl(0, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
         try:
             pipe = Spooled(self._spool, self._position(self.bookmark)) if self._spool else Bytes(0, None)
-            yield from pipe.events(self.settings)
+            yield from pipe.events(self._settings_at(self.bookmark))
         except (Lost, OSError) as error:
             if self._spool and getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise InputError(f"{self._spool.folder}: the disk is full. Free some, or set TMPDIR") from error

@@ -8,17 +8,21 @@ import socket
 import sys
 import termios
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
+from io import BytesIO
 
-from wakeline.nodes.feeds.pcm import LARGEST_BLOCK_BYTES, Pcm
-from wakeline.nodes.feeds.settings import FeedSettings
+from wakeline.nodes.audio.riff import Riff, read_riff
+from wakeline.nodes.feeds.pcm import FORMATS, LARGEST_BLOCK_BYTES, Pcm
+from wakeline.nodes.feeds.settings import MOST_CHANNELS, FeedSettings
 from wakeline.nodes.feeds.transport import Break, Event, Note, Transport
 from wakeline.nodes.network import LARGEST_DATAGRAM, TICK_S, Address, Lost, listening, silent, stranger
 
 # The first bytes of formats that say their own rate and type, and ffmpeg's names for them.
 CONTAINERS = {b"RIFF": "wav", b"RF64": "wav", b"fLaC": "flac", b"OggS": "ogg"}
 MAGIC_BYTES = 4
+# Recorders' WAV headers have a few kB. A longer one is left to the decoder.
+LONGEST_HEADER = 1 << 16
 # From <asm-generic/socket.h>: each datagram comes with the number that the system has dropped so far.
 SO_RXQ_OVFL = 40
 # A UDP sender that restarts has a new port. It is taken once the old one has been quiet this long.
@@ -62,25 +66,42 @@ class Bytes:
         return os.read(self._descriptor, size)
 
     def events(self, settings: FeedSettings) -> Iterator[Event | None]:
-        """Blocks until the bytes end: decoded where they begin as WAV, FLAC or Ogg do, and otherwise raw."""
+        """Blocks until the bytes end: by their header where they begin as WAV, FLAC or Ogg do, and otherwise raw."""
         while len(self._head) < MAGIC_BYTES:
-            if not self._poll():
-                yield None
-            elif self._read_into(more := memoryview(bytearray(1))):
-                self._head += more
-            else:
+            if not (yield from self._extend_head(MAGIC_BYTES)):
                 return
-        if self._head in CONTAINERS:
-            yield from self._decoded(CONTAINERS[self._head])
+        container = CONTAINERS.get(self._head)
+        riff = (yield from self._wav_header()) if container == "wav" else None
+        if riff and riff.sample_type in FORMATS and riff.channels <= MOST_CHANNELS:
+            layout = {"rate_hz": riff.rate_hz, "channels": riff.channels, "format": FORMATS[riff.sample_type]}
+            self._head = self._head[riff.offset :]
+            # A streamed header cannot know its length, so a chunk after the samples may end within a frame.
+            yield from (it for it in self._raw(settings.model_copy(update=layout)) if not isinstance(it, Note))
         else:
-            yield from self._raw(Pcm(settings))
+            yield from self._decoded(container) if container else self._raw(settings)
+
+    def _extend_head(self, most: int) -> Generator[None, None, bool]:
+        """Read once, to a head of at most `most` bytes. False where the bytes have ended."""
+        while not self._poll():
+            yield None
+        more = memoryview(bytearray(most - len(self._head)))
+        count = self._read_into(more)
+        self._head += more[:count]
+        return count > 0
+
+    def _wav_header(self) -> Generator[None, None, Riff | None]:
+        while len(self._head) < LONGEST_HEADER and (yield from self._extend_head(LONGEST_HEADER)):
+            with suppress(ValueError):
+                return read_riff(BytesIO(self._head), len(self._head))
+        return None
 
     def _decoded(self, format: str) -> Iterator[Event]:
         from wakeline.nodes.feeds.stream import decode_bytes
 
         return decode_bytes(self, format)
 
-    def _raw(self, pcm: Pcm) -> Iterator[Event | None]:
+    def _raw(self, settings: FeedSettings) -> Iterator[Event | None]:
+        pcm = Pcm(settings)
         yield from pcm.add(self._head)
         while True:
             if not self._poll():

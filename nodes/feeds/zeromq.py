@@ -1,6 +1,5 @@
 """ZeroMQ: Wakeline's own `Audio` messages, or bare samples as GNU Radio sends them."""
 
-import math
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 import zmq
 
+from wakeline.nodes.audio.header import LONGEST_HOLE_S
 from wakeline.nodes.feeds.pcm import Pcm
 from wakeline.nodes.feeds.settings import MOST_CHANNELS, FeedSettings
 from wakeline.nodes.feeds.transport import Block, Break, Event, Note, Transport
@@ -19,8 +19,6 @@ from wakeline.pipeline.messages import Gap
 
 # ZeroMQ's own queue counts messages and not bytes, so it is kept short. The feed's buffer does the holding.
 QUEUED_MESSAGES = 64
-# The year 9999, the last that can be printed.
-LATEST_TIME = 253_370_764_800
 
 
 def check(audio: Any) -> None:
@@ -34,7 +32,7 @@ def check(audio: Any) -> None:
         raise DecodeError("its rate, first sample and channel numbers are not all whole numbers from 0")
     if len(set(channels)) < len(channels) or not LOWEST_RATE_HZ <= audio.rate_hz <= HIGHEST_RATE_HZ:
         raise DecodeError(f"a channel comes twice, or its rate is outside {LOWEST_RATE_HZ} to {HIGHEST_RATE_HZ} Hz")
-    placed = isinstance(audio.offset_s, int | float) and math.isfinite(audio.offset_s) and 0 <= audio.time < LATEST_TIME
+    placed = isinstance(audio.offset_s, int | float) and abs(audio.offset_s) < 2**53 and audio.time >= 0
     if not (placed and isinstance(audio.clock, bool) and isinstance(audio.file, str | None)):
         raise DecodeError("its time, offset, clock or file is not valid")
 
@@ -92,10 +90,11 @@ class ZeroMq(Transport):
         if last and message.sensor != last.sensor:
             yield Note(f"passed over sensor {message.sensor:.60}: a feed carries one, {last.sensor:.60}", "sensor")
         elif isinstance(message, Gap):
-            yield Break(str(message.cause)[:60])
+            yield Break(message.cause[:60] if isinstance(message.cause, str) else "gap")
         elif isinstance(message, Audio):
             if last and (skipped := message.first - last.first - len(last.samples)):
-                yield Break("dropped", skipped / last.rate_hz) if skipped > 0 else Break("new stream")
+                missing_s = skipped / last.rate_hz
+                yield Break("dropped", missing_s) if 0 < missing_s < LONGEST_HOLE_S else Break("new stream")
             elif last and message.channels != last.channels:
                 yield Break("channel change", 0.0)
             self._last = message

@@ -101,6 +101,16 @@ def stdin():
 
 
 @pytest.fixture
+def pipe(stdin):
+    """The writing end of a pipe to standard input."""
+    reading, writing = os.pipe()
+    stdin(reading)
+    os.close(reading)
+    with os.fdopen(writing, "wb", buffering=0) as file:
+        yield file
+
+
+@pytest.fixture
 def served(tmp_path):
     """The address of a web server for the test's folder."""
 

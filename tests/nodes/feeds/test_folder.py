@@ -22,6 +22,7 @@ def test_files_join_by_their_times_and_a_bad_one_is_told(sound, tmp_path, listen
     record(tmp_path / "b" / "MARS_20240501_120002.FLAC", sound)
     (tmp_path / "MARS_20240501_120004.wav").touch()
     os.utime(tmp_path / "MARS_20240501_120004.wav", (1e9, 1e9))
+    (tmp_path / "MARS_20240501_120006.wav").symlink_to("MARS_20240501_120006.wav")
     record(tmp_path / "MARS_20240501_120010.wav", sound)
     record(tmp_path / "OTHER_20240501_120012.wav", sound)
     record(tmp_path / "clips" / "of a store.wav", sound)
@@ -29,8 +30,8 @@ def test_files_join_by_their_times_and_a_bad_one_is_told(sound, tmp_path, listen
     feed = listen(folder=tmp_path, once=True).to_the_end()
     assert [(audio.time - NOON, audio.first) for audio in feed.of(Audio)] == [(0, 0), (2, 16_000), (10, 0)]
     assert [(gap.time - NOON, gap.duration_s) for gap in feed.of(Gap)] == [(4, 6), (12, 0)]
-    empty, other = feed.of(Notice)
-    assert "120004.wav: it is empty" in empty.text and "OTHER" in other.text
+    empty, loop, other = feed.of(Notice)
+    assert "120004.wav: it is empty" in empty.text and "120006.wav: " in loop.text and "OTHER" in other.text
 
 
 def test_a_growing_file_is_followed_and_a_restart_repeats_nothing(sound, tmp_path, listen):

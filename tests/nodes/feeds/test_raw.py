@@ -1,4 +1,3 @@
-import os
 import socket
 import subprocess
 import threading
@@ -9,8 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
+from wakeline.nodes.feeds.backlog import Backlog
 from wakeline.nodes.feeds.pcm import Pcm
 from wakeline.nodes.feeds.settings import FeedSettings
+from wakeline.nodes.feeds.transport import Break
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Gap, Notice
@@ -31,22 +32,21 @@ def test_raw_formats_from_ffmpeg_arrive_whole_through_a_pipe(format, ffmpeg, wav
     assert [(gap.cause, gap.time) for gap in feed.of(Gap)] == [("end", 1714564802)]
 
 
-@pytest.mark.parametrize("format", ["wav", "flac"])
-def test_a_header_in_the_pipe_gives_the_rate_and_channels(format, ffmpeg, wav, sound, stdin, listen):
-    stdin(ffmpeg("-i", wav, "-f", format, "-", stdout=subprocess.PIPE).stdout.fileno())
+@pytest.mark.parametrize(
+    ("format", "codec"), [("flac", "flac"), *(("wav", f"pcm_{it}le") for it in ["s16", "s24", "s32", "f32", "f64"])]
+)
+def test_a_header_in_the_pipe_gives_the_rate_and_channels(format, codec, ffmpeg, wav, sound, stdin, listen):
+    stdin(ffmpeg("-i", wav, "-c:a", codec, "-f", format, "-", stdout=subprocess.PIPE).stdout.fileno())
     feed = listen(source="-").to_the_end()
-    np.testing.assert_array_equal(feed.samples, sound)
+    np.testing.assert_array_equal(level(feed.samples), level(sound))
     assert feed.of(Audio)[0].rate_hz == 8000
 
 
-def test_a_pipe_waits_for_a_full_buffer_and_loses_nothing(sound, stdin, listen):
-    reading, writing = os.pipe()
-    stdin(reading)
-    os.close(reading)
+def test_a_pipe_waits_for_a_full_buffer_and_loses_nothing(sound, pipe, listen):
     many = np.tile(sound, (40, 1))
 
     def write():
-        with os.fdopen(writing, "wb") as pipe:
+        with pipe:
             pipe.write(many.tobytes() + b"x")
 
     threading.Thread(target=write).start()
@@ -56,31 +56,33 @@ def test_a_pipe_waits_for_a_full_buffer_and_loses_nothing(sound, stdin, listen):
     assert "1 bytes into a frame" in feed.of(Notice)[-1].text
 
 
-def test_the_next_worker_goes_on_in_a_pipe_from_the_last_ones_state(sound, stdin, listen, tmp_path):
-    reading, writing = os.pipe()
-    stdin(reading)
-    os.close(reading)
-    os.write(writing, sound.tobytes()[:802])
-    first = listen(source="-", scratch=tmp_path / "spool", **RAW).until(lambda feed: feed.frames)
+@pytest.mark.parametrize("header", [False, True])
+def test_the_next_worker_goes_on_in_a_pipe_from_the_last_ones_state(header, sound, wav, pipe, listen, tmp_path):
+    settings = {"source": "-", "scratch": tmp_path / "spool"} | ({} if header else RAW)
+    pipe.write(wav.read_bytes()[: -sound.nbytes] * header + sound.tobytes()[:802])
+    first = listen(**settings).until(lambda feed: feed.frames)
     first.node.close()
     first.node._receiver.join()
-    with os.fdopen(writing, "wb") as pipe:
+    with pipe:
         pipe.write(sound.tobytes()[802:4000])
-    second = listen(source="-", state=first.node.state, scratch=tmp_path / "spool", **RAW).to_the_end()
+    second = listen(state=first.node.state, **settings).to_the_end()
     np.testing.assert_array_equal(np.concatenate([first.samples, second.samples]), sound[:1000])
     assert (second.causes, second.of(Audio)[0].first) == (["end"], first.frames)
 
 
-def test_the_spool_keeps_what_two_checkpoints_need_and_no_more(sound, stdin, listen, tmp_path, monkeypatch):
+def test_a_pipe_that_cannot_be_taken_up_says_which_can(pipe, listen, tmp_path):
+    (tmp_path / "spool").mkdir()
+    (tmp_path / "spool" / "0").write_bytes(b"fLaC")
+    with pytest.raises(InputError, match=r"flac cannot be taken up part way\. Raw or PCM WAV can"):
+        listen(source="-", scratch=tmp_path / "spool").to_the_end()
+
+
+def test_the_spool_keeps_what_two_checkpoints_need_and_no_more(sound, pipe, listen, tmp_path, monkeypatch):
     monkeypatch.setattr("wakeline.nodes.feeds.spool.FILE_BYTES", 1000)
-    reading, writing = os.pipe()
-    stdin(reading)
-    os.close(reading)
     feed = listen(source="-", scratch=tmp_path / "spool", **RAW)
-    with os.fdopen(writing, "wb", buffering=0) as pipe:
-        for frames in (800, 1600, 2400):
-            pipe.write(sound[frames - 800 : frames].tobytes())
-            feed.until(lambda feed, frames=frames: feed.frames == frames).node.flush()
+    for frames in (800, 1600, 2400):
+        pipe.write(sound[frames - 800 : frames].tobytes())
+        feed.until(lambda feed, frames=frames: feed.frames == frames).node.flush()
     assert min(int(path.name) for path in (tmp_path / "spool").iterdir()) == 1600 * 4 // 1000
 
 
@@ -154,6 +156,13 @@ def test_udp_that_overflows_the_buffer_is_dropped_and_counted(sound, listen):
     assert feed.of(Gap)[0].duration_s == pytest.approx(1.8)
 
 
+def test_breaks_do_not_pile_up_while_the_graph_is_busy():
+    backlog = Backlog(1, 1000)
+    for event in [*[Break("bad datagram")] * 100, *[Break("missing", 1.0)] * 2]:
+        backlog.put(event)
+    assert [event.cause for event in iter(lambda: backlog.get(0), None)] == ["bad datagram", "missing", "missing"]
+
+
 @pytest.mark.parametrize(("source", "kind"), [("udp://:0", socket.SOCK_DGRAM), ("tcp://:0?listen", socket.SOCK_STREAM)])
 def test_only_allowed_senders_are_heard(source, kind, sound, listen):
     feed = listen(source=source, allow=["127.0.0.2"], **RAW)
@@ -178,6 +187,7 @@ def test_a_port_in_use_is_a_clear_error(listen):
         ({"source": "tcp://[::]:5000?listen", **RAW}, "allow"),
         ({"source": "udp://:5000"}, "rate"),
         ({"source": "tcp://buoy"}, "HOST:PORT"),
+        ({"source": "tcp://127.0..1:5000"}, "no host name"),
         ({"source": "zmq://buoy:5000", "rate_hz": 48000}, "f32le"),
         ({"source": "ftp://buoy/sound"}, "no feed"),
         ({}, "either"),

@@ -1,11 +1,15 @@
+import io
 import os
 import signal
 import threading
+import time
+from contextlib import suppress
 
 import pytest
-from archives import NOON, RATE, contents, cut, voyage
+from archives import NOON, RATE, contents, cut, voyage, wav
 from conformance import assert_same
 
+from wakeline.nodes.audio import read_header
 from wakeline.pipeline.messages import Record
 from wakeline.pipeline.run import Run
 from wakeline.replay.acoustic import Analysis
@@ -24,11 +28,14 @@ def ended(message):
     return isinstance(message, Record) and message.fields["type"] == "passage"
 
 
-def kill_the_feed_at_each_passage(run):
+def kill_the_feed_at_each_passage(run, then):
+    """The caller holds back the end of the sound until `then`, so that at least the first kill lands."""
     for _ in filter(ended, run):
         (node,) = (node for node in run.status()["nodes"] if node["name"] == "audio")
         if node["state"] == "running":
-            os.kill(node["pid"], signal.SIGKILL)
+            with suppress(ProcessLookupError):
+                os.kill(node["pid"], signal.SIGKILL)
+        then()
     return sum(node["restarts"] for node in run.status()["nodes"])
 
 
@@ -48,9 +55,15 @@ def undisturbed(folder, tmp_path_factory):
     return results(out)
 
 
-def test_a_folder_feed_whose_worker_is_killed_loses_and_doubles_nothing(folder, undisturbed, tmp_path):
+def test_a_folder_feed_whose_worker_is_killed_loses_and_doubles_nothing(folder, undisturbed, tmp_path, monkeypatch):
+    def held_back(path):
+        while "_1228" in path and not (tmp_path / "killed").exists():
+            time.sleep(0.01)
+        return read_header(path)
+
+    monkeypatch.setattr("wakeline.nodes.feeds.folder.read_header", held_back)
     with Run(live_graph(folder, Analysis(out=tmp_path)), checkpoint_s=600) as run:
-        assert kill_the_feed_at_each_passage(run)
+        assert kill_the_feed_at_each_passage(run, (tmp_path / "killed").touch)
     assert_same(results(tmp_path), undisturbed)
 
 
@@ -79,18 +92,19 @@ def test_the_next_run_reads_no_file_again_for_another_time_out_and_tells_of_anot
     assert "tracker changed since the last run" in notice.text
 
 
-def test_a_pipe_whose_worker_is_killed_loses_nothing(undisturbed, stdin, tmp_path, monkeypatch):
+@pytest.mark.parametrize("header", [False, True])
+def test_a_pipe_whose_worker_is_killed_loses_nothing(header, undisturbed, pipe, tmp_path, monkeypatch):
     monkeypatch.setattr("wakeline.nodes.feeds.node.Feed.retain_bytes", 3 << 20)
-    reading, writing = os.pipe()
-    stdin(reading)
-    os.close(reading)
+    killed = threading.Event()
 
     def write():
-        with os.fdopen(writing, "wb") as pipe:
-            pipe.write(voyage().tobytes())
+        with io.BufferedWriter(pipe) as whole:
+            whole.write(wav(voyage().reshape(-1, 1)) if header else voyage().tobytes())
+            whole.flush()
+            killed.wait()
 
-    feed = {"source": "-", "sensor": "buoy", "rate_hz": RATE, "start": NOON}
+    feed = {"source": "-", "sensor": "buoy", "start": NOON} | ({} if header else {"rate_hz": RATE})
     with Run(live_graph(feed, Analysis(out=tmp_path))) as run:
         threading.Thread(target=write, daemon=True).start()
-        assert kill_the_feed_at_each_passage(run)
+        assert kill_the_feed_at_each_passage(run, killed.set)
     assert_same(results(tmp_path), undisturbed, rtol=1e-6)

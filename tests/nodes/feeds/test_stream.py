@@ -47,7 +47,7 @@ def test_a_missing_hls_segment_is_a_gap_of_its_length(segments, served, tmp_path
 
 def test_a_playlist_that_stalls_is_noticed_and_no_segment_is_heard_twice(segments, served, listen):
     segments(2)
-    feed = listen(source=f"{served}/live.m3u8", timeout_s=1.5).told("trying again")
+    feed = listen(source=f"{served}/live.m3u8", timeout_s=1.5).until(lambda feed: feed.causes).told("trying again")
     before = feed.frames
     feed.until(lambda feed: feed.node._receiver._tally._counts["still down"])
     assert feed.frames == before <= 17_000
