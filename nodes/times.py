@@ -44,7 +44,7 @@ _DIRECTIVES = {
 }
 _TEXT = re.compile(
     r"(?P<a>\d{1,4})[-/. ](?P<b>\d\d?|[a-z]{3,9})[-/. ](?P<c>\d{1,4})"
-    r"(?:[T ,]+(?P<H>\d\d?):(?P<M>\d\d)(?::(?P<S>\d\d)(?:[.,](?P<f>\d+))?)?\s*(?P<p>[ap]m)?)?"
+    r"(?:[T ,]+(?P<H>\d\d?):(?P<M>\d\d)(?::(?P<S>\d\d)(?:[.,](?P<f>\d+))?)?\s*+(?P<p>[ap]m)?)?"
     r"\s*(?P<z>Z|(?:UTC|GMT)?(?:[-+]\d\d?(?::?\d\d)?)?)",
     re.IGNORECASE | re.ASCII,
 )

@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 # A year, a month or a day, as folders are named.
-_DATE = re.compile(r"[^A-Za-z]*|(19|20)\d\d[-_ ]?\w{0,9}")
+_DATE = re.compile(r"[\W\d_年月日]*|(19|20)\d\d[-_ ]?\w{0,9}")
 
 
 class Claim(NamedTuple):

@@ -76,6 +76,7 @@ def test_seconds_that_a_recorder_writes_twice_are_played_once(tmp_path):
         (["pier_{}_1.wav", "pier_{}_2.wav"], {"pier_1", "pier_2"}),
         (["a/2024-05/{}.WAV", "b/2024-05/{}.WAV"], {"a", "b"}),
         (["a/DATA/{}.wav", "b/DATA/{}.wav"], {"a/DATA", "b/DATA"}),
+        (["север/2024年/05月/{}.wav", "南/05/{}.wav"], {"север", "南"}),
         (["1/channelA_{}.wav", "2/channelA_{}.wav"], {"1/channelA", "2/channelA"}),
     ],
 )
