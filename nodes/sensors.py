@@ -26,7 +26,8 @@ def _seconds(value: object) -> object:
         raise ValueError(str(error)) from None
 
 
-def _one_or_more(value: object) -> object:
+def one_or_more(value: object) -> object:
+    """A single value, where a setting takes a list, is a list of one."""
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -35,7 +36,7 @@ Time = Annotated[float, BeforeValidator(_seconds), Field(ge=0)]
 ClockError = Annotated[float, Field(ge=-4e9, le=4e9)]
 Position = tuple[Annotated[float, Field(ge=-90, le=90)], Annotated[float, Field(ge=-180, le=180)]]
 # Hydrophone recorders clip between about 120 and 220 dB. A negative figure is a sensitivity, typed in the wrong place.
-FullScale = Annotated[tuple[Annotated[float, Field(ge=60, le=300)], ...], BeforeValidator(_one_or_more)]
+FullScale = Annotated[tuple[Annotated[float, Field(ge=60, le=300)], ...], BeforeValidator(one_or_more)]
 
 
 class Sensor(Settings):
@@ -46,7 +47,7 @@ class Sensor(Settings):
     channels: (
         Annotated[
             tuple[Annotated[int, Field(ge=0)], ...],
-            BeforeValidator(_one_or_more),
+            BeforeValidator(one_or_more),
             AfterValidator(lambda channels: tuple(sorted(set(channels)))),
             Field(min_length=1),
         ]

@@ -30,7 +30,10 @@ class Waiting(NamedTuple):
 
 
 class Outbox:
-    """One row a passage. A delivered alert keeps its id and loses its body, so it is never raised again."""
+    """One row a passage. A delivered alert keeps its id and loses its body, so it is never raised again.
+
+    `tries` orders the queue: it is 0 until the first post, and each post puts it past that of every waiting alert.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -53,7 +56,7 @@ class Outbox:
             return self._db.execute("INSERT OR IGNORE INTO alerts (id, body) VALUES (?, ?)", (id, body)).rowcount > 0
 
     def next(self) -> Waiting | None:
-        """The oldest of the alerts tried least, so that one which is always refused holds up no other."""
+        """The oldest new alert, or else each failed one in turn, so that one which is always refused holds up none."""
         with self._lock:
             sql = "SELECT id, body, tries FROM alerts WHERE body IS NOT NULL ORDER BY tries, rowid LIMIT 1"
             return next(map(Waiting._make, self._db.execute(sql).fetchall()), None)
@@ -61,9 +64,9 @@ class Outbox:
     def tried(self, id: str, *, delivered: bool) -> None:
         """Note how a post ended."""
         with self._lock, explained(self._path.parent):
-            self._db.execute(
-                "UPDATE alerts SET tries = tries + 1, body = iif(?, NULL, body) WHERE id = ?", (delivered, id)
-            )
+            last = "SELECT max(tries) FROM alerts WHERE body IS NOT NULL"
+            sql = f"UPDATE alerts SET tries = ({last}) + 1, body = iif(?, NULL, body) WHERE id = ?"
+            self._db.execute(sql, (delivered, id))
 
     def waiting(self) -> int:
         """How many are not delivered."""

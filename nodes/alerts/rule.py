@@ -2,15 +2,15 @@
 
 import html
 import json
-from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
+from wakeline.nodes.sensors import one_or_more
 from wakeline.nodes.store import Fields
+from wakeline.nodes.store.rows import AisStatus
 from wakeline.pipeline.node import Settings
 
-AisStatus = Literal["matched", "ambiguous", "none", "no coverage", "unknown"]
-AIS_WORDS = {"none": "no AIS nearby", "no coverage": "no AIS coverage", "ambiguous": "several vessels with AIS nearby"}
+AIS_WORDS = {"none": "no AIS nearby", "no coverage": "no AIS coverage", "ambiguous": "no clear AIS match"}
 
 
 class Rule(Settings):
@@ -35,10 +35,7 @@ class Rule(Settings):
     early: bool = False
     """Alert as soon as the rule holds, though a verdict may yet change. Otherwise when it ends, or is stationary."""
 
-    @field_validator("ais", "mmsi", "sensors", "blades", mode="before")
-    @classmethod
-    def _one_or_several(cls, value: Any) -> Any:
-        return value if isinstance(value, list | tuple) else [value]
+    _listed = field_validator("ais", "mmsi", "sensors", "blades", mode="before")(one_or_more)
 
     def holds(self, passage: Fields) -> bool:
         """Whether a passage's record raises an alert."""

@@ -10,7 +10,8 @@ from starlette.exceptions import HTTPException
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS
 from wakeline.nodes.store import Filter
 from wakeline.nodes.store.reader import SORTS, VERDICTS
-from wakeline.nodes.times import parse_time, time_zone
+from wakeline.nodes.store.rows import AisStatus
+from wakeline.nodes.times import parse_time
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.settings import validate
 
@@ -26,7 +27,7 @@ def _seconds(text: Any) -> float:
         return float(text)
     except ValueError:
         try:
-            return parse_time(text, time_zone(None))
+            return parse_time(text)
         except InputError as error:
             raise ValueError(error) from None
 
@@ -65,7 +66,7 @@ class Choice(Page):
     until: Time | None = None
     state: Literal["open", "ended"] | None = None
     blades: Count | None = None
-    ais: Literal["matched", "ambiguous", "none", "no coverage", "unknown"] | None = None
+    ais: AisStatus | None = None
     review: Literal[(*VERDICTS, "none", "any", "standing")] | None = None  # type: ignore[valid-type]
     text: Text | None = None
 

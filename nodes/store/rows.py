@@ -3,13 +3,14 @@
 import json
 import zlib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from wakeline.nodes.messages.acoustic import Passage
 from wakeline.pipeline.messages import Gap, Message, Notice, Record
 
 Fields = dict[str, Any]
 Row = tuple[Any, ...]
+AisStatus = Literal["matched", "ambiguous", "none", "no coverage", "unknown"]
 LEVEL_BANDS = ("broadband_db", "band_63_db", "band_125_db")
 
 

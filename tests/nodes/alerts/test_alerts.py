@@ -12,6 +12,7 @@ from conformance import check_node, scripted
 from toys import wait_for
 
 from wakeline.nodes.alerts.node import Alert, AlertSettings
+from wakeline.nodes.alerts.outbox import Outbox
 from wakeline.nodes.alerts.rule import Rule, body
 from wakeline.nodes.messages.acoustic import Passage
 from wakeline.pipeline.errors import InputError
@@ -211,3 +212,16 @@ def test_the_manuals_example_is_a_sound_rule():
     nodes = tomllib.loads(manual.split("```toml")[1].split("```")[0])["nodes"]
     graph = Graph({"nodes": {"ais-match": {"kind": scripted([])}} | nodes})
     assert graph.nodes["no-ais"].settings.holds(passage().record())
+
+
+def test_an_alert_that_failed_through_a_long_outage_does_not_wait_behind_a_newer_one_that_is_refused(tmp_path):
+    with closing(Outbox(tmp_path / "alerts.sqlite")) as outbox:
+        outbox.add("old", b"")
+        for _ in range(20):
+            outbox.tried("old", delivered=False)
+        outbox.add("refused", b"")
+        turns = []
+        for _ in range(4):
+            turns.append(outbox.next().id)
+            outbox.tried(turns[-1], delivered=False)
+    assert turns == ["refused", "old", "refused", "old"]
