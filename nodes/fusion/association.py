@@ -78,7 +78,9 @@ def _join(
 ) -> list[tuple[Track, Track, Track]]:
     """Merge along the links that stand. Returns a track of each group that has two possible owners, and of those."""
     links = {g: {h: fit_s for h, fit_s in near.items() if not _apart(g, h, fit)} for g, near in links.items()}
-    rivals = [(g, b, c) for g in links for b, c in combinations(links[g], 2) if _rivals(g, b, c, fit)]
+    # Two that are linked are no rivals. Among the channels of an array, that is nearly every two.
+    unlinked = ((g, b, c) for g in links for b, c in combinations(links[g], 2) if c not in links[b])
+    rivals = [(g, b, c) for g, b, c in unlinked if _rivals(g, b, c, fit)]
     beaten = set()
     for g, b, c in rivals:
         weak, strong = sorted((b, c), key=links[g].__getitem__)
@@ -111,6 +113,9 @@ def _rivals(g: Group, b: Group, c: Group, fit: Fit) -> bool:
     return b.located or any(same_source(*pair) for pair in pairs)
 
 
-def _vagueness(group: Group) -> tuple[float, str]:
-    """Where two sensors each saw two objects and cannot pair them, the less vague sensor's tracks are the contacts."""
-    return min((0 if track.fixes or not track.reach else track.reach.radius_m, track.sensor) for track in group.tracks)
+def _vagueness(group: Group) -> tuple[float, str, int]:
+    """Where two sensors or channels each saw two objects and cannot pair them, the less vague has the contacts."""
+    return min(
+        (0 if track.fixes or not track.reach else track.reach.radius_m, track.sensor, track.passage.get("channel", 0))
+        for track in group.tracks
+    )

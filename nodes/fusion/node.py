@@ -100,7 +100,8 @@ class Fusion(Sink):
             self._contacts.add(message)
         elif isinstance(message, Watermark | Effort):
             self._contacts.advance(message.sensor, message.time)
-        return [*self._warn(message), *self.report([message, *map(_as_message, self._contacts.changes())])]
+        warnings = list(self._warn(message))
+        return [*warnings, *self.report([*warnings, message, *map(_as_message, self._contacts.changes())])]
 
     def finish(self) -> list[Record]:
         return self.report(map(_as_message, self._contacts.finish()))

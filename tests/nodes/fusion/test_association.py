@@ -1,5 +1,10 @@
+from itertools import combinations
+
 from results import passage
 from scenery import evidence, fuse, place, tracks, voyage
+
+from wakeline.nodes.fusion.association import associate
+from wakeline.nodes.fusion.tracks import Track, as_report
 
 
 def test_one_contact_gathers_every_sensor_and_keeps_each_source():
@@ -91,3 +96,19 @@ def test_the_date_line_parts_nothing():
 def test_a_sensor_with_no_place_joins_nothing():
     reports = [passage("P", 0, 600), evidence("radar", "R", 0, 600), evidence("ais", "A", 9, position=(91.0, 181.0))]
     assert tracks(fuse(reports, sensors={})) == ["A", "R"]
+
+
+def test_two_vessels_that_every_channel_hears_at_once_are_two_contacts():
+    found = fuse([passage(f"{name}{n}", 0, 600, channel=n) for name in "PQ" for n in range(3)])
+    assert (tracks(found), tracks(found, "unassigned")) == (["P0", "Q0"], ["P1", "P2", "Q1", "Q2"])
+
+
+def test_the_work_on_an_array_grows_with_the_pairs_of_its_channels():
+    def fits(channels):
+        reports = [as_report(passage(str(n), 0, 600, channel=n)) for n in range(channels)]
+        heard, asked = [Track("pier", str(n), {"": report}, None) for n, report in enumerate(reports)], []
+        (group,) = associate(heard, list(combinations(heard, 2)), lambda *pair: asked.append(pair) or 1.0)
+        assert len(group.tracks) == channels
+        return len(asked)
+
+    assert fits(40) < 4.5 * fits(20)

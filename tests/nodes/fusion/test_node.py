@@ -115,6 +115,14 @@ def test_a_hydrophone_that_is_missing_among_the_places_is_named_once():
     assert "sensors.Pier" in notice.text
 
 
+def test_that_warning_is_kept_in_the_store(tmp_path):
+    with closing(Fusion(FusionSettings(sensors=SENSORS, out=tmp_path))) as node:
+        node.step(passage("P", sensor="Pier"))
+        node.commit(b"")
+    with Store(tmp_path) as store:
+        assert [one["place"] for one in store.records("notice")] == ["Pier"]
+
+
 def test_it_starts_without_the_heavy_libraries():
     code = "import sys, wakeline.nodes.fusion.node; print({'numba', 'scipy', 'sklearn', 'torch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
