@@ -1,12 +1,15 @@
 """How commands print: JSON lines or tables on standard output, progress and notices on standard error."""
 
 import json
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import zip_longest
 from typing import Any
 
 _CONTROLS = dict.fromkeys([*range(32), *range(127, 160)], "\N{REPLACEMENT CHARACTER}")
+_GAP = "   "
 
 
 def print_json(records: Iterable[Mapping[str, Any]]) -> None:
@@ -16,19 +19,35 @@ def print_json(records: Iterable[Mapping[str, Any]]) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, title: str | None = None) -> None:
-    """A table for people. None shows as a dash, and no cell is read as markup."""
+    """A table for people. None shows as a dash. A row stays on one line, unless the terminal is too narrow for it."""
+    from rich.cells import cell_len
+
+    head, *body = (["-" if cell is None else plain(cell) for cell in row] for row in (headings, *rows))
+    widths = [max(map(cell_len, column)) for column in zip_longest(head, *body, fillvalue="")]
+    width = sum(widths) + len(_GAP) * (len(widths) - 1)
+    if title:
+        print(plain(title))
+    if sys.stdout.isatty() and width >= shutil.get_terminal_size().columns:
+        _print_folded(head, body)
+        return
+
+    # Rich takes twenty times as long, which tells on a row for each of a night's radar frames.
+    def line(row: list[str]) -> str:
+        padded = (cell + " " * (room - cell_len(cell)) for cell, room in zip(row, widths, strict=False))
+        return f" {_GAP.join(padded)}".rstrip()
+
+    print("", line(head), f" {'─' * width}", *map(line, body), "", sep="\n", flush=True)
+
+
+def _print_folded(head: list[str], body: list[list[str]]) -> None:
     from rich import box
     from rich.console import Console
-    from rich.table import Table
+    from rich.table import Column, Table
 
-    table = Table(title=title and plain(title), title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
-    for heading in headings:
-        table.add_column(plain(heading), overflow="fold")
-    for row in rows:
-        table.add_row(*("-" if cell is None else plain(cell) for cell in row))
-    # Into a file or a pipe, a row stays on one line.
-    width = None if sys.stdout.isatty() else 1000
-    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
+    table = Table(*(Column(heading, overflow="fold") for heading in head), box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in body:
+        table.add_row(*row)
+    Console(markup=False, emoji=False, highlight=False).print(table)
 
 
 def say(text: object) -> None:
@@ -48,8 +67,11 @@ def progress(description: str) -> Iterator[Callable[[float, float], None]]:
         yield lambda done, total: None
         return
     from rich.console import Console
+    from rich.markup import escape
     from rich.progress import Progress
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
-        task = bar.add_task(description, total=None)
+    # What is printed meanwhile passes through this console, which must not break a line of JSON or a path.
+    console = Console(stderr=True, soft_wrap=True)
+    with Progress(console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+        task = bar.add_task(escape(plain(description)), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
