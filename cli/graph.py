@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from wakeline.cli.output import plain, print_json, progress, say
 from wakeline.cli.results import print_messages
-from wakeline.cli.running import RunOptions, running
+from wakeline.cli.running import RunOptions, logging_errors, running
 from wakeline.pipeline.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,9 +42,11 @@ def run(
     hang_seconds
         Restart a worker that spends this long on one message.
     """
-    if not hang_seconds >= 1:
-        raise InputError("--hang-seconds: should be 1 or more")
-    checked = _load(graph)
+    options = options or RunOptions()
+    with logging_errors(options, str(graph)):
+        if not hang_seconds >= 1:
+            raise InputError("--hang-seconds: should be 1 or more")
+        checked = _load(graph)
     more: dict[str, Any] = {"host": host, "key": key, "hang_s": hang_seconds}
     if checkpoints:
         more["checkpoints"] = checkpoints

@@ -25,16 +25,22 @@ def keys(*hosts: str, out: Path = Path()) -> None:
 
     if not hosts:
         raise InputError("name each host, as in: wakeline keys buoy=10.0.0.2:5600 shore=10.0.0.1:5600")
-    named = [host.partition("=")[::2] for host in hosts]
-    for name, address in named:
+    addresses: dict[str, str] = {}
+    for name, _, address in (host.partition("=") for host in hosts):
         if not NAME.fullmatch(name) or not address:
             raise InputError(f"{name}: write a host as NAME=ADDRESS:PORT, such as buoy=10.0.0.2:5600")
         parse_address(address, name)
+        if name in addresses:
+            raise InputError(f"{name}: this host is named twice")
+        addresses[name] = address
     out.mkdir(parents=True, exist_ok=True)
-    for name, address in named:
+    tables = []
+    for name, address in addresses.items():
         path = out / f"{name}.key"
         kept = path.exists()
         public = read_key(path)[0] if kept else make_key(path)
-        print(f'\n[hosts."{name}"]' if not name.isascii() else f"\n[hosts.{name}]")
-        print(f'address = "{address}"\nkey = "{public}"')
+        heading = name if name.isascii() else f'"{name}"'
+        tables.append(f'\n[hosts.{heading}]\naddress = "{address}"\nkey = "{public}"')
         say(f"{'Kept' if kept else 'Wrote'} {path}, the secret key of {name}")
+    # All or none, since they are appended to a graph file, where a second try would name a host twice.
+    print(*tables, sep="\n")

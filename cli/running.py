@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from cyclopts import Parameter
 
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 class RunOptions(ConsoleOptions):
     record: Path | None = None
     """Record the inputs to this MCAP file, for `wakeline replay`."""
-    record_from: Annotated[list[str] | None, Parameter(negative=())] = None
+    record_from: list[str] | None = None
     """Record what this node sends, in place of the inputs. May be repeated."""
     record_minutes: float = 60.0
     """Begin a new file this often."""
@@ -43,11 +43,10 @@ class Running:
     """A run whose notices go to the log. Iterating gives the rest of its output."""
 
     def __init__(self, run: "Run", options: RunOptions) -> None:
-        self.run, self._options = run, options
-        self.stop, self.status = run.stop, run.status
+        self._run, self._options = run, options
 
     def __iter__(self) -> Iterator[Message]:
-        for message in self.run:
+        for message in self._run:
             if isinstance(message, Notice):
                 log(self._options, message.level, message.place, message.text, sensor=message.sensor)
             else:
@@ -56,12 +55,12 @@ class Running:
     @property
     def stopped(self) -> bool:
         """Whether it was told to stop before its sources ended."""
-        return self.run.stopped
+        return self._run.stopped
 
     @property
     def exit_status(self) -> int:
         """1 where there was an error notice, otherwise 0."""
-        return self.run.exit_status
+        return self._run.exit_status
 
 
 @contextmanager
@@ -70,16 +69,15 @@ def running(
     options: RunOptions | None = None,
     *,
     out: Path | None = None,
-    mark: bool = True,
     last: bool = True,
     kept: bool = True,
     **more: Any,
 ) -> Iterator[Running]:
     """Run `graph` as `options` ask. `more` goes to `Run`.
 
-    With `out`, the folder of a result store, a run that was killed carries on from `out/checkpoints`, and if `mark`
-    the sinks get a record of the settings, models and versions. The console stays after a run that is the `last`,
-    and warns where the store is not `kept`.
+    With `out`, the folder of a result store, a run that was killed carries on from `out/checkpoints`, and the sinks
+    get a record of the settings, models and versions. The console stays after a run that is the `last`, and warns
+    where the store is not `kept`.
     """
     from wakeline.pipeline.identity import run_record
     from wakeline.pipeline.run import Run
@@ -87,16 +85,16 @@ def running(
     options = options or RunOptions()
     if out:
         more.setdefault("checkpoints", out / "checkpoints")
-    if mark and (out or options.console or options.console_address):
+    if out or options.console or options.console_address:
         more.setdefault("opening", [run_record(graph)])
-    if options.record:
-        from wakeline.replay.node import with_recorder
-
-        graph = with_recorder(graph, options.record, options.record_from, options.record_minutes, options.record_gb)
-    elif options.record_from:
-        raise InputError("--record-from needs --record, which names the file")
     structured = options.log == "json"
-    try:
+    with logging_errors(options, graph.name):
+        if options.record:
+            from wakeline.replay.node import with_recorder
+
+            graph = with_recorder(graph, options.record, options.record_from, options.record_minutes, options.record_gb)
+        elif options.record_from:
+            raise InputError("--record-from needs --record, which names the file")
         with watching(graph, options, kept=kept, say=partial(log, options, "info", "")) as watch:
             with Run(watch.graph, declared=graph, **more) as run, ExitStack() as stack:
                 watch.follow(run.status)
@@ -111,10 +109,17 @@ def running(
             if structured:
                 log(options, "info", graph.name, "stopped" if run.stopped else "finished", links=run.status()["links"])
             watch.stay = last and not run.stopped
-    except InputError as error:
-        if not structured:
+
+
+@contextmanager
+def logging_errors(options: RunOptions, place: str) -> Iterator[None]:
+    """Under `--log json`, an error that ends the command is a line of the log like any other."""
+    try:
+        yield
+    except (InputError, OSError) as error:
+        if options.log != "json" or isinstance(error, BrokenPipeError):
             raise
-        log(options, "error", graph.name, str(error), trace="".join(getattr(error, "__notes__", ())))
+        log(options, "error", place, str(error), trace="".join(getattr(error, "__notes__", ())))
         sys.exit(1)
 
 

@@ -35,7 +35,8 @@ def status(place: Path | None = None, *, json: bool = False) -> int:
 
     runs = running_graphs(place)
     if not runs:
-        raise InputError(f"{place}: no run of yours uses this" if place else "you have no graph running here")
+        none = f"{place}: no run of yours uses this" if place else "you have no graph running here"
+        raise InputError(f"{none}. To see a service, run this as its user")
     if json:
         print_json({"type": "status", **run} for run in runs)
     else:

@@ -2,7 +2,6 @@ import json
 import signal
 import subprocess
 import tomllib
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -67,6 +66,26 @@ def test_a_mistake_gets_one_line(station, wakeline, words, said):
     assert said in line
 
 
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        ("missing.toml", "missing.toml: No such file"),
+        ("graph.toml --record-from audio", "needs --record"),
+        ("graph.toml --checkpoints graph.toml/below", "Not a directory"),
+    ],
+)
+def test_a_log_in_json_has_the_error_that_stops_a_run_from_starting(station, wakeline, words, said):
+    entry = json.loads(wakeline("run", *words.split(), "--log", "json", status=1, cwd=station[0]).stderr)
+    assert entry["level"] == "error" and said in entry["text"]
+
+
+@pytest.mark.parametrize(("second", "said"), [("buoy=127.0.0.1:5700", "named twice"), ("bad=127.0.0.1:1", "not a key")])
+def test_keys_print_no_table_where_one_is_refused(tmp_path, wakeline, second, said):
+    (tmp_path / "bad.key").write_text("secret")
+    done = wakeline("keys", "buoy=127.0.0.1:5600", second, status=1, cwd=tmp_path)
+    assert said in done.stderr and not done.stdout
+
+
 def test_keys_give_tables_that_check_accepts(tmp_path, wakeline):
     tables = wakeline("keys", "buoy=127.0.0.1:5600", "shore=127.0.0.1:5700", cwd=tmp_path).stdout
     assert (tmp_path / "buoy.key").stat().st_mode & 0o777 == 0o600
@@ -80,7 +99,7 @@ def test_keys_give_tables_that_check_accepts(tmp_path, wakeline):
 
 
 def test_status_shows_a_running_graph_and_sigterm_ends_it(tmp_path, wakeline, wakeline_path):
-    path = Path(tmp_path, "g.toml")
+    path = tmp_path / "g.toml"
     path.write_text('[nodes.feed]\nsource = "-"\nrate_hz = 8000\n[nodes.levels]\ninputs = ["feed"]\n')
     with subprocess.Popen([wakeline_path, "run", path], stdin=subprocess.PIPE) as run:
         try:
