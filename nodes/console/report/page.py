@@ -1,8 +1,6 @@
 """The report's figures and charts, put into its template."""
 
-import json
 import math
-import re
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta, tzinfo
 from importlib.metadata import version
@@ -12,10 +10,9 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from wakeline.nodes.console.report import charts, figures
+from wakeline.nodes.console.report import charts, figures, settings
 from wakeline.nodes.console.report.figures import DAY_S, EFFORT, HOUR_S, PASSAGES, Traffic
 from wakeline.nodes.console.views import level_db
-from wakeline.nodes.network import public
 from wakeline.nodes.store import Fields, Filter, Store
 
 MOST_CHANNELS = 40
@@ -42,7 +39,7 @@ def render(store: Store, where: Filter | None = None, *, zone: tzinfo = UTC, tit
     templates.filters |= {
         "number": _number,
         "duration": _duration,
-        "setting": _setting,
+        "setting": settings.shown,
         "moment": lambda time: f"{datetime.fromtimestamp(time, zone):%-d %b %Y, %H:%M}",
     }
     html = templates.get_template("report.html").render(
@@ -65,7 +62,7 @@ def render(store: Store, where: Filter | None = None, *, zone: tzinfo = UTC, tit
         levels=_levels(store, where, span, zone),
         notable=[_pictured(store, reason, passage) for reason, passage in figures.notable(store, standing)],
         run=runs[-1] if runs else None,
-        changed=[run for run in runs if run.get("changes")][-MOST_CHANGES:],
+        changed=settings.changes(runs[1:])[-MOST_CHANGES:],
     )
     return html.encode(errors="backslashreplace").decode()
 
@@ -76,7 +73,7 @@ def _span(store: Store, where: Filter) -> tuple[float, float] | None:
         return None
     since = min(stretch["time"] for stretch in stretches)
     until = max(stretch["time"] + stretch["duration_s"] for stretch in stretches)
-    return max(since, where.since or since), min(until, where.until or until)
+    return since, until
 
 
 def _count(store: Store, kind: str, where: Filter) -> int:
@@ -126,8 +123,7 @@ def _pictured(store: Store, reason: str, passage: Fields) -> Fields:
     if spectrum is None or len(spectrum) < 2 or not arrays["step_hz"]:
         return shown
     review = passage["review"] or {}
-    corrected = review.get("verdict") == "corrected" and review["shaft_hz"]
-    shaft_hz, blades = ((review if corrected else passage)[name] for name in ("shaft_hz", "blades"))
+    shaft_hz, blades = (review.get(name) or passage[name] for name in ("shaft_hz", "blades"))
     line_hz = shaft_hz or passage["line_hz"]
     top_hz = min(
         BLADE_LINES * line_hz * (blades or 4), len(spectrum) * arrays["step_hz"], arrays["waterfall_hz"] or 1e9
@@ -152,10 +148,3 @@ def _duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / HOUR_S:,.{int(seconds < 100 * HOUR_S)}f} h"
-
-
-def _setting(value: Any) -> str:
-    """A setting as text. A report is sent to others, so an address loses its password and its query."""
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    text = re.sub(r"""\w+://[^\s"]+""", lambda found: public(found[0]), text)
-    return text if len(text) <= 300 else f"{text[:300]}…"

@@ -48,7 +48,7 @@ export const vessel = (passage) => passage.review?.vessel || aisName(passage.ais
 
 export const AIS = {
   matched: "Matched",
-  ambiguous: "Several nearby",
+  ambiguous: "No clear match",
   none: "No AIS",
   "no coverage": "No coverage",
   unknown: "Not checked",

@@ -9,7 +9,7 @@ import { ReviewForm } from "./review.js";
 import { decodeRow, Scope } from "./scope.js";
 
 const NO_MATCH = {
-  ambiguous: "Several vessels with AIS were near enough to be this one.",
+  ambiguous: "Several vessels with AIS could be this one, or the only one near fits badly in time.",
   none: "AIS was being received, and no vessel within reach sent it.",
   "no coverage": "No AIS was received at that time, so this says nothing of the vessel.",
   unknown: "Not checked: the recording has no clock, or the sensor no position.",
