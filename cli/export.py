@@ -7,10 +7,10 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from wakeline.cli.choice import chosen
 from wakeline.cli.output import print_json, print_table, say
 from wakeline.nodes.store import Filter, Store
 from wakeline.nodes.store.sheets import write_rows
-from wakeline.nodes.times import parse_time
 from wakeline.pipeline.errors import InputError
 from wakeline.replay import exports
 from wakeline.replay.exports.tables import TABLES
@@ -51,10 +51,8 @@ def export(
     json
         List the files written as JSON lines.
     """
-    where = Filter(sensor=sensor, since=_time("--since", since), until=_time("--until", until))
     with Store(store) as results:
-        if sensor is not None and sensor not in (known := results.sensors()):
-            raise InputError(f"{store}: no sensor {sensor!r}; it has {', '.join(known[:10]) or 'none'}")
+        where = chosen(results, sensor, since, until)
         if out is None:
             name, *more = format or ["csv"]
             if more or json or name not in TABLES:
@@ -79,10 +77,3 @@ def export(
     for cause in missed:
         say(f"wakeline: {cause}")
     return 1 if missed else 0
-
-
-def _time(option: str, text: str | None) -> float | None:
-    try:
-        return None if text is None else parse_time(text)
-    except InputError as error:
-        raise InputError(f"{option}: {error}") from None

@@ -36,23 +36,20 @@ def report(
     sensor
         Report on this sensor alone.
     """
+    from wakeline.cli.choice import chosen
     from wakeline.nodes.console.report import render
-    from wakeline.nodes.store import Filter, Store
-    from wakeline.nodes.times import parse_time, time_zone
+    from wakeline.nodes.store import Store
+    from wakeline.nodes.times import time_zone
     from wakeline.pipeline.errors import InputError
-    from wakeline.pipeline.settings import suggest
 
     zone = time_zone(timezone)
-    begin, end = (None if text is None else parse_time(text, zone) for text in (since, until))
-    if begin is not None and end is not None and end <= begin:
-        raise InputError(f"--until {until} must come after --since {since}")
     out = out or store / "report.html"
-    if out.is_file() and out.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"{out}: this file is already there, and is no HTML file; choose another name")
+    if out.suffix.lower() not in (".html", ".htm"):
+        if out.is_file():
+            raise InputError(f"{out}: this file is already there, and is no HTML file; choose another name")
+        if out.suffix[1:].isalpha():
+            raise InputError(f"{out}: the report is HTML, so end its name with .html. A browser can print it as PDF")
     with Store(store) as results:
-        sensors = {channel["sensor"] for channel in results.channels()}
-        if sensor is not None and sensor not in sensors:
-            raise InputError(f"{store}: no sensor is called {sensor}. {suggest(sensor, sorted(sensors)[:50])}")
-        html = render(results, Filter(since=begin, until=end, sensor=sensor), zone=zone, title=title)
+        html = render(results, chosen(results, sensor, since, until, zone), zone=zone, title=title)
     out.write_text(html, encoding="utf-8")
     say(f"Wrote {out}")

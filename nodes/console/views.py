@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from wakeline.nodes.console.sound import clip_path
 from wakeline.nodes.store import Fields, Filter, Store
+from wakeline.nodes.store.reader import REVIEWED, STANDING
 
 MOST_UNDER_WAY = 50
 LATEST = 4
@@ -35,11 +36,10 @@ def summary(store: Store, where: Filter) -> Fields:
 
 def listened_s(store: Store, where: Filter) -> dict[tuple[str, int], float]:
     """Each channel's effort within the filter's times."""
-    since, until = where.since or 0.0, math.inf if where.until is None else where.until
     found: dict[tuple[str, int], float] = {}
     for stretch in store.effort(where):
-        key, begin = (stretch["sensor"], stretch["channel"]), stretch["time"]
-        found[key] = found.get(key, 0) + max(0, min(begin + stretch["duration_s"], until) - max(begin, since))
+        key = stretch["sensor"], stretch["channel"]
+        found[key] = found.get(key, 0) + stretch["duration_s"]
     return found
 
 
@@ -78,8 +78,8 @@ def timeline(store: Store, where: Filter, offset: int, limit: int) -> Fields:
 def _begun(store: Store, where: Filter, time: NDArray[np.int_], step_s: int) -> list[int]:
     condition, values = where.sql()
     counted = store.query(
-        "SELECT CAST(p.time / ? AS INTEGER) * ?, count(*) FROM passages p LEFT JOIN reviews r USING (id)"
-        f" WHERE r.verdict IS NOT 'rejected' AND p.time >= ? AND {condition} GROUP BY 1",
+        f"SELECT CAST(p.time / ? AS INTEGER) * ?, count(*) FROM {REVIEWED}"
+        f" WHERE {STANDING} AND p.time >= ? AND {condition} GROUP BY 1",
         [step_s, step_s, where.since, *values],
     )
     counts = {row[0]: row[1] for row in counted}

@@ -66,7 +66,7 @@ def connect(folder: Path, *, create: bool = False) -> sqlite3.Connection:
     """The database in `folder`, in the newest format. Without `create` it must be there already."""
     path = folder / DATABASE
     if not create and not path.is_file():
-        raise InputError(f"{folder}: no result store here ({DATABASE} is missing); --out makes one")
+        raise InputError(f"{folder}: no result store here ({DATABASE} is missing); `analyze --out` makes one")
     # On read-only media SQLite cannot make the files through which it shares a log, and has no need of them.
     frozen = not create and not os.access(folder, os.W_OK) and not Path(f"{path}-wal").exists()
     with explained(folder):

@@ -22,8 +22,9 @@ SORTS = ("time", "duration_s", "sensor", "line_hz", "shaft_hz", "blades", "score
 VERDICTS = ("confirmed", "corrected", "rejected", "named")
 _REVIEW = ("time", "verdict", "shaft_hz", "blades", "vessel", "note")
 _LEVEL = ("sensor", "channel", "time", "duration_s", "unit", *LEVEL_BANDS)
-_REVIEWED = "passages p LEFT JOIN reviews r USING (id)"
-_STANDING = "r.verdict IS NOT 'rejected'"
+_EFFORT = "(SELECT *, until - time AS duration_s FROM effort) p"
+REVIEWED = "passages p LEFT JOIN reviews r USING (id)"
+STANDING = "r.verdict IS NOT 'rejected'"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +58,9 @@ class Filter:
         words = (
             f"coalesce({column}, '')" for column in ("p.id", "p.sensor", "p.file", "p.vessel", "r.vessel", "r.note")
         )
-        special = {"none": "r.id IS NULL", "any": "r.id IS NOT NULL", "standing": _STANDING}.get(self.review or "")
+        # SQLite's own is much the faster, and knows the letter case of ASCII alone.
+        fold = "lower" if (self.text or "").isascii() else "casefold"
+        special = {"none": "r.id IS NULL", "any": "r.id IS NOT NULL", "standing": STANDING}.get(self.review or "")
         tests = {
             f"p.{name} = ?": getattr(self, name)
             for name in ("id", "sensor", "channel", "clock", "state", "blades", "ais")
@@ -65,7 +68,7 @@ class Filter:
             "p.time + p.duration_s >= ?": self.since,
             "p.time < ?": self.until,
             "r.verdict = ?": None if special else self.review,
-            f"instr(lower({' || char(10) || '.join(words)}), lower(?))": self.text,
+            f"instr({fold}({' || char(10) || '.join(words)}), {fold}(?))": self.text,
         }
         given = {test: value for test, value in tests.items() if value is not None}
         return " AND ".join([special or "1", *given]), list(given.values())
@@ -80,6 +83,7 @@ class Store:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
         self._db = connect(self.folder)
+        self._db.create_function("casefold", 1, str.casefold, deterministic=True)
 
     def close(self) -> None:
         self._db.close()
@@ -106,7 +110,7 @@ class Store:
         rows = self.query(
             # The page is chosen first, so that only its own long records are read.
             "SELECT page.*, (SELECT record FROM passage_details d WHERE d.id = page.id) AS record FROM"
-            f" (SELECT p.id, p.time AS began, {', '.join(f'r.{name}' for name in _REVIEW)} FROM {_REVIEWED}"
+            f" (SELECT p.id, p.time AS began, {', '.join(f'r.{name}' for name in _REVIEW)} FROM {REVIEWED}"
             f" WHERE {condition} ORDER BY p.{sort} {way} NULLS LAST, p.time {way}, p.id {way} LIMIT ? OFFSET ?) page",
             [*values, limit, offset],
         )
@@ -132,7 +136,7 @@ class Store:
     def count(self, where: Filter = ALL) -> int:
         """How many passages there are."""
         condition, values = where.sql()
-        return int(next(self.query(f"SELECT count(*) FROM {_REVIEWED} WHERE {condition}", values))[0])
+        return int(next(self.query(f"SELECT count(*) FROM {REVIEWED} WHERE {condition}", values))[0])
 
     def totals(self, where: Filter = ALL) -> Fields:
         """The count, summed length and span of passages, and their counts by AIS status, blades and verdict."""
@@ -141,7 +145,7 @@ class Store:
             self.query(
                 "SELECT p.ais, p.blades, r.verdict AS review, count(*) AS n, sum(p.duration_s) AS duration_s,"
                 " min(iif(p.clock, p.time, NULL)) AS since, max(iif(p.clock, p.time + p.duration_s, NULL)) AS until"
-                f" FROM {_REVIEWED} WHERE {condition} GROUP BY 1, 2, 3",
+                f" FROM {REVIEWED} WHERE {condition} GROUP BY 1, 2, 3",
                 values,
             )
         )
@@ -170,10 +174,11 @@ class Store:
         return [dict(row, clock=bool(row["clock"])) for row in self.query(f"{sql} FROM effort GROUP BY 1, 2, 3")]
 
     def effort(self, where: Filter = ALL) -> list[Fields]:
-        """The unbroken stretches listened to: `sensor`, `channel`, `clock`, `time` and `duration_s`."""
+        """The stretches listened to, cut to the filter's times: `sensor`, `channel`, `clock`, `time`, `duration_s`."""
         condition, values = _stretches(where).sql()
-        stretches = "(SELECT sensor, channel, clock, time, until - time AS duration_s FROM effort) p"
-        rows = self.query(f"SELECT * FROM {stretches} WHERE {condition}", values)
+        cut = "max(time, ?1) AS time, min(until, ?2) - max(time, ?1) AS duration_s"
+        sql = f"SELECT sensor, channel, clock, {cut} FROM {_EFFORT} WHERE {condition}"
+        rows = self.query(sql, [*where.span, *values])
         return [dict(row, clock=bool(row["clock"])) for row in rows]
 
     def presence(self, where: Filter = ALL, step_s: float = 3600) -> list[Presence]:
@@ -185,12 +190,11 @@ class Store:
         condition, values = where.sql()
         heard = self.query(
             "SELECT p.sensor, p.channel, p.time, p.time + p.duration_s"
-            f" FROM {_REVIEWED} WHERE {_STANDING} AND {condition}",
+            f" FROM {REVIEWED} WHERE {STANDING} AND {condition}",
             values,
         )
         condition, values = _stretches(where).sql()
-        stretches = "(SELECT *, until - time AS duration_s FROM effort) p"
-        listened = self.query(f"SELECT sensor, channel, time, until FROM {stretches} WHERE {condition}", values)
+        listened = self.query(f"SELECT sensor, channel, time, until FROM {_EFFORT} WHERE {condition}", values)
         return presence(listened, heard, step_s, *where.span)
 
     def levels(self, where: Filter = ALL, step_s: float | None = None) -> Iterator[Fields]:
@@ -259,5 +263,6 @@ class Store:
 
 
 def _stretches(where: Filter) -> Filter:
-    """The part of a filter that speaks of channels and time."""
-    return Filter(sensor=where.sensor, channel=where.channel, clock=where.clock, since=where.since, until=where.until)
+    """The part of a filter that speaks of channels and time. A stretch that ends as the period begins is not in it."""
+    since = None if where.since is None else math.nextafter(where.since, math.inf)
+    return Filter(sensor=where.sensor, channel=where.channel, clock=where.clock, since=since, until=where.until)

@@ -48,6 +48,8 @@ class Writer:
         self._runs: list[str] = []
         self._lines_owed = True
         with explained(self.folder), ExitStack() as stack:
+            if self.folder.is_file():
+                raise InputError(f"{self.folder}: this is a file, and a result store is a folder; choose another name")
             self.folder.mkdir(parents=True, exist_ok=True)
             lock = stack.enter_context((self.folder / "run.lock").open("a"))
             if not take_lock(lock.fileno()):

@@ -9,6 +9,7 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
+from wakeline.nodes.ais.tracks import KNOT_M_S
 from wakeline.nodes.fusion.tracks import EARTH_RADIUS_M
 from wakeline.nodes.messages.acoustic import iso_utc
 from wakeline.nodes.store import Fields
@@ -23,7 +24,6 @@ RECORDING = "pier_20250601_120000.wav"
 DURATION_S = 1400
 RATE_HZ = 16_000
 PIER = 60.0, 5.0
-KNOT_M_S = 1852 / 3600
 # The radar and the receiver notice a vessel this long before and after the hydrophone does.
 FARTHER_S = 20
 RADAR_TURN_S, RADAR_ERROR_M = 2.5, 25

@@ -2,7 +2,6 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,7 +41,9 @@ class Recordings:
         self.stretches: defaultdict[str, list[Stretch]] = defaultdict(list)
         self._named: defaultdict[tuple[str, str | None], list[Stretch]] = defaultdict(list)
         for file in store.records("file"):
-            for stretch in _listed(file):
+            if file.get("duration_s") and file.get("rate_hz"):
+                offset_s = file.get("offset_s", 0.0)
+                stretch = Stretch(file["path"], offset_s, file["time"], file["duration_s"], file["rate_hz"])
                 self._add(file["sensor"], file["file"], stretch)
         unlisted: defaultdict[tuple[str, str | None], list[Fields]] = defaultdict(list)
         for passage in store.passages():
@@ -74,11 +75,6 @@ class Recordings:
     def _add(self, sensor: str, name: str | None, stretch: Stretch) -> None:
         self.stretches[sensor].append(stretch)
         self._named[sensor, name].append(stretch)
-
-
-def _listed(file: Fields) -> Iterator[Stretch]:
-    if file.get("duration_s") and file.get("rate_hz"):
-        yield Stretch(file["path"], file.get("offset_s", 0.0), file["time"], file["duration_s"], file["rate_hz"])
 
 
 def _measured(name: str | None, time: float, least_s: float) -> Stretch:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from wakeline.nodes.console.views import listened_s
 from wakeline.nodes.store import Fields, Filter, Store
 from wakeline.nodes.store.presence import presence
+from wakeline.nodes.store.reader import REVIEWED, STANDING
 from wakeline.nodes.store.rows import LEVEL_BANDS
 
 Floats = NDArray[np.float64]
@@ -77,9 +78,7 @@ def _untimed(store: Store, where: Filter) -> Iterator[tuple[tuple[str, int], int
     """Each channel's passages and time with a vessel. Laid end to end, thousands of recordings take one sum."""
     condition, values = where.sql()
     heard = store.query(
-        "SELECT p.sensor, p.channel, p.time, p.duration_s FROM passages p LEFT JOIN reviews r USING (id)"
-        f" WHERE r.verdict IS NOT 'rejected' AND {condition}",
-        values,
+        f"SELECT p.sensor, p.channel, p.time, p.duration_s FROM {REVIEWED} WHERE {STANDING} AND {condition}", values
     )
     listened = ((one["sensor"], one["channel"], one["time"], one["duration_s"]) for one in store.effort(where))
     since, until = max(where.span[0], 0), where.span[1]

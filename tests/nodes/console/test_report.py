@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+import results
 
 from wakeline.nodes.console.report import charts, figures, render
 from wakeline.nodes.messages.acoustic import Effort
@@ -51,6 +52,7 @@ def test_the_command_writes_one_file_that_needs_no_other(wakeline, season):
         (["--sensor", "farway"], "Did you mean fairway"),
         (["--since", "2026-06-05", "--until", "2026-06-02"], "must come after"),
         (["--out", "results.sqlite"], "is no HTML file"),
+        (["--out", "june.pdf"], "end its name with .html"),
     ],
 )
 def test_a_mistaken_option_gets_its_cause(wakeline, season, words, cause):
@@ -118,6 +120,25 @@ def test_names_stay_text_and_secrets_stay_out(tmp_path, add_passage):
     page = report(tmp_path, title=MARKUP)
     assert not page.tags["script"] and not page.tags["img"] and page.text.count(MARKUP) >= 6
     assert "rtsp://camera/live" in page.text and "hunter2" not in page.text.encode().decode()
+
+
+def test_no_path_of_the_machine_is_passed_on(tmp_path):
+    def run(home, model):
+        nodes = {
+            "audio": {"paths": [f"{home}/north mole", f"{home}/b.wav"], "sensors": {"a": {"notes": f"{home}/a.txt"}}},
+            "feed": {"source": f"file://{home}/live.wav", "other": f"folder:{home}/in", "time_format": "%d/%m/%Y"},
+            "blades": {"model": f"{home}/{model}"},
+            "fusion": {"out": "~/private/results", "publish": f"ipc://{home}/watch"},
+        }
+        return results.record("run", start="2026-06-01", graph={"nodes": nodes})
+
+    runs = run("/home/private one", "old.st"), run("/mnt/private", "old.st"), run("/home/private one", "new.st")
+    socket = "/home/private one/feed"  # as a feed on ipc:// is named
+    heard = results.effort(0, 600, sensor=socket), results.passage("a", sensor=socket)
+    text = report(results.fill(tmp_path, *runs, *heard)).text
+    assert "private" not in text and "/home" not in text and "%d/%m/%Y" in text
+    assert '["…/north mole", "…/b.wav"]' in text and "ipc://…/watch" in text
+    assert text.count("→") == 1 and "blades.model …/old.st → …/new.st" in text
 
 
 def test_a_clock_that_is_decades_out_gives_a_chart_of_bounded_size(season, add_passage):

@@ -56,6 +56,19 @@ def test_filters_choose_and_count_the_same_passages(store, where, expected):
     assert store.count(where) == store.totals(where)["passages"] == len(expected)
 
 
+@pytest.mark.parametrize("text", ["ærø", "ÆRØ", "Ærøfærgen"])
+def test_text_is_found_in_any_letter_case_of_any_alphabet(store, text):
+    store.review("b", "named", vessel="ÆrøFÆRGEN")
+    assert ids(store.passages(Filter(text=text))) == "b"
+
+
+def test_periods_that_follow_each_other_share_no_effort_and_no_level(store):
+    periods = Filter(until=NOON + 60), Filter(since=NOON + 60, until=NOON + 5400), Filter(since=NOON + 5400)
+    stretches = [[(one["time"] - NOON, one["duration_s"]) for one in store.effort(where)] for where in periods]
+    assert stretches == [[(0, 60)], [(60, 5340)], []]
+    assert [[one["time"] - NOON for one in store.levels(where)] for where in periods] == [[0], [60, 120], []]
+
+
 def test_pages_are_sorted_with_unknown_values_last(store):
     assert ids(store.passages(sort="level_db")) == "abc"
     assert ids(store.passages(sort="level_db", descending=True)) == "bac"

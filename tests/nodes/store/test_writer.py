@@ -136,7 +136,7 @@ def test_a_second_run_is_refused_while_the_first_goes_on(tmp_path, monkeypatch):
 
 def test_a_file_in_place_of_the_folder_is_named(tmp_path):
     (tmp_path / "taken").touch()
-    with pytest.raises(InputError, match="taken: the store cannot be written"):
+    with pytest.raises(InputError, match="taken: this is a file, and a result store is a folder"):
         Writer(tmp_path / "taken")
 
 

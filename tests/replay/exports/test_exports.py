@@ -120,7 +120,8 @@ def test_the_command_prints_one_table_or_fills_a_folder(wakeline, results, tmp_p
     listed = wakeline("export", results, "--out", tmp_path / "all", "--json").stdout
     assert {json.loads(line)["format"] for line in listed.splitlines()} >= {"csv", "presence", "raven", "audacity"}
     assert "Add --out" in wakeline("export", results, "--format", "raven", status=1).stderr
-    assert "it has pier, radar" in wakeline("export", results, "--sensor", "peer", status=1).stderr
+    assert "Did you mean pier" in wakeline("export", results, "--sensor", "peer", status=1).stderr
+    assert "must come after" in wakeline("export", results, "--since=2025-02-01", "--until=2025-01-01", status=1).stderr
     (tmp_path / "b.wav").unlink()
     done = wakeline("export", results, "--out", tmp_path / "some", "--format", "clips", status=1)
     assert "passage p1 has no clip" in done.stderr
