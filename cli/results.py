@@ -23,7 +23,7 @@ def print_messages(messages: Iterable[Message], *, json: bool) -> None:
             print_json([record])
         else:
             if record["type"] in ("contact", "unassigned"):
-                record["labels"] = [each["label"] or "unknown" for each in record["classes"]]
+                record["labels"] = [each["label"] or "unknown" for each in record.get("classes", ())]
             keys = _LEADING.get(record["type"]) or [key for key in record if key != "type"]
             cells = (f"{key}={text}" for key in keys if (text := _text(record.get(key))))
             print(plain(f"{record['type']:<10} {'  '.join(cells)}"), flush=True)
