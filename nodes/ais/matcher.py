@@ -1,8 +1,11 @@
 """The node that sets AIS reports beside passages."""
 
 import math
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import field, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +20,8 @@ from wakeline.nodes.messages.acoustic import Effort, Passage, iso_utc
 from wakeline.nodes.messages.ais import COLUMNS, MMSI, SPEED, TIME, AisReports
 from wakeline.nodes.messages.evidence import Evidence
 from wakeline.nodes.sensors import Sensor, find_sensor
+from wakeline.nodes.times import time_zone
+from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Data, Message, Notice, Record
 from wakeline.pipeline.node import Node, Settings
 
@@ -48,6 +53,14 @@ class AisMatchSettings(Settings):
     def _check(self) -> Self:
         if not any(sensor.position for sensor in self.sensors.values()):
             raise ValueError("AIS needs the hydrophone's position: give it with --position, or in the sensors file")
+        try:
+            time_zone(self.timezone)
+            with suppress(ValueError):  # it only does not match
+                datetime.strptime("", self.time_format or "")
+        except InputError as error:
+            raise ValueError(f"the AIS logs' zone: {error}") from None
+        except re.error:
+            raise ValueError("the AIS logs' time format has a field twice: %m is the month, %M the minute") from None
         return self
 
 

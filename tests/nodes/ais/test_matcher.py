@@ -154,3 +154,11 @@ def test_the_closest_approach_equals_the_least_range_along_the_leg(latitude, lon
     (found,) = tracks.approaches(rows[[0, -1]], (latitude, longitude), 0, 300, 10_000)
     assert found.range_m == pytest.approx(np.abs(tracks.offsets_m(rows, (latitude, longitude))).min(), abs=2)
     assert (found.range_m, found.speed_kn) == pytest.approx((miss_m, 19.44), rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("wrong", "cause"), [({"timezone": "Oslo"}, "no time zone"), ({"time_format": "%d/%m/%Y %H:%m"}, "a field twice")]
+)
+def test_a_mistaken_zone_or_time_format_is_named_before_the_run(wrong, cause):
+    with pytest.raises(ValueError, match=cause):
+        AisMatchSettings(sensors={"*": {"position": (54, 10)}}, **wrong)
