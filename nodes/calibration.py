@@ -5,17 +5,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.floating[Any]]
+Classes = NDArray[np.intp]
+"""(rows,): the number of each row's class, fold or cluster."""
+
+# A label is stated only where it is likelier than all others together.
+SURE_P = 0.5
 
 
-def softmax(logits: Floats) -> NDArray[np.float64]:
+def softmax(logits: NDArray[np.floating]) -> NDArray[np.float64]:
     """Probabilities along the last axis."""
     weights: NDArray[np.float64] = np.exp(logits - logits.max(-1, keepdims=True), dtype=np.float64)
     weights /= weights.sum(-1, keepdims=True)
     return weights
 
 
-def fit_sharpness(scores: Floats, truth: NDArray[np.intp], trials: int) -> float:
+def fit_sharpness(scores: NDArray[np.floating], truth: Classes, trials: int) -> float:
     """The factor on held-out `scores` (rows, classes) whose softmax makes the `truth` (rows,) most likely.
 
     By the rule of succession, `trials` independent rows without an error still leave a doubt of 1 / (`trials` + 2).
@@ -31,7 +35,7 @@ def fit_sharpness(scores: Floats, truth: NDArray[np.intp], trials: int) -> float
     return float(low)
 
 
-def folds_by_group(classes: NDArray[np.intp], groups: NDArray[Any], folds: int) -> NDArray[np.intp]:
+def folds_by_group(classes: Classes, groups: NDArray[Any], folds: int) -> Classes:
     """Each row's fold. A group's rows stay together, and each class's groups are dealt out in turn.
 
     A class with a single group is cut into consecutive runs instead, since it could not be held out at all.
@@ -48,7 +52,7 @@ def folds_by_group(classes: NDArray[np.intp], groups: NDArray[Any], folds: int) 
     return fold
 
 
-def best_first(labels: list[str], probabilities: Floats) -> dict[str, float]:
+def best_first(labels: list[str], probabilities: NDArray[np.floating]) -> dict[str, float]:
     """Each label's probability, the likeliest first."""
     return dict(sorted(zip(labels, probabilities.tolist(), strict=True), key=lambda item: -item[1]))
 
@@ -58,7 +62,7 @@ def listed(candidates: dict[str, float]) -> list[dict[str, Any]]:
     return [{"label": label, "p": round(p, 5)} for label, p in candidates.items()]
 
 
-def spread_evenly(classes: NDArray[np.intp], most: int) -> NDArray[np.intp]:
+def spread_evenly(classes: Classes, most: int) -> NDArray[np.intp]:
     """The numbers of about `most` rows at most, by class: small classes whole, and even steps through large ones."""
     counts = np.bincount(classes)
     limits = np.arange(2, max(most, 2) + 1)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from wakeline.pipeline.disk import write_whole
 from wakeline.pipeline.errors import InputError
 
 Arrays = dict[str, NDArray[Any]]
@@ -22,13 +23,10 @@ def save_model(path: Path, kind: str, version: int, arrays: Mapping[str, NDArray
     # safetensors scrambles an array that is not C-contiguous.
     tensors = {name: np.array(array, order="C") for name, array in arrays.items()}
     header = {"kind": kind, "version": version, "facts": facts, "sha256": _checksum(tensors, facts)}
-    draft = path.with_name(path.name + ".part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(save(tensors, {"wakeline": json.dumps(header)}))
-        draft.replace(path)
+        write_whole(path, [save(tensors, {"wakeline": json.dumps(header)})])
     except OSError as error:
-        draft.unlink(missing_ok=True)
         raise InputError(f"{path}: the model cannot be written: {error.strerror}") from error
 
 
@@ -61,6 +59,16 @@ def load_model(path: Path, kind: str, version: int) -> tuple[Arrays, dict[str, A
     if not intact:
         raise InputError(f"{path}: the model is damaged: its checksum does not match")
     return arrays, header["facts"]
+
+
+def prefixed(prefix: str, arrays: Arrays) -> Arrays:
+    """The arrays of one part of a model, named so that they can share a file with the other parts'."""
+    return {f"{prefix}/{name}": array for name, array in arrays.items()}
+
+
+def under(prefix: str, arrays: Arrays) -> Arrays:
+    """The arrays that were `prefixed`, by their own names."""
+    return {name.partition("/")[2]: array for name, array in arrays.items() if name.partition("/")[0] == prefix}
 
 
 def _checksum(arrays: Arrays, facts: dict[str, Any]) -> str:

@@ -13,11 +13,11 @@ from wakeline.nodes.identify.library import FEWEST_ROWS, Library
 from wakeline.nodes.messages.acoustic import Passage
 from wakeline.nodes.messages.evidence import Features
 from wakeline.nodes.naming import naming
+from wakeline.nodes.progress import Progress, quiet
 from wakeline.nodes.tables import TABLE_SUFFIXES
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Notice
 
-Report = Callable[[float, float], None]
 # A second passage in a recording that lasts this share of the longest could as well be the vessel meant.
 RIVAL_SHARE = 0.5
 
@@ -28,7 +28,7 @@ class Heard(NamedTuple):
     rows: Rows
 
 
-def hear(paths: Sequence[Path], report: Report = lambda done, total: None) -> list[Heard]:
+def hear(paths: Sequence[Path], report: Progress = quiet) -> list[Heard]:
     """Each passage in the recordings, with the tracker's feature rows."""
     from wakeline.pipeline.graph import Graph
     from wakeline.pipeline.run import Run
@@ -59,7 +59,7 @@ def hear(paths: Sequence[Path], report: Report = lambda done, total: None) -> li
 
 
 def enrol_recordings(
-    path: Path, name: str, recordings: Sequence[Path], report: Report, note: Callable[[str], object]
+    path: Path, name: str, recordings: Sequence[Path], report: Progress, note: Callable[[str], object]
 ) -> Library:
     """The library at `path`, or a new one, with the longest passage of each recording as the vessel `name`."""
     name = " ".join(name.split())
@@ -88,7 +88,7 @@ def enrol_recordings(
 
 
 def identify_files(
-    library: Library, paths: Sequence[Path], report: Report
+    library: Library, paths: Sequence[Path], report: Progress
 ) -> Iterator[tuple[str, dict[str, Any], Answer]]:
     """Each batch of the tables and each passage of the recordings: its name, where it is, and what it is."""
     recordings = [path for path in paths if path.suffix.lower() not in TABLE_SUFFIXES]

@@ -15,6 +15,7 @@ from wakeline.nodes.hrrp.elm import DCDELM, DELM
 from wakeline.nodes.hrrp.files import FrameSet
 from wakeline.nodes.hrrp.model import ProfileModel
 from wakeline.nodes.hrrp.profiles import Profiles, levelled, magnitudes
+from wakeline.nodes.progress import Progress
 from wakeline.pipeline.errors import InputError
 from wakeline.replay.scatterers import AIRCRAFT, PAPER_SWEEP, echoes, target
 
@@ -113,9 +114,7 @@ def best_penalty(X: NDArray[Any], y: NDArray[Any], seed: int) -> float:
     return max(reversed(PENALTIES), key=right)
 
 
-def compare(
-    measured: tuple[FrameSet, FrameSet] | None, runs: int, seed: int, report: Callable[[float, float], None]
-) -> list[dict[str, Any]]:
+def compare(measured: tuple[FrameSet, FrameSet] | None, runs: int, seed: int, report: Progress) -> list[dict[str, Any]]:
     """One record a method. The profiles are not shifted, and the training time leaves out the search for λ."""
     results: dict[str, list[tuple[float, float]]] = {}
     for run in range(runs):

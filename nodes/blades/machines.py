@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeline.nodes.jit import Floats
+
 Design = Literal["mixed", "minimal", "one-against-rest", "one-against-one"]
-Floats = NDArray[np.float32]
 _ROWS = 64  # at a time, so that their kernel values stay in the cache
 
 

@@ -13,7 +13,8 @@ from sklearn.svm import SVC
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from wakeline.nodes.blades.machines import Design, Floats, Machines, code_matrix, distances, normalise
+from wakeline.nodes.blades.machines import Design, Machines, code_matrix, distances, normalise
+from wakeline.nodes.jit import Floats
 
 FOLDS = 2
 

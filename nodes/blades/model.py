@@ -12,7 +12,7 @@ from wakeline.nodes.blades.evidence import Evidence, shows_shaft
 from wakeline.nodes.blades.machines import Machines, distances
 from wakeline.nodes.blades.network import RIGHT_WITHIN, Layers, probabilities
 from wakeline.nodes.blades.settings import BladesSettings
-from wakeline.nodes.loggrid import Floats
+from wakeline.nodes.jit import Floats
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS, FEATURE_NAMES, Candidate
 from wakeline.nodes.models import load_model, save_model
 

@@ -5,7 +5,7 @@ outcome, that none is right, whose score is zero. The network is trained with th
 be put in afterwards.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes.blades.evidence import CANDIDATES, WIDTH, Evidence
-from wakeline.nodes.loggrid import Floats
+from wakeline.nodes.jit import Floats
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS
+from wakeline.nodes.progress import Progress, quiet
 
 HIDDEN = (160, 96, 64)
 BATCH = 128
@@ -73,7 +74,7 @@ def train(
     *,
     steps: int,
     rate: float,
-    progress: Callable[[float, float], None] = lambda done, total: None,
+    progress: Progress = quiet,
 ) -> Layers:
     """A copy of `layers` after `steps` of AdamW on the cross-entropy, with a rate that falls to nothing."""
     layers = [layer.copy() for layer in layers]

@@ -8,9 +8,9 @@ import numpy as np
 
 from wakeline.nodes.calibration import folds_by_group, softmax
 from wakeline.nodes.hrrp.files import FrameSet
-from wakeline.nodes.hrrp.methods import Report
 from wakeline.nodes.hrrp.model import REJECTED_SHARE, ProfileModel
 from wakeline.nodes.hrrp.scores import FOLDS, Method
+from wakeline.nodes.progress import Progress
 from wakeline.pipeline.errors import InputError
 
 CALIBRATION_BINS = 10
@@ -65,7 +65,7 @@ def evaluate(model: ProfileModel, frames: FrameSet) -> dict[str, Any]:
     }
 
 
-def open_set(train: FrameSet, test: FrameSet, method: Method, seed: int, report: Report) -> Iterator[dict[str, Any]]:
+def open_set(train: FrameSet, test: FrameSet, method: Method, seed: int, report: Progress) -> Iterator[dict[str, Any]]:
     """Leave each class out of training in turn, and give the share of its test frames that is called unknown.
 
     Each threshold, the model's familiarity and the top probability, is set to reject 5% of the known test frames.

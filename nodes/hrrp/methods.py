@@ -1,18 +1,16 @@
 """The ways of scoring a profile. Each fits `centred` profiles, and also scores frames that it held out."""
 
-from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
 
-from wakeline.nodes.calibration import spread_evenly
+from wakeline.nodes.calibration import Classes, spread_evenly
 from wakeline.nodes.hrrp.kernel import ShiftKernel
 from wakeline.nodes.hrrp.network import Network
 from wakeline.nodes.hrrp.profiles import FLOORS, Profiles, log_levels
-from wakeline.nodes.hrrp.scores import Classes, Scores
-from wakeline.nodes.models import Arrays
-
-Report = Callable[[float, float], None]
+from wakeline.nodes.hrrp.scores import Scores
+from wakeline.nodes.models import Arrays, prefixed, under
+from wakeline.nodes.progress import Progress
 
 # The network's log-probabilities beside the kernel's scores. Held-out accuracy is flat from half this to twice.
 NETWORK_WEIGHT = 0.1
@@ -38,19 +36,18 @@ class Hybrid:
 
     def __init__(self, arrays: Arrays, facts: dict[str, Any]) -> None:
         self.arrays, self.facts = arrays, facts
-        self._kernel = ShiftKernel(_under("kernel/", arrays), facts["kernel"])
-        self._network = Network(_under("network/", arrays), facts["network"])
+        self._kernel = ShiftKernel(under("kernel", arrays), facts["kernel"])
+        self._network = Network(under("network", arrays), facts["network"])
 
     @classmethod
     def fit(
-        cls, profiles: Profiles, classes: Classes, folds: Classes, seed: int, report: Report
+        cls, profiles: Profiles, classes: Classes, folds: Classes, seed: int, report: Progress
     ) -> tuple["Hybrid", Classes, Scores]:
         """The network never sees the last fold, which is left to calibrate the pair."""
         kernel, kept, held_out = ShiftKernel.fit(profiles, classes, folds)
         seen = folds != folds[kept].max()
         network = Network.fit(profiles[seen], classes[seen], kernel.facts["shape"]["floor"], seed, report)
-        arrays = {f"kernel/{name}": array for name, array in kernel.arrays.items()}
-        arrays |= {f"network/{name}": array for name, array in network.arrays.items()}
+        arrays = prefixed("kernel", kernel.arrays) | prefixed("network", network.arrays)
         unseen = ~seen[kept]
         scores = Scores(held_out.values[unseen], held_out.familiarity[unseen])
         scores = _with_network(scores, network, profiles[kept[unseen]])
@@ -111,7 +108,3 @@ def _shifted_levels(profiles: Profiles, floor: float) -> list[Profiles]:
 def _with_network(scores: Scores, network: Network, profiles: Profiles) -> Scores:
     opinion = NETWORK_WEIGHT * network.log_probabilities(profiles)
     return Scores(scores.values + opinion, scores.familiarity + opinion)
-
-
-def _under(prefix: str, arrays: Arrays) -> Arrays:
-    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}

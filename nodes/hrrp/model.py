@@ -7,14 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.calibration import fit_sharpness, folds_by_group
+from wakeline.nodes.calibration import Classes, fit_sharpness, folds_by_group
 from wakeline.nodes.hrrp.files import FrameSet
 from wakeline.nodes.hrrp.kernel import ShiftKernel
-from wakeline.nodes.hrrp.methods import Hybrid, Machine, Report, Scorer
+from wakeline.nodes.hrrp.methods import Hybrid, Machine, Scorer
 from wakeline.nodes.hrrp.profiles import Profiles, centred, contrast, levelled
-from wakeline.nodes.hrrp.scores import FOLDS, Classes, Method, Scores, look_alikes
+from wakeline.nodes.hrrp.scores import FOLDS, Method, Scores, look_alikes
 from wakeline.nodes.hrrp.tracks import Gathered, Verdict
 from wakeline.nodes.models import load_model, save_model
+from wakeline.nodes.progress import Progress, quiet
 from wakeline.pipeline.errors import InputError
 
 KIND = "hrrp"
@@ -75,7 +76,7 @@ class ProfileModel:
         *,
         fixed_gate: bool = False,
         seed: int = 0,
-        report: Report = lambda done, total: None,
+        report: Progress = quiet,
     ) -> "ProfileModel":
         """Learn from labelled frames. Those of one track or, with no tracks, look-alikes are held out together."""
         labels, classes = _classes(frames)

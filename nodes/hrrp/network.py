@@ -1,7 +1,6 @@
 """A small circular convolutional network, whose mistakes differ from the kernel's."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,10 +8,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from wakeline.nodes.calibration import Classes
 from wakeline.nodes.device import best_device
 from wakeline.nodes.hrrp.profiles import Profiles, log_levels
-from wakeline.nodes.hrrp.scores import Classes
 from wakeline.nodes.models import Arrays
+from wakeline.nodes.progress import Progress
 
 # Longer profiles are strided down to about this many places, so that the cost does not grow with the gate.
 PLACES = 128
@@ -65,9 +65,7 @@ class Network:
         self._layers.to(best_device()).eval()
 
     @classmethod
-    def fit(
-        cls, profiles: Profiles, classes: Classes, floor: float, seed: int, report: Callable[[float, float], None]
-    ) -> "Network":
+    def fit(cls, profiles: Profiles, classes: Classes, floor: float, seed: int, report: Progress) -> "Network":
         """Train with every class drawn equally often. `report(done, total)` follows the steps."""
         bins, count, device = profiles.shape[1], int(classes.max()) + 1, best_device()
         steps = min(MOST_STEPS, MOST_EPOCHS * math.ceil(len(profiles) / BATCH))

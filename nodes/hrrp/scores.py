@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeline.nodes.calibration import Classes
 from wakeline.nodes.hrrp.profiles import FLOORS, Profiles, log_levels
 
-Classes = NDArray[np.intp]
 Method = Literal["hybrid", "kernel", "elm", "delm", "dcdelm"]
 
 FOLDS = 5

@@ -5,11 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.calibration import best_first, listed, softmax
+from wakeline.nodes.calibration import SURE_P, best_first, listed, softmax
 from wakeline.pipeline.messages import Data
 
-# A label is stated only where it is likelier than all others together.
-SURE_P = 0.5
 # About 5% of a known class's frames are unfamiliar, and over half of an unknown one's.
 UNKNOWN_SHARE = 0.4
 

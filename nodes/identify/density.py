@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.calibration import best_first, fit_sharpness, folds_by_group, softmax
+from wakeline.nodes.calibration import SURE_P, Classes, best_first, fit_sharpness, folds_by_group, softmax
 from wakeline.nodes.identify.answer import Answer
-from wakeline.nodes.identify.discriminant import Classes, Discriminant, Rows, distances, whitening
+from wakeline.nodes.identify.discriminant import Discriminant, Rows, distances, whitening
 from wakeline.nodes.identify.meanshift import choose_bandwidth, mean_shift
 
 FOLDS = 5
@@ -23,8 +23,6 @@ MOST_CONTRAST = 2.5
 CONTRAST_ROWS = 24
 # A batch with less than this share of a class's width may be one member of it, and is spared the test.
 NARROW = 0.5
-# A label is stated only where it is likelier than all others together.
-SURE_P = 0.5
 # Long batches are taken in interleaved parts of this many rows, so that time grows only as the rows do.
 PART_ROWS = 500
 # Calibration draws this many batches from each class's held-out rows. Those rows already carry the sampling error

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeline.nodes.calibration import Classes
+
 Rows = NDArray[np.float64]
-Classes = NDArray[np.intp]
 
 # These were chosen on two public tables, where the error is flat from a third of each to three times.
 RIDGE = 1.0

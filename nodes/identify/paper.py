@@ -7,9 +7,8 @@ from numpy.typing import NDArray
 
 from wakeline.nodes.calibration import best_first
 from wakeline.nodes.identify.answer import Answer
+from wakeline.nodes.identify.discriminant import Rows
 from wakeline.nodes.identify.meanshift import mean_shift
-
-Rows = NDArray[np.float64]
 
 # The paper's, on standardised features.
 BANDWIDTH = 3.0

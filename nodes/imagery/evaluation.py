@@ -13,9 +13,10 @@ from wakeline.nodes.imagery.backbone import CELL_PX, GRID
 from wakeline.nodes.imagery.chips import SOURCES, Chip, make_chip, turn
 from wakeline.nodes.imagery.heads import Parts, global_distances
 from wakeline.nodes.imagery.images import read_image
-from wakeline.nodes.imagery.labelled import Report, Skip, quiet, read_labelled, refuse
+from wakeline.nodes.imagery.labelled import Skip, read_labelled, refuse
 from wakeline.nodes.imagery.losses import REGION_CELLS
 from wakeline.nodes.imagery.model import BATCH, Model, Seen
+from wakeline.nodes.progress import Progress, quiet
 
 RANKS = (1, 5, 10)
 # Explanations are tested on the matches that a user is shown by default.
@@ -40,7 +41,7 @@ def evaluate(
     faithfulness: bool = False,
     seed: int = 0,
     skip: Skip = refuse,
-    report: Report = quiet,
+    report: Progress = quiet,
 ) -> Iterator[dict[str, Any]]:
     """Records for both directions and both modules on `folder/{pan,ms}/CLASS/NAME`.
 

@@ -12,9 +12,10 @@ from torch import Tensor
 from wakeline.nodes.imagery.chips import Chip, make_chip
 from wakeline.nodes.imagery.files import find_images, read_bytes
 from wakeline.nodes.imagery.images import decode_image
-from wakeline.nodes.imagery.labelled import Report, Skip, quiet, refuse
+from wakeline.nodes.imagery.labelled import Skip, refuse
 from wakeline.nodes.imagery.model import BATCH, Model, Seen
 from wakeline.nodes.models import load_model, save_model
+from wakeline.nodes.progress import Progress, quiet
 from wakeline.pipeline.errors import InputError
 
 _INDEX, _INDEX_VERSION = "an imagery gallery", 1
@@ -69,7 +70,7 @@ class Gallery:
 
     @classmethod
     def read(
-        cls, model: Model, folder: Path, *, index: Path | None = None, skip: Skip = refuse, report: Report = quiet
+        cls, model: Model, folder: Path, *, index: Path | None = None, skip: Skip = refuse, report: Progress = quiet
     ) -> Self:
         """The chips in `folder`. The file `index` keeps them between runs, so that only new ones are embedded."""
         paths = find_images(folder)
@@ -109,7 +110,7 @@ class Gallery:
         return Answer(file, query, [self.files[i] for i in nearest.tolist()], self.seen.take(nearest), shares, effects)
 
     def match(
-        self, queries: Sequence[Path], top: int = 5, *, skip: Skip = refuse, report: Report = quiet
+        self, queries: Sequence[Path], top: int = 5, *, skip: Skip = refuse, report: Progress = quiet
     ) -> Iterator[Answer]:
         """An answer for each file that can be used, in order."""
         for first in range(0, len(queries), BATCH):

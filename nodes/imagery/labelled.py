@@ -18,8 +18,6 @@ from wakeline.pipeline.errors import InputError
 
 Skip = Callable[[InputError], None]
 """Is told of each file or class that is left out. The work goes on unless it raises."""
-Report = Callable[[float, float], None]
-"""Is told how much is done, and of how much."""
 
 MOST_ATTRIBUTES = 64
 _NAME, _CLASS = ("name", "file", "filename", "chip", "image", "id"), ("class", "label")
@@ -29,10 +27,6 @@ _WORDS = {"yes": 1.0, "y": 1.0, "true": 1.0, "no": 0.0, "n": 0.0, "false": 0.0}
 def refuse(error: InputError) -> None:
     """The `Skip` that leaves nothing out."""
     raise error
-
-
-def quiet(done: float, total: float) -> None:
-    """The `Report` that shows nothing."""
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from wakeline.nodes.calibration import best_first
 from wakeline.nodes.device import best_device
 from wakeline.nodes.imagery.backbone import MIRRORS, Backbone, restore_backbone, stack
 from wakeline.nodes.imagery.chips import Chip
 from wakeline.nodes.imagery.heads import Heads, Parts, cell_weights, embed, pool
-from wakeline.nodes.models import Arrays, load_model, save_model
+from wakeline.nodes.models import load_model, prefixed, save_model, under
 from wakeline.pipeline.errors import InputError
 
 KIND, VERSION = "imagery", 1
@@ -106,17 +107,17 @@ class Model:
 
     def verdict(self, seen: Seen) -> tuple[str | None, dict[str, float]]:
         """The first chip's class, or None where it is in doubt or unfamiliar, and each class's probability."""
-        chances = self.heads.part_logits(seen.parts)[0].double().softmax(0).tolist()
-        candidates = dict(sorted(zip(self.labels, chances, strict=True), key=lambda item: -item[1]))
+        chances = self.heads.part_logits(seen.parts)[0].double().softmax(0).numpy()
+        candidates = best_first(self.labels, chances)
         return next(iter(candidates)) if seen.familiar[0] and max(chances) >= SURE else None, candidates
 
     def save(self, path: Path) -> None:
         """Write the model, with its backbones, so that it needs no download where it is used."""
-        arrays = {f"heads/{name}": array.numpy() for name, array in self.heads.state_dict().items()}
+        arrays = prefixed("heads", {name: array.numpy() for name, array in self.heads.state_dict().items()})
         configs = []
         for i, backbone in enumerate(self.backbones):
             weights, config = backbone.export()
-            arrays |= {f"backbone{i}/{name}": array for name, array in weights.items()}
+            arrays |= prefixed(f"backbone{i}", weights)
             configs.append(config)
         facts = {"labels": self.labels, "attributes": self.attributes, "ms_bands": self.ms_bands, "backbones": configs}
         save_model(path, KIND, VERSION, arrays, facts)
@@ -126,13 +127,9 @@ class Model:
         """The model that `save` wrote."""
         arrays, facts = load_model(path, KIND, VERSION)
         heads = Heads(len(arrays["heads/spread"]), len(facts["labels"]), len(facts["attributes"]))
-        heads.load_state_dict({name: torch.from_numpy(array) for name, array in _under(arrays, "heads/").items()})
+        heads.load_state_dict({name: torch.from_numpy(array) for name, array in under("heads", arrays).items()})
         backbones = [
-            restore_backbone(_under(arrays, f"backbone{i}/"), config).to(best_device())
+            restore_backbone(under(f"backbone{i}", arrays), config).to(best_device())
             for i, config in enumerate(facts["backbones"])
         ]
         return cls(backbones, heads.requires_grad_(False), facts["labels"], facts["attributes"], facts["ms_bands"])
-
-
-def _under(arrays: Arrays, prefix: str) -> Arrays:
-    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}

@@ -17,9 +17,10 @@ from wakeline.nodes.imagery.backbone import BUILTIN, MIRRORS, Backbone, load_bac
 from wakeline.nodes.imagery.chips import Chip, vary
 from wakeline.nodes.imagery.fitting import Views, fit_heads
 from wakeline.nodes.imagery.heads import cell_weights
-from wakeline.nodes.imagery.labelled import Example, Report, Skip, quiet, read_attributes, read_labelled, refuse
+from wakeline.nodes.imagery.labelled import Example, Skip, read_attributes, read_labelled, refuse
 from wakeline.nodes.imagery.model import BATCH, VERSION, Model
 from wakeline.nodes.imagery.tuning import tune
+from wakeline.nodes.progress import Progress, quiet
 from wakeline.pipeline.errors import InputError
 
 BACKBONES = {"frozen": "facebook/dinov2-small", "paper": "microsoft/resnet-18"}
@@ -40,7 +41,7 @@ def train(
     length: float = 1.0,
     seed: int = 0,
     skip: Skip = refuse,
-    report: Report = quiet,
+    report: Progress = quiet,
 ) -> Model:
     """Train on `folder/{pan,ms}/CLASS/NAME`, and write the model to `out`.
 

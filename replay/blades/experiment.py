@@ -13,7 +13,8 @@ from sklearn.neural_network import MLPClassifier
 from wakeline.nodes.blades.machines import distances, normalise
 from wakeline.nodes.blades.mecoc import Mecoc
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS
-from wakeline.replay.blades.shipped import Progress, simulated_features
+from wakeline.nodes.progress import Progress
+from wakeline.replay.blades.shipped import simulated_features
 
 CLASS_SIZES = (1466, 1101, 570, 240, 348)
 HIDDEN_UNITS = 12

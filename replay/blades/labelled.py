@@ -12,8 +12,9 @@ from wakeline.nodes.blades.model import VARIANCES, Model, Verdict, features_at
 from wakeline.nodes.blades.settings import BladesSettings
 from wakeline.nodes.blades.tables import Label, read_labels, read_spectra
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS
+from wakeline.nodes.progress import Progress
 from wakeline.pipeline.errors import InputError
-from wakeline.replay.blades.shipped import Progress, fit_mecoc, simulated_features, simulated_lessons
+from wakeline.replay.blades.shipped import fit_mecoc, simulated_features, simulated_lessons
 from wakeline.replay.enrolment import hear
 
 FOLDS = 5

@@ -1,11 +1,7 @@
 """The model that ships, from the simulator alone."""
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
 
 from wakeline.nodes.blades import network
 from wakeline.nodes.blades.evidence import examine
@@ -13,17 +9,18 @@ from wakeline.nodes.blades.machines import Machines, distances
 from wakeline.nodes.blades.mecoc import Mecoc
 from wakeline.nodes.blades.model import Model, features_at
 from wakeline.nodes.blades.settings import PRIORS
-from wakeline.nodes.loggrid import Floats
+from wakeline.nodes.calibration import fit_sharpness
+from wakeline.nodes.jit import Floats
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS
+from wakeline.nodes.progress import Progress, quiet
 from wakeline.replay.simulate.spectra import random_spectrum
 
 SPECTRA = 240_000
 PASSES = 10
 MECOC_ROWS = 2500
-Progress = Callable[[float, float], None]
 
 
-def rebuild(*, seed: int = 0, spectra: int = SPECTRA, progress: Progress = lambda done, total: None) -> Model:
+def rebuild(*, seed: int = 0, spectra: int = SPECTRA, progress: Progress = quiet) -> Model:
     """Train both classifiers on `spectra` simulated ones."""
     rng = np.random.default_rng(seed)
     lessons = simulated_lessons(rng, spectra, lambda done, total: progress(done / total, 2))
@@ -39,7 +36,7 @@ def rebuild(*, seed: int = 0, spectra: int = SPECTRA, progress: Progress = lambd
     return Model(layers, *fit_mecoc(simulated_features(rng, blades), blades, rng), PRIORS["mixed"])
 
 
-def simulated_lessons(rng: np.random.Generator, count: int, progress: Progress = lambda *_: None) -> network.Lessons:
+def simulated_lessons(rng: np.random.Generator, count: int, progress: Progress = quiet) -> network.Lessons:
     """Spectra of a fleet in which every blade count is as common."""
     lessons = []
     for done in range(count):
@@ -64,6 +61,5 @@ def fit_mecoc(rows: Floats, blades: NDArray[np.int64], rng: np.random.Generator)
     """The machines, and the sharpness that makes their probabilities true on a fifth of the rows, kept aside."""
     aside, fitted = np.split(rng.permutation(len(rows)), [len(rows) // 5])
     machines = Mecoc().fit(rows[fitted], blades[fitted]).machines_
-    apart, truth = distances(machines.margins(rows[aside]), machines.code), blades[aside, None] == BLADE_COUNTS
-    best = minimize_scalar(lambda sharpness: -log_softmax(-sharpness * apart, 1)[truth].sum(), bounds=(0, 5))
-    return machines, round(float(best.x), 3)
+    apart = distances(machines.margins(rows[aside]), machines.code)
+    return machines, round(fit_sharpness(-apart, np.searchsorted(BLADE_COUNTS, blades[aside]), len(aside)), 3)

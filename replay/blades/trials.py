@@ -10,12 +10,12 @@ from wakeline.nodes.blades.node import Blades
 from wakeline.nodes.blades.settings import BladesSettings
 from wakeline.nodes.demon.node import Demon
 from wakeline.nodes.messages.acoustic import Audio, Passage
+from wakeline.nodes.progress import Progress
 from wakeline.nodes.tracker.node import Tracker
 from wakeline.nodes.tracker.settings import TrackerSettings
 from wakeline.pipeline.messages import Gap, Message
 from wakeline.pipeline.node import Node, Settings
 from wakeline.replay.blades.labelled import NEAR
-from wakeline.replay.blades.shipped import Progress
 from wakeline.replay.simulate import sea
 from wakeline.replay.simulate.propellers import random_propeller
 from wakeline.replay.simulate.scene import Scene

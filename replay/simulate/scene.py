@@ -1,7 +1,7 @@
 """A whole recording: sea, vessels and the recorder's faults, with the truth beside it."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 import soundfile
 
 from wakeline.nodes.messages.acoustic import HIGHEST_RATE_HZ, LOWEST_RATE_HZ
+from wakeline.nodes.progress import Progress, quiet
 from wakeline.pipeline.errors import InputError
 from wakeline.replay.simulate import noise, sea
 from wakeline.replay.simulate.vessels import Vessel, random_vessel, vessel_sound
@@ -71,7 +72,7 @@ class Scene:
             for vessel in self.vessels
         ]
 
-    def write(self, path: Path, progress: Callable[[float, float], None] = lambda done, total: None) -> None:
+    def write(self, path: Path, progress: Progress = quiet) -> None:
         """Save the sound in the format that the suffix names. MP3, MP4 and MPEG-TS pass through a lossy codec."""
         suffix = path.suffix.lower()
         if suffix not in LOSSLESS | LOSSY:

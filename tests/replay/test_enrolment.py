@@ -3,14 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from wakeline.nodes.progress import quiet
 from wakeline.pipeline.errors import InputError
 from wakeline.replay.enrolment import enrol_recordings, identify_files
 from wakeline.replay.simulate.scene import Scene
 from wakeline.replay.simulate.vessels import random_vessel
-
-
-def quiet(done, total):
-    pass
 
 
 def record(path, vessel, seed, speed=1.0):

@@ -2,6 +2,7 @@ from functools import partial
 
 import numpy as np
 
+from wakeline.nodes.progress import quiet
 from wakeline.replay import hrrp_experiment
 
 
@@ -13,6 +14,6 @@ def test_the_aircraft_are_split_as_in_the_paper():
 def test_every_method_is_far_above_chance(monkeypatch):
     monkeypatch.setattr(hrrp_experiment, "PENALTIES", (1e-4, 1.0))
     monkeypatch.setattr(hrrp_experiment, "StackedAutoencoder", partial(hrrp_experiment.StackedAutoencoder, epochs=10))
-    records = hrrp_experiment.compare(None, 1, 0, lambda done, total: None)
+    records = hrrp_experiment.compare(None, 1, 0, quiet)
     assert {record["method"] for record in records} == {"DCDELM", "DELM", "stacked autoencoder", "shift kernel"}
     assert min(record["accuracy"] for record in records) > 0.5

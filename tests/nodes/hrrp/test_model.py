@@ -10,6 +10,7 @@ from wakeline.nodes.hrrp.files import read_frames
 from wakeline.nodes.hrrp.model import ProfileModel
 from wakeline.nodes.hrrp.tracks import Gathered
 from wakeline.nodes.models import save_model
+from wakeline.nodes.progress import quiet
 from wakeline.pipeline.errors import InputError
 
 
@@ -60,7 +61,7 @@ def test_the_split_keeps_each_track_on_one_side(fleet):
 
 
 def test_a_left_out_class_is_called_unknown(fleet):
-    records = list(evaluation.open_set(fleet(0), fleet(1), "kernel", 0, lambda done, total: None))
+    records = list(evaluation.open_set(fleet(0), fleet(1), "kernel", 0, quiet))
     assert [record["left_out"] for record in records] == ["cargo", "container", "tug"]
     assert min(record["unknown"] for record in records) > 0.9
 

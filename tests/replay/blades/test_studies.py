@@ -1,11 +1,8 @@
 import numpy as np
 
+from wakeline.nodes.progress import quiet
 from wakeline.replay.blades import shipped, trials
 from wakeline.replay.blades.experiment import experiment
-
-
-def quiet(done, total):
-    pass
 
 
 def test_a_seed_fixes_the_rebuilt_model(tmp_path):
