@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatch
@@ -122,9 +122,8 @@ class Folder(Transport):
 
     def _read(self, order: Order, header: Header, written: float) -> Iterator[Event]:
         check_rate(header.rate_hz, header.path)
-        place = self._place
+        place, start = self._place, read_start(header, self.settings.time_format, self.settings.timezone)
         if place is None or place.order != order:
-            start = read_start(header, self.settings.time_format, self.settings.timezone)
             if place and start.recorder != place.recorder:
                 raise InputError(f"{header.path}: not from the recorder before it: give each a feed, with `files`")
             if start.doubt:
@@ -137,8 +136,17 @@ class Folder(Transport):
                 when = max(when, place.end) if start.time is None else when
                 yield Break("between files", max(when - place.end, 0.0))
             place = FolderPlace(order=order, start=when, frames=0, end=when, recorder=start.recorder)
+        cycles = dict(start.cycles[1:])
+        for stop in [*(first for first in cycles if first > place.frames), None]:
+            if cycle := cycles.get(place.frames):
+                if abs(cycle - place.end) > JOIN_S:
+                    yield Break("between files", max(cycle - place.end, 0.0))
+                place = replace(place, start=cycle - place.frames / header.rate_hz)
+            place = yield from self._blocks(header, place, stop)
+
+    def _blocks(self, header: Header, place: FolderPlace, stop: int | None) -> Generator[Event, None, FolderPlace]:
         faults: list[str] = []
-        for samples in read_samples(header, place.frames, damaged=faults.append):
+        for samples in read_samples(header, place.frames, stop, damaged=faults.append):
             offset_s, frames = place.frames / header.rate_hz, place.frames + len(samples)
             audio = Audio(
                 time=place.start + offset_s,
@@ -153,7 +161,8 @@ class Folder(Transport):
             )
             place = self._place = replace(place, frames=frames, end=place.start + frames / header.rate_hz)
             # A file that came late is analysed, and does not turn the bookmark back.
-            if self.bookmark is None or order >= self.bookmark.order:
+            if self.bookmark is None or place.order >= self.bookmark.order:
                 self.bookmark = place
             yield Block(samples, header.rate_hz, timed=audio, bookmark=self.bookmark)
         yield from (Note(f"{header.path}: {fault}", "damage") for fault in faults)
+        return place

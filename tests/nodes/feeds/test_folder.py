@@ -1,13 +1,13 @@
 import os
+import struct
 
 import numpy as np
 import soundfile
+from archives import NOON, chunk, wav
 
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.codec import dumps, loads
 from wakeline.pipeline.messages import Gap, Notice
-
-NOON = 1714564800
 
 
 def record(path, samples, written=1e9):
@@ -63,3 +63,18 @@ def test_the_clock_error_is_taken_off_and_sound_out_of_the_water_is_left_out(sou
     np.testing.assert_array_equal(feed.samples, np.tile(sound, (2, 1))[4000:24_000])
     assert [(audio.time - NOON, audio.offset_s) for audio in feed.of(Audio)] == [(2.5, 0.5), (4, 0)]
     assert feed.of(Gap)[0].time == NOON + 5
+
+
+def test_each_duty_cycle_in_a_file_has_its_own_time(sound, tmp_path, listen):
+    cycles = [(0, 0, 32_000), (0, 1, 16_000), (15, 0, 16_000)]
+    table = b"".join(struct.pack("<6BHII16x", 24, 5, 1, 12, minute, second, 0, 0, n) for minute, second, n in cycles)
+    (path := tmp_path / "SITE_240501_120000.x.wav").write_bytes(wav(sound, chunk(b"harp", bytes(56) + table)))
+    os.utime(path, (1e9, 1e9))
+    feed = listen(folder=tmp_path, once=True).to_the_end()
+    np.testing.assert_array_equal(feed.samples, sound)
+    assert [(it.time - NOON, it.first, it.offset_s) for it in feed.of(Audio)] == [
+        (0, 0, 0),
+        (1, 8000, 1),
+        (900, 0, 1.5),
+    ]
+    assert [(gap.time - NOON, gap.duration_s) for gap in feed.of(Gap)] == [(1.5, 898.5), (900.5, 0)]

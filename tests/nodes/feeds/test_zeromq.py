@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -48,3 +49,14 @@ def test_our_messages_keep_their_times_and_a_lost_one_is_a_gap_and_bad_ones_are_
         (104, 0, (4, 7), "pier"),
     ]
     assert [(gap.cause, gap.time, gap.duration_s) for gap in feed.of(Gap)] == [("dropped", 102, 2)]
+
+
+def test_the_sender_in_the_manual_is_heard(listen):
+    page = (Path(__file__).parents[3] / "docs" / "formats.md").read_text()
+    *opening, sending = page.split("```python")[1].split("```")[0].replace(":5555", ":*").splitlines()
+    exec("\n".join(opening), names := {})
+    with names["socket"] as socket:
+        feed = listen(source=socket.last_endpoint.decode().replace("tcp", "zmq+pull"))
+        feed.until(lambda feed: feed.of(Watermark))
+        exec(sending, names)
+        assert feed.until(lambda feed: feed.frames).samples.shape == (48_000, 1)
