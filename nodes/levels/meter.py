@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.jit import kernel
+from wakeline.nodes.jit import Floats, kernel, read_only
+from wakeline.nodes.messages.acoustic import sample_scale
 
 # Base-ten bands 18 and 21, which the EU's Marine Strategy Framework Directive names for shipping noise.
 CENTRES_HZ = (10**1.8, 10**2.1)
@@ -43,7 +44,7 @@ class Meter:
         """What `measure` carries along a stream, for each channel: the sums of this second, and the decimated sound."""
         return np.full((channels, SUMS + self.rows // 2 + self.rows + PHASES - 1), np.nan)
 
-    def measure(self, samples: NDArray[Any], first: int, memory: NDArray[np.float64]) -> NDArray[np.float32]:
+    def measure(self, samples: NDArray[Any], first: int, memory: NDArray[np.float64]) -> Floats:
         """(channels, seconds, 3) for the seconds that these samples complete, with full scale at 1. Updates `memory`.
 
         `samples` is (frames, channels) from sample `first` of a stream; both are multiples of `step`. A second that is
@@ -51,8 +52,7 @@ class Meter:
         """
         at, channels = first % self.rate_hz // self.step, samples.shape[1]
         seconds = (at + len(samples) // self.step) // self.rows
-        flat = np.ascontiguousarray(samples).reshape(-1)
-        flat.flags.writeable = False
+        flat = read_only(samples).reshape(-1)
         power = np.empty((channels, seconds, 3), np.float32)
         frames = np.empty((channels, seconds, 2, self.rows), np.float32)
         _measure(flat, sample_scale(samples), at, self._taps, self._window, memory, power, frames)
@@ -69,21 +69,16 @@ class Meter:
 meter_for = lru_cache(maxsize=8)(Meter)
 
 
-def sample_scale(samples: NDArray[Any]) -> float:
-    """The factor that puts full scale at 1."""
-    return 1.0 if samples.dtype.kind == "f" else 0.5 ** (8 * samples.itemsize - 1)
-
-
 @kernel
 def _measure(
     flat: NDArray[Any],
     scale: float,
     at: int,
-    taps: NDArray[np.float32],
-    window: NDArray[np.float32],
+    taps: Floats,
+    window: Floats,
     memory: NDArray[np.float64],
-    power: NDArray[np.float32],
-    frames: NDArray[np.float32],
+    power: Floats,
+    frames: Floats,
 ) -> None:
     """Fill in each second's variance, and its two windows: the one that straddles its start, and its own."""
     channels, _, _, rows = frames.shape
@@ -129,7 +124,7 @@ def _measure(
 
 
 @kernel
-def _close_second(memory: NDArray[np.float64], step: int, window: NDArray[np.float32], frames: NDArray[Any]) -> float:
+def _close_second(memory: NDArray[np.float64], step: int, window: Floats, frames: NDArray[Any]) -> float:
     rows = len(window)
     low, own = memory[SUMS:], memory[SUMS + rows // 2 :]
     mean = memory[TOTAL] / (rows * step)

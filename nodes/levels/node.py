@@ -11,7 +11,7 @@ from pydantic import Field
 
 from wakeline.nodes.levels import history
 from wakeline.nodes.levels.history import BACKGROUND_S, MIDDLE, POWER, Rows
-from wakeline.nodes.messages.acoustic import ENVELOPE_S, Audio, Passage
+from wakeline.nodes.messages.acoustic import ENVELOPE_S, Audio, Passage, sample_scale
 from wakeline.nodes.messages.levels import BANDS, Powers
 from wakeline.nodes.sensors import Sensor, find_sensor
 from wakeline.pipeline.messages import Data, Gap, Message, Record
@@ -51,11 +51,11 @@ class Levels(Node):
     state: dict[str, LevelsStream]
 
     def __init__(self, settings: Settings) -> None:
-        from wakeline.nodes.levels import meter
+        from wakeline.nodes.levels.meter import meter_for
 
         super().__init__(settings)
         self.state = {}
-        self._meter = meter
+        self._meter_for = meter_for
 
     def step(self, message: Audio | Gap) -> Iterator[Message]:
         if isinstance(message, Gap):
@@ -76,7 +76,7 @@ class Levels(Node):
                 clock=message.clock,
                 next=message.first,
                 rest=message.samples[:0].copy(),
-                memory=self._meter.meter_for(message.rate_hz).new_memory(len(message.channels)),
+                memory=self._meter_for(message.rate_hz).new_memory(len(message.channels)),
                 times=[],
                 power=np.empty((len(message.channels), 0, len(BANDS)), np.float32),
             )
@@ -93,7 +93,7 @@ class Levels(Node):
         return [_take(sensor, stream)] if stream and stream.power.size else []
 
     def _feed(self, stream: LevelsStream, audio: Audio) -> None:
-        meter, samples = self._meter.meter_for(audio.rate_hz), audio.samples
+        meter, samples = self._meter_for(audio.rate_hz), audio.samples
         starts = range(-audio.first % audio.rate_hz, len(samples), audio.rate_hz)
         stream.times += [round(audio.time + start / audio.rate_hz, 3) for start in starts]
         first, stream.next = audio.first - len(stream.rest), audio.first + len(samples)
@@ -102,7 +102,7 @@ class Levels(Node):
             owed = meter.step - len(stream.rest)
             pair = [stream.rest, samples[:owed]]
             if stream.rest.dtype != samples.dtype:
-                pair = [part.astype(np.float32) * self._meter.sample_scale(part) for part in pair]
+                pair = [part.astype(np.float32) * sample_scale(part) for part in pair]
             parts = [np.concatenate(pair), samples[owed:]]
         for part in filter(len, parts):
             whole = len(part) - len(part) % meter.step
