@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import Field, FilePath
 
+from wakeline.nodes.audio import is_audio_name
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.identity import describe, fingerprint
@@ -211,6 +212,8 @@ def with_recorder(
         raise InputError(f"{graph.name}: it has a node called recorder already")
     if path.is_dir():
         raise InputError(f"{path}: this is a folder. Name a file, such as {path / 'night.mcap'}")
+    if is_audio_name(path.name):
+        raise InputError(f"{path}: a recording is an MCAP file, and no audio file. Name it {path.stem}.mcap")
     tables = graph.tables()
     inputs = list(nodes or (name for name, spec in graph.nodes.items() if not spec.inputs))
     tables["nodes"]["recorder"] = {"inputs": inputs, "path": path.absolute(), "minutes": minutes, "gb": gb}

@@ -212,11 +212,7 @@ def _plays(kind: Any, place: str, own_sinks: bool) -> bool:
 def _recorded_tables(part: Part) -> Tables:
     """The graph that a file holds, with the models that were kept beside it."""
     tables = part.facts["graph"].get("nodes")
-    shaped = isinstance(tables, dict) and all(
-        isinstance(table, dict) and isinstance(table.get("kind"), str) and isinstance(table.get("inputs"), list)
-        for table in tables.values()
-    )
-    if not shaped:
+    if not (isinstance(tables, dict) and all(map(_is_table, tables.values()))):
         raise InputError(f"{part.path}: the graph in it is damaged. Name one with --graph")
     tables = {name: {"process": name} | table for name, table in tables.items()}
     folder = part.path.absolute().parent / Path(part.facts["models_folder"]).name
@@ -225,6 +221,13 @@ def _recorded_tables(part: Part) -> Tables:
         if name in tables and (kept := folder / Path(str(digest)).name).is_file():
             tables[name][setting] = kept
     return tables
+
+
+def _is_table(table: object) -> bool:
+    match table:
+        case {"kind": str(), "inputs": list(inputs)}:
+            return all(isinstance(name, str) for name in inputs)
+    return False
 
 
 def _match_topics(part: Part, tables: Tables) -> dict[str, str]:

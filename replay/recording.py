@@ -33,10 +33,15 @@ FORMAT = 1
 _PROFILE = "wakeline"
 _CHUNK_BYTES = 1 << 20
 _RECORD_HEAD = struct.Struct("<BQ")
-_FACTS = {"format": int, "run": str, "start": float, "topics": list, "ended": list, "graph": dict}
-_FACTS |= {
+_FACTS = {
+    "format": int,
+    "run": str,
     "cut": float,
+    "start": float,
     "follows": object,
+    "topics": list,
+    "ended": list,
+    "graph": dict,
     "models": dict,
     "models_folder": str,
     "versions": dict,
@@ -67,7 +72,8 @@ class Part:
                 facts = json.loads(records.Metadata.read(next(found)).metadata["json"])
                 if facts["format"] > FORMAT:
                     raise InputError(f"{path}: recording format {facts['format']} needs a newer Wakeline")
-                if not all(isinstance(facts[key], kind) for key, kind in _FACTS.items()):
+                typed = all(isinstance(facts[key], kind) for key, kind in _FACTS.items())
+                if not (typed and all(isinstance(topic, str) for topic in facts["topics"])):
                     raise ValueError
             except (*_UNREADABLE, StopIteration, RecursionError):
                 raise InputError(f"{path}: not a Wakeline recording, or one cut off in its first lines") from None

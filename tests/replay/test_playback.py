@@ -17,7 +17,7 @@ from wakeline.pipeline.graph import kinds
 from wakeline.pipeline.messages import Gap, Notice
 from wakeline.pipeline.run import Run
 from wakeline.replay import recording
-from wakeline.replay.node import Recording, with_recorder
+from wakeline.replay.node import Recorder, Recording, RecordingSettings, with_recorder
 from wakeline.replay.playback import playbacks
 from wakeline.replay.recording import Part, series
 
@@ -110,7 +110,7 @@ def test_chosen_edges_stand_in_for_all_that_is_upstream(tmp_path):
 
 
 def test_the_recording_source_conforms(night):
-    node = Recording(Recording.__annotations__["settings"](paths=[night[0]], topic="b"))
+    node = Recording(RecordingSettings(paths=[night[0]], topic="b"))
     assert sum(len(tick.messages) for tick in node.read()) == 9
     check_source(Recording, {"paths": list(series(night[0]).values()), "topic": "a"})
 
@@ -176,13 +176,21 @@ def test_the_oldest_files_go_to_keep_within_the_cap(tmp_path, monkeypatch):
     assert tail == live[-len(tail) :]
 
 
-def test_a_recorder_that_is_killed_loses_and_doubles_nothing(tmp_path):
+def test_a_recorder_that_is_killed_loses_and_doubles_nothing(tmp_path, monkeypatch):
+    def stay_until_killed(_):
+        while not (tmp_path / "killed").exists():
+            time.sleep(0.01)
+        return ()
+
+    monkeypatch.setattr(Recorder, "finish", stay_until_killed)
     slow = with_recorder(station(a={"pause_s": 0.002}), tmp_path / "n.mcap", minutes=1)
     with Run(slow, checkpoint_s=0.1) as run:
         for count, _ in enumerate(run):
             if count % 15 == 5:
                 with suppress(ProcessLookupError):  # it is not back yet
                     os.kill(run.status()["nodes"][-1 - count % 2]["pid"], signal.SIGKILL)
+                if count % 2 == 0:
+                    (tmp_path / "killed").touch()
     assert run.status()["nodes"][-1]["restarts"]
     assert values(play([tmp_path / "n.mcap"])) == expected(station())
     tail = values(play([series(tmp_path / "n.mcap")[5]]))
@@ -195,6 +203,11 @@ def test_a_live_run_goes_on_with_its_recording_and_a_file_run_never_adds_to_one(
     assert values(play([tmp_path / "n.mcap"], live)) == both
     with pytest.raises(InputError, match="there is a recording of this name already"):
         record(tmp_path)
+
+
+def test_a_name_that_replay_would_take_for_audio_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"Name it night\.mcap"):
+        with_recorder(station(), tmp_path / "night.wav")
 
 
 def test_a_graph_of_ones_own_keeps_its_sinks(night, tmp_path):

@@ -4,15 +4,23 @@ It ran the acoustic graph on ten seconds of a simulated vessel, rounded to three
 """
 
 import json
+import math
 import tarfile
 import zlib
 from pathlib import Path
 
 import pytest
 from conformance import assert_same
+from fuzzing import damaged, fuzz, swapped
+from mcap.data_stream import RecordBuilder
+from mcap.records import Metadata
 
+from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.run import Run
-from wakeline.replay.playback import open_parts, playbacks
+from wakeline.replay.playback import open_parts, playbacks, start_time
+from wakeline.replay.recording import Part, Writer
+
+ODD = [None, True, -1, 0, 10**400, 1e308, math.nan, "", "x", "a\0.b", "audio", [], [[]], [1], {}, {"a.b": []}]
 
 
 @pytest.fixture(scope="module")
@@ -42,3 +50,29 @@ def test_a_recording_of_format_1_replays_from_its_start_and_from_its_nodes_state
     # A later release may add fields, and may weigh the evidence otherwise.
     del printed["candidates"], printed["score"]
     assert_same({key: passage.fields[key] for key in printed}, printed, rtol=0.01)
+
+
+def metadata(facts):
+    Metadata(name="wakeline", metadata={"json": json.dumps(facts)}).write(builder := RecordBuilder())
+    return builder.end()
+
+
+def test_a_damaged_recording_is_refused_or_can_be_read_and_taken_up(format_1, tmp_path):
+    part, path = Part.open(format_1 / "pier.mcap"), tmp_path / "a.mcap"
+    whole, facts = part.path.read_bytes(), metadata(part.facts)
+    assert facts in whole
+
+    def make(rng):
+        if rng.random() < 0.5:
+            return whole.replace(facts, metadata(swapped(part.facts, rng, ODD)))
+        at = rng.choice([0, whole.index(facts) + len(facts)])
+        return whole[:at] + damaged(whole[at:], rng, 150)
+
+    def parse(data):
+        path.write_bytes(data)
+        for playback in playbacks([path], tmp_path, since=start_time([path])):
+            for source in (spec for spec in playback.graph.nodes.values() if not spec.inputs):
+                list(source.make().read())
+        Writer(Part.open(path)).close()
+
+    fuzz(make, parse, InputError, 200)
