@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from wakeline.cli.output import plain, print_json, say
-from wakeline.cli.passages import COLUMNS, Fields, PassageOptions, records, vessel
+from wakeline.cli.passages import COLUMNS, Fields, PassageOptions, Signed, records, vessel
 from wakeline.cli.running import RunOptions, log, running
 from wakeline.pipeline.errors import InputError
 
@@ -30,7 +30,7 @@ def listen(
     once: bool = False,
     timeout: float | None = None,
     files: str | None = None,
-    timezone: str | None = None,
+    timezone: Signed = None,
     time_format: str | None = None,
     ais: list[str] | None = None,
     clips_mb: float | None = None,

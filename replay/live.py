@@ -7,6 +7,7 @@ from typing import Any
 
 from wakeline.nodes.feeds.settings import RECORDER_KEYS, FeedSettings
 from wakeline.nodes.sensors import find_sensor
+from wakeline.pipeline.errors import require
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.settings import validate
 from wakeline.replay.acoustic import Analysis, acoustic_nodes, checked_graph
@@ -21,6 +22,8 @@ CHANNELS_A_SHARD, MOST_SHARDS = 16, 4
 def live_graph(feed: Mapping[str, Any], analysis: Analysis) -> Graph:
     """`feed` holds the settings of a `feed` node. What it leaves out may come from the sensor's entry in `analysis`."""
     settings = validate(FeedSettings, feed, "feed", Path.cwd())
+    if settings.kind == "card":
+        require("sounddevice", "soundcard")  # before a store is made or a console starts
     source = {"kind": "feed", **feed}
     if sensor := find_sensor(analysis.sensors, settings.name):
         known = {"use": sensor.channels} | {key: getattr(sensor, key) for key in RECORDER_KEYS}

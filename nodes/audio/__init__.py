@@ -3,7 +3,7 @@
 from wakeline.nodes.audio.clock import Start, read_start
 from wakeline.nodes.audio.container import Chunk, Samples, decode_container
 from wakeline.nodes.audio.header import Header, check_rate, is_audio_name, read_header
-from wakeline.nodes.audio.samples import read_audio, read_samples
+from wakeline.nodes.audio.samples import read_samples
 
 __all__ = [
     "Chunk",
@@ -13,7 +13,6 @@ __all__ = [
     "check_rate",
     "decode_container",
     "is_audio_name",
-    "read_audio",
     "read_header",
     "read_samples",
     "read_start",

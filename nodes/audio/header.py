@@ -136,6 +136,8 @@ def _read(path: str, file: BinaryIO, length: int) -> Header:
         return _wav(path, file, length)
     if start[:4] == b"fLaC":
         return _flac(path, file, length)
+    if start.startswith(b"\x89MCAP"):
+        raise ValueError("it is a recording of a graph's messages, which `wakeline replay` plays")
     if not any(start):
         raise ValueError("it has zeros in place of a header, as when a recorder's battery fails")
     return _soundfile(path) if start[:4] in (b"FORM", b".snd") else _container(path)

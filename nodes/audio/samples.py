@@ -7,30 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from wakeline.nodes.audio.container import Samples, to_full_scale
-from wakeline.nodes.audio.header import Header, check_rate, open_container, placed_chunks, read_header
-from wakeline.nodes.messages.acoustic import ENVELOPE_S, Audio
+from wakeline.nodes.audio.header import Header, open_container, placed_chunks
+from wakeline.nodes.messages.acoustic import ENVELOPE_S
 
 # Enough that the cost of a message vanishes, and few enough that a block stays in the processor's cache.
 BLOCK_SAMPLES = 1 << 20
-
-
-def read_audio(path: str | Path, sensor: str | None = None) -> Iterator[Audio]:
-    """One file as a stream of its own, with no clock. Raises `InputError` for a file that cannot be analysed."""
-    header = read_header(path)
-    check_rate(header.rate_hz, path)
-    first = 0
-    for samples in read_samples(header):
-        yield Audio(
-            time=first / header.rate_hz,
-            sensor=sensor or Path(path).stem,
-            samples=samples,
-            rate_hz=header.rate_hz,
-            first=first,
-            channels=tuple(range(header.channels)),
-            file=header.path,
-            offset_s=first / header.rate_hz,
-        )
-        first += len(samples)
 
 
 def block_frames(rate_hz: int, channels: int) -> int:

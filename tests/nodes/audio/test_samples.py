@@ -9,7 +9,7 @@ from archives import RATE, chunk, noise, wav, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wakeline.nodes.audio import read_audio, read_header, read_samples, read_start
+from wakeline.nodes.audio import check_rate, read_header, read_samples, read_start
 from wakeline.pipeline.errors import InputError
 from wakeline.replay.simulate.scene import Scene
 
@@ -96,16 +96,17 @@ def test_sound_after_a_bad_sector_keeps_its_place(tmp_path):
         (b"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\nother.ts\n", "not audio"),
         (b"RIFF\0\0\0\0WAVEfmt ", "cut off"),
         (b"fLaC\0\0", "cut off"),
+        (b"\x89MCAP0\r\n", "wakeline replay"),
         (wav(noise(0)), "no samples"),
         (wav(noise(0.1), rate=2000), "2000 Hz is too low"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_file_that_cannot_be_used_is_named_with_the_cause(tmp_path, content, cause):
     if content is not None:
         (tmp_path / "bad.wav").write_bytes(content)
     with pytest.raises(InputError, match=rf"bad\.wav: .*{cause}"):
-        list(read_audio(tmp_path / "bad.wav"))
+        check_rate(read_header(tmp_path / "bad.wav").rate_hz, "bad.wav")
 
 
 def test_a_pipe_is_refused_without_waiting(tmp_path):
