@@ -6,8 +6,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event, registry
+from numpy.typing import NDArray
 
+Floats = NDArray[np.float32]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Fast math without the promise that no value is NaN or infinite, so that kernels can still test for them.
@@ -25,8 +28,7 @@ os.close(_filler)
 def kernel(function: Function) -> Function:
     """Compile on first call, and keep the result on disk where there is a folder to write to.
 
-    A kernel calls only kernels of its own file: Numba's cache does not notice a change in another. Read-only arrays,
-    which is what links deliver, compile a second version, so callers hand over one kind.
+    A kernel calls only kernels of its own file: Numba's cache does not notice a change in another.
     """
     compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
     try:  # noqa: SIM105
@@ -34,6 +36,13 @@ def kernel(function: Function) -> Function:
     except RuntimeError:  # a read-only install, and a read-only home
         pass
     return cast(Function, compiled)
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """A contiguous view that cannot be written to: the one kind in which a message's arrays reach a kernel."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
 
 
 def announce(slow: Callable[..., Any]) -> None:

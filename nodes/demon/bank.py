@@ -13,11 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.bands import BAND_EDGES, BANDS, BIN_HZ
-from wakeline.nodes.jit import kernel
+from wakeline.nodes.bands import BAND_EDGES, BIN_HZ
+from wakeline.nodes.jit import Floats, kernel
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ
-
-Floats = NDArray[np.float32]
 
 FRAME_RATE_HZ = 2 * ENVELOPE_RATE_HZ
 # A sine to this power: lower sidelobes than the sine window, and less of the signal wasted than by Hann's.
@@ -47,17 +45,19 @@ class Bank:
         # Frame k ends where the (k + 1)th tick of the frame rate falls, so no frame waits for a later second.
         self._starts = np.arange(1, FRAME_RATE_HZ + 1) * rate_hz // FRAME_RATE_HZ
         self._folded = np.empty((4, FRAME_RATE_HZ, length // 4), np.float32)
-        self._planes = tuple(self._folded.reshape(4, -1))
+        self._planes = self._folded.reshape(4, -1)
         self._frames = self._folded.transpose(0, 2, 1)
         self._bins = np.empty((4, len(bins) // 2, FRAME_RATE_HZ), np.float32)
         self._edges = np.minimum(BAND_EDGES - 1, count)
-        self._power = np.zeros((BANDS, FRAME_RATE_HZ), np.float32)
+        self._power = np.zeros((np.count_nonzero(np.diff(self._edges)), FRAME_RATE_HZ), np.float32)
 
     def power(self, differences: Floats) -> Floats:
-        """(bands, frames) mean power a bin, from `history` earlier values and one second. The next call reuses it."""
+        """(bands that the rate reaches, frames): mean power a bin. The next call reuses the array.
+
+        `differences` is `history` earlier values and one second, whose end then becomes the history.
+        """
         _fold(differences, self._starts, self._inner, self._outer, self._planes)
-        with np.errstate(all="ignore"):  # samples that are not finite are dealt with by the limiter
-            np.matmul(self._filters, self._frames, out=self._bins)
+        np.matmul(self._filters, self._frames, self._bins)
         _detect(self._bins, self._edges, self._power)
         return self._power
 
@@ -72,19 +72,13 @@ def _bank(rate_hz: int, thread: int) -> Bank:
     return Bank(rate_hz)
 
 
-def difference(samples: NDArray[Any], last: Floats, into: Floats, at: int) -> None:
-    """Write each sample less the one before, with full scale at 1, into the rows of `into` from column `at`.
+@kernel
+def difference(samples: NDArray[Any], factor: float, last: Floats, into: Floats, at: int) -> None:
+    """Write each sample less the one before, times `factor`, into the rows of `into` from column `at`.
 
     `samples` is (frames, channels). `last` (channels,) holds the frame before them, and then their last.
     """
-    samples = np.ascontiguousarray(samples).view()
-    samples.flags.writeable = False
-    _difference(samples, 1.0 if samples.dtype.kind == "f" else 0.5 ** (8 * samples.itemsize - 1), last, into, at)
-
-
-@kernel
-def _difference(samples: NDArray[Any], full_scale: float, last: Floats, into: Floats, at: int) -> None:
-    (frames, channels), scale = samples.shape, np.float32(full_scale)
+    (frames, channels), scale = samples.shape, np.float32(factor)
     for channel in range(channels):
         into[channel, at] = np.float32(samples[0, channel]) * scale - last[channel]
         last[channel] = np.float32(samples[frames - 1, channel]) * scale
@@ -103,9 +97,9 @@ def _difference(samples: NDArray[Any], full_scale: float, last: Floats, into: Fl
 
 
 @kernel
-def _fold(x: Floats, starts: NDArray[np.int64], inner: Floats, outer: Floats, folded: tuple[Floats, ...]) -> None:
+def _fold(x: Floats, starts: NDArray[np.int64], inner: Floats, outer: Floats, folded: Floats) -> None:
     """What the cosines and the sines of the odd bins multiply, then those of the even bins."""
-    odd_cosines, odd_sines, even_cosines, even_sines = folded
+    odd_cosines, odd_sines, even_cosines, even_sines = folded[0], folded[1], folded[2], folded[3]
     # Unsigned indices spare Numba the test for negative ones, which would keep the loop from being vectorised.
     quarter, one = np.uint64(len(inner)), np.uint64(1)
     for frame in range(len(starts)):
@@ -119,13 +113,15 @@ def _fold(x: Floats, starts: NDArray[np.int64], inner: Floats, outer: Floats, fo
             near_odd, far_odd = inner[i] * (late - early), outer[i] * (latest - earliest)
             odd_cosines[row + i], odd_sines[row + i] = near - far, near_odd + far_odd
             even_cosines[row + i], even_sines[row + i] = near + far, near_odd - far_odd
+    for i in range(4 * len(inner)):
+        x[i] = x[starts[-1] + i]
 
 
 @kernel
 def _detect(bins: Floats, edges: NDArray[np.int64], power: Floats) -> None:
     for band in range(len(power)):
         row = power[band]
-        share = np.float32(1 / max(edges[band + 1] - edges[band], 1))
+        share = np.float32(1 / (edges[band + 1] - edges[band]))
         for i in range(len(row)):
             row[i] = 0
         for k in range(edges[band], edges[band + 1]):

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes.bands import BAND_BINS, BANDS, LOW_BANDS
-from wakeline.nodes.demon.bank import FRAME_RATE_HZ, Floats
-from wakeline.nodes.jit import kernel
+from wakeline.nodes.demon.bank import FRAME_RATE_HZ
+from wakeline.nodes.jit import Floats, kernel
 from wakeline.nodes.messages.acoustic import MODULATION_UNIT
 
 BLOCKS = 10  # levels a second
@@ -71,7 +71,8 @@ def limit(
     limited = np.zeros(DELAY + FRAME_RATE_HZ, np.float32)
     total, highest = np.zeros((2, FRAME_RATE_HZ), np.float32), np.zeros((2, FRAME_RATE_HZ), np.float32)
     weights, sliding = np.zeros(FRAME_RATE_HZ, np.float32), np.zeros(BLOCKS * STEPS, np.float32)
-    for band in range(BANDS):
+    total[1] = BANDS - len(power)  # a band that the rate does not reach counts as at its baseline
+    for band in range(len(power)):
         kept, half = memory[band], int(band >= LOW_BANDS)
         _levels(power[band, :frames], kept[ROOTS:TAIL], sliding)
         for block in range(BLOCKS):
@@ -81,10 +82,7 @@ def limit(
         before = kept[BASELINE] if kept[BASELINE] > 0 else baseline
         kept[BASELINE] = baseline
         slope = (baseline - before) / np.float32(FRAME_RATE_HZ)
-        for step in range(blocks * STEPS):
-            share = np.float32(LOUD) * (before + slope * np.float32(step * STEP)) / max(sliding[step], NOTHING)
-            for i in range(STEP):
-                weights[np.uint64(step * STEP + i)] = min(np.float32(1), share) ** 2
+        _weigh(sliding[: blocks * STEPS], before, slope, weights)
         _flatten(
             power[band, :frames], before, slope, KNEES[band], (limited[DELAY:], weights, total[half], highest[half])
         )
@@ -102,6 +100,17 @@ def limit(
             bursts[half, at : at + frames // 2],
         )
     return silent, invalid
+
+
+@kernel
+def _weigh(levels: Floats, base: np.float32, slope: np.float32, weights: Floats) -> None:
+    """Writes the loudness factor of w. Spends `levels`."""
+    for step in range(len(levels)):
+        share = np.float32(LOUD) * (base + slope * np.float32(step * STEP)) / max(levels[step], NOTHING)
+        levels[step] = share * share if share < 1 else np.float32(1)
+    for step in range(len(levels)):
+        for i in range(STEP):
+            weights[np.uint64(step * STEP + i)] = levels[step]
 
 
 @kernel

@@ -1,21 +1,24 @@
 """Blocks of any size in, envelopes on a fixed grid out."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes.bands import BANDS, LEAKAGE
-from wakeline.nodes.demon.bank import FRAME_RATE_HZ, bank_for, difference
+from wakeline.nodes.demon.bank import FRAME_RATE_HZ, Bank, bank_for, difference
 from wakeline.nodes.demon.limiter import BASELINE, BLOCKS, limit, new_memory
-from wakeline.nodes.jit import announce
-from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, ENVELOPE_S, Audio, Envelope, Place
+from wakeline.nodes.jit import announce, read_only
+from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, ENVELOPE_S, Audio, Envelope, Place, sample_scale
 from wakeline.pipeline.messages import Data
 
 SAMPLES = ENVELOPE_S * ENVELOPE_RATE_HZ
 # A band this far (80 dB) below the loudest holds only rounding noise, as after resampling upward.
 EMPTY = 1e-8
 _MASKING = (LEAKAGE + EMPTY).T.astype(np.float32)
+# Samples that are not finite are dealt with by the limiter.
+_QUIET = np.errstate(all="ignore")
 announce(limit)
 
 
@@ -48,7 +51,7 @@ class DemonStream(Data):
         second = np.zeros((count, history + audio.rate_hz), np.float32)
         # The first sample stands in for those before it, so that DC makes no click.
         last = np.zeros(count, np.float32)
-        difference(audio.samples[:1], last, second, history)
+        difference(read_only(audio.samples[:1]), sample_scale(audio.samples), last, second, history)
         return cls(
             sensor=audio.sensor,
             rate_hz=audio.rate_hz,
@@ -71,32 +74,41 @@ class DemonStream(Data):
 
     def feed(self, audio: Audio) -> Iterator[Envelope]:
         """The envelopes that this block completes."""
-        rate, history, done = self.rate_hz, bank_for(self.rate_hz).history, 0
-        while done < len(audio.samples):
+        rate, samples, done = self.rate_hz, read_only(audio.samples), 0
+        while done < len(samples):
             if not self.places or self.places[-1].file != audio.file:
                 time, offset_s = round(audio.time + done / rate, 3), round(audio.offset_s + done / rate, 3)
                 self.places.append(Place(stream_s=self.next / rate, time=time, file=audio.file, offset_s=offset_s))
-            within = self.filled % rate
-            part = audio.samples[done : done + rate - within]
-            difference(part, self.last, self.second, history + within)
-            done, self.next, self.filled = done + len(part), self.next + len(part), self.filled + len(part)
-            if self.filled % rate == 0:
-                self._demodulate(self.filled // rate - 1, BLOCKS)
-                self.second[:, :history] = self.second[:, rate:]
+            part = samples[done : done + ENVELOPE_S * rate - self.filled]
+            self._take(part)
+            done, self.next = done + len(part), self.next + len(part)
             if self.filled == ENVELOPE_S * rate:
                 yield from self._envelopes()
 
+    @_QUIET
     def end(self) -> list[Envelope]:
         """The last, short envelopes."""
         if not self.filled:
             return []
         seconds, rest = divmod(self.filled, self.rate_hz)
         if blocks := rest * BLOCKS // self.rate_hz:
-            self._demodulate(seconds, blocks)
+            self._demodulate(bank_for(self.rate_hz), seconds, blocks)
         return self._envelopes()
 
-    def _demodulate(self, second: int, blocks: int) -> None:
-        bank, at = bank_for(self.rate_hz), second * ENVELOPE_RATE_HZ
+    @_QUIET
+    def _take(self, samples: NDArray[Any]) -> None:
+        """Samples that lie within the envelope, a second at a time."""
+        rate, bank, scale = self.rate_hz, bank_for(self.rate_hz), sample_scale(samples)
+        while len(samples):
+            second, within = divmod(self.filled, rate)
+            part, samples = samples[: rate - within], samples[rate - within :]
+            difference(part, scale, self.last, self.second, bank.history + within)
+            self.filled += len(part)
+            if within + len(part) == rate:
+                self._demodulate(bank, second, BLOCKS)
+
+    def _demodulate(self, bank: Bank, second: int, blocks: int) -> None:
+        at = second * ENVELOPE_RATE_HZ
         for i, lost in enumerate(self.lost_frames):
             power = bank.power(self.second[i])
             silent, invalid = limit(power, blocks, self.memory[i], self.modulation[i], self.bursts[i], at)

@@ -59,6 +59,11 @@ class Audio(Message):
         return replace(self, samples=self.samples.take(columns, 1), channels=tuple(self.channels[i] for i in columns))
 
 
+def sample_scale(samples: NDArray[Any]) -> float:
+    """The factor that puts the full scale of `Audio.samples` at 1."""
+    return 1.0 if samples.dtype.kind == "f" else 0.5 ** (8 * samples.itemsize - 1)
+
+
 class Place(Data):
     """Where a moment of a stream lies: on the clock, and in a file."""
 

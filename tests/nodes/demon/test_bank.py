@@ -55,8 +55,7 @@ def test_the_bank_equals_a_plain_scipy_reference(rate_hz):
     samples = np.random.default_rng(0).normal(0.1, 0.05, rate_hz).astype(np.float32)
     bank, wanted = Bank(rate_hz), reference_power(samples, rate_hz)
     power = bank.power(np.diff(np.r_[np.full(bank.history + 1, samples[0]), samples]))
-    np.testing.assert_allclose(power[: len(wanted)], wanted, rtol=1e-3, atol=1e-5 * wanted.mean())
-    assert not power[len(wanted) :].any()
+    np.testing.assert_allclose(power, wanted, rtol=1e-3, atol=1e-5 * wanted.mean())
 
 
 def test_the_whole_node_equals_the_reference_with_clicks_and_a_loud_call():
