@@ -1,11 +1,12 @@
 """DEMON spectra on a logarithmic frequency grid, where a change of speed is a shift and harmonics are fixed offsets."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from wakeline.nodes.jit import Floats as Floats
 from wakeline.nodes.jit import kernel
-
-Floats = NDArray[np.float32]
 
 # A little below the slowest merchant shaft, to above the fastest small-boat blade line.
 LOWEST_HZ, HIGHEST_HZ = 0.65, 240.0
@@ -61,7 +62,7 @@ def significance(ratio: Floats, averages: float | Floats) -> Floats:
 def to_grid(power: Floats, step_hz: float) -> Floats:
     """(rows, cells) from (rows, bins) that begin at 0 Hz. A cell is the mean of its bins, and zero past the last."""
     cells = np.zeros((len(power), CELLS), np.float32)
-    _to_grid(power, HZ / step_hz, cells)
+    _to_grid(power, *_spans(step_hz, power.shape[1]), cells)
     return cells
 
 
@@ -75,22 +76,27 @@ def floor_of(power: Floats, step_hz: float, line_ratio: float) -> Floats:
     return floor
 
 
+@lru_cache(maxsize=8)
+def _spans(step_hz: float, bins: int) -> tuple[NDArray[np.uint32], Floats]:
+    """For each cell that the bins reach: its first and last bin, and the shares of those two and of each between."""
+    width = np.maximum(HZ / step_hz * STEP, 1)  # one bin wide, the mean is a linear interpolation
+    low = np.maximum(HZ / step_hz + 0.5 - width / 2, 0)
+    high, reached = low + width, low + width < bins
+    shares = np.array([1 - low % 1, high % 1, np.ones(CELLS)]) / width
+    return np.array([low, high]).T[reached].astype(np.uint32), shares.T[reached].astype(np.float32)
+
+
 @kernel
-def _to_grid(power: Floats, centres: NDArray[np.float64], cells: Floats) -> None:
-    bins = power.shape[1]
-    running = np.zeros(bins + 1)
+def _to_grid(power: Floats, ends: NDArray[np.uint32], shares: Floats, cells: Floats) -> None:
     for row in range(len(power)):
-        values = power[row]
-        for i in range(bins):
-            running[i + 1] = running[i] + values[i]
-        for cell in range(CELLS):
-            width = max(centres[cell] * STEP, 1.0)  # one bin wide, the mean is a linear interpolation
-            low = max(centres[cell] + 0.5 - width / 2, 0.0)
-            high = low + width
-            first, last = np.uint64(low), np.uint64(high)
-            if last < bins:
-                inside = running[last] - running[first] + (high - last) * values[last] - (low - first) * values[first]
-                cells[row, cell] = max(inside / width, 0.0)
+        for cell in range(len(ends)):
+            first, last, between = ends[cell, 0], ends[cell, 1], np.float32(0)
+            at = first + np.uint32(1)
+            while at < last:
+                between += power[row, at]
+                at += np.uint32(1)
+            edges = shares[cell, 0] * power[row, first] + shares[cell, 1] * power[row, last]
+            cells[row, cell] = edges + shares[cell, 2] * between
 
 
 @kernel

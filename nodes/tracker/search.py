@@ -23,7 +23,7 @@ from wakeline.nodes.loggrid import (
     cell_of,
     independent,
 )
-from wakeline.nodes.tracker.segments import BEAMS, RATIOS, Segment
+from wakeline.nodes.tracker.segments import BEAMS, FLOOR_CODE, RATIOS, Segment
 
 WINDOW = 3  # segments: the sliding 30 s
 HISTORY = 12  # segments: two minutes, for a vessel too faint for the window
@@ -46,7 +46,8 @@ COSTS = np.array([1.5] + 7 * [2.5] + 6 * [4.0], np.float32)
 # is rougher, so the threshold stands a little higher.
 ONE_A_DAY, SLOPE = 16.0, 1.1
 
-
+# Unsigned, which spares Numba the test for a negative index, so that the sum over harmonics is vectorised.
+_OFFSETS = OFFSETS.astype(np.uint64)
 _WIDE_VALUES = independent(WIDE)
 # A floor measured on n values makes a ratio R as likely as an exact floor makes n ln(1 + R/n), or R / (1 + R/2n).
 _FLOOR_VALUES = 2 * np.minimum(np.maximum(FLOOR_HZ, FLOOR_SHARE * HZ), np.maximum(HZ - 0.25, 0.6)) / RESOLUTION_HZ
@@ -91,6 +92,8 @@ def _search(codes: NDArray[np.uint8], weights: Floats) -> tuple[float, int, int,
     z = np.zeros(CELLS + OFFSETS[len(COSTS)], np.float32)
     best = (0.0, 0, 0, 0)
     for beam in range(BEAMS):
+        if not _is_new(codes, beam):
+            continue
         for row in range(count):
             _decode(codes[row, beam], rows[row, _MARGIN:])
         for guess in range(len(GUESSES)):
@@ -108,11 +111,23 @@ def _search(codes: NDArray[np.uint8], weights: Floats) -> tuple[float, int, int,
 
 
 @kernel
+def _is_new(codes: NDArray[np.uint8], beam: int) -> bool:
+    """Whether a beam holds anything, and other than the one before. At low sample rates some do not."""
+    for row in range(len(codes)):
+        lines = differences = np.uint8(0)
+        for i in range(CELLS):
+            lines |= np.uint8(codes[row, beam, i] > FLOOR_CODE)
+            differences |= np.uint8(codes[row, beam, i] != codes[row, max(beam - 1, 0), i])
+        if lines and (differences or not beam):
+            return True
+    return False
+
+
+@kernel
 def _decode(codes: NDArray[np.uint8], out: Floats) -> None:
     for i in range(CELLS):
-        out[i] = RATIOS[codes[i]]
-    for i in range(CELLS):
-        out[i] /= np.float32(1) + out[i] * _SQUEEZE[i]
+        ratio = RATIOS[codes[i]]
+        out[i] = ratio / (np.float32(1) + ratio * _SQUEEZE[i])
 
 
 @kernel
@@ -159,15 +174,14 @@ def _significance(mean: Floats, width: int, flatten: Floats, averages: np.float3
 @kernel
 def _best_comb(z: Floats, scores: Floats, to_beat: float) -> tuple[float, int]:
     for i in range(CELLS):
-        scores[i] = 0
-    for order in range(len(COSTS)):
-        line, cost = z[OFFSETS[order] :], COSTS[order]
-        for i in range(CELLS - OFFSETS[order]):
-            gain = line[i] - cost
-            scores[i] += gain if gain > 0 else np.float32(0)
-    better = 0
+        score = np.float32(0)
+        for order in range(len(COSTS)):
+            gain = z[np.uint64(i) + _OFFSETS[order]] - COSTS[order]
+            score += gain if gain > 0 else np.float32(0)
+        scores[i] = score
+    better = False
     for i in range(CELLS):
-        better += scores[i] > np.float32(to_beat)
+        better |= scores[i] > np.float32(to_beat)
     cell = 0
     for i in range(CELLS if better else 0):
         if scores[i] > scores[cell]:

@@ -53,8 +53,8 @@ def encode(ratio: Floats) -> NDArray[np.uint8]:
 
 def joined(envelopes: Sequence[Envelope]) -> tuple[NDArray[np.int8], NDArray[np.bool_]]:
     """The modulation (bands, samples) of consecutive envelopes, and which bands hold sound."""
-    used = np.any([envelope.baseline > 0 for envelope in envelopes], 0)
-    return np.concatenate([envelope.modulation * (envelope.sound_s > 0) for envelope in envelopes], 1), used
+    used = sum(envelope.baseline for envelope in envelopes) > 0
+    return np.concatenate([it.modulation if it.sound_s else 0 * it.modulation for it in envelopes], 1), np.asarray(used)
 
 
 @lru_cache(maxsize=4)
@@ -83,14 +83,13 @@ def whiten(envelopes: Sequence[Envelope]) -> tuple[Floats, Floats]:
     groups = np.zeros((len(GROUP_EDGES) - 1, modulation.shape[1]), np.float32)
     _sum_bands(modulation, used, groups)
     spectra = transform(groups)
-    real, imaginary = spectra.real.copy(), spectra.imag.copy()
-    noise = floor_of(real * real + imaginary * imaginary, STEP_HZ, LINE_RATIO)
-    power = np.zeros((BEAMS, BINS), np.float32)
-    _sum_groups(real, imaginary, noise, power)
-    floor = floor_of(power, STEP_HZ, LINE_RATIO) / np.float32(FLOOR_BIAS)
-    ratio = power / floor
+    real, imaginary, power = _parts(spectra.view(np.float32))
+    ratio = _sum_groups(real, imaginary, floor_of(power, STEP_HZ, LINE_RATIO))
+    floor = floor_of(ratio, STEP_HZ, LINE_RATIO)
+    floor /= np.float32(FLOOR_BIAS)
+    ratio /= floor
     _notch(ratio, SEGMENT_S * ENVELOPE_RATE_HZ / modulation.shape[1])
-    return to_grid(ratio, STEP_HZ), floor[:, _BIN_OF_CELL]
+    return to_grid(ratio, STEP_HZ), floor.take(_BIN_OF_CELL, 1)
 
 
 _BIN_OF_CELL = np.rint(HZ / STEP_HZ).astype(np.int64)
@@ -117,8 +116,21 @@ def _sum_bands(modulation: NDArray[np.int8], used: NDArray[np.bool_], groups: Fl
 
 
 @kernel
-def _sum_groups(real: Floats, imaginary: Floats, noise: Floats, power: Floats) -> None:
-    sums = np.empty((3, BINS), np.float32)
+def _parts(pairs: Floats) -> Floats:
+    """(3, groups, bins): the real parts, the imaginary parts and the powers of complex numbers as pairs of floats."""
+    parts = np.empty((3, len(pairs), BINS), np.float32)
+    for group in range(len(pairs)):
+        for i in range(BINS):
+            real, imaginary = pairs[group, 2 * i], pairs[group, 2 * i + 1]
+            parts[0, group, i], parts[1, group, i] = real, imaginary
+            parts[2, group, i] = real * real + imaginary * imaginary
+    return parts
+
+
+@kernel
+def _sum_groups(real: Floats, imaginary: Floats, noise: Floats) -> Floats:
+    """(beams, bins): each beam's power."""
+    sums, power = np.empty((3, BINS), np.float32), np.empty((BEAMS, BINS), np.float32)
     for beam in range(BEAMS):
         sums.fill(0)
         for group in range(BEAM_GROUPS[beam, 0], BEAM_GROUPS[beam, 1]):
@@ -129,6 +141,7 @@ def _sum_groups(real: Floats, imaginary: Floats, noise: Floats, power: Floats) -
                 sums[2, i] += weight
         for i in range(BINS):
             power[beam, i] = (sums[0, i] ** 2 + sums[1, i] ** 2) / max(sums[2, i] ** 2, np.float32(1e-20))
+    return power
 
 
 @kernel

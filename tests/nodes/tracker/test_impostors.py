@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sound import RATE, ended, envelopes, scene, tracked, vessel
 
-from wakeline.nodes.audio import read_audio
+from wakeline.nodes.audio import read_header, read_samples
 from wakeline.nodes.messages.acoustic import Place
 from wakeline.nodes.tracker.search import HISTORY, search, threshold
 from wakeline.nodes.tracker.segments import Segment, encode, whiten
@@ -11,8 +11,8 @@ from wakeline.replay.simulate.sea import SOUNDS
 
 
 def heard(path):
-    audio = list(read_audio(path))
-    return ended(tracked(np.concatenate([block.samples for block in audio]), audio[0].rate_hz))
+    header = read_header(path)
+    return ended(tracked(np.concatenate(list(read_samples(header))), header.rate_hz))
 
 
 @pytest.mark.parametrize("sound", SOUNDS)
