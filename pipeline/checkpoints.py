@@ -49,7 +49,7 @@ class Checkpoints:
                 self._facts |= {"run": self.run, "restarts": self.restarts}
                 lines.append("the last run was cut short; carrying on from its checkpoints")
         elif last and (changed := _changed(last["shape"], shape)):
-            lines.append(f"{changed} changed since the last run. Results that are stored stay as they are")
+            lines.append(f"the settings of {changed} changed since the last run. Stored results stay as they are")
         if last and (changed := _changed(last["models"], self._facts["models"])):
             lines.append(f"{changed} changed since the last run")
         self._write("run.json", json.dumps(self._facts).encode())
@@ -68,18 +68,26 @@ class Checkpoints:
 
     def save(self, name: str, checkpoint: bytes) -> None:
         """Replace a node's checkpoint, whole or not at all."""
-        self._write(f"{name}.checkpoint", checkpoint, zlib.crc32(checkpoint).to_bytes(4))
+        path, spare = self._paths(name)
+        # ext4 sends a file that is renamed over another to the disk first, which would stall every link for
+        # milliseconds. So where the disk is not needed, the last checkpoint steps aside.
+        if not self.durable and path.exists():
+            path.rename(spare)
+        self._write(path.name, checkpoint, zlib.crc32(checkpoint).to_bytes(4))
+        spare.unlink(missing_ok=True)
 
     def load(self, name: str) -> dict[str, Any] | None:
         """A node's last checkpoint, which may be of an earlier run."""
-        path = self.folder / f"{name}.checkpoint"
-        if not path.exists():
+        if not (path := next(filter(Path.exists, self._paths(name)), None)):
             return None
         data = memoryview(path.read_bytes())
         fields = parse(data[:-4]) if zlib.crc32(data[:-4]).to_bytes(4) == data[-4:] else None
         if fields is None and (self.restarts or not self.durable):
             raise InputError(f"{path}: the checkpoint is damaged. Remove {self.folder} to start afresh")
         return fields
+
+    def _paths(self, name: str) -> tuple[Path, Path]:
+        return self.folder / f"{name}.checkpoint", self.folder / f"{name}.spare"
 
     def _last_run(self) -> dict[str, Any] | None:
         path = self.folder / "run.json"

@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 from toys import Ledger, Mix, alive, expected, graph, stored, values, wait_for
 
+from wakeline.pipeline.checkpoints import Checkpoints
+from wakeline.pipeline.codec import dumps
 from wakeline.pipeline.errors import InputError, NodeError
 from wakeline.pipeline.messages import Notice
 from wakeline.pipeline.node import Node
@@ -238,3 +240,16 @@ def test_a_full_disk_stops_the_run_with_its_cause(tmp_path):
     (tmp_path / "m.checkpoint.part").symlink_to("/dev/full")
     with pytest.raises(NodeError, match="a checkpoint cannot be written: No space left on device"):
         list(Run(graph(a={}, m={"inputs": ["a"]}), checkpoints=tmp_path))
+
+
+@pytest.mark.parametrize("fatal", ["rename", "replace", "unlink"])
+def test_a_kill_at_any_point_of_a_save_leaves_a_whole_checkpoint(tmp_path, monkeypatch, fatal):
+    store = Checkpoints(tmp_path, durable=False)
+    store.save("a", dumps({"run": 0}))
+    for number in (1, 2):
+        with monkeypatch.context() as patch, pytest.raises(SystemExit):
+            patch.setattr(type(tmp_path), fatal, lambda *_, **__: sys.exit())
+            store.save("a", dumps({"run": number}))
+        assert store.load("a") == {"run": number if fatal == "unlink" else 0}
+    store.save("a", dumps({"run": 3}))
+    assert store.load("a") == {"run": 3}
