@@ -30,4 +30,4 @@ $(BIN)/pip:
 
 $(LINKS): | $(BIN)/pip
 	mkdir -p $@/wakeline
-	cd $@/wakeline && ln -s $(addprefix ../../../,api/__init__.py api/py.typed cli config nodes pipeline replay) .
+	cd $@/wakeline && ln -s $(addprefix ../../../,api/__init__.py api/__main__.py api/py.typed cli config nodes pipeline replay) .

@@ -1,6 +1,8 @@
 """Errors that are the user's to mend. They print as one line, with no traceback."""
 
+import traceback
 from importlib.util import find_spec
+from pathlib import Path
 
 
 class InputError(Exception):
@@ -9,6 +11,17 @@ class InputError(Exception):
 
 class NodeError(InputError):
     """A node raised, which ends the run. The text has its name and the cause; a note has the worker's traceback."""
+
+
+def described(error: BaseException, module: str) -> str:
+    """A fault in a node's code on one line: its kind, its text, and the last line of `module` on its way."""
+    lines = [
+        f" ({Path(frame.f_code.co_filename).name}, line {line})"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__") == module
+    ]
+    text = str(error).partition("\n\n")[0]
+    return f"{type(error).__name__}: {text}{lines[-1] if lines else ''}"
 
 
 def require(module: str, extra: str) -> None:

@@ -9,7 +9,7 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any, get_type_hints
 
-from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.errors import InputError, described
 from wakeline.pipeline.keys import check_public_key
 from wakeline.pipeline.messages import Gap, Message, Notice, Watermark
 from wakeline.pipeline.node import Node, Settings, Sink, Source
@@ -174,10 +174,16 @@ def node_class(kind: object, place: str = "kind") -> type[Node]:
             raise InputError(f"{place}: no kind of node is called {kind}. {suggest(kind, kinds())}")
         try:
             kind = kinds()[kind].load()
-        except (ImportError, AttributeError) as error:
-            raise InputError(f"{place}: the node {kind} cannot be loaded: {error}") from error
+        except Exception as error:
+            cause = described(error, kinds()[str(kind)].module)
+            raise InputError(f"{place}: the node {kind} cannot be loaded: {cause}") from error
     if not (isinstance(kind, type) and issubclass(kind, Node)):
         raise InputError(f'{place}.kind: should name a kind of node, such as "demon"')
+    for name, types in (("accepts", kind.accepts), ("emits", kind.emits)):
+        if not (isinstance(types, tuple) and all(isinstance(it, type) and issubclass(it, Message) for it in types)):
+            raise InputError(f"{place}: {kind.__name__}.{name} should be a tuple of message classes, such as (Record,)")
+    if isinstance(model := getattr(kind, "settings", None), type):
+        raise InputError(f"{place}: in {kind.__name__}, write `settings: {model.__name__}`, with a colon")
     return kind
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Message, Notice, Stamp, Watermark
 from wakeline.pipeline.plan import Edge
 
@@ -111,6 +112,8 @@ class Outlet:
         types = self._types
         for message in messages:
             if not isinstance(message, types):
+                for stray in (each for each in messages if not isinstance(each, Message)):
+                    raise InputError(f"it sent a {type(stray).__name__}, which is not a message")
                 messages = [message for message in messages if isinstance(message, types)]
                 break
         if self._shards > 1:

@@ -10,6 +10,7 @@ from wakeline.pipeline.checkpoints import parse
 from wakeline.pipeline.codec import dumps
 from wakeline.pipeline.counters import BEAT, BUSY
 from wakeline.pipeline.driver import TURN_S, Driver
+from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.link import END, PASSED, START, Output, gather, once
 from wakeline.pipeline.messages import Message, Notice, Snapshot, Stamp, Tick, Watermark
 from wakeline.pipeline.node import Node, Settings, Sink, Tap
@@ -62,7 +63,12 @@ class StepDriver(Driver):
                 if taken in aside:
                     made.append(self._set_aside(message))
                 elif type(message) not in PASSED:
-                    made += step(message)
+                    try:
+                        made += step(message)
+                    except TypeError as error:
+                        if error.__traceback__ and error.__traceback__.tb_next:  # raised within the step
+                            raise
+                        raise InputError("its step should take a message, and return a list of messages") from None
                 else:
                     self._marks += type(message) is Watermark
                     made.append(message)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from wakeline.pipeline import counters
 from wakeline.pipeline.driver import Driver, Launch
-from wakeline.pipeline.errors import InputError, NodeError
+from wakeline.pipeline.errors import InputError, NodeError, described
 from wakeline.pipeline.link import END, Inlet, LocalOutlet, Outlet
 from wakeline.pipeline.node import Sink, Source, Tap
 from wakeline.pipeline.plan import Part
@@ -121,4 +121,5 @@ def _named(driver: Driver, work: Callable[[], Result]) -> Result:
         cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error
         raise NodeError(f"{driver.name}: {cause}") from error
     except (Exception, SystemExit) as error:
-        raise NodeError(f"{driver.name} failed: {type(error).__name__}: {error}") from error
+        module = driver.part.spec.cls.__module__ if driver.part else ""
+        raise NodeError(f"{driver.name} failed: {described(error, module)}") from error

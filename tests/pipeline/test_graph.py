@@ -33,6 +33,8 @@ class Files(Source):
         ({"a": {"step_s": float("nan")}}, "nodes.a.step_s: should be a finite number"),
         ({"a": {"kind": "demno"}}, "nodes.a: no kind of node is called demno. Did you mean demon?"),
         ({"a": {"kind": 3}}, "nodes.a.kind: should name a kind"),
+        ({"a": {"kind": type("Own", (Files,), {"emits": Record})}}, "nodes.a: Own.emits should be a tuple of message"),
+        ({"a": {"kind": type("Own", (Files,), {"settings": FilesSettings})}}, "write `settings: FilesSettings`"),
         ({"a": {"kind": Files}}, "nodes.a.paths: this setting is needed"),
         ({"a": {"kind": Files, "paths": ["/no/such"]}}, "nodes.a.paths.0: no such file: /no/such"),
         ({"audio": {}, "m": {"inputs": ["audoi"]}}, "nodes.m.inputs: no node is called audoi. Did you mean audio?"),

@@ -134,9 +134,25 @@ def test_watermarks_reach_the_nodes_that_accept_them():
 @pytest.mark.parametrize("direct", [True, False])
 def test_a_node_that_raises_ends_the_run_with_its_name_and_the_cause(direct):
     failing = graph(a={"count": 10**9}, picky={"inputs": ["a"], "at": 50})
-    with pytest.raises(NodeError, match="picky failed: ValueError: no use for 50"), Run(failing, direct=direct) as run:
+    said = r"picky failed: ValueError: no use for 50 \(toys.py, line \d+\)$"
+    with pytest.raises(NodeError, match=f"(?m){said}"), Run(failing, direct=direct) as run:
         list(run)
     assert direct or not any(alive(node["pid"]) for node in run.status()["nodes"])
+
+
+@pytest.mark.parametrize(
+    ("step", "said"),
+    [
+        (lambda self, message: None, "own: its step should take a message, and return a list"),
+        (lambda self, message: message, "own: its step should take a message, and return a list"),
+        (lambda self, message: [message, {"value": 1}], "own: it sent a dict, which is not a message"),
+        (lambda self, message: len(1), "own failed: TypeError: object of type 'int' has no len"),
+    ],
+)
+def test_a_step_that_returns_no_messages_is_told_so(step, said):
+    own = graph(a={}, own={"kind": type("Own", (Mix,), {"step": step}), "inputs": ["a"]})
+    with pytest.raises(NodeError, match=said):
+        list(Run(own, direct=True))
 
 
 def test_a_paced_run_that_is_stopped_has_played_nothing_ahead_of_its_time():

@@ -13,7 +13,7 @@ from wakeline.pipeline.errors import InputError
 Work = Callable[[], object]
 Pair = tuple[Work, Work]
 """Wakeline's way, and the baseline's. Where a first call would be slow for no lasting reason, it has been made."""
-WAKELINE = (sys.executable, "-c", "from wakeline.cli.main import main; main()")
+WAKELINE = (sys.executable, "-m", "wakeline")
 
 
 @dataclass(frozen=True)
