@@ -12,6 +12,7 @@ from select import select
 import numpy as np
 import pytest
 from conformance import check_node
+from sound import scene, vessel
 
 from wakeline.nodes.fusion.node import Fusion, FusionSettings
 from wakeline.nodes.messages.acoustic import Audio
@@ -44,14 +45,27 @@ def shell(tmp_path, wakeline_path):
 
 
 def test_the_tutorial_goes_as_it_says(shell, tmp_path):
-    analysed, heard, _, tried, benched = map(shell, examples("tutorial.md", "sh"))
+    analysed, heard, replayed, tried, benched = map(shell, examples("tutorial.md", "sh"))
     for output in analysed, heard:
         assert len(re.findall(r" 2\.[45]\d +4\b", output)) == 1, output
-    assert "passage" in tried
-    assert list((tmp_path / "results" / "clips").rglob("*.wav")) and (tmp_path / "report.html").exists()
+    for output in replayed, tried:
+        assert "1 same, 0 changed, 0 only in a, 0 only in b" in output
+    assert re.search(r"blades.method +network +mecoc", tried)
+    assert list((tmp_path / "pier" / "clips").rglob("*.wav")) and (tmp_path / "report.html").exists()
     assert re.search(r"The bottleneck of station.toml is \w+\..* carries about [\d,]+ channels", benched)
     records = [json.loads(line) for line in (tmp_path / "before.jsonl").read_text().splitlines()]
     assert [record["type"] for record in records] == ["machine", *["node"] * 14, "graph"]
+
+
+def test_the_graphs_and_the_python_of_the_first_pages_find_the_vessel(shell, tmp_path):
+    scene(40, vessel(shaft_hz=2.5)).write(tmp_path / "recording.flac")
+    (tmp_path / "strict.toml").write_text(*examples("graphs.md", "toml"))
+    (tmp_path / "graph.py").write_text(*examples("graphs.md", "python"))
+    (tmp_path / "first.py").write_text(*examples("../README.md", "python"))
+    for commands in *examples("graphs.md", "sh"), "wakeline run strict.toml":
+        assert len(re.findall(r"^passage +state=ended .*shaft_hz=", shell(commands), re.MULTILINE)) == 1
+    assert "'type': 'passage'" in shell("rm -r results && python graph.py")
+    assert float(shell("python first.py").split()[1]) == pytest.approx(2.5, rel=0.03)
 
 
 def test_a_node_takes_one_file_and_one_entry_point(shell, tmp_path):
