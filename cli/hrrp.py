@@ -13,7 +13,7 @@ from wakeline.nodes.naming import naming
 from wakeline.pipeline.errors import InputError, require
 
 if TYPE_CHECKING:
-    from wakeline.nodes.hrrp.files import FrameSet
+    from wakeline.nodes.hrrp.frames import FrameSet
 
 app = App(
     name="hrrp",
@@ -59,7 +59,9 @@ def train(
     fixed_gate
         Do not centre the profiles. Only for a radar that always puts its target at the same place in the gate.
     """
+    from wakeline.nodes.models import check_replaceable
 
+    check_replaceable(out)
     known = _read(frames, form, labels)
     from wakeline.nodes.hrrp.model import ProfileModel
 

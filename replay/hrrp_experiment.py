@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from wakeline.nodes.calibration import folds_by_group
 from wakeline.nodes.device import best_device
 from wakeline.nodes.hrrp.elm import DCDELM, DELM
-from wakeline.nodes.hrrp.files import FrameSet
+from wakeline.nodes.hrrp.frames import FrameSet
 from wakeline.nodes.hrrp.model import ProfileModel
 from wakeline.nodes.hrrp.profiles import Profiles, levelled, magnitudes
 from wakeline.nodes.progress import Progress

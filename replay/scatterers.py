@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wakeline.nodes.hrrp.files import FrameSet
+from wakeline.nodes.hrrp.frames import FrameSet
 from wakeline.nodes.hrrp.profiles import magnitudes
 
 LIGHT_M_S = 299_792_458.0

@@ -43,6 +43,10 @@ def read_spectra(path: Path, *, db: bool = False) -> Iterator[tuple[str, NDArray
                 table.header, None, f"steps of {step_hz:g} Hz up to {hz[-1]:g} Hz; a spectrum needs {need}"
             )
         merged = int(np.ceil(FINEST_HZ / step_hz - 1e-6))
+        if merged > len(hz):
+            raise table.error(
+                table.header, None, f"most steps are {step_hz:g} Hz, which is far too fine for so few columns"
+            )
         even_hz = np.arange(int(min(hz[-1], 1.1 * HIGHEST_HZ) / step_hz / merged + 1.001)) * step_hz * merged
         count = 0
         for count, row in enumerate(table, 1):  # noqa: B007

@@ -1,13 +1,12 @@
 """How well a model does on frames that it has not seen."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from wakeline.nodes.calibration import folds_by_group, softmax
-from wakeline.nodes.hrrp.files import FrameSet
+from wakeline.nodes.hrrp.frames import FrameSet
 from wakeline.nodes.hrrp.model import REJECTED_SHARE, ProfileModel
 from wakeline.nodes.hrrp.scores import FOLDS, Method
 from wakeline.nodes.progress import Progress
@@ -19,7 +18,7 @@ CALIBRATION_BINS = 10
 def split_by_track(frames: FrameSet) -> tuple[FrameSet, FrameSet]:
     """Training frames, and a fifth of each class's tracks to test on."""
     labels, classes = np.unique(frames.truth, return_inverse=True)
-    groups = _tracks_apart(frames).groups
+    groups = frames.tracks_apart().groups
     for index, label in enumerate(labels):
         if len(np.unique(groups[classes == index])) < 2:
             raise InputError(f"class {label} has one track; testing needs another, as a track's frames are near copies")
@@ -31,7 +30,7 @@ def split_by_track(frames: FrameSet) -> tuple[FrameSet, FrameSet]:
 
 def evaluate(model: ProfileModel, frames: FrameSet) -> dict[str, Any]:
     """The record of a test. Accuracy is that of the best candidate, over the frames of classes that the model knows."""
-    frames, truth, labels = _tracks_apart(frames), frames.truth, np.array(model.labels)
+    frames, truth, labels = frames.tracks_apart(), frames.truth, np.array(model.labels)
     taught = np.isin(truth, labels)
     if not taught.any():
         raise InputError(f"no frame is of a class that the model knows: {', '.join(model.labels)}")
@@ -83,12 +82,3 @@ def open_set(train: FrameSet, test: FrameSet, method: Method, seed: int, report:
             limit = np.quantile(score[known], REJECTED_SHARE, method="lower")
             record[name] = float(np.mean(score[stranger] < limit))
         yield record
-
-
-def _tracks_apart(frames: FrameSet) -> FrameSet:
-    """Sets that were put together from several files often number each class's tracks from 0."""
-    return (
-        frames
-        if frames.tracks is None
-        else replace(frames, tracks=np.char.add(np.char.add(frames.truth, "/"), frames.tracks))
-    )

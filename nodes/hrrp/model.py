@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes.calibration import Classes, fit_sharpness, folds_by_group
-from wakeline.nodes.hrrp.files import FrameSet
+from wakeline.nodes.hrrp.frames import FrameSet
 from wakeline.nodes.hrrp.kernel import ShiftKernel
 from wakeline.nodes.hrrp.methods import Hybrid, Machine, Scorer
 from wakeline.nodes.hrrp.profiles import Profiles, centred, contrast, levelled
@@ -95,7 +95,7 @@ class ProfileModel:
             sharpness=fit_sharpness(held_out.values, classes[rows], len(rows)),
             least_familiarity=float(np.quantile(_of_best(held_out), REJECTED_SHARE, method="lower")),
             least_contrast=float(np.quantile(contrast(profiles), FAINT_SHARE, method="lower")),
-            correlation=_correlation(held_out, classes[rows], frames.groups[rows]),
+            correlation=_correlation(held_out, classes[rows], frames.tracks_apart().groups[rows]),
             accuracy=float(np.mean(held_out.values.argmax(1) == classes[rows])),
         )
         return cls(method, labels, profiles.shape[1], calibration, scorer, fixed_gate)

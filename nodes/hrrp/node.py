@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from pydantic import Field, FilePath, model_validator
 
 from wakeline.nodes.hrrp import pushed
-from wakeline.nodes.hrrp.files import FrameSet, read_frames
+from wakeline.nodes.hrrp.files import read_frames
+from wakeline.nodes.hrrp.frames import FrameSet
 from wakeline.nodes.hrrp.profiles import Form
 from wakeline.nodes.hrrp.tracks import Gathered
 from wakeline.nodes.messages.evidence import Evidence

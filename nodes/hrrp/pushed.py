@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import zmq
 
-from wakeline.nodes.hrrp.files import FrameSet, frame_set
+from wakeline.nodes.hrrp.frames import FrameSet, frame_set
 from wakeline.nodes.hrrp.profiles import Form
 from wakeline.nodes.messages.radar import Frames
 from wakeline.nodes.network import TICK_S

@@ -24,9 +24,13 @@ def find_images(path: Path) -> list[Path]:
         raise InputError(f"{path}: no such file or folder")
     found, visited = [], set()
     for folder, folders, names in os.walk(path, followlinks=True):
-        # Each folder is walked once, so that a link back up is no loop.
-        visited.add(Path(folder).resolve())
-        folders[:] = [name for name in folders if name[0] != "." and Path(folder, name).resolve() not in visited]
+        # Each folder is read once, and links last, so that a link neither loops nor doubles its chips.
+        if (real := Path(folder).resolve()) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        order = sorted((Path(folder, name).is_symlink(), name) for name in folders if not name.startswith("."))
+        folders[:] = [name for _, name in order]
         found += [Path(folder, name) for name in names if not name.startswith(".")]
     return sorted(file for file in found if file.suffix.lower() in SUFFIXES)
 

@@ -64,9 +64,7 @@ class Gallery:
 
     def __init__(self, model: Model, files: Sequence[str], seen: Seen) -> None:
         self.model, self.files, self.seen = model, list(files), seen
-        self._parts = seen.parts._replace(
-            evidence=seen.parts.evidence.double(), attributes=seen.parts.attributes.double()
-        )
+        self._parts = seen.parts.precise()
 
     @classmethod
     def read(
@@ -102,10 +100,9 @@ class Gallery:
 
     def rank(self, file: str, query: Seen, top: int) -> Answer:
         """The `top` chips nearest to one query, which is called `file`. A file is not its own match."""
-        heads = self.model.heads
-        parts = query.parts._replace(evidence=query.parts.evidence.double(), attributes=query.parts.attributes.double())
+        heads, parts, itself = self.model.heads, query.parts.precise(), Path(file).resolve()
         order = heads.distances(parts, self._parts)[0].argsort(stable=True)[: top + 1].tolist()
-        nearest = torch.tensor([i for i in order if self.files[i] != file][:top], dtype=torch.long)
+        nearest = torch.tensor([i for i in order if Path(self.files[i]).resolve() != itself][:top], dtype=torch.long)
         shares, effects = heads.shares(parts, self._parts.take(nearest))
         return Answer(file, query, [self.files[i] for i in nearest.tolist()], self.seen.take(nearest), shares, effects)
 

@@ -55,6 +55,10 @@ class Parts(NamedTuple):
         """Some of the chips."""
         return Parts(*(array[which] for array in self))
 
+    def precise(self) -> "Parts":
+        """With what decides a distance in float64, since those within a class are lost in float32's rounding."""
+        return self._replace(evidence=self.evidence.double(), attributes=self.attributes.double())
+
 
 class Heads(nn.Module):
     """Both modules. They serve both sources, whose features are first centred on their own mean."""

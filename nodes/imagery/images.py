@@ -18,6 +18,8 @@ from wakeline.pipeline.errors import InputError
 
 # A 400 m ship at 0.15 m a pixel fits at any heading. Anything larger is a scene.
 MOST_PIXELS = 4096 * 4096
+# Cutting a chip takes memory as the square of the longer side, however narrow the image is.
+LONGEST_PX = 16_384
 # How far JPEG's ringing moves a flat fill beside an edge, in 8-bit levels.
 _JPEG_LEVELS = 10
 # One value on this much of the border is padding: noise keeps real water from being so flat.
@@ -78,9 +80,13 @@ def _tiff(content: bytes, place: str) -> tuple[NDArray[Any], float | None, int]:
         if series.dtype.kind not in "buif":
             raise InputError(f"{place}: the pixels are {series.dtype}; real numbers are needed")
         pixels = np.moveaxis(series.asarray(), (series.axes.index("Y"), series.axes.index("X")), (0, 1))
-        if page.photometric == tifffile.PHOTOMETRIC.PALETTE and page.colormap is not None:
-            pixels = page.colormap.T[pixels]
         no_data = page.tags.valueof(_GDAL_NODATA)
+        if page.photometric == tifffile.PHOTOMETRIC.PALETTE and page.colormap is not None:
+            # There the no-data value is a place in the palette, and no colour.
+            palette = page.colormap.T.astype(np.float32)
+            if no_data is not None:
+                palette[np.arange(len(palette)) == float(no_data)] = np.nan
+            pixels, no_data = palette[pixels], None
         tolerance = _JPEG_LEVELS * (page.compression == tifffile.COMPRESSION.JPEG)
         return pixels.reshape(*pixels.shape[:2], -1), None if no_data is None else float(no_data), tolerance
 
@@ -101,6 +107,8 @@ def _plain(content: bytes, place: str) -> tuple[NDArray[Any], None, int]:
 def _check_size(width: int, height: int, place: str) -> None:
     if width * height > MOST_PIXELS:
         raise InputError(f"{place}: {width} × {height} is over {MOST_PIXELS:,} pixels; cut out one ship")
+    if max(width, height) > LONGEST_PX:
+        raise InputError(f"{place}: {width} × {height} is over {LONGEST_PX:,} pixels long; cut out one ship")
 
 
 def _is_alpha(band: NDArray[Any]) -> bool:

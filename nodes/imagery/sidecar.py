@@ -3,7 +3,7 @@
 from datetime import tzinfo
 from pathlib import Path
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from wakeline.nodes.imagery.files import read_bytes
 from wakeline.nodes.messages.imagery import ChipFile
@@ -12,7 +12,7 @@ from wakeline.pipeline.errors import InputError
 
 
 class Sidecar(BaseModel):
-    """The fields that are read. Any other is passed over."""
+    """The fields that are read, in any letter case. Any other is passed over."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True)
 
@@ -20,6 +20,11 @@ class Sidecar(BaseModel):
     latitude: float | None = Field(default=None, ge=-90, le=90, validation_alias=AliasChoices("latitude", "lat"))
     longitude: float | None = Field(default=None, ge=-180, le=180, validation_alias=AliasChoices("longitude", "lon"))
     track: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _any_case(cls, fields: object) -> object:
+        return {name.casefold(): value for name, value in fields.items()} if isinstance(fields, dict) else fields
 
 
 def label_chip(path: Path, folder: Path, sensor: str, zone: tzinfo) -> ChipFile:

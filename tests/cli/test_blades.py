@@ -53,6 +53,12 @@ def test_decibels_are_never_taken_for_power(tmp_path):
     assert power[20] / power[30] == pytest.approx(100)
 
 
+def test_frequencies_that_crowd_into_one_bin_are_refused(tmp_path):
+    path = write(tmp_path / "odd.csv", [["id", *np.arange(1, 12) * 1e-9, 10], ["a", *[1] * 12]])
+    with pytest.raises(InputError, match="line 1: most steps are 1e-09 Hz"):
+        list(read_spectra(path))
+
+
 @pytest.mark.parametrize(
     ("row", "cause"),
     [("a,X,2.0,9", "classes are 3 to 7"), ("a,X,140,4", "RPM"), ("a,X,,", "no row"), ("a,X,fast,4", "fast")],

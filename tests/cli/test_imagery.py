@@ -4,12 +4,22 @@ from pathlib import Path
 import PIL.Image
 import pytest
 
+from wakeline.cli.imagery import app
+from wakeline.nodes.imagery import fitting
+
+
+def run(*words):
+    """In this process, which has PyTorch already."""
+    assert not app(list(map(str, words)), result_action="return_value")
+
 
 @pytest.fixture(scope="module")
-def folder(wakeline, tmp_path_factory):
+def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("imagery")
-    wakeline("imagery", "simulate", "chips", "--each", 4, cwd=folder)
-    wakeline("imagery", "train", "chips", "--backbone", "builtin", "--out", "model", cwd=folder)
+    run("simulate", folder / "chips", "--each", 4)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fitting, "_PART_STEPS", 40)
+        run("train", folder / "chips", "--backbone", "builtin", "--out", folder / "model")
     return folder
 
 
@@ -27,8 +37,9 @@ def test_match_explains_each_query_and_goes_on_past_a_bad_one(wakeline, folder):
     assert PIL.Image.open(folder / "why/$a^$.png.why.png").width == 1400
 
 
-def test_evaluate_prints_both_directions_of_both_modules(wakeline, folder):
-    lines = [line.split() for line in wakeline("imagery", "evaluate", "model", "chips", cwd=folder).stdout.splitlines()]
+def test_evaluate_prints_both_directions_of_both_modules(folder, capsys):
+    run("evaluate", folder / "model", folder / "chips")
+    lines = [line.split() for line in capsys.readouterr().out.splitlines()]
     assert ["Direction", "Module", "P@1", "P@5", "P@10", "mAP"] in lines
     rows = {(line[0], line[3]): float(line[-1]) for line in lines if "to" in line}
     assert len(rows) == 4

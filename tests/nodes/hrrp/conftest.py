@@ -15,7 +15,7 @@ def one_thread():
 @pytest.fixture(scope="session")
 def fleet():
     """Labelled tracks of some kinds of ship, seen from ahead, where they are easily told apart."""
-    from wakeline.nodes.hrrp.files import FrameSet
+    from wakeline.nodes.hrrp.frames import FrameSet
 
     def make(seed, kinds=("cargo", "container", "tug"), tracks=10, frames=6):
         rng = np.random.default_rng(seed)

@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from scipy.io import savemat
@@ -8,6 +10,11 @@ from wakeline.pipeline.errors import InputError
 VALUES = np.random.default_rng(0).uniform(0.1, 5, (3, 16)).round(2)
 WANTED = VALUES / VALUES.max(1, keepdims=True)
 PHASES = np.exp(1j * np.arange(16))
+INDEXED = np.c_[np.arange(3), VALUES]
+
+
+def numbered(name, first=0):
+    return ",".join(name.format(first + n) for n in range(16))
 
 
 def table(separator=",", mark=".", order=1):
@@ -26,6 +33,10 @@ def table(separator=",", mark=".", order=1):
         ("a.csv", lambda path: np.savetxt(path, VALUES, delimiter=",")),
         ("a.csv", lambda path: np.savetxt(path, VALUES * PHASES, delimiter=",")),
         ("a.csv", lambda path: np.savetxt(path, [np.arange(16), *VALUES], delimiter=";")),
+        ("a.csv", lambda path: np.savetxt(path, VALUES, delimiter=",", header=numbered("bin{}"))),
+        ("a.csv", lambda path: np.savetxt(path, VALUES, delimiter=",", header=numbered("bin-{}"), comments="")),
+        ("a.csv", lambda path: np.savetxt(path, VALUES, delimiter=",", header=numbered("r{}", -8), comments="")),
+        ("a.csv", lambda path: np.savetxt(path, INDEXED, delimiter=",", header="," + numbered("{}"), comments="")),
     ],
 )
 def test_every_kind_of_file_gives_the_same_magnitudes(tmp_path, name, write):
@@ -72,6 +83,7 @@ def test_decibels_are_read_when_named_and_refused_otherwise(tmp_path):
         ({"profiles": VALUES, "labels": np.array(["a", "b", "c"], object)}, "Python objects"),
         ({"profiles": VALUES, "times": [0, 1, 1.7e12]}, "frame 2 has the time"),
         ({"profiles": VALUES, "positions": [[0, 0], [95, 0], [0, 0]]}, "frame 1 is at"),
+        ({"profiles": VALUES, "lat": [0, 0, 0]}, "both latitude and longitude"),
         ({"a": VALUES, "b": VALUES}, "no array is called profiles"),
     ],
 )
@@ -87,6 +99,17 @@ def test_a_damaged_file_is_refused_by_name(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=name):
         read_frames(tmp_path / name)
+
+
+@pytest.mark.parametrize(("name", "save"), [("a.npy", np.save), ("a.npz", np.savez_compressed)])
+@pytest.mark.filterwarnings("ignore")
+def test_one_wrong_byte_in_a_header_raises_nothing_but_an_input_error(tmp_path, name, save):
+    save(path := tmp_path / name, VALUES)
+    whole = path.read_bytes()
+    for at in [*range(80), *range(len(whole) - 80, len(whole))]:
+        path.write_bytes(whole[:at] + b"(" + whole[at + 1 :])
+        with suppress(InputError):
+            assert len(read_frames(path)) == 3
 
 
 def test_a_table_labels_some_tracks(tmp_path):

@@ -60,6 +60,12 @@ def test_the_split_keeps_each_track_on_one_side(fleet):
         evaluation.split_by_track(fleet(0, tracks=1))
 
 
+def test_classes_that_each_number_their_tracks_from_0_give_the_same_model(model, fleet):
+    frames = fleet(0)
+    numbered = replace(frames, tracks=np.array([track[-1] for track in frames.tracks]))
+    assert ProfileModel.train(numbered, "kernel").calibration == model.calibration
+
+
 def test_a_left_out_class_is_called_unknown(fleet):
     records = list(evaluation.open_set(fleet(0), fleet(1), "kernel", 0, quiet))
     assert [record["left_out"] for record in records] == ["cargo", "container", "tug"]

@@ -74,6 +74,15 @@ def test_no_data_is_ignored_however_it_is_marked_and_whatever_it_holds():
     assert not chips[0].valid[28, 112]
 
 
+def test_a_palette_s_no_data_value_is_a_place_in_it():
+    places, colours = noise(1, 250, np.uint8), np.random.default_rng(0).integers(0, 65536, (3, 256), np.uint16)
+    places[2:12, 20:36] = 255
+    content = tiff(places, photometric="palette", colormap=colours, extratags=[(42113, "s", 0, "255")])
+    image = decode_image(content, "chip")
+    np.testing.assert_array_equal(image.valid, places[..., 0] != 255)
+    np.testing.assert_array_equal(image.pixels[0], colours.T[places[0, :, 0]])
+
+
 def test_padding_is_no_data_and_a_black_shadow_is_not():
     pixels = noise(1, 250, np.uint8)
     pixels[4:9, 10:20] = 0
@@ -92,6 +101,7 @@ def test_padding_is_no_data_and_a_black_shadow_is_not():
         (png(np.zeros((20, 20), np.uint8)), "blank"),
         (png(noise(1, shape=(3, 3))), "under 16 pixels"),
         (png(np.zeros((4100, 4100), np.uint8)), "4100 × 4100 is over"),
+        (png(noise(1, shape=(2, 100_000))), "over 16,384 pixels long"),
         (tiff(np.zeros((4100, 4100), np.uint8), compression="zlib"), "4100 × 4100 is over"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -112,6 +122,7 @@ def test_images_are_found_in_any_case_and_depth_and_hidden_ones_are_not(tmp_path
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "deep/loop").symlink_to(tmp_path)
+    (tmp_path / "current").symlink_to(tmp_path / "deep")
     assert find_images(tmp_path) == [tmp_path / "a.PNG", tmp_path / "deep/b.tif"]
 
 

@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import PIL.Image
@@ -75,6 +76,12 @@ def test_shares_sum_to_the_distance_that_ranks_the_whole_gallery(model, ships):
         assert [sum(match["attributes"].values()) for match in matches] == pytest.approx(distances, abs=1e-5)
         assert [match["distance"] for match in matches] == sorted(match["distance"] for match in matches)
         assert min(min(match["attributes"].values()) for match in matches) >= 0
+
+
+def test_a_file_is_not_its_own_match_however_its_path_is_written(model, few, monkeypatch):
+    monkeypatch.chdir(few)
+    (answer,) = Gallery.read(model, few / "ms").match([Path("ms/bulk/bulk_000.png")], top=1)
+    assert answer.matches == [str(few / "ms/bulk/bulk_001.png")]
 
 
 def test_a_ship_is_named_and_noise_is_not(model, chip_of):

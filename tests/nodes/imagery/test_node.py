@@ -16,7 +16,7 @@ def inbox(ships, tmp_path):
     folder = tmp_path / "inbox"
     folder.mkdir()
     shutil.copy(ships / "test/pan/tanker/tanker_000.png", folder / "a.png")
-    (folder / "a.json").write_text(json.dumps({"time": "2026-05-01T12:00:00Z", "lat": 59.9, "lon": 10.7, "track": 7}))
+    (folder / "a.json").write_text(json.dumps({"Time": "2026-05-01T12:00:00Z", "LAT": 59.9, "lon": 10.7, "track": 7}))
     shutil.copy(ships / "test/pan/bulk/bulk_000.png", folder / "b_20260501T110000Z.png")
     (folder / "torn.png").write_bytes(b"\x89PNG")
     return folder
