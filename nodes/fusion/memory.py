@@ -14,6 +14,7 @@ from wakeline.nodes.fusion.tracks import Reach, Report, Track, Trail, as_report,
 from wakeline.nodes.messages.acoustic import Passage
 from wakeline.nodes.messages.evidence import Evidence
 from wakeline.nodes.store.rows import Fields, to_json
+from wakeline.pipeline.messages import CLOCKLESS_S
 
 # Contacts are worked out again after this much event time for each trail that has news, and at least this often.
 REFRESH_S = 5
@@ -24,8 +25,6 @@ KEPT_REPORTS = 2000
 KEPT_TRACKS = 200
 # Past this many trails at once, all are ended and forgotten. A busy port has a few hundred.
 MOST_TRAILS = 10_000
-# An earlier time than this, in 1973, counts from the start of some recording.
-EARLIEST_UTC = 1e8
 
 Name = tuple[str, str]
 
@@ -63,7 +62,7 @@ class Contacts:
             return
         if sensor not in self._clocks or time < self._clocks[sensor][0] - self.memory_s:
             # A new sensor, or one whose clock was set back, joins at the present, unless it is only late.
-            on_utc = time > EARLIEST_UTC and abs(time - self._now) <= self.memory_s
+            on_utc = time > CLOCKLESS_S and abs(time - self._now) <= self.memory_s
             self._clocks[sensor] = time, self.elapsed_s + (time - self._now if on_utc else 0)
         last, elapsed_s = self._clocks[sensor]
         if time >= last:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from wakeline.nodes.progress import quiet
 from wakeline.pipeline.errors import InputError
 from wakeline.replay.demo.harbour import Ship, earlier_pass
 from wakeline.replay.scatterers import ship_training
@@ -46,7 +47,7 @@ def enrol(ships: list[Ship], path: Path, method: Any, seed: int) -> None:
         for ship in (ship for ship in ships if ship.enrolled):
             recording = Path(folder, f"{ship.name}.wav")
             earlier_pass(ship, seed).write(recording)
-            library = enrol_recordings(path, ship.name, [recording], lambda done, total: None, lambda note: None)
+            library = enrol_recordings(path, ship.name, [recording], quiet, lambda note: None)
             replace(library, method=method).save(path)
 
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from wakeline.nodes.store.presence import Floats
+
 Ticks = list[tuple[float, str]]
 # A line has at most this many points, and a picture this many columns: about two for each that a printer shows.
 COLUMNS = 700

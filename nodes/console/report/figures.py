@@ -6,15 +6,13 @@ from datetime import datetime, timedelta, tzinfo
 from itertools import chain
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wakeline.nodes.console.views import listened_s
 from wakeline.nodes.store import Fields, Filter, Store
-from wakeline.nodes.store.presence import presence
+from wakeline.nodes.store.presence import Floats, presence
 from wakeline.nodes.store.reader import REVIEWED, STANDING
 from wakeline.nodes.store.rows import LEVEL_BANDS
 
-Floats = NDArray[np.float64]
 HOUR_S, DAY_S = 3600, 86400
 # Up to this many days, a report counts by the hour; past `MOST_BARS` days, by whole weeks.
 SHORT_DAYS = 2
