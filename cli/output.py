@@ -3,10 +3,12 @@
 import json
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import zip_longest
 from typing import Any
+
+from wakeline.nodes.progress import Progress, quiet
 
 _CONTROLS = dict.fromkeys([*range(32), *range(127, 160)], "\N{REPLACEMENT CHARACTER}")
 _GAP = "   "
@@ -61,17 +63,17 @@ def plain(text: object) -> str:
 
 
 @contextmanager
-def progress(description: str) -> Iterator[Callable[[float, float], None]]:
+def progress(description: str) -> Iterator[Progress]:
     """A bar with the time left, where standard error is a terminal. Yields `report(done, total)`."""
     if not sys.stderr.isatty():
-        yield lambda done, total: None
+        yield quiet
         return
     from rich.console import Console
     from rich.markup import escape
-    from rich.progress import Progress
+    from rich.progress import Progress as Bar
 
     # What is printed meanwhile passes through this console, which must not break a line of JSON or a path.
     console = Console(stderr=True, soft_wrap=True)
-    with Progress(console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+    with Bar(console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
         task = bar.add_task(escape(plain(description)), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
