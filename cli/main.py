@@ -2,9 +2,6 @@
 
 import os
 import sys
-from typing import Any
-
-from cyclopts import App, Parameter
 
 from wakeline.pipeline.errors import InputError
 
@@ -39,24 +36,33 @@ def _version() -> str:
     return version("wakeline")
 
 
+def _overview() -> None:
+    print("Usage: wakeline COMMAND\n\nVessel passages from sound, classes from radar and images, fused.\n")
+    for name, (_, summary) in COMMANDS.items():
+        print(f"  {name:<10}{summary}")
+    print("\nRun `wakeline COMMAND --help` for its options and an example, or `wakeline --version`.")
+
+
+def _run(words: list[str]) -> None:
+    from cyclopts import App, Parameter
+
+    app = App(name="wakeline", version=_version, help_formatter="plain", default_parameter=Parameter(negative=()))
+    for name, (target, _) in COMMANDS.items():
+        app.command(f"wakeline.cli.{target}", name=name)
+    app([*words[1:], "--help"] if words[0] == "help" else words)
+
+
 def main() -> None:
     """Run the command line. A command's return value is its exit status."""
-    app = App(
-        name="wakeline",
-        help="Vessel passages from sound, classes from radar and images, fused.",
-        version=_version,
-        help_formatter="plain",
-        default_parameter=Parameter(negative=()),
-    )
-    for order, (name, (target, summary)) in enumerate(COMMANDS.items()):
-        # The summary stands in for a command that is not loaded. The one that runs has its own, fuller help.
-        described: dict[str, Any] = {} if sys.argv[1:2] == [name] else {"help": summary}
-        app.command(f"wakeline.cli.{target}", name=name, sort_key=order, **described)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     # The graph's workers are the parallelism, and a pool of BLAS threads takes longer to start than it saves.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
-        app()
+        # The parser takes longer to import than NumPy, and the list of commands does not need it.
+        if set(sys.argv[1:]) <= {"help", "--help", "-h"}:
+            _overview()
+        else:
+            _run(sys.argv[1:])
     except BrokenPipeError:
         # The reader, such as `head`, has what it wants. Python would complain again as it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
