@@ -23,6 +23,9 @@ from wakeline.pipeline.run import Run
 from wakeline.replay.acoustic import Analysis, acoustic_nodes, checked_graph
 from wakeline.replay.archive.job import Job
 
+# Past this much sound, summed over channels, workers save more time than they take to start.
+BRIEF_ARRAY_S = 4 * 3600
+
 StrPath = str | os.PathLike[str]
 
 
@@ -62,13 +65,15 @@ def analyze(
     if (paths := _paths(source)) is None:
         if out is not None:
             raise InputError("out: a store keeps the results of files. Write the array to one first")
-        table = {"kind": ArraySource, "samples": _samples(source), "rate_hz": _rate(rate_hz)}
-        with Run(checked_graph(acoustic_nodes(table, analysis)), direct=True) as run:
+        samples, rate_hz = _samples(source), _rate(rate_hz)
+        graph = checked_graph(acoustic_nodes({"kind": ArraySource, "samples": samples, "rate_hz": rate_hz}, analysis))
+        with Run(graph, direct=samples.size / rate_hz < BRIEF_ARRAY_S) as run:
             return _passages(run, run, 1)
     if rate_hz is not None:
         raise InputError("rate_hz is for an array: a file has its own")
     job = Job(paths, analysis, cores=cores, cluster=cluster)
-    with Run(job.graph, **job.options) as run:
+    # Here the kernels stay loaded from one call to the next, as in a loop over many short files.
+    with Run(job.graph, direct=job.brief and not cluster, **job.options) as run:
         return _passages(job.results(run, lambda: run.stopped), run, len(job.catalog.streams), job.catalog.notices)
 
 

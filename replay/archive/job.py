@@ -1,7 +1,6 @@
 """One `analyze` job: its plan, its graph, and its results."""
 
 import math
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -10,9 +9,11 @@ from typing import Any
 
 from wakeline.nodes.ingest.catalog import Catalog, Earlier, catalog
 from wakeline.nodes.ingest.files import read_files
+from wakeline.nodes.progress import Progress
 from wakeline.nodes.sensors import ANY, find_sensor
 from wakeline.nodes.store import Fields, Store, Writer, differences
 from wakeline.pipeline.errors import InputError, require
+from wakeline.pipeline.forks import usable_cores
 from wakeline.pipeline.graph import MOST_SHARDS, Graph
 from wakeline.pipeline.identity import model_hashes, run_record
 from wakeline.pipeline.messages import Message, Record
@@ -48,7 +49,7 @@ class Job:
         cores: int | None = None,
         cluster: str | None = None,
         whole: bool = False,
-        progress: Callable[[float, float], None] | None = None,
+        progress: Progress | None = None,
     ) -> None:
         if cores is not None and cores < 1:
             raise InputError("--cores: at least 1 is needed")
@@ -57,7 +58,7 @@ class Job:
         if cluster and whole:
             raise InputError("--record cannot be used with --cluster, where the sound stays on the workers")
         self._out, self._ais = analysis.out, bool(analysis.ais_logs)
-        self._cores = min(cores or _cores(), MOST_SHARDS)
+        self._cores = min(cores or usable_cores(), MOST_SHARDS)
         # Settings are checked before the headers are read, which can take a minute.
         plain = checked_graph(acoustic_nodes({"paths": [Path()]}, analysis))
         files = read_files(paths, analysis.sensors, progress)
@@ -106,6 +107,11 @@ class Job:
         streams = self.catalog.streams
         return sum(max(0, piece.frames - piece.done) / it.rate_hz for it in streams for piece in it.pieces)
 
+    @property
+    def brief(self) -> bool:
+        """Whether starting workers would take longer than they save."""
+        return sum(_costs_s(self._left)[:2]) < _WORTH_A_PROCESS_S
+
     def results(self, messages: Iterable[Message], stopped: Callable[[], bool]) -> Iterator[Message]:
         """The graph's output, less the passages that the store already had just so."""
         stale = dict(self._left.unsettled)
@@ -139,12 +145,8 @@ class Job:
             nodes["fusion"] |= {"kind": ResumedFusion, "left": left}
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _processes(left: Resumption, cores: int) -> tuple[int, int]:
-    """How many readers and how many trackers."""
+def _costs_s(left: Resumption) -> tuple[float, float, float]:
+    """Of all the reading, of all the tracking, and of the tracking of the longest channel."""
     reading_s = tracking_s = longest_s = 0.0
     for stream, first in left.portions:
         header, length_s = stream.pieces[0].header, (stream.stop - first) / stream.rate_hz
@@ -152,6 +154,12 @@ def _processes(left: Resumption, cores: int) -> tuple[int, int]:
         reading_s += length_s * len(stream.channels) * _READ_SECOND_S + len(stream.pieces) * _READ_FILE_S
         one_channel_s = length_s * _TRACK_SECOND_S + _TRACK_STREAM_S
         tracking_s, longest_s = tracking_s + one_channel_s * len(stream.channels), max(longest_s, one_channel_s)
+    return reading_s, tracking_s, longest_s
+
+
+def _processes(left: Resumption, cores: int) -> tuple[int, int]:
+    """How many readers and how many trackers."""
+    reading_s, tracking_s, longest_s = _costs_s(left)
     # Each stage gets enough processes to keep up, were all the work spread evenly. One channel has one tracker.
     each_s = max((reading_s + tracking_s) / cores, _WORTH_A_PROCESS_S, longest_s)
     return max(1, math.ceil(reading_s / each_s - _SPARE)), max(1, math.ceil(tracking_s / each_s - _SPARE))

@@ -1,19 +1,20 @@
 """An archive's span, effort, gaps, overlaps and bad files, from the headers alone."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from wakeline.nodes.ingest.catalog import catalog
 from wakeline.nodes.ingest.files import File, read_files
 from wakeline.nodes.ingest.streams import Stream
 from wakeline.nodes.messages.acoustic import iso_utc
+from wakeline.nodes.progress import Progress
 from wakeline.nodes.sensors import Sensor
 from wakeline.nodes.store import Fields
 
 
 def survey(
-    paths: Sequence[str | Path], sensors: Mapping[str, Sensor], progress: Callable[[float, float], None] | None = None
+    paths: Sequence[str | Path], sensors: Mapping[str, Sensor], progress: Progress | None = None
 ) -> Iterator[Fields]:
     """Records of the types `file`, `gap`, `sensor` and `notice`, in that order."""
     files = read_files(paths, sensors, progress)

@@ -208,7 +208,11 @@ def test_a_store_in_use_is_refused(archive, tmp_path, monkeypatch):
         Job([archive], Analysis(out=tmp_path))
 
 
-def test_an_array_gives_what_its_file_gives(tmp_path):
+@pytest.mark.parametrize("in_workers", [False, True])
+def test_an_array_gives_what_its_file_gives(tmp_path, monkeypatch, in_workers):
+    if in_workers:
+        monkeypatch.setattr("wakeline.replay.archive.api.BRIEF_ARRAY_S", 0)
+        monkeypatch.setattr(Job, "brief", False)
     samples = voyage()[150 * RATE : 210 * RATE]
     (from_file,) = analyze(write(tmp_path / "array.wav", samples))
     (from_array,) = analyze(samples / 32768, RATE)
