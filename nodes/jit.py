@@ -2,7 +2,9 @@
 
 import os
 import sys
+import zlib
 from collections.abc import Callable
+from numbers import Number
 from typing import Any, TypeVar, cast
 
 import numba
@@ -16,6 +18,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Fast math without the promise that no value is NaN or infinite, so that kernels can still test for them.
 _FAST_MATH = {"afn", "arcp", "contract", "nsz", "reassoc"}
 FIRST_RUN = "First run: compiling the kernels for this machine. That takes some seconds, once."
+NOT_KEPT = "Compiling the kernels, as in every run: no folder can keep them. Set NUMBA_CACHE_DIR to a writable one."
 
 # Numba loads most of itself at the first call of a kernel. Here it does so once, before the workers fork.
 registry.cpu_target.target_context.refresh()
@@ -28,8 +31,12 @@ os.close(_filler)
 def kernel(function: Function) -> Function:
     """Compile on first call, and keep the result on disk where there is a folder to write to.
 
-    A kernel calls only kernels of its own file: Numba's cache does not notice a change in another.
+    Numba's cache notices a change only in the kernel's own file. So a kernel calls no kernel of another, and its name
+    in the cache has a checksum of the constants that it may have imported.
     """
+    constants = (value for name, value in function.__globals__.items() if name.isupper())
+    numbers = b"".join(np.array(it).tobytes() for it in constants if isinstance(it, Number | np.ndarray))
+    function.__qualname__ += f"_{zlib.crc32(numbers):08x}"
     compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
     try:  # noqa: SIM105
         compiled.enable_caching()
@@ -51,7 +58,9 @@ def announce(slow: Callable[..., Any]) -> None:
     class Announcer(event.Listener):  # type: ignore[misc]
         def on_start(self, started: Any) -> None:
             if started.data["dispatcher"] is slow and os.read(_TURN, 1):
-                print(FIRST_RUN, file=sys.stderr, flush=True)
+                print(
+                    FIRST_RUN if started.data["dispatcher"].stats.cache_path else NOT_KEPT, file=sys.stderr, flush=True
+                )
 
         def on_end(self, ended: Any) -> None:
             pass
