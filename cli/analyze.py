@@ -11,7 +11,7 @@ from cyclopts import Parameter
 
 from wakeline.cli.output import progress, say
 from wakeline.cli.passages import PassageOptions, Signed, clock_face, print_passages, records
-from wakeline.cli.running import RunOptions, running
+from wakeline.cli.running import RunOptions, logging_errors, running
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Message
 
@@ -68,7 +68,7 @@ def analyze(
     analysis = replace(analysis, ais_logs=ais or (), ais_timezone=ais_timezone, ais_time_format=ais_time_format)
     if plot:
         plot.mkdir(parents=True, exist_ok=True)
-    with progress("Reading headers") as report:
+    with logging_errors(options, "analyze"), progress("Reading headers") as report:
         job = Job(paths, analysis, cores=cores, cluster=cluster, whole=bool(options.record), progress=report)
     if done := job.files_done:
         say(f"{choices.out}: {done} of the files are already in it")

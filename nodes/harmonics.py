@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wakeline.nodes.loggrid import HZ, RESOLUTION_HZ, Floats
+from wakeline.nodes.jit import Floats
+from wakeline.nodes.loggrid import HZ, RESOLUTION_HZ
 from wakeline.nodes.messages.acoustic import FEATURE_HARMONICS
 
 # A line is sought this near its place, and measured this far around it, in line widths.

@@ -5,8 +5,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wakeline.nodes.jit import Floats as Floats
-from wakeline.nodes.jit import kernel
+from wakeline.nodes.jit import Floats, kernel
 
 # A little below the slowest merchant shaft, to above the fastest small-boat blade line.
 LOWEST_HZ, HIGHEST_HZ = 0.65, 240.0

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from wakeline.pipeline.graph import Graph
-from wakeline.pipeline.messages import Gap, Notice, Watermark
+from wakeline.pipeline.messages import MARKS
 
 
 def draw(graph: Graph) -> list[str]:
@@ -14,7 +14,7 @@ def draw(graph: Graph) -> list[str]:
         consumers = [other for other, spec in graph.nodes.items() if name in spec.inputs]
         for consumer in consumers:
             last = consumer == consumers[-1]
-            types = [t.__name__ for t in graph.edge_types(name, consumer) if t not in (Gap, Notice, Watermark)]
+            types = [t.__name__ for t in graph.edge_types(name, consumer) if t not in MARKS]
             waiting[consumer] -= 1
             label = f"{consumer} (below)" if waiting[consumer] else _label(graph, consumer)
             yield f"{indent}{'└─' if last else '├─'} {label}  ← {', '.join(types)}".removesuffix("  ← ")

@@ -1,5 +1,6 @@
 """Errors that are the user's to mend. They print as one line, with no traceback."""
 
+import sys
 import traceback
 from importlib.util import find_spec
 from pathlib import Path
@@ -27,4 +28,4 @@ def described(error: BaseException, module: str) -> str:
 def require(module: str, extra: str) -> None:
     """Raise, with the line that installs it, unless the optional `module` is there. Does not import it."""
     if find_spec(module) is None:
-        raise InputError(f'{module} is not installed. In the Wakeline folder, run: pip install ".[{extra}]"')
+        raise InputError(f'{module} is not installed. Run: {sys.executable} -m pip install "wakeline[{extra}]"')

@@ -17,6 +17,11 @@ _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", 
 _MALLOC_OPTIONS = {-1: 128 << 20, -3: 32 << 20}
 
 
+def usable_cores() -> int:
+    """How many this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def fork(main: Callable[[], int]) -> int:
     """Run `main` in a child, which exits with its result and runs none of the caller's clean-up. Returns its id."""
     # Until the child has its own handlers, a Ctrl-C must not raise there.

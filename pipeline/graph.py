@@ -11,7 +11,7 @@ from typing import Any, get_type_hints
 
 from wakeline.pipeline.errors import InputError, described
 from wakeline.pipeline.keys import check_public_key
-from wakeline.pipeline.messages import Gap, Message, Notice, Watermark
+from wakeline.pipeline.messages import MARKS, Gap, Message
 from wakeline.pipeline.node import Node, Settings, Sink, Source
 from wakeline.pipeline.settings import suggest, validate
 
@@ -252,7 +252,7 @@ def _check_inputs(spec: NodeSpec, specs: dict[str, NodeSpec]) -> None:
         return
     if not spec.inputs:
         raise InputError(f"{place}: name the nodes that feed this one. It takes {_names(spec.cls.accepts)}")
-    marks = {Gap, Notice, Watermark} if set(spec.cls.accepts) - {Gap, Notice, Watermark} else set()
+    marks = set(MARKS) if set(spec.cls.accepts) - set(MARKS) else set()
     carried = {producer: set(_common(specs[producer].cls, spec.cls)) for producer in spec.inputs}
     # Beside an input that brings more, another may bring only its gaps.
     if any(types - marks for types in carried.values()):
@@ -276,4 +276,4 @@ def _common(producer: type[Node], consumer: type[Node]) -> list[type[Message]]:
 
 
 def _names(types: tuple[type[Message], ...]) -> str:
-    return ", ".join(each.__name__ for each in types if each not in (Gap, Notice, Watermark)) or "nothing"
+    return ", ".join(each.__name__ for each in types if each not in MARKS) or "nothing"

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, dataclass_transform
 
 TYPES: dict[str, type["Data"]] = {}
+# Times under this, in 1973, are seconds into a recording and not since 1970.
+CLOCKLESS_S = 1e8
 
 
 @dataclass_transform(kw_only_default=True)
@@ -57,6 +59,10 @@ class Notice(Message):
     level: Literal["info", "warning", "error"]
     place: str
     text: str
+
+
+MARKS = (Gap, Notice, Watermark)
+"""The messages that carry no data."""
 
 
 class Record(Message):

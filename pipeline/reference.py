@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from wakeline.pipeline.graph import kinds, node_class, settings_class
-from wakeline.pipeline.messages import Gap, Notice, Watermark
+from wakeline.pipeline.messages import MARKS
 
 _OPENING = """# Settings
 
@@ -28,7 +28,7 @@ def reference() -> str:
         edges = [
             f"{verb} {', '.join(f'`{each.__name__}`' for each in named)}."
             for verb, types in (("Takes", cls.accepts), ("Sends", cls.emits))
-            if (named := [each for each in types if each not in (Gap, Notice, Watermark)])
+            if (named := [each for each in types if each not in MARKS])
         ]
         facts = " ".join([_summary(cls), *edges, *(["It may have `shards`."] if cls.by_channel else [])])
         blocks += [f"## {kind}", textwrap.fill(facts, 120), _table(settings_class(cls))]

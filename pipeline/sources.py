@@ -11,7 +11,7 @@ from wakeline.pipeline.codec import dumps, loads
 from wakeline.pipeline.driver import TURN_S, Driver
 from wakeline.pipeline.journal import Journal
 from wakeline.pipeline.link import END, Output, after
-from wakeline.pipeline.messages import Gap, Message, Notice, Stamp, Tick, Watermark
+from wakeline.pipeline.messages import CLOCKLESS_S, MARKS, Gap, Message, Notice, Stamp, Tick
 from wakeline.pipeline.node import Source
 
 # Checkpoints come no faster than this, however large the states downstream.
@@ -20,12 +20,9 @@ _SAVED_BYTES_A_SECOND = 10 << 20
 _LONGEST_PAUSE_S = 60.0
 # Nor does it play further ahead of another than this, on the wall clock.
 _LEAD_S = 0.05
-# Times under this, in 1973, are seconds into a recording and not since 1970.
-_CLOCKLESS_S = 1e8
 # A machine may come back from a power cut with its clock behind. Stamps then go on from this far past the checkpoint,
 # since a sink may have committed later ones, and would take the same again for duplicates.
 _AHEAD_S = 120.0
-_MARKS = (Gap, Notice, Watermark)
 
 
 class SourceDriver(Driver):
@@ -94,7 +91,7 @@ class SourceDriver(Driver):
         self._shed += sum([m.dropped for _, messages in output for m in messages if type(m) is Gap])
         self._emit(output)
         self.row[counters.SHED] = self._shed
-        if not self._repeats and not (self.row[counters.HEARD] and all(isinstance(m, _MARKS) for m in output[0][1])):
+        if not self._repeats and not (self.row[counters.HEARD] and all(isinstance(m, MARKS) for m in output[0][1])):
             self.row[counters.HEARD] = time.time()
         if self.node.progress:
             self.row[counters.DONE], self.row[counters.TOTAL] = map(float, self.node.progress)
@@ -145,7 +142,7 @@ class SourceDriver(Driver):
         if stamp[0] < self.launch.since or (messages and all(type(message) is Notice for message in messages)):
             return
         # Recordings with no clock each begin at 0 again, where the stamp's time stands still.
-        moment = messages[0].time if messages and messages[0].time < stamp[0] < _CLOCKLESS_S else stamp[0]
+        moment = messages[0].time if messages and messages[0].time < stamp[0] < CLOCKLESS_S else stamp[0]
         if self._paced is None:
             self._due_s = time.monotonic()
         else:

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes import harmonics
-from wakeline.nodes.loggrid import HIGHEST_HZ, HZ, Floats
+from wakeline.nodes.jit import Floats
+from wakeline.nodes.loggrid import HIGHEST_HZ, HZ
 from wakeline.nodes.messages.acoustic import ENVELOPE_S, FEATURE_NAMES, Envelope, Passage, Spectrum
 from wakeline.nodes.messages.evidence import Features
 from wakeline.nodes.tracker.kinship import KIN, SLIGHT, relation, same_speed

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wakeline.nodes.loggrid import HZ, STEP, Floats
+from wakeline.nodes.jit import Floats
+from wakeline.nodes.loggrid import HZ, STEP
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS
 from wakeline.nodes.tracker.segments import SEGMENT_S
 from wakeline.nodes.tracker.track import Track

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.jit import kernel
+from wakeline.nodes.jit import Floats, kernel
 from wakeline.nodes.loggrid import (
     CELL_VALUES,
     CELLS,
@@ -19,7 +19,6 @@ from wakeline.nodes.loggrid import (
     HZ,
     OFFSETS,
     RESOLUTION_HZ,
-    Floats,
     cell_of,
     independent,
 )

@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.jit import kernel
-from wakeline.nodes.loggrid import HIGHEST_HZ, HZ, MAINS, NOTCH_HZ, NOTCH_STRAYS, Floats, floor_of, to_grid
+from wakeline.nodes.jit import Floats, kernel
+from wakeline.nodes.loggrid import HIGHEST_HZ, HZ, MAINS, NOTCH_HZ, NOTCH_STRAYS, floor_of, to_grid
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, Envelope, Place
 from wakeline.pipeline.messages import Data
 

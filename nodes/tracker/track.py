@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes import harmonics
-from wakeline.nodes.loggrid import CELL_VALUES, CELLS, HZ, OFFSETS, STEP, Floats, independent, shifted, significance
+from wakeline.nodes.jit import Floats
+from wakeline.nodes.loggrid import CELL_VALUES, CELLS, HZ, OFFSETS, STEP, independent, shifted, significance
 from wakeline.nodes.messages.acoustic import Place
 from wakeline.nodes.tracker import combs
 from wakeline.nodes.tracker.search import WINDOW, Find

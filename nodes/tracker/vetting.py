@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes.bands import BAND_BINS, BANDS, LEAKAGE, LOW_BANDS, NEIGHBOURS
-from wakeline.nodes.loggrid import HIGHEST_HZ, MAINS, NOTCH_HZ, STEP, Floats, significance
+from wakeline.nodes.jit import Floats
+from wakeline.nodes.loggrid import HIGHEST_HZ, MAINS, NOTCH_HZ, STEP, significance
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, Envelope
 from wakeline.nodes.tracker import clicks
 from wakeline.nodes.tracker.kinship import is_lone
@@ -66,9 +67,10 @@ def impostor(track: Track, segments: Sequence[Sequence[Envelope]], *, beside_cli
         return "out of range"
     heights = track.heights()
     lone = is_lone(heights)
+    wholes = [joined(part) for part in segments]
     found = [
-        _lines(part, lines_hz * np.exp(-STEP * track.drift * age), lone)
-        for part, age in zip(segments, ages, strict=True)
+        _lines(*whole, lines_hz * np.exp(-STEP * track.drift * age), lone)
+        for whole, age in zip(wholes, ages, strict=True)
     ]
     if found[-1].shadowed:
         return "sidelobe"
@@ -83,7 +85,7 @@ def impostor(track: Track, segments: Sequence[Sequence[Envelope]], *, beside_cli
     if _low_and_plain(track, values, noise):
         return "pulses"
     says = np.sqrt(np.maximum((np.abs(values) ** 2 / noise).mean(1) - 1, 1e-3) / noise.mean(1))
-    beams = [says @ joined(part)[0] for part in segments]
+    beams = [says @ modulation for modulation, _ in wholes]
     bursts = [clicks.brief_bursts(part) for part in segments]
     if clicks.is_clicks(track, bursts, beams, [lines.hz for lines in found], beside_clicks):
         return CLICKS
@@ -95,8 +97,7 @@ def impostor(track: Track, segments: Sequence[Sequence[Envelope]], *, beside_cli
     return None
 
 
-def _lines(envelopes: Sequence[Envelope], lines_hz: NDArray[np.float64], lone: bool) -> Lines:
-    modulation, used = joined(envelopes)
+def _lines(modulation: NDArray[np.int8], used: NDArray[np.bool_], lines_hz: NDArray[np.float64], lone: bool) -> Lines:
     spectra = transform(modulation.astype(np.float32)) * used[:, None]
     power = np.abs(spectra) ** 2
     apart = max(round(ENVELOPE_RATE_HZ / modulation.shape[1] / STEP_HZ), 1)

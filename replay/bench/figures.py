@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.forks import usable_cores
 from wakeline.pipeline.identity import versions
 
 Fields = dict[str, Any]
@@ -38,11 +39,6 @@ def skipped(node: str | None, why: str, *, failed: bool = False, name: str | Non
     return {"type": "skipped", "node": node, "name": name or node, "why": why, "failed": failed}
 
 
-def cores() -> int:
-    """Those that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def machine() -> Fields:
     """The record that opens a saved run."""
     return {
@@ -51,7 +47,7 @@ def machine() -> Fields:
         "format": FORMAT,
         "start": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         "platform": platform.platform(),
-        "cores": cores(),
+        "cores": usable_cores(),
         "load": round(os.getloadavg()[0], 2),
         "versions": versions(),
     }

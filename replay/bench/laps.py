@@ -15,11 +15,11 @@ from typing import Any, Literal
 
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.graph import Graph, NodeSpec
-from wakeline.pipeline.messages import Data, Message, Notice
+from wakeline.pipeline.messages import MARKS, Data, Message, Notice
 from wakeline.pipeline.node import Node, Sink, Source, Tap
 from wakeline.pipeline.run import Run
 from wakeline.replay.bench.apart import peak_mb
-from wakeline.replay.bench.tapes import MARKS, Extent, read_tape
+from wakeline.replay.bench.tapes import Extent, read_tape
 
 
 @dataclass(frozen=True)

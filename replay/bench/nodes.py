@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.forks import usable_cores
 from wakeline.pipeline.plan import Plan
 from wakeline.replay.bench import laps
 from wakeline.replay.bench.apart import apart
-from wakeline.replay.bench.figures import Fields, cores, rounded, skipped, spread
+from wakeline.replay.bench.figures import Fields, rounded, skipped, spread
 from wakeline.replay.bench.sizing import size
 from wakeline.replay.bench.tapes import Extent, capture
 from wakeline.replay.bench.workloads import Workload
@@ -47,7 +48,7 @@ def measure_nodes(workload: Workload, folder: Path, rounds: int, say: Callable[[
             found[name, mode] = head | _figures(timed, heard)
             yield found[name, mode]
         subject.tape.unlink(missing_ok=True)
-    if sized := size(graph, {key: found[key] for key in found if key[0] in workload.sized}, links, cores()):
+    if sized := size(graph, {key: found[key] for key in found if key[0] in workload.sized}, links, usable_cores()):
         yield {"type": "graph", "name": Path(graph.name).name, "input": workload.input} | sized
 
 

@@ -11,14 +11,13 @@ from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.codec import dumps, loads
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.graph import Graph
-from wakeline.pipeline.messages import Data, Gap, Message, Notice, Record, Tick, Watermark
+from wakeline.pipeline.messages import MARKS, Data, Message, Notice, Record, Tick
 from wakeline.pipeline.node import Node, Source
 from wakeline.pipeline.run import Run
 
 # A node's whole input is held in memory to be sent, so a source is read no further than this.
 MOST_BYTES = 512 << 20
 MOST_MESSAGES = 100_000
-MARKS = (Gap, Notice, Watermark)
 
 
 class Extent(Data):

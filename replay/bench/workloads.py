@@ -13,12 +13,11 @@ from wakeline.nodes.messages.acoustic import Audio
 from wakeline.nodes.naming import naming
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.graph import Graph, kinds, node_class, settings_class
-from wakeline.pipeline.messages import Message
+from wakeline.pipeline.messages import MARKS, Message
 from wakeline.pipeline.node import Sink, Source
 from wakeline.pipeline.settings import suggest, validate
 from wakeline.replay.bench.apart import apart
 from wakeline.replay.bench.station import EXTRAS, SOUND, Sound, Tables, sending, station, write_files
-from wakeline.replay.bench.tapes import MARKS
 from wakeline.replay.playback import arrange, playbacks
 
 # A node of the user's gets each type that it takes from the first of these that sends it.
