@@ -215,6 +215,7 @@ class _Layout:
         # A header fills as many cells as the rows do, and a title fewer. An index column's name may be empty.
         filled = [sum(map(bool, row.cells[1:])) for row in self.rows]
         enough = min(max(_commonest(filled), width > 1), max(filled))
+        enough -= enough // 8  # No title is nearly as wide as a wide table, whose header may have a blank or two.
         named = next((i for i, row in enumerate(self.rows) if expected and _has(row, expected)), None)
         at = next(i for i, count in enumerate(filled) if count >= enough) if named is None else named
         self.header, self.header_end = self.rows[at], ends[at]

@@ -1,11 +1,14 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
 from sound import scene, vessel
 
+from wakeline.cli.blades import app
 from wakeline.nodes.blades.tables import read_labels, read_spectra
 from wakeline.pipeline.errors import InputError
+from wakeline.replay.blades import shipped
 
 HZ = np.arange(0, 50, 0.1)
 
@@ -73,7 +76,7 @@ def test_labels_may_be_in_rpm_and_name_a_vessel_in_any_case(tmp_path):
     assert [label[:4] for label in labels] == [("a", "tern", 2, 4), ("b", "tern", None, 5)]
 
 
-def test_training_learns_a_fleet_that_the_shipped_model_misreads(wakeline, tmp_path):
+def test_training_learns_a_fleet_that_the_shipped_model_misreads(wakeline, tmp_path, monkeypatch, capsys):
     """This fleet's five-bladed propellers show most strongly at their fourth harmonic."""
     rng, rows, labels = np.random.default_rng(0), [["id", *HZ.round(1)]], [["id", "vessel", "shaft_hz", "blades"]]
     for number in range(24):
@@ -81,7 +84,10 @@ def test_training_learns_a_fleet_that_the_shipped_model_misreads(wakeline, tmp_p
         rows.append([f"s{number}", *spectrum(rng, shaft_hz, [5, 0, 2, 8, 3]).round(4)])
         labels.append([f"s{number}", f"v{number % 2}", shaft_hz, 5])
     files, model = (write(tmp_path / "labels.csv", labels), write(tmp_path / "spectra.csv", rows)), tmp_path / "model"
-    before, after = records(wakeline("blades", "train", *files, "--out", model, "--json"))
+    # Most of the time would go to MECOC's search, which `test_mecoc` covers.
+    monkeypatch.setattr(shipped, "Mecoc", partial(shipped.Mecoc, costs=(10,), sigmas=(1.5,)))
+    app(["train", *map(str, files), "--out", str(model), "--json"], result_action="return_value")
+    before, after = map(json.loads, capsys.readouterr().out.splitlines())
     assert before["recall"][2] < 0.5 < 0.8 < after["recall"][2]
     assert sum(after["confusion"][2]) == 24
     assert "trained on all these vessels" in wakeline("blades", "evaluate", *files, "--model", model, status=1).stderr

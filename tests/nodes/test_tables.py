@@ -55,6 +55,11 @@ def test_numbers_may_name_the_columns():
     assert table.numbers([table.header], [1, 2]).tolist() == [[0, 0.1]]
 
 
+def test_a_wide_header_with_a_blank_is_no_title():
+    table = table_of("Title\na,b,c,d,,f,g,h,i,j\n" + "0,1,2,3,4,5,6,7,8,9\n" * 3)
+    assert (table.names[:2], len(list(table))) == (["a", "b"], 3)
+
+
 def test_a_lone_column_keeps_its_decimal_commas():
     table = table_of("speed\n1,5\n2,5\n", "speed")
     assert table.numbers(table, [0]).tolist() == [[1.5], [2.5]]

@@ -60,10 +60,12 @@ def test_the_split_keeps_each_track_on_one_side(fleet):
         evaluation.split_by_track(fleet(0, tracks=1))
 
 
-def test_classes_that_each_number_their_tracks_from_0_give_the_same_model(model, fleet):
-    frames = fleet(0)
+def test_classes_that_each_number_their_tracks_from_0_give_the_same_model(fleet):
+    frames = fleet(0, frames=1)[np.repeat(np.arange(30), 4)]
     numbered = replace(frames, tracks=np.array([track[-1] for track in frames.tracks]))
-    assert ProfileModel.train(numbered, "kernel").calibration == model.calibration
+    named, unnamed = (ProfileModel.train(each, "kernel").calibration for each in (frames, numbered))
+    assert unnamed == named
+    assert unnamed.correlation == pytest.approx(1, abs=0.01)  # a track's frames are copies
 
 
 def test_a_left_out_class_is_called_unknown(fleet):
