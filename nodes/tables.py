@@ -19,8 +19,7 @@ from wakeline.nodes.times import parse_time
 from wakeline.pipeline.errors import InputError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
-# Seconds since 1970 lie between these, 1973 and 2286. Less is time since a start, and more is milliseconds.
-EARLIEST_CLOCK_S = 1e8
+# The year 2286. A larger time is in milliseconds.
 LATEST_S = 1e10
 # The comma comes last, since a table with any of the others may hold decimal commas.
 _SEPARATORS = "\t;|,"

@@ -18,10 +18,9 @@ from wakeline.nodes.hrrp.tracks import Gathered
 from wakeline.nodes.messages.evidence import Evidence
 from wakeline.nodes.messages.radar import Frames, RangeProfile
 from wakeline.nodes.network import Tally
-from wakeline.nodes.tables import EARLIEST_CLOCK_S
 from wakeline.nodes.times import time_zone
 from wakeline.pipeline.errors import require
-from wakeline.pipeline.messages import Data, Gap, Message, Notice, Watermark
+from wakeline.pipeline.messages import CLOCKLESS_S, Data, Gap, Message, Notice, Watermark
 from wakeline.pipeline.node import Node, Settings, Source
 
 # A block from a file holds this many frames at most, and spans this long at most, so that a replay keeps pace.
@@ -124,7 +123,7 @@ class Radar(Source):
             times=times,
             tracks=frames.groups.tolist(),
             positions=frames.positions,
-            clock=bool(times[0] >= EARLIEST_CLOCK_S),
+            clock=bool(times[0] >= CLOCKLESS_S),
         )
 
 

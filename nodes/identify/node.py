@@ -11,10 +11,9 @@ from pydantic import Field, FilePath
 from wakeline.nodes.identify.files import WHOLE, stream_table
 from wakeline.nodes.messages.acoustic import Passage
 from wakeline.nodes.messages.evidence import Evidence, Features
-from wakeline.nodes.tables import EARLIEST_CLOCK_S
 from wakeline.nodes.times import time_zone
 from wakeline.pipeline.errors import InputError
-from wakeline.pipeline.messages import Data, Gap, Message, Notice, Watermark
+from wakeline.pipeline.messages import CLOCKLESS_S, Data, Gap, Message, Notice, Watermark
 from wakeline.pipeline.node import Node, Settings, Source
 
 # A track that has sent no row for this long is over. The tracker bridges fades of up to two minutes.
@@ -62,7 +61,7 @@ class Table(Source):
                 track=row.batch or WHOLE,
                 names=row.names,
                 values=np.array(row.values, np.float32),
-                clock=state.time >= EARLIEST_CLOCK_S,
+                clock=state.time >= CLOCKLESS_S,
             )
         if not state.ended:
             state.ended = True
