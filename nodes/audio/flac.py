@@ -6,6 +6,8 @@ from typing import BinaryIO, NamedTuple
 from wakeline.nodes.audio.riff import LARGEST_CHUNK, MOST_CHUNKS, WANTED
 
 _STREAM_INFO, _APPLICATION, _COMMENTS = 0, 2, 4
+# A frame's samples a channel, by its code. Codes 6 and 7 say that one or two bytes give them.
+_LENGTHS = {1: 192} | {code: 144 << code for code in range(2, 6)} | {code: 1 << code for code in range(8, 16)}
 
 
 class Flac(NamedTuple):
@@ -55,9 +57,18 @@ def read_flac(file: BinaryIO, length: int) -> Flac:
     last = (frames - 1) // max(block, 1)
     whole = False
     if 0 <= last < 0x110000:
-        # A frame begins with a sync code, two bytes of format, and its number coded as UTF-8 is.
         file.seek(max(position, length - block * channels * (bits + 1) // 8 - 256))
-        number = chr(last).encode(errors="surrogatepass")
-        tail = file.read()
-        whole = any(tail.startswith(number, sync.start() + 4) for sync in re.finditer(b"\xff\xf8", tail))
+        whole = _has_frame(file.read(), last, frames - last * block)
     return Flac(rate_hz, channels, bits, frames, whole, chunks)
+
+
+def _has_frame(data: bytes, number: int, frames: int) -> bool:
+    """A frame begins with a sync code, two bytes of format, its number coded as UTF-8 is, and any odd length."""
+    coded = chr(number).encode(errors="surrogatepass")
+    for sync in re.finditer(b"\xff\xf8", data):
+        if data.startswith(coded, sync.start() + 4):
+            code, after = data[sync.end()] >> 4, sync.start() + 4 + len(coded)
+            length = int.from_bytes(data[after : after + code - 5]) + 1 if code in (6, 7) else _LENGTHS.get(code)
+            if length == frames:
+                return True
+    return False

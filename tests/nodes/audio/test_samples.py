@@ -75,6 +75,15 @@ def test_every_whole_frame_of_a_cut_flac_is_read(tmp_path):
     np.testing.assert_array_equal(got, samples[: len(got)])
 
 
+@pytest.mark.parametrize("last", [1, 100, 192, 256, 576, 1000, 2304, 4096])
+def test_a_flac_header_is_believed_only_where_the_last_frame_has_its_length(tmp_path, last):
+    frames = 2 * 4096 + last
+    data = (path := write(tmp_path / "a.flac", noise(frames / RATE))).read_bytes()
+    assert read_header(path).decoder == "soundfile"
+    path.write_bytes(data[:22] + (2 * 4096 + 2000).to_bytes(4) + data[26:])
+    assert (read_header(path).frames, len(read(path))) == (frames, frames)
+
+
 def test_sound_after_a_bad_sector_keeps_its_place(tmp_path):
     samples, causes = noise(10), []
     data = bytearray((path := write(tmp_path / "a.flac", samples)).read_bytes())
