@@ -10,7 +10,7 @@ from cyclopts import Parameter
 
 from wakeline.cli.output import plain, print_json, say
 from wakeline.cli.passages import COLUMNS, Fields, PassageOptions, Signed, records, vessel
-from wakeline.cli.running import RunOptions, log, running
+from wakeline.cli.running import RunOptions, log, logging_errors, running
 from wakeline.pipeline.errors import InputError
 
 # Rows are printed as they come, so their widths cannot follow from their contents.
@@ -78,42 +78,43 @@ def listen(
     from wakeline.nodes.sensors import ANY
     from wakeline.replay.live import live_graph
 
-    choices = choices or PassageOptions()
-    if Path(source).is_file():
-        raise InputError(f"{source}: this is a file. `wakeline analyze` reads it, and `wakeline replay` paces it")
-    receivers = [each for each in ais or () if "://" in each]
-    if len(receivers) > 1:
-        raise InputError("--ais: give one live receiver. A graph file can have more")
-    feed = {
-        **({"folder": Path(source)} if Path(source).is_dir() else {"source": source}),
-        "rate_hz": rate,
-        "channels": channels,
-        "format": format,
-        "sensor": sensor,
-        "allow": allow,
-        "start": start,
-        "once": once,
-        "timeout_s": timeout,
-        "files": files,
-        "timezone": timezone,
-        "time_format": time_format,
-    }
-    analysis = replace(
-        choices.analysis(),
-        ais_logs=[Path(each) for each in ais or () if each not in receivers],
-        ais_feed={"source": receivers[0], "allow": allow or []} if receivers else None,
-        clips={} if clips_mb is None else {"disk_mb": clips_mb},
-        updates=choices.updates or not choices.json,
-    )
-    try:
-        graph = live_graph({key: value for key, value in feed.items() if value is not None}, analysis)
-    except InputError as error:
-        named = re.sub(r"^feed\.([a-z_]+?)(_hz|_s)?(\.\d+)?:", r"--\1:", str(error))
-        raise InputError(named.removeprefix("feed: ")) from None
+    choices, options = choices or PassageOptions(), options or RunOptions()
+    with logging_errors(options, "listen"):
+        if Path(source).is_file():
+            raise InputError(f"{source}: this is a file. `wakeline analyze` reads it, and `wakeline replay` paces it")
+        receivers = [each for each in ais or () if "://" in each]
+        if len(receivers) > 1:
+            raise InputError("--ais: give one live receiver. A graph file can have more")
+        feed = {
+            **({"folder": Path(source)} if Path(source).is_dir() else {"source": source}),
+            "rate_hz": rate,
+            "channels": channels,
+            "format": format,
+            "sensor": sensor,
+            "allow": allow,
+            "start": start,
+            "once": once,
+            "timeout_s": timeout,
+            "files": files,
+            "timezone": timezone,
+            "time_format": time_format,
+        }
+        analysis = replace(
+            choices.analysis(),
+            ais_logs=[Path(each) for each in ais or () if each not in receivers],
+            ais_feed={"source": receivers[0], "allow": allow or []} if receivers else None,
+            clips={} if clips_mb is None else {"disk_mb": clips_mb},
+            updates=choices.updates or not choices.json,
+        )
+        try:
+            graph = live_graph({key: value for key, value in feed.items() if value is not None}, analysis)
+        except InputError as error:
+            named = re.sub(r"^feed\.([a-z_]+?)(_hz|_s)?(\.\d+)?:", r"--\1:", str(error))
+            raise InputError(named.removeprefix("feed: ")) from None
     name, entries = graph.nodes["audio"].settings.name, analysis.sensors.keys() - {ANY}  # type: ignore[attr-defined]
     if entries and name.casefold() not in map(str.casefold, entries):
         text = f"it has no table for this feed, {name}: give --sensor with one of {', '.join(sorted(entries))}"
-        log(options or RunOptions(), "warning", str(choices.sensors), text)
+        log(options, "warning", str(choices.sensors), text)
     with running(graph, options, out=choices.out) as run:
         if choices.json:
             print_json(records(run))

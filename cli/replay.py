@@ -11,12 +11,9 @@ from cyclopts import Parameter
 
 from wakeline.cli.output import progress
 from wakeline.cli.results import print_messages
-from wakeline.cli.running import RunOptions, log, running
+from wakeline.cli.running import RunOptions, log, logging_errors, running
 from wakeline.pipeline.errors import InputError
-from wakeline.pipeline.messages import Message, Record
-
-# A number under this is seconds from the recording's start, and a larger one seconds since 1970.
-_LONGEST_OFFSET_S = 1e8
+from wakeline.pipeline.messages import CLOCKLESS_S, Message, Record
 
 
 def replay(
@@ -64,23 +61,31 @@ def replay(
     from wakeline.pipeline.graph import Graph
     from wakeline.replay.playback import check_store, playbacks, stamp_time
 
-    if not files:
-        raise InputError("name a recording, as in: wakeline replay night.mcap")
-    if speed is not None and not speed >= 0:
-        raise InputError(f"--speed {speed:g}: should be a multiple of real time, such as 1 or 20")
     options = options or RunOptions()
-    first, last = _moment("--from", since, files, -math.inf), _moment("--to", until, files, math.inf)
-    if first >= last:
-        raise InputError(f"--to {until}: should be later than --from {since}")
-    span = {"since": stamp_time(files, first), "until": stamp_time(files, last)}
-    settings = dict(map(parse_change, changes or ())) | ({"fusion.updates": True} if updates else {})
+    with logging_errors(options, "replay"):
+        if not files:
+            raise InputError("name a recording, as in: wakeline replay night.mcap")
+        if speed is not None and not speed >= 0:
+            raise InputError(f"--speed {speed:g}: should be a multiple of real time, such as 1 or 20")
+        first, last = _moment("--from", since, files, -math.inf), _moment("--to", until, files, math.inf)
+        if first >= last:
+            raise InputError(f"--to {until}: should be later than --from {since}")
+        span = {"since": stamp_time(files, first), "until": stamp_time(files, last)}
+        settings = dict(map(parse_change, changes or ())) | ({"fusion.updates": True} if updates else {})
     status = 0
-    with tempfile.TemporaryDirectory(prefix="wakeline-replay-") as scratch, progress("Replaying") as report:
+    with (
+        logging_errors(options, "replay"),
+        tempfile.TemporaryDirectory(prefix="wakeline-replay-") as scratch,
+        progress("Replaying") as report,
+    ):
         through = Graph.load(graph) if graph else None
         found = list(playbacks(files, out or Path(scratch), graph=through, node=node, changes=settings, **span))
         if out:
             check_store(out, found[0].graph)
         for playback in found:
+            if out and playback is not found[0]:
+                # The stretch before has ended, and that this one plays other files is no change to tell of.
+                (out / "checkpoints" / "run.json").unlink(missing_ok=True)
             for notice in playback.notices:
                 log(options, notice.level, notice.place, notice.text)
             more = {"speed": speed, "progress": report, "last": playback is found[-1], **playback.options}
@@ -103,7 +108,7 @@ def _moment(option: str, text: str | None, files: Sequence[Path], default: float
 
     if text is None:
         return default
-    if text.replace(".", "", 1).isdecimal() and float(text) < _LONGEST_OFFSET_S:
+    if text.replace(".", "", 1).isdecimal() and float(text) < CLOCKLESS_S:
         return start_time(files) + float(text)
     try:
         return parse_time(text)

@@ -27,7 +27,7 @@ import wakeline.nodes.messages
 from wakeline.pipeline.codec import DecodeError, dumps, loads
 from wakeline.pipeline.disk import write_whole
 from wakeline.pipeline.errors import InputError
-from wakeline.pipeline.messages import Gap, Message, Notice, Stamp, Tick, Watermark
+from wakeline.pipeline.messages import MARKS, Message, Stamp, Tick
 
 FORMAT = 1
 _PROFILE = "wakeline"
@@ -90,9 +90,7 @@ class Part:
         """The event time and the stamp time of each message that holds data."""
         for _, ticks in self.chunks():
             for tick in ticks or ():
-                yield from (
-                    (it.time, tick.stamp[0]) for it in tick.messages if not isinstance(it, Gap | Notice | Watermark)
-                )
+                yield from ((it.time, tick.stamp[0]) for it in tick.messages if not isinstance(it, MARKS))
 
     def last_time(self) -> float:
         """The stamp time of its last tick."""

@@ -48,7 +48,8 @@ class Card(Transport):
             if self._opened:
                 raise Lost(str(error)) from error
             names = ", ".join(device["name"] for device in library.query_devices() if device["max_input_channels"])
-            raise InputError(f"{error}. The inputs on this machine: {names or 'none'}") from error
+            cause = error if names else "no sound card is found"
+            raise InputError(f"{cause}. The inputs on this machine: {names or 'none'}") from error
         self._opened = True
         return stream
 

@@ -1,11 +1,12 @@
 """Finding recordings, and reading what each says of itself."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from wakeline.nodes.audio import Header, Start, check_rate, is_audio_name, read_header, read_start
+from wakeline.nodes.progress import Progress
 from wakeline.nodes.sensors import ANY, Sensor, claimed_by, find_sensor
 from wakeline.nodes.store.database import may_hold_recordings
 from wakeline.pipeline.errors import InputError
@@ -29,7 +30,7 @@ def notice(level: Literal["info", "warning", "error"], place: str, text: str) ->
 
 
 def read_files(
-    paths: Iterable[str | Path], sensors: Mapping[str, Sensor], progress: Callable[[float, float], None] | None = None
+    paths: Iterable[str | Path], sensors: Mapping[str, Sensor], progress: Progress | None = None
 ) -> list[File]:
     """Each file that is named, and each recording in or below a folder that is, once."""
     found = list(_find([os.path.abspath(path) for path in paths]))  # noqa: PTH100 (a link keeps its own name)

@@ -81,3 +81,18 @@ def test_a_recorded_feed_replays_by_the_times_of_its_sound_and_into_no_other_sto
     ).stdout.splitlines()
     assert "start=2024-05-01T11:59:00" in line and 30 <= float(line.split("duration_s=")[1].split()[0]) <= 35
     assert "another run" in wakeline("replay", night, "--out", live, status=1).stderr
+
+
+def test_two_runs_in_one_recording_replay_into_one_store_with_no_word_of_a_change(sound, wakeline, tmp_path):
+    sound.tofile(tmp_path / "raw")
+    for start in (NOON, NOON + 600):
+        with (tmp_path / "raw").open() as raw:
+            wakeline("listen", "-", "--rate", 16_000, "--start", start, "--record", tmp_path / "n.mcap", stdin=raw)
+    assert wakeline("replay", tmp_path / "n.mcap", "--out", tmp_path / "out").stderr == ""
+    with Store(tmp_path / "out") as store:
+        assert len(list(store.passages())) == 2
+
+
+@pytest.mark.parametrize("command", ["listen", "replay"])
+def test_an_error_before_the_run_is_a_line_of_the_json_log(command, wakeline):
+    assert json.loads(wakeline(command, "nowhere", "--log", "json", status=1).stderr)["level"] == "error"
