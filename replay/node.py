@@ -4,6 +4,7 @@ import shutil
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import field
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -120,9 +121,10 @@ class Recorder(Tap):
         }
         self._files = series(self.settings.path)
         self._older_bytes = sum(path.stat().st_size for path in self._files.values())
-        number = max(self._files, default=0) + 1
+        numbers = count(max(self._files, default=0) + 1)
+        number = next(each for each in numbers if not numbered(self.settings.path, each).exists())
         self._files[number] = numbered(self.settings.path, number)
-        return Writer.create(self._files[number], facts, self.state.snapshots)
+        return Writer.create(self._files[number], facts | {"number": number}, self.state.snapshots)
 
     def _keep_to_cap(self, writer: Writer, tick: Tick) -> Iterator[Notice]:
         def notice(level: Any, path: Path, text: str) -> Notice:

@@ -233,7 +233,16 @@ def series(base: Path) -> dict[int, Path]:
     """The files that there are of the recording `base`, by number, in order."""
     pattern = re.compile(rf"{re.escape(base.stem)}(?:\.(\d{{4,9}}))?{re.escape(base.suffix)}")
     paths = base.parent.iterdir() if base.parent.is_dir() else ()
-    return dict(sorted((int(found[1] or 1), path) for path in paths if (found := pattern.fullmatch(path.name))))
+    named = sorted((int(found[1] or 1), path) for path in paths if (found := pattern.fullmatch(path.name)))
+    return {number: path for number, path in named if path == base or not _begins_another(path)}
+
+
+def _begins_another(path: Path) -> bool:
+    """Whether `night.2027.mcap` is a recording of that name, and not the 2,027th file of `night.mcap`."""
+    try:
+        return bool(Part.open(path).facts.get("number") == 1)
+    except (InputError, OSError):  # whoever reads it says what is wrong
+        return False
 
 
 def _walk(file: BinaryIO, start: int = 0) -> Iterator[tuple[int, int, int]]:

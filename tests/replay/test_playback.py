@@ -176,6 +176,16 @@ def test_the_oldest_files_go_to_keep_within_the_cap(tmp_path, monkeypatch):
     assert tail == live[-len(tail) :]
 
 
+def test_another_recording_whose_name_has_a_number_is_neither_played_nor_deleted_nor_replaced(tmp_path, monkeypatch):
+    monkeypatch.setattr(recording, "_CHUNK_BYTES", 2000)
+    other = tmp_path / "n.0003.mcap"
+    own = values(Run(with_recorder(station(every=5), other)))
+    live = record(tmp_path, minutes=1, gb=5e-5)
+    tail = values(play([tmp_path / "n.mcap"]))
+    assert tail == live[-len(tail) :]
+    assert values(play([other], station(every=5))) == own
+
+
 def test_a_recorder_that_is_killed_loses_and_doubles_nothing(tmp_path, monkeypatch):
     def stay_until_killed(_):
         while not (tmp_path / "killed").exists():
