@@ -52,15 +52,13 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
     return view
 
 
-def announce(slow: Callable[..., Any]) -> None:
+def announce(slow: Any) -> None:
     """Say why there is a wait, if this kernel has to be compiled."""
 
     class Announcer(event.Listener):  # type: ignore[misc]
         def on_start(self, started: Any) -> None:
             if started.data["dispatcher"] is slow and os.read(_TURN, 1):
-                print(
-                    FIRST_RUN if started.data["dispatcher"].stats.cache_path else NOT_KEPT, file=sys.stderr, flush=True
-                )
+                print(FIRST_RUN if slow.stats.cache_path else NOT_KEPT, file=sys.stderr, flush=True)
 
         def on_end(self, ended: Any) -> None:
             pass

@@ -23,6 +23,7 @@ from wakeline.pipeline.link import END, START, Inlet, Outlet, Output
 from wakeline.pipeline.messages import Message, Stamp
 from wakeline.pipeline.node import Node
 from wakeline.pipeline.plan import CALLER, Part, Plan
+from wakeline.pipeline.ring import Ring
 
 # A node works this long before its process turns to its sockets, so that small messages travel in batches.
 TURN_S = 0.001
@@ -47,6 +48,8 @@ class Launch:
     checkpoint_s: float
     states: Mapping[str, bytes]
     opening: Sequence[Message]
+    rings: dict[str, Ring] = field(default_factory=dict)
+    """By link."""
     started: float = field(default_factory=time.time)
     set_aside: set[tuple[str, int]] = field(default_factory=set)
     """The node, and the number of the message among all that it takes."""
@@ -140,6 +143,14 @@ class Driver:
             outlet.mark(self.position, self._saved_at, self.ended)
         self._count()
         return settled or before != (self.position, len(self._pending))
+
+    def acknowledge(self) -> bool:
+        """Pass on what its consumers have acknowledged since its turn, and say whether there was any."""
+        if not self._pending:
+            return False
+        for outlet in self.outlets:
+            outlet.refresh()
+        return self._settle()
 
     def close(self) -> None:
         """Close the node, once."""

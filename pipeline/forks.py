@@ -15,6 +15,8 @@ _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", 
 # glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD. By default it hands large blocks back to the kernel, which then clears
 # every page of the next one.
 _MALLOC_OPTIONS = {-1: 128 << 20, -3: 32 << 20}
+# Objects. At Python's 700, the collector walks through every batch of small messages several times.
+_COLLECT_AFTER = 10_000
 
 
 def usable_cores() -> int:
@@ -39,6 +41,7 @@ def fork(main: Callable[[], int]) -> int:
 def detach(keep: Collection[int | None]) -> None:
     """Let go of the caller's files, as exec would, except `keep`; and fit libraries to one of many workers."""
     gc.freeze()
+    gc.set_threshold(_COLLECT_AFTER)
     null = os.open(os.devnull, os.O_RDWR)
     for entry in list(Path("/dev/fd").iterdir()):
         # Objects of the caller still know these numbers, so each stays taken.

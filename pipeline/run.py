@@ -21,6 +21,7 @@ from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.keys import read_key
 from wakeline.pipeline.messages import Message, Notice
 from wakeline.pipeline.plan import Plan
+from wakeline.pipeline.ring import make_rings
 from wakeline.pipeline.settings import suggest
 from wakeline.pipeline.status import run_folder
 from wakeline.pipeline.steps import CallerDriver
@@ -170,6 +171,7 @@ class Run:
         self.stop()
 
     def _fork(self, launch: Launch, stack: ExitStack) -> None:
+        launch.rings = make_rings(self._plan)
         their_lifeline, lifeline = os.pipe()
         self._events, their_events = os.pipe()
         os.set_blocking(their_events, False)

@@ -2,7 +2,7 @@
 
 import math
 import socket as network
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import zmq
 from wakeline.pipeline.codec import LARGEST_BYTES
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.plan import Edge, Part, Plan
+from wakeline.pipeline.ring import Ring
 from wakeline.pipeline.wire import Socket, WireInlet, WireOutlet
 
 # The kernel's default of 208 KiB makes both ends take turns on every large array.
@@ -24,8 +25,8 @@ _receive = zmq.backend.Socket.recv
 class Sockets:
     """Makes the ends of one process's links, and moves their frames. `keys` are this host's, public and secret."""
 
-    def __init__(self, plan: Plan, folder: Path, keys: tuple[str, str] | None) -> None:
-        self._plan, self._folder, self._keys = plan, folder, keys
+    def __init__(self, plan: Plan, folder: Path, keys: tuple[str, str] | None, rings: Mapping[str, Ring]) -> None:
+        self._plan, self._folder, self._keys, self._rings = plan, folder, keys, rings
         self._context = zmq.Context()
         self._context.linger = 0
         self._poller = zmq.Poller()
@@ -43,7 +44,7 @@ class Sockets:
             self._allowed.add(self._plan.graph.hosts[edge.consumer.spec.host].key)
         if remote not in self._servers:
             self._servers[remote] = self._listen(edge.producer, remote)
-        outlet = WireOutlet(edge, self._servers[remote], remote=remote)
+        outlet = WireOutlet(edge, self._servers[remote], remote=remote, ring=self._rings.get(edge.name))
         self._outlets.setdefault(self._servers[remote], {})[edge.name.encode()] = outlet
         return outlet
 
@@ -72,7 +73,7 @@ class Sockets:
             self._poller.register(socket, zmq.POLLIN)
             return socket
 
-        self.inlets.append(WireInlet(edge, connect, remote=remote))
+        self.inlets.append(WireInlet(edge, connect, remote=remote, ring=self._rings.get(edge.name)))
         return self.inlets[-1]
 
     def watch(self, descriptor: int) -> None:

@@ -17,6 +17,7 @@ from wakeline.pipeline.codec import LARGEST_BYTES, VERSION, DecodeError, Encoder
 from wakeline.pipeline.link import END, START, WINDOW_BYTES, WINDOW_PACKETS, Inlet, Outlet, Packet
 from wakeline.pipeline.messages import Notice, Stamp
 from wakeline.pipeline.plan import Edge
+from wakeline.pipeline.ring import Ring
 
 Socket = zmq.Socket[bytes]
 # A consumer that hears nothing asks this often, which also finds a producer that has restarted.
@@ -36,8 +37,9 @@ _send = zmq.backend.Socket.send
 class WireOutlet(Outlet):
     """The producer's end. It keeps each batch until the consumer's checkpoint covers it."""
 
-    def __init__(self, edge: Edge, socket: Socket, *, remote: bool) -> None:
+    def __init__(self, edge: Edge, socket: Socket, *, remote: bool, ring: Ring | None = None) -> None:
         super().__init__(edge)
+        self._ring = ring
         self._socket, self._address, self._remote = socket, edge.name.encode(), remote
         self._encoder = Encoder()
         self._unsent = 0
@@ -126,6 +128,9 @@ class WireOutlet(Outlet):
         ended = self._ended and frontier == self._frontier
         head = [VERSION, self._session, self._number, frontier, self._wanted, sent, ended, self.acked == END]
         self._number += 1
+        if self._ring:
+            end, sizes = self._ring.put(frames[1:])
+            head, frames = [*head, end, sizes], frames[:1] if sizes else frames
         # With no peer, a ROUTER drops the batch. The consumer then misses its number.
         socket, frame = self._socket, msgpack.packb(head)
         _send(socket, self._address, _MORE)
@@ -138,9 +143,11 @@ class WireOutlet(Outlet):
 class WireInlet(Inlet):
     """The consumer's end. `connect(old)` closes the old socket, if any, and gives a new one."""
 
-    def __init__(self, edge: Edge, connect: Callable[[Socket | None], Socket], *, remote: bool) -> None:
+    def __init__(
+        self, edge: Edge, connect: Callable[[Socket | None], Socket], *, remote: bool, ring: Ring | None = None
+    ) -> None:
         super().__init__(edge)
-        self._connect, self.remote = connect, remote
+        self._connect, self.remote, self._ring = connect, remote, ring
         self.socket = connect(None)
         self.released = False
         """Whether the producer knows that its end is acknowledged."""
@@ -157,7 +164,7 @@ class WireInlet(Inlet):
     def receive(self, frames: list[zmq.Frame], now: float) -> None:
         """Queue the packets of a batch. One that cannot be read is counted, and its messages show as dropped."""
         try:
-            version, session, number, frontier, wanted, sent, ended, released = msgpack.unpackb(frames[0].bytes)
+            version, session, number, frontier, wanted, sent, ended, released, *held = msgpack.unpackb(frames[0].bytes)
             frontier, wanted = _stamp(frontier), _stamp(wanted)
             if version != VERSION or not _is_count(sent) or frontier == END:
                 raise ValueError
@@ -171,16 +178,17 @@ class WireInlet(Inlet):
             return
         self._number = number + 1
         self.heard_s, self._waiting_s, self._patience_s, self.released = now, None, PATIENCE_S[0], bool(released)
+        arrays = [*frames[2:], *(self._ring.take(*held) if self._ring else ())]
         if len(frames) > 1:
             try:
-                packets = unpack(frames[1], frames[2:], trusted=not self.remote)
+                packets = unpack(frames[1], arrays, trusted=not self.remote)
                 self.accept(_checked(packets, frontier) if self.remote else packets)
             except DecodeError:
                 self.refused += 1
                 self.accept([[*frontier, sent, []]])
                 self._told_s = -math.inf
             else:
-                self._batches.append((tuple(packets[-1][:3]), len(packets), sum(map(len, frames))))
+                self._batches.append((tuple(packets[-1][:3]), len(packets), len(frames[1]) + sum(map(len, arrays))))
         self.mark(frontier, wanted, sent, bool(ended))
 
     def flush(self, now: float) -> None:

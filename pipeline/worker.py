@@ -49,7 +49,7 @@ class Worker:
 
     def connect(self, launch: Launch) -> Sockets:
         """Its sockets, made when first needed."""
-        self.sockets = self.sockets or Sockets(launch.plan, launch.folder, launch.keys)
+        self.sockets = self.sockets or Sockets(launch.plan, launch.folder, launch.keys, launch.rings)
         return self.sockets
 
     def start(self) -> None:
@@ -69,7 +69,10 @@ class Worker:
             self.interrupted = self.sockets.receive(wait_s, clock)
         elif wait_s > 0:
             time.sleep(wait_s)
-        self._busy = False
+        # Acknowledgements travel upstream, and would otherwise pass one node a turn while a producer waits.
+        self._busy = sum(_named(driver, driver.acknowledge) for driver in reversed(self.drivers)) > 0
+        if self._busy and self.sockets:
+            self.sockets.flush(clock())
         for driver in self.drivers:
             self._busy |= _named(driver, driver.turn)
         if self.sockets:

@@ -113,8 +113,8 @@ def _fold(x: Floats, starts: NDArray[np.int64], inner: Floats, outer: Floats, fo
             near_odd, far_odd = inner[i] * (late - early), outer[i] * (latest - earliest)
             odd_cosines[row + i], odd_sines[row + i] = near - far, near_odd + far_odd
             even_cosines[row + i], even_sines[row + i] = near + far, near_odd - far_odd
-    for i in range(4 * len(inner)):
-        x[i] = x[starts[-1] + i]
+    for kept in range(4 * len(inner)):
+        x[kept] = x[starts[-1] + kept]
 
 
 @kernel

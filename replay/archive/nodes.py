@@ -12,8 +12,8 @@ from wakeline.pipeline.messages import Data, Gap, Message, Notice, Record
 from wakeline.pipeline.node import Node, Settings, Source
 from wakeline.replay.archive.tasks import Output, Portion, run_task, split
 
-# About one task's output. Only where readers take turns does one gain by working further ahead of the tracker.
-LONE_READER_BYTES = 2 << 20
+# About four tasks' output, which keeps the tracker busy. Only where readers take turns does one gain by more.
+LONE_READER_BYTES = 8 << 20
 
 
 @dataclass

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from toys import Ledger, Mix, alive, expected, graph, stored, values, wait_for
+from toys import Ledger, Mix, Number, alive, expected, graph, stored, values, wait_for
 
 from wakeline.pipeline.checkpoints import Checkpoints
 from wakeline.pipeline.codec import dumps
@@ -39,7 +39,7 @@ def texts(messages):
     return [message.text for message in messages if isinstance(message, Notice)]
 
 
-def kill_at_random(run, kills, seed):
+def kill_at_random(run, kills, seed, keep=lambda number: number):
     rng, done = random.Random(seed), threading.Event()
 
     def work():
@@ -53,7 +53,7 @@ def kill_at_random(run, kills, seed):
     thread = threading.Thread(target=work)
     thread.start()
     try:
-        return list(run)
+        return [keep(message) for message in run if isinstance(message, Number)]
     finally:
         done.set()
         thread.join()
@@ -73,6 +73,20 @@ def test_killing_workers_at_random_changes_no_result(tmp_path, placing):
     status = run.status()
     assert sum(node["restarts"] for node in status["nodes"]) >= 5
     assert all((link["sent"], link["dropped"]) == (link["delivered"], 0) for link in status["links"])
+
+
+def test_large_arrays_arrive_whole_through_random_kills():
+    class Relay(Node):
+        accepts = emits = (Number,)
+
+        def step(self, message):
+            return [message]
+
+    source = {"count": 1200, "load_bytes": 300_000, "pause_s": 0.001}
+    with Run(graph(a=source, m={"kind": Relay, "inputs": ["a"]}), checkpoint_s=0.03) as run:
+        output = kill_at_random(run, 30, seed=2, keep=lambda it: (it.value, it.load.min(), it.load.max()))
+    assert output == [(n, n % 256, n % 256) for n in range(1200)]
+    assert sum(node["restarts"] for node in run.status()["nodes"]) >= 5
 
 
 def test_what_a_live_source_sends_after_a_restart_is_no_duplicate():

@@ -64,7 +64,7 @@ def test_the_two_graphs_differ_in_their_methods_alone():
 def test_without_torch_the_rest_runs_and_the_line_that_adds_radar_is_given(tmp_path):
     done = subprocess.run([sys.executable, "-c", WITHOUT_TORCH, "demo"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert 'pip install ".[radar]"' in done.stderr
+    assert 'pip install "wakeline[radar]"' in done.stderr
     assert "4 of 4 vessels are one contact each" in done.stdout
     assert max(len(line.rstrip()) for line in done.stdout.splitlines()) <= 80
     assert not list(tmp_path.iterdir())

@@ -1,0 +1,62 @@
+"""Shared memory, by which a link within a machine passes its large arrays. The socket then carries only their sizes.
+
+The producer copies in and the consumer copies out, which takes a fraction of the time of the kernel's two copies. Only
+the consumer frees room, so a worker that restarts can overwrite nothing that is still to be read.
+"""
+
+import mmap
+from collections.abc import Sequence
+from typing import Any
+
+from wakeline.pipeline.plan import Plan
+
+# A link's window and a batch. Its pages take up memory only once they are used.
+RING_BYTES = 11 << 20
+# The socket does as well with less than this, and a quiet link then never touches its ring.
+LEAST_BYTES = 128 << 10
+# Shards multiply links, and the memory of all the rings must stay bounded. Further links use their sockets alone.
+MOST_RINGS = 32
+_HEAD_BYTES = 64
+# Both count bytes since the run began.
+_WRITTEN, _READ = range(2)
+
+
+class Ring:
+    """Made before the workers fork, so that it outlasts each of them."""
+
+    def __init__(self) -> None:
+        memory = memoryview(mmap.mmap(-1, _HEAD_BYTES + RING_BYTES))
+        self._counts, self._data = memory[:_HEAD_BYTES].cast("Q"), memory[_HEAD_BYTES:]
+
+    def put(self, arrays: Sequence[Any]) -> tuple[int, list[int]]:
+        """Where the ring now ends, and the sizes of `arrays`. With no sizes, the caller must send them itself."""
+        sizes = list(map(len, arrays))
+        total, start = sum(sizes), self._counts[_WRITTEN]
+        if start % RING_BYTES + total > RING_BYTES:
+            start += -start % RING_BYTES
+        if total < LEAST_BYTES or start + total - self._counts[_READ] > RING_BYTES:
+            return self._counts[_WRITTEN], []
+        self._counts[_WRITTEN], at = start + total, start % RING_BYTES
+        for array, size in zip(arrays, sizes, strict=True):
+            self._data[at : at + size] = array
+            at += size
+        return start + total, sizes
+
+    def take(self, end: int, sizes: list[int]) -> list[bytes]:
+        """Copies of what `put` wrote. All before `end` is freed, also what a lost batch had held."""
+        arrays, start = [], end - sum(sizes)
+        assert not sizes or start >= self._counts[_READ], "batches came out of order"
+        at = start % RING_BYTES
+        for size in sizes:
+            arrays.append(self._data[at : at + size].tobytes())
+            at += size
+        self._counts[_READ] = end
+        return arrays
+
+
+def make_rings(plan: Plan) -> dict[str, Ring]:
+    """By link, for those between this machine's processes."""
+    here = {part.name for part in plan.here}
+    local = (edge for edge in plan.edges if edge.producer.name in here and not plan.crosses(edge))
+    apart = [edge for edge in local if not edge.consumer or edge.consumer.process != edge.producer.process]
+    return {edge.name: Ring() for edge in apart[:MOST_RINGS]}
