@@ -51,7 +51,14 @@ def detach(keep: Collection[int | None]) -> None:
     os.close(null)
     os.dup2(2, 1)  # standard output is the caller's alone
     sys.stdout = sys.stderr = open(2, "w", buffering=1, errors="backslashreplace", closefd=False)  # noqa: SIM115
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        for option, value in _MALLOC_OPTIONS.items():
+            mallopt(option, value)
+    keep_to_one_thread()
 
+
+def keep_to_one_thread() -> None:
+    """Libraries' threads spin while they wait, so several processes with a pool each are slower than with none."""
     if os.environ.get("OPENBLAS_NUM_THREADS") != "1" or "sklearn" in sys.modules:
         from threadpoolctl import threadpool_limits
 
@@ -62,9 +69,6 @@ def detach(keep: Collection[int | None]) -> None:
     os.environ.update(
         {name: "1" for name in _THREAD_LIMITS if not (name.startswith("NUMBA") and "numba" in sys.modules)}
     )
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        for option, value in _MALLOC_OPTIONS.items():
-            mallopt(option, value)
 
 
 def _child(main: Callable[[], int]) -> None:

@@ -14,6 +14,7 @@ import numpy as np
 
 from wakeline.nodes.progress import quiet
 from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.forks import keep_to_one_thread
 from wakeline.replay.demo.harbour import Ship, earlier_pass
 from wakeline.replay.scatterers import ship_training
 from wakeline.replay.ships import write_ships
@@ -69,6 +70,7 @@ def training(jobs: Iterable[Callable[[], None]]) -> Iterator[None]:
 
 def _work(job: Callable[[], None]) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    keep_to_one_thread()
     try:
         job()
     except KeyboardInterrupt:
