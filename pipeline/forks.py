@@ -5,10 +5,11 @@ import gc
 import os
 import signal
 import sys
+import threading
 import traceback
 import warnings
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
@@ -17,6 +18,8 @@ _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", 
 _MALLOC_OPTIONS = {-1: 128 << 20, -3: 32 << 20}
 # Objects. At Python's 700, the collector walks through every batch of small messages several times.
 _COLLECT_AFTER = 10_000
+_turns = threading.Condition()
+_loading: list[int] = []
 
 
 def usable_cores() -> int:
@@ -29,13 +32,28 @@ def fork(main: Callable[[], int]) -> int:
     # Until the child has its own handlers, a Ctrl-C must not raise there.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
     try:
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # the caller may have threads
-            pid = os.fork()
+        with _turns:
+            _turns.wait_for(lambda: set(_loading) <= {threading.get_ident()})
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # the caller may have threads
+                pid = os.fork()
         if pid == 0:
             _child(main)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     return pid
+
+
+@contextmanager
+def without_forks() -> Iterator[None]:
+    """Other threads' forks wait for this. Their children would inherit its locks on modules and kernels, and hang."""
+    with _turns:
+        _loading.append(threading.get_ident())
+    try:
+        yield
+    finally:
+        with _turns:
+            _loading.remove(threading.get_ident())
+            _turns.notify_all()
 
 
 def detach(keep: Collection[int | None]) -> None:

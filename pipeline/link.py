@@ -112,8 +112,8 @@ class Outlet:
         types = self._types
         for message in messages:
             if not isinstance(message, types):
-                for stray in (each for each in messages if not isinstance(each, Message)):
-                    raise InputError(f"it sent a {type(stray).__name__}, which is not a message")
+                if strays := [type(each).__name__ for each in messages if not isinstance(each, Message)]:
+                    raise InputError(f"it sent a {strays[0]}, which is not a message")
                 messages = [message for message in messages if isinstance(message, types)]
                 break
         if self._shards > 1:

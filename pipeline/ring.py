@@ -25,17 +25,18 @@ class Ring:
     """Made before the workers fork, so that it outlasts each of them."""
 
     def __init__(self) -> None:
-        memory = memoryview(mmap.mmap(-1, _HEAD_BYTES + RING_BYTES))
+        self._memory = mmap.mmap(-1, _HEAD_BYTES + RING_BYTES)
+        memory = memoryview(self._memory)
         self._counts, self._data = memory[:_HEAD_BYTES].cast("Q"), memory[_HEAD_BYTES:]
 
     def put(self, arrays: Sequence[Any]) -> tuple[int, list[int]]:
         """Where the ring now ends, and the sizes of `arrays`. With no sizes, the caller must send them itself."""
         sizes = list(map(len, arrays))
-        total, start = sum(sizes), self._counts[_WRITTEN]
-        if start % RING_BYTES + total > RING_BYTES:
-            start += -start % RING_BYTES
-        if total < LEAST_BYTES or start + total - self._counts[_READ] > RING_BYTES:
-            return self._counts[_WRITTEN], []
+        total, (written, read) = sum(sizes), self._counts[:2]
+        start = written if written % RING_BYTES + total <= RING_BYTES else written + -written % RING_BYTES
+        oldest = read if read < written else start
+        if total < LEAST_BYTES or start + total - oldest > RING_BYTES:
+            return written, []
         self._counts[_WRITTEN], at = start + total, start % RING_BYTES
         for array, size in zip(arrays, sizes, strict=True):
             self._data[at : at + size] = array
@@ -52,6 +53,12 @@ class Ring:
             at += size
         self._counts[_READ] = end
         return arrays
+
+    def close(self) -> None:
+        """Give up this process's hold on the memory."""
+        self._counts.release()
+        self._data.release()
+        self._memory.close()
 
 
 def make_rings(plan: Plan) -> dict[str, Ring]:

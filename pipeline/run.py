@@ -172,6 +172,8 @@ class Run:
 
     def _fork(self, launch: Launch, stack: ExitStack) -> None:
         launch.rings = make_rings(self._plan)
+        for ring in launch.rings.values():
+            stack.callback(ring.close)
         their_lifeline, lifeline = os.pipe()
         self._events, their_events = os.pipe()
         os.set_blocking(their_events, False)

@@ -71,7 +71,7 @@ def limit(
     limited = np.zeros(DELAY + FRAME_RATE_HZ, np.float32)
     total, highest = np.zeros((2, FRAME_RATE_HZ), np.float32), np.zeros((2, FRAME_RATE_HZ), np.float32)
     weights, sliding = np.zeros(FRAME_RATE_HZ, np.float32), np.zeros(BLOCKS * STEPS, np.float32)
-    total[1] = BANDS - len(power)  # a band that the rate does not reach counts as at its baseline
+    total[1] = BANDS - len(power)  # the high bands that the rate does not reach count as at their baseline
     for band in range(len(power)):
         kept, half = memory[band], int(band >= LOW_BANDS)
         _levels(power[band, :frames], kept[ROOTS:TAIL], sliding)

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from wakeline.nodes.audio.samples import block_frames
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.nodes.sensors import gather_sensors
 from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.forks import without_forks
 from wakeline.pipeline.messages import Gap, Message, Notice, Record
 from wakeline.pipeline.node import Settings, Source
 from wakeline.pipeline.run import Run
@@ -66,14 +68,19 @@ def analyze(
         if out is not None:
             raise InputError("out: a store keeps the results of files. Write the array to one first")
         samples, rate_hz = _samples(source), _rate(rate_hz)
-        graph = checked_graph(acoustic_nodes({"kind": ArraySource, "samples": samples, "rate_hz": rate_hz}, analysis))
-        with Run(graph, direct=samples.size / rate_hz < BRIEF_ARRAY_S) as run:
+        with without_forks():
+            table = {"kind": ArraySource, "samples": samples, "rate_hz": rate_hz}
+            graph = checked_graph(acoustic_nodes(table, analysis))
+        direct = samples.size / rate_hz < BRIEF_ARRAY_S
+        with without_forks() if direct else nullcontext(), Run(graph, direct=direct) as run:
             return _passages(run, run, 1)
     if rate_hz is not None:
         raise InputError("rate_hz is for an array: a file has its own")
-    job = Job(paths, analysis, cores=cores, cluster=cluster)
-    # Here the kernels stay loaded from one call to the next, as in a loop over many short files.
-    with Run(job.graph, direct=job.brief and not cluster, **job.options) as run:
+    with without_forks():
+        job = Job(paths, analysis, cores=cores, cluster=cluster)
+    # In this process the kernels stay loaded from one call to the next, as in a loop over many short files.
+    direct = job.brief and not cluster
+    with without_forks() if direct else nullcontext(), Run(job.graph, direct=direct, **job.options) as run:
         return _passages(job.results(run, lambda: run.stopped), run, len(job.catalog.streams), job.catalog.notices)
 
 

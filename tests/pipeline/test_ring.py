@@ -1,9 +1,12 @@
 from collections import deque
+from pathlib import Path
 
 import numpy as np
 import pytest
+from toys import graph
 
 from wakeline.pipeline.ring import LEAST_BYTES, RING_BYTES, Ring
+from wakeline.pipeline.run import Run
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -27,6 +30,22 @@ def test_a_ring_that_lost_batches_have_filled_is_freed_by_the_next_word():
         pass
     ring.take(*held)
     assert ring.put(arrays)[1]
+
+
+def test_an_empty_ring_takes_whatever_fits_in_it():
+    ring = Ring()
+    for size in (RING_BYTES // 2, RING_BYTES - 1, RING_BYTES):
+        assert ring.take(*ring.put([bytes(size)])) == [bytes(size)]
+
+
+def test_a_run_that_has_ended_holds_no_ring():
+    def rings():
+        return Path("/proc/self/maps").read_text().count("/dev/zero")
+
+    with Run(graph(a={}, m={"inputs": ["a"]})) as run:
+        during = rings()
+        list(run)
+    assert rings() <= during - 2
 
 
 @pytest.mark.parametrize("size", [LEAST_BYTES - 1, RING_BYTES + 1])

@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -217,6 +219,26 @@ def test_an_array_gives_what_its_file_gives(tmp_path, monkeypatch, in_workers):
     (from_file,) = analyze(write(tmp_path / "array.wav", samples))
     (from_array,) = analyze(samples / 32768, RATE)
     assert_same(placeless([from_array]), placeless([from_file]), rtol=1e-3)
+
+
+TWO_THREADS = """
+import sys, time
+from concurrent.futures import ThreadPoolExecutor
+from wakeline import analyze
+from wakeline.replay.archive.job import Job
+
+Job.brief = property(lambda job: job.sound_s < 45)
+with ThreadPoolExecutor() as pool:
+    short = pool.submit(analyze, sys.argv[1])
+    while "numba" not in sys.modules and not short.done():
+        time.sleep(0.001)
+    print(len(analyze(sys.argv[2])), len(short.result()))
+"""
+
+
+def test_workers_can_start_while_another_thread_loads_the_kernels(tmp_path):
+    paths = [write(tmp_path / f"{end}.wav", voyage()[150 * RATE : end * RATE]) for end in (190, 210)]
+    assert subprocess.check_output([sys.executable, "-c", TWO_THREADS, *paths], timeout=120).split() == [b"1", b"1"]
 
 
 @pytest.mark.parametrize(
