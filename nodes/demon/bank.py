@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from wakeline.nodes.bands import BAND_EDGES, BIN_HZ
 from wakeline.nodes.jit import Floats, kernel
-from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ
+from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, HIGHEST_RATE_HZ
+from wakeline.pipeline.errors import InputError
 
 FRAME_RATE_HZ = 2 * ENVELOPE_RATE_HZ
 # A sine to this power: lower sidelobes than the sine window, and less of the signal wasted than by Hann's.
@@ -27,10 +28,17 @@ def frame_length(rate_hz: int) -> int:
     return 4 * round(rate_hz / (4 * BIN_HZ))
 
 
+# The folded frames lie in four planes, this far apart at every rate. At a constant distance the compiler can see that
+# they do not overlap, and at an odd number of cache lines they do not crowd each other out of the cache.
+_PLANE = FRAME_RATE_HZ * frame_length(HIGHEST_RATE_HZ) // 4 + 80
+
+
 class Bank:
     """The filters for one sample rate, and their working memory. Bin k has a gain of k, whatever the rate."""
 
     def __init__(self, rate_hz: int) -> None:
+        if rate_hz > HIGHEST_RATE_HZ:
+            raise InputError(f"a rate of {rate_hz} Hz is too high; {HIGHEST_RATE_HZ} Hz is the most")
         length = frame_length(rate_hz)
         self.history = length
         from_middle = (np.arange(length // 2) + 0.5) / length
@@ -44,9 +52,9 @@ class Bank:
         self._filters = np.array(parts, np.float32)
         # Frame k ends where the (k + 1)th tick of the frame rate falls, so no frame waits for a later second.
         self._starts = np.arange(1, FRAME_RATE_HZ + 1) * rate_hz // FRAME_RATE_HZ
-        self._folded = np.empty((4, FRAME_RATE_HZ, length // 4), np.float32)
-        self._planes = self._folded.reshape(4, -1)
-        self._frames = self._folded.transpose(0, 2, 1)
+        self._folded = np.empty(4 * _PLANE, np.float32)
+        planes = self._folded.reshape(4, _PLANE)[:, : FRAME_RATE_HZ * length // 4]
+        self._frames = planes.reshape(4, FRAME_RATE_HZ, -1).transpose(0, 2, 1)
         self._bins = np.empty((4, len(bins) // 2, FRAME_RATE_HZ), np.float32)
         self._edges = np.minimum(BAND_EDGES - 1, count)
         self._power = np.zeros((np.count_nonzero(np.diff(self._edges)), FRAME_RATE_HZ), np.float32)
@@ -56,7 +64,7 @@ class Bank:
 
         `differences` is `history` earlier values and one second, whose end then becomes the history.
         """
-        _fold(differences, self._starts, self._inner, self._outer, self._planes)
+        _fold(differences, self._starts, self._inner, self._outer, self._folded)
         np.matmul(self._filters, self._frames, self._bins)
         _detect(self._bins, self._edges, self._power)
         return self._power
@@ -99,9 +107,8 @@ def difference(samples: NDArray[Any], factor: float, last: Floats, into: Floats,
 @kernel
 def _fold(x: Floats, starts: NDArray[np.int64], inner: Floats, outer: Floats, folded: Floats) -> None:
     """What the cosines and the sines of the odd bins multiply, then those of the even bins."""
-    odd_cosines, odd_sines, even_cosines, even_sines = folded[0], folded[1], folded[2], folded[3]
     # Unsigned indices spare Numba the test for negative ones, which would keep the loop from being vectorised.
-    quarter, one = np.uint64(len(inner)), np.uint64(1)
+    quarter, one, plane = np.uint64(len(inner)), np.uint64(1), np.uint64(_PLANE)
     for frame in range(len(starts)):
         first, row = np.uint64(starts[frame]), np.uint64(frame) * quarter
         middle = first + quarter + quarter
@@ -111,8 +118,9 @@ def _fold(x: Floats, starts: NDArray[np.int64], inner: Floats, outer: Floats, fo
             late, early, latest, earliest = x[middle + i], x[middle - one - i], x[last - i], x[first + i]
             near, far = inner[i] * (late + early), outer[i] * (latest + earliest)
             near_odd, far_odd = inner[i] * (late - early), outer[i] * (latest - earliest)
-            odd_cosines[row + i], odd_sines[row + i] = near - far, near_odd + far_odd
-            even_cosines[row + i], even_sines[row + i] = near + far, near_odd - far_odd
+            odd, even = row + i, row + i + plane + plane
+            folded[odd], folded[odd + plane] = near - far, near_odd + far_odd
+            folded[even], folded[even + plane] = near + far, near_odd - far_odd
     for kept in range(4 * len(inner)):
         x[kept] = x[starts[-1] + kept]
 

@@ -10,6 +10,7 @@ from wakeline.nodes.bands import BAND_BINS, BAND_EDGES, LEAKAGE, NEIGHBOURS
 from wakeline.nodes.demon import limiter
 from wakeline.nodes.demon.bank import FRAME_RATE_HZ, WINDOW_POWER, Bank, frame_length
 from wakeline.nodes.messages.acoustic import MODULATION_UNIT
+from wakeline.pipeline.errors import InputError
 
 
 def filters(rate_hz):
@@ -50,12 +51,17 @@ def reference_modulation(power):
     return signal.lfilter(limiter.LOW_PASS, 1, limited)[:, ::2]
 
 
-@pytest.mark.parametrize("rate_hz", [8_000, 44_100, 52_734, 384_000])
+@pytest.mark.parametrize("rate_hz", [8_000, 44_100, 52_734, 384_000, 768_000])
 def test_the_bank_equals_a_plain_scipy_reference(rate_hz):
     samples = np.random.default_rng(0).normal(0.1, 0.05, rate_hz).astype(np.float32)
     bank, wanted = Bank(rate_hz), reference_power(samples, rate_hz)
     power = bank.power(np.diff(np.r_[np.full(bank.history + 1, samples[0]), samples]))
     np.testing.assert_allclose(power, wanted, rtol=1e-3, atol=1e-5 * wanted.mean())
+
+
+def test_a_rate_past_the_highest_is_refused():
+    with pytest.raises(InputError, match="768001 Hz is too high"):
+        Bank(768_001)
 
 
 def test_the_whole_node_equals_the_reference_with_clicks_and_a_loud_call():
