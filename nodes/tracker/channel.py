@@ -132,7 +132,7 @@ class Channel(Data):
     def _discover(self, floor: Floats, settings: TrackerSettings) -> list[Track]:
         found: list[Track] = []
         least = threshold(settings.false_per_day)
-        while len(self.tracks) < MOST_TRACKS and (find := search(self.segments)).score > least:
+        while len(self.tracks) < MOST_TRACKS and (find := search(self.segments, least)):
             track = Track.begin(find, self.segments, floor)
             for age, segment in enumerate(self.segments[::-1]):
                 _erase(segment, track, age)

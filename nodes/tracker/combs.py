@@ -106,3 +106,17 @@ def agreement(ratio: Floats, cells: Cells, excess: Floats, first: int, count: in
         for j in range(count):
             best[j] = max(best[j], total[j])
     return best
+
+
+@kernel
+def likeness(own: Floats, lines: Cells, ratio: Floats, taken: NDArray[np.bool_], shift: int) -> float:
+    """The cosine between the amplitudes of the free `lines` in `own`, and in `ratio` at `shift`. A fade keeps it."""
+    both = ours = theirs = 0.0
+    for line in lines:
+        if 0 <= line + shift < CELLS and not taken[line + shift]:
+            found = 0.0
+            for cell in range(max(line + shift - 2, 0), min(line + shift + 3, CELLS)):
+                found = max(found, ratio[cell] - 2)
+            expected = max(own[line] - 1, 0.0)
+            both, ours, theirs = both + np.sqrt(expected * found), ours + expected, theirs + found
+    return float(both / (np.sqrt(ours * theirs) + 1e-9))

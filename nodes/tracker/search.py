@@ -73,23 +73,25 @@ def threshold(false_per_day: float) -> float:
     return float(ONE_A_DAY - SLOPE * np.log(false_per_day))
 
 
-def search(segments: Sequence[Segment]) -> Find:
-    """The best comb in the latest segments, oldest first."""
+def search(segments: Sequence[Segment], least: float) -> Find | None:
+    """The best comb in the latest segments, oldest first, if it scores more than `least`."""
     codes = np.array([segment.codes for segment in segments])
     weights = np.array([segment.weight for segment in segments], np.float32)
-    score, cell, beam, guess = _search(codes, weights)
+    score, cell, beam, guess = _search(codes, weights, least)
     span, drift, width = GUESSES[guess].tolist()
-    return Find(score, cell, beam, min(span, len(segments)), drift, width)
+    return Find(score, cell, beam, min(span, len(segments)), drift, width) if score > least else None
 
 
 @kernel
-def _search(codes: NDArray[np.uint8], weights: Floats) -> tuple[float, int, int, int]:
+def _search(codes: NDArray[np.uint8], weights: Floats, least: float) -> tuple[float, int, int, int]:
     count = len(codes)
     rows = np.ones((count, CELLS + 2 * _MARGIN), np.float32)
     mean = np.ones(CELLS + 2 * _MARGIN, np.float32)
     flatten, scores = np.empty(CELLS, np.float32), np.empty(CELLS, np.float32)
+    steady, unflattened = np.empty(CELLS, np.float32), np.ones(CELLS, np.float32)
+    steady_averages = np.float32(0)
     z = np.zeros(CELLS + OFFSETS[len(COSTS)], np.float32)
-    best = (0.0, 0, 0, 0)
+    best = (least, 0, 0, 0)
     for beam in range(BEAMS):
         if not _is_new(codes, beam):
             continue
@@ -101,7 +103,14 @@ def _search(codes: NDArray[np.uint8], weights: Floats) -> tuple[float, int, int,
                 continue
             averages = _average(rows, weights, span, drift, mean[_MARGIN:])
             if drift == 0 and width == 1:
-                _flatten(mean[_MARGIN:], averages, flatten)
+                steady_averages = averages
+                for i in range(CELLS):
+                    steady[i] = mean[_MARGIN + i]
+            # Flattening is costly, and can only lower a score.
+            _significance(mean, width, unflattened, averages, z)
+            if _best_comb(z, scores, best[0])[0] <= best[0]:
+                continue
+            _flatten(steady, steady_averages, flatten)
             _significance(mean, width, flatten, averages, z)
             score, cell = _best_comb(z, scores, best[0])
             if score > best[0]:

@@ -226,11 +226,5 @@ class Track(Data):
         return cells, excess[cells]
 
     def _likeness(self, ratio: Floats, taken: NDArray[np.bool_], shift: int) -> float:
-        """The cosine between its lines' amplitudes and those of `ratio` at `shift`. A fade leaves that alone."""
-        lines = self.lines[(self.lines + shift >= 0) & (self.lines + shift < CELLS)]
-        lines = lines[~taken[lines + shift]]
-        if not 0 <= self.cell + shift < CELLS:
-            return 0.0
-        found = ratio[np.clip((lines + shift)[:, None] + np.arange(-2, 3), 0, CELLS - 1)].max(1, initial=0)
-        own, found = np.sqrt(np.maximum([self.recent[self.beam, lines] - 1, found - 2], 0))
-        return float(own @ found / (np.linalg.norm(own) * np.linalg.norm(found) + 1e-9))
+        on_grid = 0 <= self.cell + shift < CELLS
+        return combs.likeness(self.recent[self.beam], self.lines, ratio, taken, shift) if on_grid else 0.0

@@ -60,7 +60,7 @@ def test_noise_passes_the_threshold_no_more_often_than_the_user_allows():
             *segments[1 - HISTORY :],
             Segment(place=place, duration_s=10, weight=1, codes=encode(whiten([envelope])[0])),
         ]
-        scores.append(search(segments).score)
+        scores.append(search(segments, 0).score)
     allowed = 40
     assert allowed / 8 < np.sum(np.array(scores) > threshold(24 * allowed)) <= allowed
 
