@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # mypy and import-linter follow folders, not setuptools' package-dir table, so they read the source through links.
 LINKS := .venv/links
+FOLDERS := bench cli config console formats jobs nodes numerics pipeline replay
 
 .PHONY: demo test lint
 
@@ -28,6 +29,8 @@ $(BIN)/pip:
 	$(BIN)/pip install -q torch==2.13.0 -e ".[radar,imagery,soundcard,cluster,dev]"
 	touch $@ .venv/installed
 
-$(LINKS): | $(BIN)/pip
+$(LINKS): Makefile api | $(BIN)/pip
+	rm -rf $@/wakeline
 	mkdir -p $@/wakeline
-	cd $@/wakeline && ln -s $(addprefix ../../../,api/__init__.py api/__main__.py api/py.typed cli config nodes pipeline replay) .
+	cd $@/wakeline && ln -s $(addprefix ../../../,$(wildcard api/*.py) api/py.typed $(FOLDERS)) .
+	touch $@

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from wakeline.jobs.archive.api import analyze as analyze
     from wakeline.pipeline.errors import InputError as InputError
     from wakeline.pipeline.graph import Graph as Graph
     from wakeline.pipeline.messages import Message as Message
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
     from wakeline.pipeline.node import Sink as Sink
     from wakeline.pipeline.node import Source as Source
     from wakeline.pipeline.run import Run as Run
-    from wakeline.replay.archive.api import analyze as analyze
 
 _HOMES = {
     "Graph": "pipeline.graph",
@@ -25,7 +25,7 @@ _HOMES = {
     "Settings": "pipeline.node",
     "Sink": "pipeline.node",
     "Source": "pipeline.node",
-    "analyze": "replay.archive.api",
+    "analyze": "jobs.archive.api",
 }
 __all__ = list(_HOMES)
 

@@ -59,7 +59,7 @@ def analyze(
     cluster
         The address of a Dask scheduler whose workers see the same files, such as tcp://head:8786.
     """
-    from wakeline.replay.archive.job import Job
+    from wakeline.jobs.archive.job import Job
 
     if not paths:
         raise InputError("name a recording or a folder, as in: wakeline analyze recording.flac")
@@ -92,9 +92,10 @@ def analyze(
 
 
 def _plotting(messages: Iterable[Message], folder: Path) -> Iterator[Message]:
+    from wakeline.formats.times import iso_utc
     from wakeline.nodes.blades.plot import plot_passage
     from wakeline.nodes.clips.shelf import file_name
-    from wakeline.nodes.messages.acoustic import Passage, iso_utc
+    from wakeline.nodes.messages.acoustic import Passage
 
     for message in messages:
         if isinstance(message, Passage) and message.state == "ended":

@@ -68,9 +68,9 @@ def bench(
     if show:
         _list(json)
         return 0
+    from wakeline.bench import figures, job
+    from wakeline.bench.station import Sound
     from wakeline.cli.replay import parse_change
-    from wakeline.replay.bench import figures, job
-    from wakeline.replay.bench.station import Sound
 
     saved = figures.read_saved(against) if against else None
     if out and out.exists() and out.stat().st_size:
@@ -100,8 +100,8 @@ def _measuring(name: str) -> None:
 
 
 def _list(json: bool) -> None:
+    from wakeline.bench.rows import ROWS
     from wakeline.pipeline.graph import kinds
-    from wakeline.replay.bench.rows import ROWS
 
     names = [{"type": "kind", "node": kind, "name": kind, "what": "A kind of node"} for kind in kinds()]
     for name, row in ROWS.items():

@@ -85,9 +85,9 @@ def train(
     out
         The model file to write, for `analyze --model`. It holds both methods.
     """
+    from wakeline.formats.models import check_replaceable
+    from wakeline.jobs.blades import labelled
     from wakeline.nodes.blades.model import Model
-    from wakeline.nodes.models import check_replaceable
-    from wakeline.replay.blades import labelled
 
     check_replaceable(out)
     settings = _settings(method, None)
@@ -117,8 +117,8 @@ def evaluate(
 
     Example: wakeline blades evaluate labels.csv spectra.csv --model harbour.model
     """
+    from wakeline.jobs.blades import labelled
     from wakeline.nodes.blades.model import Model
-    from wakeline.replay.blades import labelled
 
     settings, reader = _settings(method, prior), Model.load(model)
     with progress("Reading") as report:
@@ -148,8 +148,8 @@ def rebuild(
     spectra
         How many to simulate. By default as many as for the model that ships.
     """
-    from wakeline.nodes.models import check_replaceable
-    from wakeline.replay.blades import shipped
+    from wakeline.formats.models import check_replaceable
+    from wakeline.jobs.blades import shipped
 
     check_replaceable(out)
     with progress("Training") as report:
@@ -170,7 +170,7 @@ def experiment(
     splits
         Random half splits of the 3,725 vessels.
     """
-    from wakeline.replay.blades.experiment import experiment as run
+    from wakeline.jobs.blades.experiment import experiment as run
 
     with progress("Comparing") as report:
         records = run(splits=splits, seed=seed, progress=report)
@@ -202,7 +202,7 @@ def trials(
     """
     import numpy as np
 
-    from wakeline.replay.blades import trials as run
+    from wakeline.jobs.blades import trials as run
 
     first, second, third = np.random.default_rng(seed).spawn(3)
     with progress("Trying") as report:

@@ -2,10 +2,9 @@
 
 from datetime import UTC, tzinfo
 
-from wakeline.nodes.naming import naming
+from wakeline.formats.times import parse_time
 from wakeline.nodes.store import Filter, Store
-from wakeline.nodes.times import parse_time
-from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.errors import InputError, naming
 from wakeline.pipeline.settings import suggest
 
 MOST_SUGGESTED = 50

@@ -5,8 +5,8 @@ from textwrap import shorten
 from typing import Any
 
 from wakeline.cli.output import plain, print_json, print_table
+from wakeline.jobs import compare as stores
 from wakeline.nodes.store import Fields, Store
-from wakeline.replay import compare as stores
 
 # More than a person reads; --json has them all.
 MOST_ROWS = 50

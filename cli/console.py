@@ -39,7 +39,7 @@ def watching(
     if not options.console and options.console_address is None:
         yield Watch(graph)
         return
-    from wakeline.nodes.console.attach import Console
+    from wakeline.console.attach import Console
 
     with Console(graph, options.console_address, kept=kept) as console:
         say(f"Console: {console.url}")
@@ -65,9 +65,9 @@ def console(store: Path, *, address: str | None = None) -> None:
         PORT or HOST:PORT. By default 127.0.0.1:8750, or any free port where that is taken. Beyond loopback the
         console asks for a token: that in WAKELINE_TOKEN, or a new one that it prints.
     """
-    from wakeline.nodes.console.door import open_door
-    from wakeline.nodes.console.live import Live
-    from wakeline.nodes.console.server import serve
+    from wakeline.console.door import open_door
+    from wakeline.console.live import Live
+    from wakeline.console.server import serve
     from wakeline.nodes.store import Store
 
     Store(store).close()

@@ -44,8 +44,8 @@ def demo(
     json
         Print each result, each vessel's truth and the score as JSON lines.
     """
-    from wakeline.replay.demo import graph_file, prepare
-    from wakeline.replay.demo.score import judge
+    from wakeline.jobs.demo import graph_file, prepare
+    from wakeline.jobs.demo.score import judge
 
     path = graph_file(graph)
     if options and (options.console or options.console_address):
@@ -81,7 +81,7 @@ def demo(
 
 
 def _print(rows: Sequence[dict[str, Any]], found: Sequence[dict[str, Any]], score: dict[str, Any]) -> None:
-    from wakeline.replay.demo.score import ANSWERS, answers
+    from wakeline.jobs.demo.score import ANSWERS, answers
 
     asked = [name for name in ANSWERS if name in score]
     lines: list[Sequence[object]] = []

@@ -9,11 +9,11 @@ from cyclopts import Parameter, validators
 
 from wakeline.cli.choice import chosen
 from wakeline.cli.output import print_json, print_table, say
+from wakeline.formats.sheets import write_rows
+from wakeline.jobs import exports
+from wakeline.jobs.exports.tables import TABLES
 from wakeline.nodes.store import Filter, Store
-from wakeline.nodes.store.sheets import write_rows
 from wakeline.pipeline.errors import InputError
-from wakeline.replay import exports
-from wakeline.replay.exports.tables import TABLES
 
 
 def export(

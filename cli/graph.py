@@ -117,6 +117,6 @@ def _load(path: Path) -> "Graph":
     try:
         return Graph.load(path)
     except InputError as error:
-        from wakeline.replay.demo import with_advice
+        from wakeline.jobs.demo import with_advice
 
         raise with_advice(error, path) from None

@@ -9,8 +9,7 @@ from cyclopts.validators import Number
 
 from wakeline.cli.classifiers import Json, Seed, verdict_cells
 from wakeline.cli.output import print_json, print_table, progress, say
-from wakeline.nodes.naming import naming
-from wakeline.pipeline.errors import InputError, require
+from wakeline.pipeline.errors import InputError, naming, require
 
 if TYPE_CHECKING:
     from wakeline.nodes.hrrp.frames import FrameSet
@@ -59,7 +58,7 @@ def train(
     fixed_gate
         Do not centre the profiles. Only for a radar that always puts its target at the same place in the gate.
     """
-    from wakeline.nodes.models import check_replaceable
+    from wakeline.formats.models import check_replaceable
 
     check_replaceable(out)
     known = _read(frames, form, labels)
@@ -130,7 +129,7 @@ def evaluate(
     open_set
         Leave each class out of training in turn, and measure how often it is called unknown.
     """
-    from wakeline.replay.radar import holds_frames
+    from wakeline.jobs.radar import holds_frames
 
     given = _read([first], form, labels) if holds_frames(first) else None
     tested = _read([test], form, labels) if test else None
@@ -190,7 +189,7 @@ def experiment(
     if (train is None) != (test is None):
         raise InputError("give frames to train on and frames to test on, or neither")
     measured = (_read([train], "profile"), _read([test], "profile")) if train and test else None
-    from wakeline.replay.hrrp_experiment import compare
+    from wakeline.jobs.hrrp_experiment import compare
 
     with naming(train or "the experiment"), progress("Comparing") as report:
         records = compare(measured, runs, seed, report)
@@ -228,7 +227,7 @@ def simulate(out: Path, /, *, seed: Seed = 0, force: bool = False) -> None:
 
 def _read(paths: list[Path], form: Form, labels: Path | None = None) -> "FrameSet":
     require("torch", "radar")
-    from wakeline.replay.radar import gather_frames
+    from wakeline.jobs.radar import gather_frames
 
     return gather_frames(paths, form, labels)
 

@@ -7,7 +7,7 @@ from cyclopts import App
 
 from wakeline.cli.classifiers import Json, verdict_cells
 from wakeline.cli.output import print_json, print_table, progress, say
-from wakeline.nodes.naming import naming
+from wakeline.pipeline.errors import naming
 
 if TYPE_CHECKING:
     from wakeline.nodes.identify.answer import Answer
@@ -65,8 +65,8 @@ def predict(library: Path, seen: list[Path], /, *, json: Json = False) -> None:
     seen
         CSV tables with the library's features and optionally a batch column, or recordings.
     """
+    from wakeline.jobs.enrolment import identify_files
     from wakeline.nodes.identify.library import Library
-    from wakeline.replay.enrolment import identify_files
 
     with progress("Identifying") as report:
         answers = list(identify_files(Library.load(library), seen, report))
@@ -92,7 +92,7 @@ def enrol(name: str, audio: list[Path], /, *, library: Path, json: Json = False)
     library
         The library file. It is made if it is not there.
     """
-    from wakeline.replay.enrolment import enrol_recordings
+    from wakeline.jobs.enrolment import enrol_recordings
 
     with progress("Listening") as report:
         grown = enrol_recordings(library, name, audio, report, say)

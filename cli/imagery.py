@@ -65,7 +65,7 @@ def train(
     epochs
         How long the paper's recipe tunes. The default is its 80.
     """
-    from wakeline.nodes.models import check_replaceable
+    from wakeline.formats.models import check_replaceable
 
     if epochs and recipe != "paper":
         raise InputError("--epochs is for --recipe paper")

@@ -75,8 +75,8 @@ def listen(
     clips_mb
         With --out, the most disk that clips may take, in MB. By default 2000.
     """
-    from wakeline.nodes.sensors import ANY
-    from wakeline.replay.live import live_graph
+    from wakeline.formats.sensors import ANY
+    from wakeline.jobs.live import live_graph
 
     choices, options = choices or PassageOptions(), options or RunOptions()
     with logging_errors(options, "listen"):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from itertools import zip_longest
 from typing import Any
 
-from wakeline.nodes.progress import Progress, quiet
+from wakeline.pipeline.progress import Progress, quiet
 
 _CONTROLS = dict.fromkeys([*range(32), *range(127, 160)], "\N{REPLACEMENT CHARACTER}")
 _GAP = "   "

@@ -12,7 +12,7 @@ from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Message, Record
 
 if TYPE_CHECKING:
-    from wakeline.replay.acoustic import Analysis
+    from wakeline.jobs.acoustic import Analysis
 
 Fields = dict[str, Any]
 Signed = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
@@ -45,8 +45,8 @@ class PassageOptions:
 
     def analysis(self, **for_all: object) -> "Analysis":
         """These choices for `acoustic_nodes`. `for_all` are further settings of every sensor."""
-        from wakeline.nodes.sensors import gather_sensors
-        from wakeline.replay.acoustic import Analysis
+        from wakeline.formats.sensors import gather_sensors
+        from wakeline.jobs.acoustic import Analysis
 
         try:
             position = None if self.position is None else tuple(map(float, self.position.split(",")))

@@ -58,8 +58,8 @@ def replay(
     updates
         Also print passages that are under way.
     """
+    from wakeline.jobs.playback import check_store, playbacks, stamp_time
     from wakeline.pipeline.graph import Graph
-    from wakeline.replay.playback import check_store, playbacks, stamp_time
 
     options = options or RunOptions()
     with logging_errors(options, "replay"):
@@ -103,8 +103,8 @@ def _is_result(message: Message) -> bool:
 
 
 def _moment(option: str, text: str | None, files: Sequence[Path], default: float) -> float:
-    from wakeline.nodes.times import parse_time
-    from wakeline.replay.playback import start_time
+    from wakeline.formats.times import parse_time
+    from wakeline.jobs.playback import start_time
 
     if text is None:
         return default

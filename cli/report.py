@@ -37,9 +37,9 @@ def report(
         Report on this sensor alone.
     """
     from wakeline.cli.choice import chosen
-    from wakeline.nodes.console.report import render
+    from wakeline.console.report import render
+    from wakeline.formats.times import time_zone
     from wakeline.nodes.store import Store
-    from wakeline.nodes.times import time_zone
     from wakeline.pipeline.errors import InputError
 
     zone = time_zone(timezone)

@@ -41,8 +41,8 @@ def scan(
     time_format
         How the names give the time, such as %d%m%y_%H%M%S, where no known recorder names its files so.
     """
-    from wakeline.nodes.sensors import gather_sensors
-    from wakeline.replay.archive.survey import survey
+    from wakeline.formats.sensors import gather_sensors
+    from wakeline.jobs.archive.survey import survey
 
     if not paths:
         raise InputError("name a folder or a recording, as in: wakeline scan /data/deployment")

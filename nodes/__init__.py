@@ -1,1 +1,1 @@
-"""One folder a stage. Stages share `messages` and the modules beside this file, never each other's internals."""
+"""One folder a stage. Stages share `messages` and `store`, and none imports another."""

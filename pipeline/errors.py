@@ -2,6 +2,8 @@
 
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,6 +14,15 @@ class InputError(Exception):
 
 class NodeError(InputError):
     """A node raised, which ends the run. The text has its name and the cause; a note has the worker's traceback."""
+
+
+@contextmanager
+def naming(place: object) -> Iterator[None]:
+    """Put `place` before the text of any `InputError`."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error
 
 
 def described(error: BaseException, module: str) -> str:

@@ -1,1 +1,1 @@
-"""Whole jobs over the graph: analysis of archives, recording, replay, simulation and benchmarks."""
+"""What feeds a graph that is not live: recording, playback and simulators."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import Field, FilePath
 
-from wakeline.nodes.audio import is_audio_name
+from wakeline.formats.audio import is_audio_name
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.identity import describe, fingerprint

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from wakeline.nodes.messages.acoustic import FEATURE_NAMES, Candidate, Effort, Passage, iso_utc
+from wakeline.formats.times import iso_utc
+from wakeline.nodes.messages.acoustic import Candidate, Effort, Passage
 from wakeline.nodes.store import Writer
+from wakeline.numerics.feature_names import FEATURE_NAMES
 from wakeline.pipeline.messages import Record
 
 # 1 June 2026.

@@ -8,7 +8,7 @@ import PIL.Image
 import PIL.ImageDraw
 from numpy.typing import NDArray
 
-from wakeline.nodes.store.sheets import write_csv
+from wakeline.formats.sheets import write_csv
 
 # What lies amidships decides the class. A ship has at most one of these.
 CLASSES = {"cargo": None, "container": "containers", "bulk": "hatches", "tanker": "pipes", "warship": "turrets"}

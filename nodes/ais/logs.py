@@ -13,10 +13,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
 
+from wakeline.formats.tables import Table
+from wakeline.formats.times import parse_time, time_zone, to_utc
 from wakeline.nodes.ais.nmea import LONGEST_LINE, SENTENCE, Nmea, Untimed
 from wakeline.nodes.ais.reports import Batch
-from wakeline.nodes.tables import Table
-from wakeline.nodes.times import parse_time, time_zone, to_utc
 from wakeline.pipeline.errors import InputError
 
 BATCH = 50_000

@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import field, replace
 from typing import Any
 
+from wakeline.formats.times import iso_utc
 from wakeline.nodes.ais.tracks import AisApproach
-from wakeline.nodes.messages.acoustic import iso_utc
 from wakeline.pipeline.messages import Data
 
 Namer = Callable[[int], str | None]

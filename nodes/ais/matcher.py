@@ -12,15 +12,15 @@ from typing import Any, Self
 import numpy as np
 from pydantic import DirectoryPath, Field, FilePath, model_validator
 
+from wakeline.formats.sensors import Sensor, find_sensor
+from wakeline.formats.times import iso_utc, time_zone
 from wakeline.nodes.ais import match, tracks
 from wakeline.nodes.ais.match import UNDER_WAY_KN, AisHeard, AisWatch
 from wakeline.nodes.ais.reports import Rows
 from wakeline.nodes.ais.tracks import LONGEST_LEG_S, RECKONING_S, Position
-from wakeline.nodes.messages.acoustic import Effort, Passage, iso_utc
+from wakeline.nodes.messages.acoustic import Effort, Passage
 from wakeline.nodes.messages.ais import COLUMNS, MMSI, SPEED, TIME, AisReports
 from wakeline.nodes.messages.evidence import Evidence
-from wakeline.nodes.sensors import Sensor, find_sensor
-from wakeline.nodes.times import time_zone
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Data, Message, Notice, Record
 from wakeline.pipeline.node import Node, Settings

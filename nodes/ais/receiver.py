@@ -4,8 +4,8 @@ import socket
 import time
 from collections.abc import Callable, Iterator
 
+from wakeline.formats.network import LARGEST_DATAGRAM, TICK_S, Address, Lost, silent
 from wakeline.nodes.ais.nmea import LONGEST_LINE
-from wakeline.nodes.network import LARGEST_DATAGRAM, TICK_S, Address, Lost, silent
 
 # A source must speak every second, so a server gets no longer than this to answer.
 CONNECT_S = 0.9

@@ -6,9 +6,9 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from wakeline.formats.network import TICK_S, Address, Lost, Tally, listening, retry_delays, stranger
 from wakeline.nodes.ais.reports import Batch
 from wakeline.nodes.messages.ais import AisReports
-from wakeline.nodes.network import TICK_S, Address, Lost, Tally, listening, retry_delays, stranger
 from wakeline.pipeline.messages import Gap, Message, Notice, Watermark
 from wakeline.pipeline.node import Settings, Source
 

@@ -5,7 +5,7 @@ import json
 
 from pydantic import Field, field_validator
 
-from wakeline.nodes.sensors import one_or_more
+from wakeline.formats.sensors import one_or_more
 from wakeline.nodes.store import Fields
 from wakeline.nodes.store.rows import AisStatus
 from wakeline.pipeline.node import Settings

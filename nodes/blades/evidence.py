@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.jit import Floats, kernel
-from wakeline.nodes.loggrid import CELL_VALUES, CELLS, HZ, LOWEST_HZ, NOTCH_HZ, STEP, floor_of, to_grid
+from wakeline.numerics.jit import Floats, kernel
+from wakeline.numerics.loggrid import CELL_VALUES, CELLS, HZ, LOWEST_HZ, NOTCH_HZ, STEP, floor_of, to_grid
 
 SLOWEST_HZ, FASTEST_HZ = 0.68, 60.0
 CANDIDATES = 32

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.jit import Floats
+from wakeline.numerics.jit import Floats
 
 Design = Literal["mixed", "minimal", "one-against-rest", "one-against-one"]
 _ROWS = 64  # at a time, so that their kernel values stay in the cache

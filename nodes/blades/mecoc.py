@@ -14,7 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from wakeline.nodes.blades.machines import Design, Machines, code_matrix, distances, normalise
-from wakeline.nodes.jit import Floats
+from wakeline.numerics.jit import Floats
 
 FOLDS = 2
 

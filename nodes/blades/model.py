@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes import harmonics
+from wakeline.formats.models import load_model, save_model
 from wakeline.nodes.blades.evidence import Evidence, shows_shaft
 from wakeline.nodes.blades.machines import Machines, distances
 from wakeline.nodes.blades.network import RIGHT_WITHIN, Layers, probabilities
 from wakeline.nodes.blades.settings import BladesSettings
-from wakeline.nodes.jit import Floats
-from wakeline.nodes.messages.acoustic import BLADE_COUNTS, FEATURE_NAMES, Candidate
-from wakeline.nodes.models import load_model, save_model
+from wakeline.nodes.messages.acoustic import BLADE_COUNTS, Candidate
+from wakeline.numerics import harmonics
+from wakeline.numerics.feature_names import FEATURE_NAMES
+from wakeline.numerics.jit import Floats
 
 KIND, FORMAT = "blades", 1
 SHIPPED = Path(__file__).with_name("shipped.safetensors")

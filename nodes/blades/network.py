@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes.blades.evidence import CANDIDATES, WIDTH, Evidence
-from wakeline.nodes.jit import Floats
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS
-from wakeline.nodes.progress import Progress, quiet
+from wakeline.numerics.jit import Floats
+from wakeline.pipeline.progress import Progress, quiet
 
 HIDDEN = (160, 96, 64)
 BATCH = 128

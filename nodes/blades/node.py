@@ -14,7 +14,7 @@ class Blades(Node):
     accepts = (Passage,)
     emits = (Passage,)
     by_channel = True
-    preload = ("wakeline.nodes.jit",)
+    preload = ("wakeline.numerics.jit",)
     settings: BladesSettings
 
     def __init__(self, settings: BladesSettings) -> None:

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from wakeline.nodes.messages.acoustic import Passage, iso_utc
+from wakeline.formats.times import iso_utc
+from wakeline.nodes.messages.acoustic import Passage
 
 SHAFT_COLOUR, BLADE_COLOUR = "#0b7285", "#d9480f"
 SHAFT_MARKS = 14  # two blade lines of the largest count; more would only clutter

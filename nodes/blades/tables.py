@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeline.formats.tables import Row, Table, open_table
 from wakeline.nodes.blades.evidence import FASTEST_HZ, SLOWEST_HZ
-from wakeline.nodes.loggrid import HIGHEST_HZ
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS
-from wakeline.nodes.tables import Row, Table, open_table
+from wakeline.numerics.loggrid import HIGHEST_HZ
 from wakeline.pipeline.errors import InputError
 
 # Coarser than this, a merchant shaft's harmonics run together. Finer, and bins are averaged, as the network was taught.

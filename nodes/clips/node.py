@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from wakeline.nodes.audio import read_header, read_samples
+from wakeline.formats.audio import read_header, read_samples
 from wakeline.nodes.clips.shelf import Shelf, file_name
 from wakeline.nodes.messages.acoustic import ENVELOPE_S, Audio, Passage
 from wakeline.pipeline.errors import InputError

@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.bands import BAND_EDGES, BIN_HZ
-from wakeline.nodes.jit import Floats, kernel
-from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, HIGHEST_RATE_HZ
+from wakeline.formats.rates import HIGHEST_RATE_HZ
+from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ
+from wakeline.numerics.bands import BAND_EDGES, BIN_HZ
+from wakeline.numerics.jit import Floats, kernel
 from wakeline.pipeline.errors import InputError
 
 FRAME_RATE_HZ = 2 * ENVELOPE_RATE_HZ

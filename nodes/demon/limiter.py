@@ -12,10 +12,10 @@ is filled with the second's weighted mean m, so that it leaves no step that coul
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.bands import BAND_BINS, BANDS, LOW_BANDS
 from wakeline.nodes.demon.bank import FRAME_RATE_HZ
-from wakeline.nodes.jit import Floats, kernel
 from wakeline.nodes.messages.acoustic import MODULATION_UNIT
+from wakeline.numerics.bands import BAND_BINS, BANDS, LOW_BANDS
+from wakeline.numerics.jit import Floats, kernel
 
 BLOCKS = 10  # levels a second
 BLOCK = FRAME_RATE_HZ // BLOCKS

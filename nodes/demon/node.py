@@ -21,7 +21,7 @@ class Demon(Node):
     accepts = (Audio, Gap)
     emits = (Envelope, Gap)
     by_channel = True
-    preload = ("wakeline.nodes.jit",)
+    preload = ("wakeline.numerics.jit",)
     settings: Settings
     state: "dict[str, DemonStream]"
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.bands import BANDS, LEAKAGE
 from wakeline.nodes.demon.bank import FRAME_RATE_HZ, Bank, bank_for, difference
 from wakeline.nodes.demon.limiter import BASELINE, BLOCKS, limit, new_memory
-from wakeline.nodes.jit import announce, read_only
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, ENVELOPE_S, Audio, Envelope, Place, sample_scale
+from wakeline.numerics.bands import BANDS, LEAKAGE
+from wakeline.numerics.jit import announce, read_only
 from wakeline.pipeline.messages import Data
 
 SAMPLES = ENVELOPE_S * ENVELOPE_RATE_HZ

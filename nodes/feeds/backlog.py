@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from wakeline.formats.network import TICK_S, Lost, Tally, retry_delays
 from wakeline.nodes.feeds.timeline import STALL_S
 from wakeline.nodes.feeds.transport import Block, Break, Event, Note, Transport
-from wakeline.nodes.network import TICK_S, Lost, Tally, retry_delays
 
 # A sender's opening burst is over when this long brings little more than this much sound.
 SETTLE_S = 0.25

@@ -4,9 +4,9 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from wakeline.formats.network import Lost, silent
 from wakeline.nodes.feeds.settings import FeedSettings
 from wakeline.nodes.feeds.transport import Block, Break, Event, Transport
-from wakeline.nodes.network import Lost, silent
 from wakeline.pipeline.errors import InputError, require
 
 # The driver's buffer. It only has to outlast a pause of the receiving thread.

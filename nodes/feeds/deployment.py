@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from wakeline.formats.sensors import Sensor
 from wakeline.nodes.messages.acoustic import Audio
-from wakeline.nodes.sensors import Sensor
 from wakeline.pipeline.messages import Gap, Message, Watermark
 
 

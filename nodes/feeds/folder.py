@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.audio import Header, check_rate, is_audio_name, read_header, read_samples, read_start
+from wakeline.formats.audio import Header, check_rate, is_audio_name, read_header, read_samples, read_start
+from wakeline.formats.network import TICK_S, silent
+from wakeline.formats.times import time_in_name, time_zone
 from wakeline.nodes.feeds.settings import FeedSettings
 from wakeline.nodes.feeds.transport import Block, Break, Event, FeedState, FolderPlace, Note, Order, Transport
 from wakeline.nodes.messages.acoustic import Audio
-from wakeline.nodes.network import TICK_S, silent
 from wakeline.nodes.store.database import may_hold_recordings
-from wakeline.nodes.times import time_in_name, time_zone
 from wakeline.pipeline.errors import InputError
 
 # A file that has not changed for this long is whole, as far as it goes.

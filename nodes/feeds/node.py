@@ -7,14 +7,14 @@ from functools import cached_property, partial
 from itertools import chain
 from pkgutil import resolve_name
 
-from wakeline.nodes.audio import check_rate
+from wakeline.formats.audio import check_rate
+from wakeline.formats.network import Tally
 from wakeline.nodes.feeds.backlog import Backlog, Receiver
 from wakeline.nodes.feeds.deployment import in_water
 from wakeline.nodes.feeds.settings import FeedSettings, Kind
 from wakeline.nodes.feeds.timeline import Timeline
 from wakeline.nodes.feeds.transport import Block, Break, Event, FeedState, Note, Transport
 from wakeline.nodes.messages.acoustic import Audio
-from wakeline.nodes.network import Tally
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Gap, Message, Notice, Watermark
 from wakeline.pipeline.node import Source

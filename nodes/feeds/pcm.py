@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.audio.container import to_full_scale
+from wakeline.formats.audio.container import to_full_scale
 from wakeline.nodes.feeds.settings import FeedSettings, Format
 from wakeline.nodes.feeds.transport import Block
 from wakeline.pipeline.errors import InputError

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeline.formats.network import Lost
 from wakeline.nodes.feeds.pcm import Pcm
 from wakeline.nodes.feeds.raw import Bytes
 from wakeline.nodes.feeds.settings import FeedSettings
 from wakeline.nodes.feeds.spool import Spool
 from wakeline.nodes.feeds.transport import Block, Event, FeedState, Transport
 from wakeline.nodes.messages.acoustic import Audio
-from wakeline.nodes.network import Lost
 from wakeline.pipeline.errors import InputError
 
 # The most that Linux lets any user ask for. The usual 64 KiB is a third of a second of stereo.

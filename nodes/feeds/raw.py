@@ -12,11 +12,11 @@ from collections.abc import Generator, Iterator
 from contextlib import suppress
 from io import BytesIO
 
-from wakeline.nodes.audio.riff import Riff, read_riff
+from wakeline.formats.audio.riff import Riff, read_riff
+from wakeline.formats.network import LARGEST_DATAGRAM, TICK_S, Address, Lost, listening, silent, stranger
 from wakeline.nodes.feeds.pcm import FORMATS, LARGEST_BLOCK_BYTES, Pcm
 from wakeline.nodes.feeds.settings import MOST_CHANNELS, FeedSettings
 from wakeline.nodes.feeds.transport import Break, Event, Note, Transport
-from wakeline.nodes.network import LARGEST_DATAGRAM, TICK_S, Address, Lost, listening, silent, stranger
 
 # The first bytes of formats that say their own rate and type, and ffmpeg's names for them.
 CONTAINERS = {b"RIFF": "wav", b"RF64": "wav", b"fLaC": "flac", b"OggS": "ogg"}

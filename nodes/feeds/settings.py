@@ -5,9 +5,9 @@ from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, field_serializer, model_validator
 
-from wakeline.nodes.messages.acoustic import HIGHEST_RATE_HZ, LOWEST_RATE_HZ
-from wakeline.nodes.network import Address, public
-from wakeline.nodes.sensors import ClockError, Sensor, Time
+from wakeline.formats.network import Address, public
+from wakeline.formats.rates import HIGHEST_RATE_HZ, LOWEST_RATE_HZ
+from wakeline.formats.sensors import ClockError, Sensor, Time
 from wakeline.pipeline.node import Settings
 
 Format = Literal["u8", "s16le", "s16be", "s24le", "s24be", "s32le", "s32be", "f32le", "f32be"]

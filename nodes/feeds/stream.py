@@ -7,11 +7,11 @@ from typing import Any
 
 import av
 
-from wakeline.nodes.audio import Chunk, decode_container
-from wakeline.nodes.audio.header import JITTER_S, LONGEST_HOLE_S
+from wakeline.formats.audio import Chunk, decode_container
+from wakeline.formats.audio.header import JITTER_S, LONGEST_HOLE_S
+from wakeline.formats.network import Lost, silent
 from wakeline.nodes.feeds.settings import FeedSettings
 from wakeline.nodes.feeds.transport import Block, Break, Event, Transport
-from wakeline.nodes.network import Lost, silent
 from wakeline.pipeline.errors import InputError
 
 OPTIONS = {

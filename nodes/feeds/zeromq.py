@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import zmq
 
-from wakeline.nodes.audio.header import LONGEST_HOLE_S
+from wakeline.formats.audio.header import LONGEST_HOLE_S
+from wakeline.formats.network import TICK_S, silent
+from wakeline.formats.rates import HIGHEST_RATE_HZ, LOWEST_RATE_HZ
 from wakeline.nodes.feeds.pcm import Pcm
 from wakeline.nodes.feeds.settings import MOST_CHANNELS, FeedSettings
 from wakeline.nodes.feeds.transport import Block, Break, Event, Note, Transport
-from wakeline.nodes.messages.acoustic import HIGHEST_RATE_HZ, LOWEST_RATE_HZ, Audio
-from wakeline.nodes.network import TICK_S, silent
+from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.codec import LARGEST_BYTES, DecodeError, decode
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Gap

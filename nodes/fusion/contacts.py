@@ -4,9 +4,9 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from wakeline.formats.times import iso_utc
 from wakeline.nodes.fusion.beliefs import Belief, across_sensors, over_time
 from wakeline.nodes.fusion.tracks import Report, Track
-from wakeline.nodes.messages.acoustic import iso_utc
 from wakeline.nodes.store.rows import Fields
 
 

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from pydantic import Field, field_validator
 
+from wakeline.formats.sensors import Position
 from wakeline.nodes.fusion.memory import Contacts
 from wakeline.nodes.fusion.tracks import Reach, point_m
 from wakeline.nodes.messages.acoustic import Effort, Passage, Spectrum
 from wakeline.nodes.messages.evidence import Evidence
 from wakeline.nodes.messages.radar import RangeProfile
-from wakeline.nodes.sensors import Position
 from wakeline.nodes.store import Fields, Writer, as_record, is_final
 from wakeline.nodes.store.rows import to_json
 from wakeline.pipeline.messages import Gap, Message, Notice, Record, Watermark

@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor
 
-from wakeline.nodes.device import best_device
+from wakeline.numerics.device import best_device
 
 Layer = tuple[NDArray[Any], NDArray[Any]]
 """Weights (inputs, units) and a bias (units,)."""

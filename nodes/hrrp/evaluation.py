@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from wakeline.nodes.calibration import folds_by_group, softmax
 from wakeline.nodes.hrrp.frames import FrameSet
 from wakeline.nodes.hrrp.model import REJECTED_SHARE, ProfileModel
 from wakeline.nodes.hrrp.scores import FOLDS, Method
-from wakeline.nodes.progress import Progress
+from wakeline.numerics.calibration import folds_by_group, softmax
 from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.progress import Progress
 
 CALIBRATION_BINS = 10
 

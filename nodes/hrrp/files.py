@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeline.formats.tables import TABLE_SUFFIXES, Row, Table, column_key, open_table
 from wakeline.nodes.hrrp.frames import NAMES, FrameSet, frame_set, plain_name
 from wakeline.nodes.hrrp.profiles import Form
-from wakeline.nodes.naming import naming
-from wakeline.nodes.tables import TABLE_SUFFIXES, Row, Table, column_key, open_table
-from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.errors import InputError, naming
 
 ARRAY_SUFFIXES = (".npz", ".npy", ".mat")
 _BIN_NAME = re.compile(r"(\D*?)(-?\d+(?:[.,]\d+(?:e[-+]?\d+)?)?)(\D*)")

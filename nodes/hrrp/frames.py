@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeline.formats.tables import LATEST_S, column_key
 from wakeline.nodes.hrrp.profiles import Form, Profiles, magnitudes
-from wakeline.nodes.tables import LATEST_S, column_key
 from wakeline.pipeline.errors import InputError
 
 # What an array or a column beside the profiles may be called.

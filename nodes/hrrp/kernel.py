@@ -11,11 +11,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from wakeline.nodes.calibration import Classes, spread_evenly
-from wakeline.nodes.device import best_device
+from wakeline.formats.models import Arrays
 from wakeline.nodes.hrrp.profiles import FLOORS, Profiles, log_levels
 from wakeline.nodes.hrrp.scores import Scores
-from wakeline.nodes.models import Arrays
+from wakeline.numerics.calibration import Classes, spread_evenly
+from wakeline.numerics.device import best_device
 
 # The centre of power wanders over about a twelfth of the gate with aspect. The cap bounds the cost of long profiles.
 SHIFT_SHARE = 1 / 12

@@ -4,13 +4,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from wakeline.nodes.calibration import Classes, spread_evenly
+from wakeline.formats.models import Arrays, prefixed, under
 from wakeline.nodes.hrrp.kernel import ShiftKernel
 from wakeline.nodes.hrrp.network import Network
 from wakeline.nodes.hrrp.profiles import FLOORS, Profiles, log_levels
 from wakeline.nodes.hrrp.scores import Scores
-from wakeline.nodes.models import Arrays, prefixed, under
-from wakeline.nodes.progress import Progress
+from wakeline.numerics.calibration import Classes, spread_evenly
+from wakeline.pipeline.progress import Progress
 
 # The network's log-probabilities beside the kernel's scores. Held-out accuracy is flat from half this to twice.
 NETWORK_WEIGHT = 0.1

@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.calibration import Classes, fit_sharpness, folds_by_group
+from wakeline.formats.models import load_model, save_model
 from wakeline.nodes.hrrp.frames import FrameSet
 from wakeline.nodes.hrrp.kernel import ShiftKernel
 from wakeline.nodes.hrrp.methods import Hybrid, Machine, Scorer
 from wakeline.nodes.hrrp.profiles import Profiles, centred, contrast, levelled
 from wakeline.nodes.hrrp.scores import FOLDS, Method, Scores, look_alikes
 from wakeline.nodes.hrrp.tracks import Gathered, Verdict
-from wakeline.nodes.models import load_model, save_model
-from wakeline.nodes.progress import Progress, quiet
+from wakeline.numerics.calibration import Classes, fit_sharpness, folds_by_group
 from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.progress import Progress, quiet
 
 KIND = "hrrp"
 VERSION = 1

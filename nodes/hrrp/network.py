@@ -8,11 +8,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from wakeline.nodes.calibration import Classes
-from wakeline.nodes.device import best_device
+from wakeline.formats.models import Arrays
 from wakeline.nodes.hrrp.profiles import Profiles, log_levels
-from wakeline.nodes.models import Arrays
-from wakeline.nodes.progress import Progress
+from wakeline.numerics.calibration import Classes
+from wakeline.numerics.device import best_device
+from wakeline.pipeline.progress import Progress
 
 # Longer profiles are strided down to about this many places, so that the cost does not grow with the gate.
 PLACES = 128

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, FilePath, model_validator
 
+from wakeline.formats.network import Tally
+from wakeline.formats.times import time_zone
 from wakeline.nodes.hrrp import pushed
 from wakeline.nodes.hrrp.files import read_frames
 from wakeline.nodes.hrrp.frames import FrameSet
@@ -17,8 +19,6 @@ from wakeline.nodes.hrrp.profiles import Form
 from wakeline.nodes.hrrp.tracks import Gathered
 from wakeline.nodes.messages.evidence import Evidence
 from wakeline.nodes.messages.radar import Frames, RangeProfile
-from wakeline.nodes.network import Tally
-from wakeline.nodes.times import time_zone
 from wakeline.pipeline.errors import require
 from wakeline.pipeline.messages import CLOCKLESS_S, Data, Gap, Message, Notice, Watermark
 from wakeline.pipeline.node import Node, Settings, Source

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import zmq
 
+from wakeline.formats.network import TICK_S
 from wakeline.nodes.hrrp.frames import FrameSet, frame_set
 from wakeline.nodes.hrrp.profiles import Form
 from wakeline.nodes.messages.radar import Frames
-from wakeline.nodes.network import TICK_S
 from wakeline.pipeline.codec import LARGEST_BYTES, decode
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Gap

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.calibration import Classes
 from wakeline.nodes.hrrp.profiles import FLOORS, Profiles, log_levels
+from wakeline.numerics.calibration import Classes
 
 Method = Literal["hybrid", "kernel", "elm", "delm", "dcdelm"]
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.calibration import SURE_P, best_first, listed, softmax
+from wakeline.numerics.calibration import SURE_P, best_first, listed, softmax
 from wakeline.pipeline.messages import Data
 
 # About 5% of a known class's frames are unfamiliar, and over half of an unknown one's.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from wakeline.nodes.calibration import listed
+from wakeline.numerics.calibration import listed
 
 Method = Literal["default", "paper"]
 

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.calibration import SURE_P, Classes, best_first, fit_sharpness, folds_by_group, softmax
 from wakeline.nodes.identify.answer import Answer
 from wakeline.nodes.identify.discriminant import Discriminant, Rows, distances, whitening
 from wakeline.nodes.identify.meanshift import choose_bandwidth, mean_shift
+from wakeline.numerics.calibration import SURE_P, Classes, best_first, fit_sharpness, folds_by_group, softmax
 
 FOLDS = 5
 # A mode with a smaller share of its class's rows, or of a batch's, is a few stray rows.

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.calibration import Classes
+from wakeline.numerics.calibration import Classes
 
 Rows = NDArray[np.float64]
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.tables import Row, Table, open_table
+from wakeline.formats.tables import Row, Table, open_table
 from wakeline.pipeline.errors import InputError
 
 LABEL = ("label", "class")

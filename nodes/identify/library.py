@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.calibration import best_first, spread_evenly
+from wakeline.formats.models import load_model, save_model
+from wakeline.formats.tables import column_key
 from wakeline.nodes.identify.answer import Answer, Method
 from wakeline.nodes.identify.density import Densities
 from wakeline.nodes.identify.discriminant import Rows
 from wakeline.nodes.identify.paper import Signatures
-from wakeline.nodes.messages.acoustic import FEATURE_HARMONICS, FEATURE_NAMES
-from wakeline.nodes.models import load_model, save_model
-from wakeline.nodes.tables import column_key
+from wakeline.numerics.calibration import best_first, spread_evenly
+from wakeline.numerics.feature_names import FEATURE_HARMONICS, FEATURE_NAMES
 from wakeline.pipeline.errors import InputError
 
 KIND = "identify"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wakeline.nodes.jit import kernel
+from wakeline.numerics.jit import kernel
 
 # All in bandwidths. A climb ends with a step shorter than this.
 SETTLED = 1e-4

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, FilePath
 
+from wakeline.formats.times import time_zone
 from wakeline.nodes.identify.files import WHOLE, stream_table
 from wakeline.nodes.messages.acoustic import Passage
 from wakeline.nodes.messages.evidence import Evidence, Features
-from wakeline.nodes.times import time_zone
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import CLOCKLESS_S, Data, Gap, Message, Notice, Watermark
 from wakeline.pipeline.node import Node, Settings, Source
@@ -100,7 +100,7 @@ class Identify(Node):
 
     accepts = (Features, Passage, Gap, Watermark)
     emits = (Evidence, Notice)
-    preload = ("numba", "wakeline.nodes.jit")
+    preload = ("numba", "wakeline.numerics.jit")
     settings: IdentifySettings
     state: IdentifyState
 

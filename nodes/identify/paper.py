@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.calibration import best_first
 from wakeline.nodes.identify.answer import Answer
 from wakeline.nodes.identify.discriminant import Rows
 from wakeline.nodes.identify.meanshift import mean_shift
+from wakeline.numerics.calibration import best_first
 
 # The paper's, on standardised features.
 BANDWIDTH = 3.0

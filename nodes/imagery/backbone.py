@@ -12,8 +12,8 @@ from safetensors.numpy import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
+from wakeline.formats.models import Arrays
 from wakeline.nodes.imagery.chips import LENGTH_PX, WIDTH_PX, Chip, softened
-from wakeline.nodes.models import Arrays
 from wakeline.pipeline.errors import InputError, require
 
 BUILTIN = "builtin"

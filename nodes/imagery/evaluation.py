@@ -16,7 +16,7 @@ from wakeline.nodes.imagery.images import read_image
 from wakeline.nodes.imagery.labelled import Skip, read_labelled, refuse
 from wakeline.nodes.imagery.losses import REGION_CELLS
 from wakeline.nodes.imagery.model import BATCH, Model, Seen
-from wakeline.nodes.progress import Progress, quiet
+from wakeline.pipeline.progress import Progress, quiet
 
 RANKS = (1, 5, 10)
 # Explanations are tested on the matches that a user is shown by default.

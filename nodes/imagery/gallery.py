@@ -9,14 +9,14 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from wakeline.formats.models import load_model, save_model
 from wakeline.nodes.imagery.chips import Chip, make_chip
 from wakeline.nodes.imagery.files import find_images, read_bytes
 from wakeline.nodes.imagery.images import decode_image
 from wakeline.nodes.imagery.labelled import Skip, refuse
 from wakeline.nodes.imagery.model import BATCH, Model, Seen
-from wakeline.nodes.models import load_model, save_model
-from wakeline.nodes.progress import Progress, quiet
 from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.progress import Progress, quiet
 
 _INDEX, _INDEX_VERSION = "an imagery gallery", 1
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeline.formats.tables import Row, Table, open_table
 from wakeline.nodes.imagery.chips import SOURCES, Chip, read_chip
 from wakeline.nodes.imagery.files import SUFFIXES, find_images
-from wakeline.nodes.tables import Row, Table, open_table
 from wakeline.pipeline.errors import InputError
 
 Skip = Callable[[InputError], None]

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from wakeline.nodes.calibration import best_first
-from wakeline.nodes.device import best_device
+from wakeline.formats.models import load_model, prefixed, save_model, under
 from wakeline.nodes.imagery.backbone import MIRRORS, Backbone, restore_backbone, stack
 from wakeline.nodes.imagery.chips import Chip
 from wakeline.nodes.imagery.heads import Heads, Parts, cell_weights, embed, pool
-from wakeline.nodes.models import load_model, prefixed, save_model, under
+from wakeline.numerics.calibration import best_first
+from wakeline.numerics.device import best_device
 from wakeline.pipeline.errors import InputError
 
 KIND, VERSION = "imagery", 1

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from pydantic import DirectoryPath, Field, FilePath
 
+from wakeline.formats.network import TICK_S
+from wakeline.formats.times import time_zone
 from wakeline.nodes.imagery.files import find_images, read_bytes, require_libraries
 from wakeline.nodes.imagery.sidecar import label_chip
 from wakeline.nodes.messages.evidence import Evidence
 from wakeline.nodes.messages.imagery import ChipFile
-from wakeline.nodes.network import TICK_S
-from wakeline.nodes.times import time_zone
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Data, Gap, Message, Notice, Record, Watermark
 from wakeline.pipeline.node import Node, Settings, Source

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from wakeline.formats.times import parse_time, time_in_name
 from wakeline.nodes.imagery.files import read_bytes
 from wakeline.nodes.messages.imagery import ChipFile
-from wakeline.nodes.times import parse_time, time_in_name
 from wakeline.pipeline.errors import InputError
 
 

@@ -12,7 +12,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from wakeline.nodes.device import best_device
 from wakeline.nodes.imagery.backbone import BUILTIN, MIRRORS, Backbone, load_backbone, stack
 from wakeline.nodes.imagery.chips import Chip, vary
 from wakeline.nodes.imagery.fitting import Views, fit_heads
@@ -20,8 +19,9 @@ from wakeline.nodes.imagery.heads import cell_weights
 from wakeline.nodes.imagery.labelled import Example, Skip, read_attributes, read_labelled, refuse
 from wakeline.nodes.imagery.model import BATCH, VERSION, Model
 from wakeline.nodes.imagery.tuning import tune
-from wakeline.nodes.progress import Progress, quiet
+from wakeline.numerics.device import best_device
 from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.progress import Progress, quiet
 
 BACKBONES = {"frozen": "facebook/dinov2-small", "paper": "microsoft/resnet-18"}
 PAPER_EPOCHS = 80

@@ -8,13 +8,13 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from wakeline.nodes.device import best_device
+from wakeline.formats.models import load_model, save_model
 from wakeline.nodes.imagery.backbone import MIRRORS, Backbone, stack
 from wakeline.nodes.imagery.chips import vary
 from wakeline.nodes.imagery.heads import cell_weights, pool
 from wakeline.nodes.imagery.labelled import Example
 from wakeline.nodes.imagery.losses import metric_loss
-from wakeline.nodes.models import load_model, save_model
+from wakeline.numerics.device import best_device
 
 # The paper's. It gives no momentum and no batch size, so these are the usual ones.
 _RATE, _MOMENTUM = 0.001, 0.9

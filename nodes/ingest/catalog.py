@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from wakeline.formats.sensors import ANY, Sensor, find_sensor
 from wakeline.nodes.ingest.files import File, notice
 from wakeline.nodes.ingest.naming import Claim, name_recorders, name_recordings
 from wakeline.nodes.ingest.streams import Piece, Stream, join
-from wakeline.nodes.sensors import ANY, Sensor, find_sensor
 from wakeline.pipeline.messages import Notice
 
 Earlier = Mapping[str, Mapping[str, Any]]

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from wakeline.nodes.audio import Header, Start, check_rate, is_audio_name, read_header, read_start
-from wakeline.nodes.progress import Progress
-from wakeline.nodes.sensors import ANY, Sensor, claimed_by, find_sensor
+from wakeline.formats.audio import Header, Start, check_rate, is_audio_name, read_header, read_start
+from wakeline.formats.sensors import ANY, Sensor, claimed_by, find_sensor
 from wakeline.nodes.store.database import may_hold_recordings
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Notice
+from wakeline.pipeline.progress import Progress
 
 
 class File(NamedTuple):

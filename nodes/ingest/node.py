@@ -6,11 +6,11 @@ from pathlib import Path
 
 from pydantic import DirectoryPath, Field, FilePath
 
+from wakeline.formats.sensors import Sensor, gather_sensors
 from wakeline.nodes.ingest.catalog import catalog
 from wakeline.nodes.ingest.files import read_files
 from wakeline.nodes.ingest.play import play
 from wakeline.nodes.messages.acoustic import Audio
-from wakeline.nodes.sensors import Sensor, gather_sensors
 from wakeline.pipeline.messages import Data, Gap, Message, Notice, Record
 from wakeline.pipeline.node import Settings, Source
 

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from wakeline.nodes.audio import read_samples
+from wakeline.formats.audio import read_samples
 from wakeline.nodes.ingest.streams import Piece, Stream, part
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.errors import InputError

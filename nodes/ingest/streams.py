@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from wakeline.nodes.audio import Header, read_samples
-from wakeline.nodes.audio.header import count_frames
+from wakeline.formats.audio import Header, read_samples
+from wakeline.formats.audio.header import count_frames
 from wakeline.pipeline.messages import Data, Gap
 
 # Most names give whole seconds. Those with milliseconds come from a computer's clock, which lags by a buffer or two.

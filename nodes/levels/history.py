@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.messages.acoustic import ENVELOPE_S, iso_utc
+from wakeline.formats.times import iso_utc
+from wakeline.nodes.messages.acoustic import ENVELOPE_S
 from wakeline.nodes.messages.levels import BANDS
 
 MINUTE_S = 60

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.jit import Floats, kernel, read_only
 from wakeline.nodes.messages.acoustic import sample_scale
+from wakeline.numerics.jit import Floats, kernel, read_only
 
 # Base-ten bands 18 and 21, which the EU's Marine Strategy Framework Directive names for shipping noise.
 CENTRES_HZ = (10**1.8, 10**2.1)

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from wakeline.formats.sensors import Sensor, find_sensor
 from wakeline.nodes.levels import history
 from wakeline.nodes.levels.history import BACKGROUND_S, MIDDLE, POWER, Rows
 from wakeline.nodes.messages.acoustic import ENVELOPE_S, Audio, Passage, sample_scale
 from wakeline.nodes.messages.levels import BANDS, Powers
-from wakeline.nodes.sensors import Sensor, find_sensor
 from wakeline.pipeline.messages import Data, Gap, Message, Record
 from wakeline.pipeline.node import Node, Settings
 

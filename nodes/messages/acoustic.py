@@ -1,35 +1,24 @@
 """Sound, its envelopes, and the vessel passages heard in them."""
 
 from dataclasses import field, replace
-from datetime import UTC, datetime
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeline.formats.rates import GRID_S
+from wakeline.formats.times import iso_utc
 from wakeline.pipeline.messages import Data, Message
 
-# Below this a recording holds too little of the cavitation band; above it lies no hydrophone recorder.
-LOWEST_RATE_HZ = 8_000
-HIGHEST_RATE_HZ = 768_000
 # A multiple of 50 and 60 Hz, so that mains harmonics can only alias onto each other.
 ENVELOPE_RATE_HZ = 600
 # One `Envelope` a channel covers this long, on a grid counted from the stream's first sample.
-ENVELOPE_S = 5
+ENVELOPE_S = GRID_S
 # The value in `Envelope.modulation` of a band whose power is twice its baseline, were nothing limited.
 MODULATION_UNIT = 64
 # An envelope with less than this share of sound is not judged.
 LEAST_SOUND = 0.7
 BLADE_COUNTS = (3, 4, 5, 6, 7)
-# The 33 features of Dai et al. (2015).
-FEATURE_HARMONICS = 15
-FEATURE_NAMES = (
-    *(f"amplitude_{order}" for order in range(1, FEATURE_HARMONICS + 1)),
-    *(f"width_{order}" for order in range(1, FEATURE_HARMONICS + 1)),
-    "shaft_variance",
-    "amplitude_variance",
-    "prominence_db",
-)
 
 
 class Audio(Message):
@@ -186,8 +175,3 @@ class Passage(Message):
             "stationary": self.stationary,
             **self.findings,
         }
-
-
-def iso_utc(time: float) -> str:
-    """Seconds since 1970 as ISO 8601, to the millisecond."""
-    return datetime.fromtimestamp(round(time, 3), UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -8,10 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes import harmonics
-from wakeline.nodes.jit import Floats
-from wakeline.nodes.loggrid import HIGHEST_HZ, HZ
-from wakeline.nodes.messages.acoustic import ENVELOPE_S, FEATURE_NAMES, Envelope, Passage, Spectrum
+from wakeline.nodes.messages.acoustic import ENVELOPE_S, Envelope, Passage, Spectrum
 from wakeline.nodes.messages.evidence import Features
 from wakeline.nodes.tracker.kinship import KIN, SLIGHT, relation, same_speed
 from wakeline.nodes.tracker.search import HISTORY, WINDOW, search, threshold
@@ -20,6 +17,10 @@ from wakeline.nodes.tracker.settings import SHORTEST_S, TrackerSettings
 from wakeline.nodes.tracker.track import CLICKS, NARROWBAND, Track
 from wakeline.nodes.tracker.vetting import impostor
 from wakeline.nodes.tracker.waterfall import columns
+from wakeline.numerics import harmonics
+from wakeline.numerics.feature_names import FEATURE_NAMES
+from wakeline.numerics.jit import Floats
+from wakeline.numerics.loggrid import HIGHEST_HZ, HZ
 from wakeline.pipeline.messages import Data, Message
 
 # A passage is sent again this often. Channels take turns, so that their updates do not all wait for each other.

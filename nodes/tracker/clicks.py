@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.jit import Floats
-from wakeline.nodes.loggrid import CELLS, OFFSETS
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, Envelope
 from wakeline.nodes.tracker.segments import POINTS, STEP_HZ, transform
 from wakeline.nodes.tracker.track import Track
+from wakeline.numerics.jit import Floats
+from wakeline.numerics.loggrid import CELLS, OFFSETS
 
 Bursts = Sequence[Floats]
 """For each segment, (2, samples): in the low bands and in the high."""

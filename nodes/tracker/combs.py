@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.jit import Floats, kernel
-from wakeline.nodes.loggrid import CELLS, HZ, OFFSETS, RESOLUTION_HZ, STEP
+from wakeline.numerics.jit import Floats, kernel
+from wakeline.numerics.loggrid import CELLS, HZ, OFFSETS, RESOLUTION_HZ, STEP
 
 Cells = NDArray[np.int64]
 

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wakeline.nodes.jit import Floats
-from wakeline.nodes.loggrid import HZ, STEP
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS
 from wakeline.nodes.tracker.segments import SEGMENT_S
 from wakeline.nodes.tracker.track import Track
+from wakeline.numerics.jit import Floats
+from wakeline.numerics.loggrid import HZ, STEP
 
 # Its lines are the other's to take; or it is too slight to be a passage, and may yet grow into one.
 KIN, SLIGHT = "kin", "slight"

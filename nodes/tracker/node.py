@@ -24,7 +24,7 @@ class Tracker(Node):
     accepts = (Envelope, Gap)
     emits = (Passage, Effort, Spectrum, Features, Notice)
     by_channel = True
-    preload = ("wakeline.nodes.jit",)
+    preload = ("wakeline.numerics.jit",)
     settings: TrackerSettings
     state: "dict[str, dict[int, tuple[Channel, Account]]]"
 

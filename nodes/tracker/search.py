@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.jit import Floats, kernel
-from wakeline.nodes.loggrid import (
+from wakeline.nodes.tracker.segments import BEAMS, FLOOR_CODE, RATIOS, Segment
+from wakeline.numerics.jit import Floats, kernel
+from wakeline.numerics.loggrid import (
     CELL_VALUES,
     CELLS,
     FLOOR_HZ,
@@ -22,7 +23,6 @@ from wakeline.nodes.loggrid import (
     cell_of,
     independent,
 )
-from wakeline.nodes.tracker.segments import BEAMS, FLOOR_CODE, RATIOS, Segment
 
 WINDOW = 3  # segments: the sliding 30 s
 HISTORY = 12  # segments: two minutes, for a vessel too faint for the window

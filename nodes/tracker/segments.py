@@ -6,9 +6,9 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.jit import Floats, kernel
-from wakeline.nodes.loggrid import HIGHEST_HZ, HZ, MAINS, NOTCH_HZ, NOTCH_STRAYS, floor_of, to_grid
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, Envelope, Place
+from wakeline.numerics.jit import Floats, kernel
+from wakeline.numerics.loggrid import HIGHEST_HZ, HZ, MAINS, NOTCH_HZ, NOTCH_STRAYS, floor_of, to_grid
 from wakeline.pipeline.messages import Data
 
 SEGMENT_S = 10

@@ -6,14 +6,14 @@ from dataclasses import field
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes import harmonics
-from wakeline.nodes.jit import Floats
-from wakeline.nodes.loggrid import CELL_VALUES, CELLS, HZ, OFFSETS, STEP, independent, shifted, significance
 from wakeline.nodes.messages.acoustic import Place
 from wakeline.nodes.tracker import combs
 from wakeline.nodes.tracker.search import WINDOW, Find
 from wakeline.nodes.tracker.segments import RATIOS, Segment
 from wakeline.nodes.tracker.waterfall import Waterfall
+from wakeline.numerics import harmonics
+from wakeline.numerics.jit import Floats
+from wakeline.numerics.loggrid import CELL_VALUES, CELLS, HZ, OFFSETS, STEP, independent, shifted, significance
 from wakeline.pipeline.messages import Data
 
 # The spectrum that a track looks for is the mean of about this many of its latest segments.

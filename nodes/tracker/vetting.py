@@ -10,15 +10,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.bands import BAND_BINS, BANDS, LEAKAGE, LOW_BANDS, NEIGHBOURS
-from wakeline.nodes.jit import Floats
-from wakeline.nodes.loggrid import HIGHEST_HZ, MAINS, NOTCH_HZ, STEP, significance
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, Envelope
 from wakeline.nodes.tracker import clicks
 from wakeline.nodes.tracker.kinship import is_lone
 from wakeline.nodes.tracker.search import WINDOW
 from wakeline.nodes.tracker.segments import BINS, POINTS, STEP_HZ, joined, taper, transform
 from wakeline.nodes.tracker.track import CLICKS, NARROWBAND, Track
+from wakeline.numerics.bands import BAND_BINS, BANDS, LEAKAGE, LOW_BANDS, NEIGHBOURS
+from wakeline.numerics.jit import Floats
+from wakeline.numerics.loggrid import HIGHEST_HZ, MAINS, NOTCH_HZ, STEP, significance
 
 LINES = 5  # the strongest lines are the ones examined
 # Bands away from the strongest must move with it by this many standard deviations, or one show the comb by itself.

@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.jit import Floats
-from wakeline.nodes.loggrid import CELLS, HIGHEST_HZ, LOWEST_HZ, cell_of
+from wakeline.numerics.jit import Floats
+from wakeline.numerics.loggrid import CELLS, HIGHEST_HZ, LOWEST_HZ, cell_of
 from wakeline.pipeline.messages import Data
 
 ROWS, COLUMNS = 96, 480

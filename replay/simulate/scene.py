@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import soundfile
 
-from wakeline.nodes.messages.acoustic import HIGHEST_RATE_HZ, LOWEST_RATE_HZ
-from wakeline.nodes.progress import Progress, quiet
+from wakeline.formats.rates import HIGHEST_RATE_HZ, LOWEST_RATE_HZ
 from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.progress import Progress, quiet
 from wakeline.replay.simulate import noise, sea
 from wakeline.replay.simulate.vessels import Vessel, random_vessel, vessel_sound
 

@@ -6,9 +6,9 @@ import pytest
 from sound import scene, vessel
 
 from wakeline.cli.blades import app
+from wakeline.jobs.blades import shipped
 from wakeline.nodes.blades.tables import read_labels, read_spectra
 from wakeline.pipeline.errors import InputError
-from wakeline.replay.blades import shipped
 
 HZ = np.arange(0, 50, 0.1)
 

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
+from wakeline.bench.soak import CHECKS
 from wakeline.cli.soak import Check
-from wakeline.replay.soak import CHECKS
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the soak reads /proc")

@@ -14,10 +14,10 @@ import pytest
 from conformance import check_node
 from sound import scene, vessel
 
+from wakeline.bench.rows import ROWS
 from wakeline.nodes.fusion.node import Fusion, FusionSettings
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.messages import Record
-from wakeline.replay.bench.rows import ROWS
 
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"

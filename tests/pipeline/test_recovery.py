@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from toys import Ledger, Mix, Number, alive, expected, graph, stored, values, wait_for
 
+from wakeline.jobs.playback import playbacks
 from wakeline.pipeline.checkpoints import Checkpoints
 from wakeline.pipeline.codec import dumps
 from wakeline.pipeline.errors import InputError, NodeError
@@ -18,7 +19,6 @@ from wakeline.pipeline.messages import Notice
 from wakeline.pipeline.node import Node
 from wakeline.pipeline.run import Run
 from wakeline.replay.node import with_recorder
-from wakeline.replay.playback import playbacks
 
 TESTS = str(Path(__file__).parents[1])
 

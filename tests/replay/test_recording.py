@@ -15,9 +15,9 @@ from fuzzing import damaged, fuzz, swapped
 from mcap.data_stream import RecordBuilder
 from mcap.records import Metadata
 
+from wakeline.jobs.playback import open_parts, playbacks, start_time
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.run import Run
-from wakeline.replay.playback import open_parts, playbacks, start_time
 from wakeline.replay.recording import Part, Writer
 
 ODD = [None, True, -1, 0, 10**400, 1e308, math.nan, "", "x", "a\0.b", "audio", [], [[]], [1], {}, {"a.b": []}]

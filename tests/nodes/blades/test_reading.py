@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from sound import scene, tracked, vessel
 
+from wakeline.jobs.blades.shipped import simulated_lessons
+from wakeline.jobs.blades.trials import passages_in
 from wakeline.nodes.blades import network
 from wakeline.nodes.blades.evidence import examine
 from wakeline.nodes.blades.model import Model
 from wakeline.nodes.blades.node import Blades
 from wakeline.nodes.blades.plot import plot_passage
 from wakeline.nodes.blades.settings import BladesSettings
-from wakeline.replay.blades.shipped import simulated_lessons
-from wakeline.replay.blades.trials import passages_in
 
 MODEL, HZ = Model.load(), np.arange(0, 100, 0.1)
 

@@ -6,10 +6,10 @@ import pytest
 from scipy import signal
 from sound import envelopes
 
-from wakeline.nodes.bands import BAND_BINS, BAND_EDGES, LEAKAGE, NEIGHBOURS
 from wakeline.nodes.demon import limiter
 from wakeline.nodes.demon.bank import FRAME_RATE_HZ, WINDOW_POWER, Bank, frame_length
 from wakeline.nodes.messages.acoustic import MODULATION_UNIT
+from wakeline.numerics.bands import BAND_BINS, BAND_EDGES, LEAKAGE, NEIGHBOURS
 from wakeline.pipeline.errors import InputError
 
 

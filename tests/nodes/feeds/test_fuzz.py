@@ -7,14 +7,15 @@ import pytest
 import soundfile
 from fuzzing import damaged, fuzz, swapped
 
-from wakeline.nodes.audio import check_rate
+from wakeline.formats.audio import check_rate
+from wakeline.formats.network import Lost
+from wakeline.formats.times import iso_utc
 from wakeline.nodes.feeds.raw import Bytes
 from wakeline.nodes.feeds.settings import MOST_CHANNELS, FeedSettings
 from wakeline.nodes.feeds.timeline import Timeline
 from wakeline.nodes.feeds.transport import Block, Break, FeedState, Note
 from wakeline.nodes.feeds.zeromq import ZeroMq
-from wakeline.nodes.messages.acoustic import Audio, iso_utc
-from wakeline.nodes.network import Lost
+from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.codec import encode
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Gap

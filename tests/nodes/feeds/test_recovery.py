@@ -9,13 +9,13 @@ import pytest
 from archives import NOON, RATE, contents, cut, voyage, wav
 from conformance import assert_same
 
-from wakeline.nodes.audio import read_header
+from wakeline.formats.audio import read_header
+from wakeline.jobs.acoustic import Analysis
+from wakeline.jobs.live import live_graph
+from wakeline.jobs.playback import playbacks
 from wakeline.pipeline.messages import Record
 from wakeline.pipeline.run import Run
-from wakeline.replay.acoustic import Analysis
-from wakeline.replay.live import live_graph
 from wakeline.replay.node import with_recorder
-from wakeline.replay.playback import playbacks
 
 
 def results(folder):

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from wakeline.formats.models import save_model
 from wakeline.nodes.hrrp import evaluation
 from wakeline.nodes.hrrp.files import read_frames
 from wakeline.nodes.hrrp.model import ProfileModel
 from wakeline.nodes.hrrp.tracks import Gathered
-from wakeline.nodes.models import save_model
-from wakeline.nodes.progress import quiet
 from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.progress import quiet
 
 
 @given(shift=st.integers(0, 127), gain=st.floats(1e-6, 1e6))

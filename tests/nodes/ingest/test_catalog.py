@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from archives import NOON, RATE, cut, noise, record, stamp, write
 
-from wakeline.nodes.audio import Header, Start
+from wakeline.formats.audio import Header, Start
+from wakeline.formats.sensors import Sensor
 from wakeline.nodes.ingest.catalog import catalog
 from wakeline.nodes.ingest.files import File, read_files
 from wakeline.nodes.ingest.play import play
 from wakeline.nodes.messages.acoustic import Audio
-from wakeline.nodes.sensors import Sensor
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Notice
 

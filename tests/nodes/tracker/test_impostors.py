@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from sound import RATE, ended, envelopes, scene, tracked, vessel
 
-from wakeline.nodes.audio import read_header, read_samples
+from wakeline.formats.audio import read_header, read_samples
+from wakeline.jobs.blades.trials import is_of, passages_in
 from wakeline.nodes.messages.acoustic import Place
 from wakeline.nodes.tracker.search import HISTORY, search, threshold
 from wakeline.nodes.tracker.segments import Segment, encode, whiten
-from wakeline.replay.blades.trials import is_of, passages_in
 from wakeline.replay.simulate.sea import SOUNDS
 
 

@@ -7,6 +7,7 @@ from conformance import check_node
 from scipy import signal
 from sound import RATE, demodulated, ended, envelopes, only, scene, stepped, tracked, vessel
 
+from wakeline.jobs.blades.trials import is_of, passages_in
 from wakeline.nodes.messages.acoustic import Effort, Passage, Spectrum
 from wakeline.nodes.messages.evidence import Features
 from wakeline.nodes.tracker.node import MEMORY_S, Tracker
@@ -15,7 +16,6 @@ from wakeline.nodes.tracker.segments import SEGMENT_S
 from wakeline.nodes.tracker.settings import TrackerSettings
 from wakeline.pipeline.codec import dumps
 from wakeline.pipeline.messages import Gap, Notice
-from wakeline.replay.blades.trials import is_of, passages_in
 from wakeline.replay.simulate.sea import SOUNDS
 
 

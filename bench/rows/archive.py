@@ -1,0 +1,62 @@
+"""Archive jobs, as whole processes on simulated files that the page cache holds."""
+
+import os
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from wakeline.bench.rows import WAKELINE, Pair, Trial, command
+from wakeline.bench.rows.acoustic import RATE_HZ, sound
+from wakeline.bench.rows.commands import warmed
+
+_SCENE_S = 600
+_DECODE = """import sys, soundfile
+for path in sys.argv[1:]:
+    for _ in soundfile.blocks(path, 1 << 20, dtype="int16"): pass"""
+
+
+def analyze_wav(trial: Trial) -> Pair:
+    """One long file. The baseline reads it as int16 in one process, and does nothing with it."""
+    samples, path = sound(min(_SCENE_S, trial.sized(24 * _SCENE_S))), trial.folder / "long.wav"
+    with soundfile.SoundFile(path, "w", RATE_HZ, 1, "PCM_16") as file:
+        for _ in range(trial.sized(24)):
+            file.write(samples)
+    with path.open("rb") as written:
+        os.fsync(written.fileno())  # or the disk would still be at work in the first round
+    return _against_decoding(trial, [path])
+
+
+def analyze_flac(trial: Trial) -> Pair:
+    """A recorder's files of ten minutes, each following the last."""
+    paths = [trial.folder / _name(_SCENE_S * number, "flac") for number in range(trial.sized(12))]
+    soundfile.write(paths[0], sound(min(_SCENE_S, trial.sized(12 * _SCENE_S))), RATE_HZ)
+    for path in paths[1:]:
+        os.link(paths[0], path)
+    return _against_decoding(trial, paths)
+
+
+def scan(trial: Trial) -> Pair:
+    """Files of a second in ten folders. A ratio of 1 or more means that time grows no faster than their number."""
+    folders, each = [trial.folder / str(number) for number in range(10)], trial.sized(10_000)
+    soundfile.write(trial.folder / ".second.wav", np.zeros(8000, np.int16), 8000)
+    data = (trial.folder / ".second.wav").read_bytes()
+    for first, folder in enumerate(folders):
+        folder.mkdir()
+        for number in range(first * each, (first + 1) * each):
+            (folder / _name(60 * number, "wav")).write_bytes(data)
+    scanned = partial(command, *WAKELINE, "scan", "--json")
+    return partial(scanned, trial.folder), lambda: [scanned(folder) for folder in folders]
+
+
+def _name(at_s: int, suffix: str) -> str:
+    return time.strftime(f"buoy_%Y%m%d_%H%M%S.{suffix}", time.gmtime(1.7e9 + at_s))
+
+
+def _against_decoding(trial: Trial, paths: list[Path]) -> Pair:
+    warmed(trial.folder)
+    ours = partial(command, *WAKELINE, "analyze", *paths, "--json")
+    return ours, partial(command, sys.executable, "-c", _DECODE, *paths)

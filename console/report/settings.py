@@ -1,0 +1,45 @@
+"""A run's settings, fit to be sent to others: with no password, no query, and no path of the machine that ran it."""
+
+import json
+import re
+from pathlib import PurePosixPath
+from typing import Any
+
+from wakeline.formats.network import public
+from wakeline.nodes.store import Fields
+
+LONGEST = 300
+_ADDRESS = re.compile(r"\w+://\S+")
+_PATH = re.compile(r"(\w+://|\w+:(?!//))?(~?/.*)", re.DOTALL)
+
+
+def shown(value: Any) -> str:
+    """A setting as text."""
+    value = _discreet(value)
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= LONGEST else f"{text[:LONGEST]}…"
+
+
+def changes(runs: list[Fields]) -> list[Fields]:
+    """The runs that changed something, each with the `changes` that still show once paths are cut."""
+    visible = (
+        run | {"changes": {key: pair for key, pair in run["changes"].items() if _differs(*pair)}} for run in runs
+    )
+    return [run for run in visible if run["changes"]]
+
+
+def _differs(old: Any, new: Any) -> bool:
+    return bool(_discreet(old) != _discreet(new))
+
+
+def _discreet(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_discreet(key): _discreet(each) for key, each in value.items() if each is not None}
+    if isinstance(value, list):
+        return [_discreet(each) for each in value]
+    if not isinstance(value, str):
+        return value
+    text = _ADDRESS.sub(lambda found: public(found[0]), value)
+    if path := _PATH.fullmatch(text):
+        return f"{path[1] or ''}…/{PurePosixPath(path[2]).name}"
+    return text

@@ -1,0 +1,141 @@
+"""A file's samples, in blocks."""
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from wakeline.formats.audio.container import Samples, to_full_scale
+from wakeline.formats.audio.header import Header, open_container, placed_chunks
+from wakeline.formats.rates import GRID_S
+
+# Enough that the cost of a message vanishes, and few enough that a block stays in the processor's cache.
+BLOCK_SAMPLES = 1 << 20
+
+
+def block_frames(rate_hz: int, channels: int) -> int:
+    """The length of a block: whole envelopes, or an even part of one where there are many channels."""
+    envelope = GRID_S * rate_hz
+    if envelope * channels <= 4 * BLOCK_SAMPLES:
+        return envelope * max(1, BLOCK_SAMPLES // (envelope * channels))
+    return max(1, envelope >> (envelope * channels // (4 * BLOCK_SAMPLES)).bit_length())
+
+
+def read_samples(
+    header: Header,
+    first: int = 0,
+    stop: int | None = None,
+    *,
+    origin: int = 0,
+    step: int | None = None,
+    damaged: Callable[[str], object] = lambda cause: None,
+) -> Iterator[Samples]:
+    """Samples `first` to `stop` as (frames, channels), cut every `step` or `block_frames` from sample `origin`.
+
+    What cannot be read comes as NaN, so that later samples keep their place, and `damaged` is told why. With no `stop`
+    the blocks end with the sound.
+    """
+    length = step or block_frames(header.rate_hz, header.channels)
+    end = stop if stop is not None else header.frames if header.exact else 1 << 62
+
+    def room(position: int) -> int:
+        return min(length - (position - origin) % length, end - position)
+
+    def missing(position: int, until: int, cause: str) -> Iterator[Samples]:
+        if position < until:
+            damaged(f"{position / header.rate_hz:.2f} s to {until / header.rate_hz:.2f} s cannot be read: {cause}")
+        while position < until:
+            count = min(room(position), until - position)
+            yield np.full((count, header.channels), np.nan, np.float32)
+            position += count
+
+    position, cause = first, "the file ends early"
+    try:
+        for at, samples in _READERS[header.decoder](header, first, room):
+            yield from missing(position, min(at, end), "it is damaged")
+            position = at + len(samples)
+            if len(samples):
+                yield samples
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or str(error)
+        if stop is None and not header.exact:
+            damaged(f"nothing after {position / header.rate_hz:.2f} s can be read: {cause}")
+    if stop is not None or header.exact:
+        yield from missing(position, end, cause)
+
+
+# Each reader yields blocks with the number of their first sample. `room` says how long a block may be, or that none is.
+Room = Callable[[int], int]
+
+
+def _pcm(header: Header, position: int, room: Room) -> Iterator[tuple[int, Samples]]:
+    width = int(header.sample_type[2])
+    frame_size = width * header.channels
+    with Path(header.path).open("rb") as file:
+        file.seek(header.offset + position * frame_size)
+        while (count := room(position)) > 0:
+            # Three bytes are read as four, with a neighbour's byte that is then masked. The ends need a spare one.
+            spare = int(width == 3)
+            raw = np.empty(count * frame_size + 2 * spare, np.uint8)
+            count = file.readinto(raw[spare : len(raw) - spare].data) // frame_size
+            if not count:
+                return
+            if spare:
+                order = header.sample_type[0]
+                samples = np.ndarray(count * header.channels, f"{order}i4", raw, int(order == ">"), (3,)).astype("i4")
+                samples &= -256
+            else:
+                samples = to_full_scale(raw[: count * frame_size].view(header.sample_type))
+            yield position, samples.reshape(count, -1)
+            position += count
+
+
+def _soundfile(header: Header, position: int, room: Room) -> Iterator[tuple[int, Samples]]:
+    import soundfile
+
+    try:
+        with soundfile.SoundFile(os.fsencode(header.path)) as file:
+            file.seek(position)
+            while (count := room(position)) > 0:
+                samples = file.read(count, np.dtype(header.sample_type).name, always_2d=True)
+                if len(samples) < count:
+                    break
+                yield position, samples
+                position += count
+    except soundfile.LibsndfileError:
+        pass  # It gives up at the first bad frame. FFmpeg goes on to the next good one.
+    if room(position) > 0:
+        yield from _container(header, position, room)
+
+
+def _container(header: Header, position: int, room: Room) -> Iterator[tuple[int, Samples]]:
+    from av import FFmpegError
+
+    held: list[Samples] = []
+    filled = 0
+    try:
+        with open_container(header.path) as container:
+            for at, samples in placed_chunks(container, header):
+                if at > position + filled:
+                    if held:
+                        yield position, np.concatenate(held)
+                    held, filled, position = [], 0, at
+                samples = samples[position + filled - at :]
+                while len(samples) and (count := room(position)) > 0:
+                    held.append(samples[: count - filled])
+                    samples, filled = samples[count - filled :], filled + len(held[-1])
+                    if filled == count:
+                        yield position, np.concatenate(held)
+                        held, filled, position = [], 0, position + count
+                if room(position) <= 0:
+                    return
+    except (FFmpegError, ValueError) as error:
+        if held:
+            yield position, np.concatenate(held)
+        raise ValueError(getattr(error, "strerror", error)) from error
+    if held:
+        yield position, np.concatenate(held)
+
+
+_READERS = {"pcm": _pcm, "soundfile": _soundfile, "av": _container}

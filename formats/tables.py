@@ -1,0 +1,263 @@
+"""The one reader of CSV tables, as programs, spreadsheets and people write them."""
+
+import csv
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, tzinfo
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeline.formats.times import parse_time
+from wakeline.pipeline.errors import InputError
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+# The year 2286. A larger time is in milliseconds.
+LATEST_S = 1e10
+# The comma comes last, since a table with any of the others may hold decimal commas.
+_SEPARATORS = "\t;|,"
+# The separator, the header and the decimal mark are read from this many lines.
+_SAMPLE_LINES = 100
+# Room for 200,000 numbers in one row.
+_LONGEST_LINE = 4_000_000
+_MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
+# "1,234" or "1.234": a fraction in one country, a thousand in another.
+_EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_FRACTION = re.compile(r"[-+]?\d*([.,])\d+(?:[eE][-+]?\d+)?")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+
+Names = str | Sequence[str]
+"""A column's name, or several that mean the same, the preferred one first."""
+
+
+class Row(NamedTuple):
+    """One row: the file's line where it begins, from 1, and one cell a column, without the spaces around it."""
+
+    line: int
+    cells: list[str]
+
+
+def column_key(name: str) -> str:
+    """`name` without letter case, spaces, `_`, `-`, `#` and brackets: `Shaft (Hz)` and `shaft_hz` are one column."""
+    return re.sub(r"[\s_#()\[\]]+|(?<=\w)-", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+@contextmanager
+def open_table(path: Path, *expected: Names) -> Iterator["Table"]:
+    """The UTF-8 table at `path`, whose header has the `expected` columns."""
+    try:
+        file = path.open(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    with file:
+        yield Table(file, str(path), *expected)
+
+
+class Table:
+    """A header, and the rows below it, which are read once, as they are asked for. `place` names it in errors."""
+
+    def __init__(self, file: TextIO, place: str, *expected: Names) -> None:
+        self.place = place
+        lines = self._lines(file)
+        sample = list(islice(lines, _SAMPLE_LINES))
+        layouts = [_Layout(sample, separator, expected) for separator in _SEPARATORS]
+        layout = max(layouts, key=lambda layout: layout.fit)
+        if layout.header is None:
+            raise InputError(f"{place}: the table is empty")
+        self.header: Row = layout.header
+        self.names = list(self.header.cells)
+        """The column names as they are written. A column that has none, such as an index, has an empty one."""
+        while not self.names[-1]:
+            self.names.pop()
+        self._decimal = layout.decimal_mark()
+        self._reader = csv.reader(
+            islice(chain(sample, lines), layout.header_end, None),
+            delimiter=layout.separator,
+            skipinitialspace=True,
+            strict=True,
+        )
+        self._lines_above = layout.header_end
+        for names in expected:
+            self.column(names)
+
+    def find(self, names: Names) -> int | None:
+        """The number of the column with one of these names, or None."""
+        for name in _each(names):
+            found = [i for i, own in enumerate(self.names) if own == name]
+            found = found or [i for i, own in enumerate(self.names) if column_key(own) == column_key(name)]
+            if len(found) > 1:
+                raise self.error(self.header, None, f"{len(found)} columns are called {name!r}; rename all but one")
+            if found:
+                return found[0]
+        return None
+
+    def column(self, names: Names) -> int:
+        """The number of a column that must be there."""
+        found = self.find(names)
+        if found is None:
+            shown = ", ".join(name[:30] for name in self.names[:12]) + ", ..." * (len(self.names) > 12)
+            raise self.error(self.header, None, f"no column {_each(names)[0]!r} among {shown}")
+        return found
+
+    def __iter__(self) -> Iterator[Row]:
+        return self.rows()
+
+    def rows(self, skip: Callable[[InputError], None] | None = None) -> Iterator[Row]:
+        """The rows that hold anything. A malformed one raises or, given `skip`, is reported to it and left out."""
+        width = len(self.names)
+        while True:
+            line = self._lines_above + self._reader.line_num + 1
+            try:
+                cells = [cell.strip() for cell in next(self._reader)]
+                if any(cells[width:]):
+                    raise csv.Error(f"{len(cells)} cells under {width} column names")
+            except StopIteration:
+                return
+            except csv.Error as error:
+                problem = InputError(f"{self.place}, line {line}: {error}; check this row's quotes and separators")
+                if skip is None:
+                    raise problem from error
+                skip(problem)
+                continue
+            if any(cells):
+                yield Row(line, cells if len(cells) == width else (cells + [""] * width)[:width])
+
+    def text(self, row: Row, column: int) -> str:
+        """A cell that must hold something, such as a label, in one spelling of its accents and spaces."""
+        if not row.cells[column]:
+            raise self.error(row, column, "the cell is empty")
+        return " ".join(unicodedata.normalize("NFC", row.cells[column]).split())
+
+    def number(self, row: Row, column: int, *, missing: bool = False) -> float:
+        """A cell's finite value. With `missing`, an empty cell, `NaN` or `n/a` gives NaN instead of an error."""
+        cell = row.cells[column]
+        try:
+            value = float(cell)
+            if math.isfinite(value) and "_" not in cell and (self._decimal == "." or "." not in cell):
+                return value
+        except ValueError:
+            pass
+        if cell.casefold() in _MISSING:
+            if missing:
+                return math.nan
+            raise self.error(row, column, f"a number is needed, and the cell is {repr(cell) if cell else 'empty'}")
+        try:
+            return _spelled_number(cell, self._decimal)
+        except ValueError as error:
+            raise self.error(row, column, f"{cell[:40]!r} {error}") from None
+
+    def numbers(self, rows: Iterable[Row], columns: Sequence[int], *, missing: bool = False) -> NDArray[np.float64]:
+        """(rows, columns) of `number`."""
+        values = (self.number(row, column, missing=missing) for row in rows for column in columns)
+        return np.fromiter(values, np.float64).reshape(-1, max(len(columns), 1))[:, : len(columns)]
+
+    def seconds(self, row: Row, column: int, zone: tzinfo = UTC) -> float:
+        """A cell's time: a number of seconds, or a date and time as seconds since 1970."""
+        try:
+            seconds = self.number(row, column)
+        except InputError:
+            try:
+                return parse_time(row.cells[column], zone)
+            except InputError as error:
+                raise self.error(row, column, str(error)) from None
+        if not 0 <= seconds < LATEST_S:
+            raise self.error(row, column, f"{row.cells[column]} is no time in seconds, from 1970 UTC or from the start")
+        return seconds
+
+    def error(self, row: Row, column: int | None, cause: str) -> InputError:
+        """An error that names the file, the line and the column, for the caller to raise."""
+        where = "" if column is None else f", column {self.names[column][:40] or column + 1}"
+        return InputError(f"{self.place}, line {row.line}{where}: {cause}")
+
+    def _lines(self, file: TextIO) -> Iterator[str]:
+        try:
+            while line := file.readline(_LONGEST_LINE):
+                if len(line) == _LONGEST_LINE:
+                    raise InputError(f"{self.place}: a line is longer than {_LONGEST_LINE:,} characters")
+                if "\0" in line:
+                    raise InputError(f"{self.place}: this holds zero bytes, so it is not UTF-8 text, or is damaged")
+                yield line.rstrip(" \r\n") + "\n"
+        except UnicodeDecodeError as error:
+            raise InputError(f"{self.place}: this is not UTF-8 text; save it as CSV UTF-8") from error
+
+
+class _Layout:
+    """The first lines as one separator splits them: where the header is, and how well the rest fits under it."""
+
+    def __init__(self, sample: list[str], separator: str, expected: Sequence[Names]) -> None:
+        self.separator = separator
+        self.rows: list[Row] = []
+        ends = []
+        reader = csv.reader(sample, delimiter=separator, skipinitialspace=True)
+        line = 1
+        try:
+            for cells in reader:
+                if any(cell.strip() for cell in cells) and not sample[line - 1].lower().startswith("sep="):
+                    self.rows.append(Row(line, [cell.strip() for cell in cells]))
+                    ends.append(reader.line_num)
+                line = reader.line_num + 1
+        except csv.Error:  # a cell past the size limit, which is what a wrong separator makes of a long row
+            pass
+        self.header: Row | None = None
+        self.header_end = 0
+        self.fit = (False, -1)
+        if not self.rows:
+            return
+        width = _commonest(len(row.cells) for row in self.rows)
+        # A header fills as many cells as the rows do, and a title fewer. An index column's name may be empty.
+        filled = [sum(map(bool, row.cells[1:])) for row in self.rows]
+        enough = min(max(_commonest(filled), width > 1), max(filled))
+        enough -= enough // 8  # No title is nearly as wide as a wide table, whose header may have a blank or two.
+        named = next((i for i, row in enumerate(self.rows) if expected and _has(row, expected)), None)
+        at = next(i for i, count in enumerate(filled) if count >= enough) if named is None else named
+        self.header, self.header_end = self.rows[at], ends[at]
+        width = len(self.header.cells)
+        fitting = 1 + sum(len(row.cells) == width for row in self.rows[at + 1 :])
+        # A lone column fits any separator but the comma, which there is a decimal mark.
+        self.fit = (named is not None, fitting * (width > 1))
+
+    def decimal_mark(self) -> str:
+        """The mark that the sample's unmistakable fractions use, or else the one that goes with the separator."""
+        fractions = [match for row in self.rows for cell in row.cells[:500] if (match := _FRACTION.fullmatch(cell))]
+        sure = [match[1] for match in fractions if not _EITHER_WAY.fullmatch(match[0])]
+        if sure:
+            return Counter(sure).most_common(1)[0][0]
+        return "," if self.separator == ";" and any(match[1] == "," for match in fractions) else "."
+
+
+def _each(names: Names) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names
+
+
+def _has(row: Row, expected: Sequence[Names]) -> bool:
+    keys = {column_key(cell) for cell in row.cells}
+    return all(any(column_key(name) in keys for name in _each(names)) for names in expected)
+
+
+def _commonest(counts: Iterable[int]) -> int:
+    """Of counts that are equally common, the largest."""
+    return max(Counter(counts).items(), key=lambda item: item[::-1])[0]
+
+
+def _spelled_number(cell: str, decimal: str) -> float:
+    """A number with a decimal comma, grouped digits or a typographic minus, in a table with this `decimal` mark."""
+    text = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
+    if _EITHER_WAY.fullmatch(text):
+        if decimal not in text:
+            raise ValueError("can be a fraction or thousands; save the numbers without thousands separators")
+    elif grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped[1], "")
+    try:
+        value = float(text.replace(",", ".").replace("_", "?"))
+    except ValueError:
+        raise ValueError("is not a number") from None
+    if not math.isfinite(value):
+        raise ValueError("is not a finite number")
+    return value

@@ -1,0 +1,43 @@
+"""A result store as tables, labels and clips."""
+
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import Literal
+
+from wakeline.formats.sheets import write_csv
+from wakeline.jobs.exports.tables import TABLES
+from wakeline.nodes.store import Filter, Store
+
+Format = Literal["csv", "presence", "effort", "levels", "unheard", "contacts", "raven", "audacity", "clips", "reviews"]
+USUAL: tuple[Format, ...] = ("csv", "presence", "effort", "levels", "unheard", "contacts", "raven", "audacity")
+
+
+def export(
+    store: Store,
+    out: Path,
+    formats: Collection[Format] = USUAL,
+    where: Filter | None = None,
+    *,
+    clip_s: float = 30,
+    missed: Callable[[str], object] = lambda cause: None,
+) -> Iterator[tuple[Format, Path]]:
+    """Write each format into the folder `out`, and yield each file. `missed` is told of a clip that cannot be made."""
+    where = where or Filter()
+    out.mkdir(parents=True, exist_ok=True)
+    for format in dict.fromkeys(formats):
+        if format in TABLES:
+            name, table = TABLES[format]
+            yield format, write_csv(out / name, *table(store, where))
+        elif format == "clips":
+            from wakeline.jobs.exports.clips import write_clips
+
+            yield from ((format, path) for path in write_clips(store, where, out / format, clip_s, missed))
+        elif format == "reviews":
+            from wakeline.jobs.exports.training import write_training
+
+            yield from ((format, path) for path in write_training(store, out / format))
+        else:
+            from wakeline.jobs.exports.labels import write_audacity, write_raven
+
+            write = write_raven if format == "raven" else write_audacity
+            yield from ((format, path) for path in write(store, where, out / format))

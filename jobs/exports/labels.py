@@ -1,0 +1,107 @@
+"""Passages as Raven selection tables and Audacity label tracks. Those that a person rejected are left out."""
+
+import csv
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from wakeline.formats.sheets import as_text
+from wakeline.jobs.exports.recordings import Recordings
+from wakeline.nodes.store import Fields, Filter, Store
+
+RAVEN = (
+    *("Selection", "View", "Channel", "Begin Time (s)", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)"),
+    *("Begin Path", "File Offset (s)", "Annotation", "Passage", "Start (UTC)"),
+)
+# With its suffix, within the 255 bytes of a file's name.
+LONGEST_STEM = 60
+
+
+def write_raven(store: Store, where: Filter, folder: Path) -> Iterator[Path]:
+    """A table a sensor. Its times run through the sensor's files laid end to end, which a list beside it names."""
+    recordings = Recordings(store)
+    sequences: dict[str, dict[str | None, float]] = {}
+    for sensor, stretches in recordings.stretches.items():
+        lengths_s: dict[str | None, float] = {}
+        for stretch in stretches:
+            lengths_s[stretch.path] = max(lengths_s.get(stretch.path, 0), stretch.offset_s + stretch.duration_s)
+        begins_s, total_s = sequences.setdefault(sensor, {}), 0.0
+        for path, length_s in lengths_s.items():
+            begins_s[path], total_s = total_s, total_s + length_s
+
+    tables: defaultdict[str, list[Sequence[object]]] = defaultdict(list)
+    for passage in store.passages(replace(where, review="standing")):
+        parts, begins_s, rows = recordings.parts(passage), sequences[passage["sensor"]], tables[passage["sensor"]]
+        first, last = parts[0], parts[-1]
+        span = (
+            begins_s[first.stretch.path] + first.offset_s,
+            begins_s[last.stretch.path] + last.offset_s + last.duration_s,
+        )
+        rows.append(
+            (
+                *(len(rows) + 1, "Spectrogram 1", passage["channel"] + 1, *(f"{s:.3f}" for s in span)),
+                *(0.0, first.stretch.rate_hz / 2, first.stretch.path, f"{first.offset_s:.3f}"),
+                *(caption(passage), passage["id"], passage["start"]),
+            )
+        )
+    names = _Names(folder)
+    for sensor, rows in tables.items():
+        stem = names.stem(sensor)
+        yield _write(folder / f"{stem}.Table.1.selections.txt", [RAVEN, *rows])
+        if len(sequences[sensor]) > 1:
+            listed = folder / f"{stem}.files.txt"
+            listed.write_text("".join(f"{path}\n" for path in sequences[sensor] if path), "utf-8", "surrogateescape")
+            yield listed
+
+
+def write_audacity(store: Store, where: Filter, folder: Path) -> Iterator[Path]:
+    """A label track for each audio file with a passage in it. A passage is in every file that it runs through."""
+    recordings = Recordings(store)
+    several = {channel["sensor"] for channel in store.channels() if channel["channel"]}
+    tracks: defaultdict[tuple[str | None, str], list[tuple[float, float, str]]] = defaultdict(list)
+    for passage in store.passages(replace(where, review="standing")):
+        text = f"channel {passage['channel']}: " * (passage["sensor"] in several) + caption(passage)
+        for part in recordings.parts(passage):
+            tracks[part.stretch.path, passage["sensor"]].append((part.offset_s, part.offset_s + part.duration_s, text))
+    names = _Names(folder)
+    for (path, sensor), labels in tracks.items():
+        rows = ((f"{start_s:.6f}", f"{end_s:.6f}", text) for start_s, end_s, text in sorted(labels))
+        yield _write(folder / f"{names.stem(Path(path).stem if path else sensor)}.txt", rows)
+
+
+def caption(passage: Fields) -> str:
+    """Such as `vessel ADA, 101 rpm, 4 blades`. A person's corrections come before the machine's verdict."""
+    review = passage["review"] or {}
+    name = review.get("vessel") or (passage.get("ais") or {}).get("name")
+    shaft_hz, blades = (review.get(field) or passage[field] for field in ("shaft_hz", "blades"))
+    rate = f"{60 * shaft_hz:.0f} rpm" if shaft_hz else f"lines {passage['line_hz']:.2f} Hz apart"
+    return ", ".join(filter(None, (f"vessel {name}" if name else "vessel", rate, blades and f"{blades} blades")))
+
+
+class _Names:
+    """Stems that stay inside the folder, and differ even where letter case does not count."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._taken: set[str] = set()
+        self._numbers: defaultdict[str, int] = defaultdict(lambda: 1)
+
+    def stem(self, name: str) -> str:
+        self._folder.mkdir(exist_ok=True)
+        stem = plain = re.sub(r"[^\w.+$ -]", "_", name)[-LONGEST_STEM:].strip(". ") or "_"
+        while stem.casefold() in self._taken:
+            self._numbers[plain] += 1
+            stem = f"{plain}-{self._numbers[plain]}"
+        self._taken.add(stem.casefold())
+        return stem
+
+
+def _write(path: Path, rows: Iterable[Sequence[object]]) -> Path:
+    """Neither program knows quoting, so no cell may hold a tab or a line break, or begin with a quote."""
+    with path.open("w", encoding="utf-8", newline="") as file:
+        lines = csv.writer(file, delimiter="\t", quoting=csv.QUOTE_NONE, quotechar=None, lineterminator="\n")
+        for row in rows:
+            lines.writerow(as_text(re.sub(r'[\t\r\n]|^"', " ", c) if isinstance(c, str) else c) for c in row)
+    return path

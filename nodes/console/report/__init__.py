@@ -1,5 +1,0 @@
-"""The report: one HTML file that needs nothing else, and prints well."""
-
-from wakeline.nodes.console.report.page import render
-
-__all__ = ["render"]

@@ -1,0 +1,1 @@
+"""What several stages compute with: the kernel decorator, frequency grids and probability calibration."""

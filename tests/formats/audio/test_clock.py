@@ -1,0 +1,71 @@
+import struct
+
+import pytest
+from archives import RATE, chunk, noise, wav
+
+from wakeline.formats.audio import read_header, read_start
+from wakeline.formats.times import iso_utc
+
+MOTH = chunk(
+    b"LIST", b"INFO" + chunk(b"ICMT", b"Recorded at 10:25:00 04/03/2020 (UTC-7) by AudioMoth 24526B at gain 2")
+)
+
+
+def start_of(path, before=b"", **options):
+    path.write_bytes(wav(noise(1), before))
+    return read_start(read_header(path), **options)
+
+
+def test_an_audiomoth_header_gives_the_zone_and_the_recorder_that_its_name_lacks(tmp_path):
+    start = start_of(tmp_path / "20200304_102500.WAV", MOTH)
+    assert (iso_utc(start.time), start.recorder) == ("2020-03-04T17:25:00.000Z", "AudioMoth 24526B")
+
+
+def test_a_header_that_was_copied_into_a_later_part_gives_way_to_the_name(tmp_path):
+    start = start_of(tmp_path / "20200304_102600.WAV", MOTH, timezone="UTC-7")
+    assert iso_utc(start.time) == "2020-03-04T17:26:00.000Z"
+    assert "disagree" in start.doubt
+
+
+def test_a_soundtrap_log_comes_before_a_name_in_local_time(tmp_path):
+    path = tmp_path / "5042.210610053655.wav"
+    assert "local time" in start_of(path).doubt
+    path.with_suffix(".log.xml").write_text('<ST><WavFileHandler SamplingStartTimeUTC="2021-06-10T03:36:54"/></ST>')
+    start = start_of(path)
+    assert (iso_utc(start.time), start.source, start.doubt) == ("2021-06-10T03:36:54.000Z", "log", None)
+
+
+def test_a_broadcast_header_gives_the_time_to_the_sample(tmp_path):
+    bext = bytes(256) + b"Deck".ljust(64, b"\0") + b"2022-08-0901:00:02" + struct.pack("<Q", int(3602.25 * RATE))
+    start = start_of(tmp_path / "take.wav", chunk(b"bext", bext.ljust(602, b"\0")), timezone="+02:00")
+    assert (iso_utc(start.time), start.recorder) == ("2022-08-08T23:00:02.250Z", "Deck")
+
+
+def test_a_harp_header_gives_each_duty_cycle(tmp_path):
+    cycles = b"".join(struct.pack("<6BHII16x", 21, 6, 10, 3, minute, 0, 500, 0, RATE) for minute in (0, 15))
+    start = start_of(tmp_path / "SITE_210610_030000.x.wav", chunk(b"harp", bytes(56) + cycles))
+    assert [(first, iso_utc(time)[11:]) for first, time in start.cycles] == [
+        (0, "03:00:00.500Z"),
+        (4000, "03:15:00.500Z"),
+    ]
+
+
+def test_an_ambiguous_name_gives_no_clock_and_says_why(tmp_path):
+    start = start_of(tmp_path / "pier_01-02-2024_100000.wav")
+    assert start.time is None and "2024-01-02 or 2024-02-01" in start.doubt
+
+
+@pytest.mark.realdata
+@pytest.mark.parametrize(
+    ("name", "time"),
+    [
+        ("soundtrap/67416073.210610033655.flac", "2021-06-10T03:36:54"),
+        ("amar/AMAR173.4.20190920T004248Z.wav", "2019-09-20T00:42:48"),
+        ("audiomoth/metadata.wav", "2020-04-04T10:25:00"),
+        ("audiomoth/audiomoth_gps.wav", "2024-05-28T10:00:00"),
+        ("harp/fixture_two_chunk_xwav.x.flac", "2021-07-15T00:27:00"),
+        ("harp/xwav_headers_only.x.wav", "2010-02-28T02:21:15"),
+    ],
+)
+def test_real_recorders_give_their_start(real_data, name, time):
+    assert iso_utc(read_start(read_header(real_data / "recorders" / name)).time) == f"{time}.000Z"

@@ -1,0 +1,277 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from archives import NOON, RATE, VESSELS, contents, cut, noise, record, stamp, voyage, write
+from conformance import assert_same
+
+from wakeline import analyze
+from wakeline.formats.sensors import Sensor
+from wakeline.formats.times import iso_utc
+from wakeline.jobs.acoustic import Analysis
+from wakeline.jobs.archive import job as jobs
+from wakeline.jobs.archive.job import Job
+from wakeline.nodes.store import Store, Writer
+from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.messages import Record
+from wakeline.pipeline.run import Run
+from wakeline.replay.simulate.scene import Scene
+
+EDGES_S = list(range(0, 1801, 300))
+
+
+def run(paths, out=None, *, direct=True, analysis=None, **options):
+    """The passages that a job prints."""
+    job = Job(paths, Analysis(out=out, **(analysis or {})), **options)
+    with Run(job.graph, direct=direct) as running:
+        found = (it.fields for it in job.results(running, lambda: False) if isinstance(it, Record))
+        return [fields for fields in found if fields["type"] == "passage"]
+
+
+def placeless(passages):
+    return [
+        {key: value for key, value in it.items() if key not in ("file", "offset_s", "clip", "waterfall")}
+        for it in passages
+    ]
+
+
+@pytest.fixture(scope="module")
+def archive(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("archive")
+    cut(folder, voyage(), EDGES_S)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def serial(archive, tmp_path_factory):
+    """The store of the plain graph, which makes one pass."""
+    out = tmp_path_factory.mktemp("serial")
+    run([archive], out, whole=True)
+    return contents(out)
+
+
+def test_the_vessels_are_found_at_their_times_and_in_their_files(serial):
+    assert len(serial["passages"]) == len(VESSELS)
+    for passage, (start_s, length_s, _) in zip(serial["passages"], VESSELS, strict=True):
+        at_s = passage["time"] - NOON
+        assert at_s == pytest.approx(start_s, abs=40) and passage["duration_s"] == pytest.approx(length_s, abs=60)
+        assert (passage["start"], passage["offset_s"]) == (iso_utc(passage["time"]), at_s % 300)
+        assert passage["excess_db"] > 1
+    assert [level["time"] - NOON for level in serial["levels"]] == list(range(0, 1800, 60))
+
+
+def test_a_job_split_among_processes_equals_a_serial_run(archive, serial, tmp_path, monkeypatch):
+    monkeypatch.setattr(jobs, "_processes", lambda *_: (3, 2))
+    run([archive], tmp_path, direct=False)
+    assert_same(contents(tmp_path), serial)
+
+
+@pytest.mark.parametrize("edges_s", [range(401), [*range(0, 361, 60), 400], [0, 7.3, 8.9, 150.55, 151.9, 290.01, 400]])
+def test_a_recording_cut_into_files_gives_the_passages_of_the_whole(serial, tmp_path, edges_s):
+    cut(tmp_path, voyage(), edges_s)
+    wanted = {key: value for key, value in serial["passages"][0].items() if key not in ("time", "review")}
+    assert_same(placeless(run([tmp_path])), placeless([wanted]), rtol=1e-6)
+
+
+@pytest.mark.parametrize("batches_s", [[1200, 1800], [120, 1130, 1500, 1800]])
+def test_later_runs_add_only_what_is_new(tmp_path, batches_s):
+    folder, done_s, printed = tmp_path / "in", 0, []
+    for until_s in batches_s:
+        cut(folder, voyage(), [done_s, until_s])
+        printed.append(run([folder], tmp_path / "parts"))
+        done_s = until_s
+    run([folder], tmp_path / "whole")
+    assert_same(contents(tmp_path / "parts"), contents(tmp_path / "whole"))
+    assert all(passage["start"] > iso_utc(NOON + 1000) for passage in printed[-1])
+    assert run([folder], tmp_path / "parts") == []
+
+
+def test_a_job_that_is_abandoned_twice_goes_on_to_the_same_store(archive, serial, tmp_path):
+    for after_s in (1100, 1300):
+        job = Job([archive], Analysis(out=tmp_path, updates=True))
+        with Run(job.graph, direct=True) as running:
+            next(it for it in running if isinstance(it, Record) and it.time + it.fields["duration_s"] > NOON + after_s)
+        assert 0 < Job([archive], Analysis(out=tmp_path)).files_done < 6
+    run([archive], tmp_path)
+    assert_same(contents(tmp_path), serial)
+
+
+def test_a_second_run_reads_only_the_end_of_what_is_done(archive, tmp_path):
+    run([archive], tmp_path / "out")
+    record(tmp_path / "more", noise(60), 1800)
+    record(tmp_path / "more", noise(60), 4000)
+    job = Job([archive, tmp_path / "more"], Analysis(out=tmp_path / "out"))
+    assert (job.files_done, job.sound_s) == (6, 120)
+    assert [first > 0 for _, first in job.graph.nodes["audio"].settings.work.portions] == [True, False]
+
+
+def test_a_file_that_is_still_being_written_is_taken_up_where_it_ended(tmp_path):
+    for until_s in (200, 400):
+        path = record(tmp_path / "in", voyage()[: until_s * RATE], 0)
+        run([path], tmp_path / "parts")
+    run([path], tmp_path / "whole")
+    assert_same(contents(tmp_path / "parts"), contents(tmp_path / "whole"))
+
+
+def test_compressed_files_join_and_are_not_decoded_again_once_done(tmp_path, monkeypatch):
+    for at_s in (0, 10, 20):
+        Scene(duration_s=10, rate_hz=16000, seed=at_s).write(tmp_path / f"buoy_{stamp(NOON + at_s)}.ts")
+        run([tmp_path], tmp_path / "parts")
+    run([tmp_path], tmp_path / "whole")
+    whole = contents(tmp_path / "whole")
+    assert not whole["gap"] and not whole["notice"] and whole["effort"][0]["duration_s"] == pytest.approx(30, abs=0.5)
+    assert_same(contents(tmp_path / "parts"), whole)
+    monkeypatch.delattr("wakeline.nodes.ingest.streams.count_frames")
+    assert Job([tmp_path], Analysis(out=tmp_path / "whole")).files_done == 3
+
+
+def test_earlier_files_and_a_moved_folder_double_nothing(tmp_path):
+    cut(tmp_path / "disk", voyage(), [33, 400])
+    write(tmp_path / "disk/clip.wav", voyage()[150 * RATE : 200 * RATE])
+    assert len(run([tmp_path / "disk"], tmp_path / "out")) == 2
+    cut(tmp_path / "disk", voyage(), [0, 33])
+    shutil.move(tmp_path / "disk", tmp_path / "elsewhere")
+    run([tmp_path / "elsewhere"], tmp_path / "out")
+    stored = contents(tmp_path / "out")
+    assert (len(stored["passages"]), sum(it["duration_s"] for it in stored["effort"])) == (2, 450)
+
+
+@pytest.mark.parametrize("late_s", [(0, 200), (200, 300)])
+def test_files_that_come_before_finished_ones_join_them_and_little_is_read_again(tmp_path, serial, late_s):
+    paths = cut(tmp_path / "in", voyage(), [0, 200, 300, 1800])
+    late = paths[late_s[0] > 0]
+    run([path for path in paths if path != late], tmp_path / "out")
+    before = contents(tmp_path / "out")
+    job = Job(paths, Analysis(out=tmp_path / "out"))
+    assert max(stream.end for stream, _ in job.graph.nodes["audio"].settings.work.portions) < NOON + 1100
+    with Run(job.graph, direct=True) as running:
+        list(job.results(running, lambda: True))  # as if stopped, at the last moment
+    run(paths, tmp_path / "out")
+    after = contents(tmp_path / "out")
+    assert_same(placeless(after["passages"][:1]), placeless(serial["passages"][:1]), rtol=1e-6)
+    assert_same(after["passages"][1:], before["passages"][-2:])
+    assert_same(after["levels"], serial["levels"], rtol=1e-3)
+    assert (after["gap"], len(after["effort"])) == ([], 1)
+    assert Job(paths, Analysis(out=tmp_path / "out")).files_done == 3
+
+
+@pytest.mark.parametrize("starts_s", [(200, 0, 100), (0, 20, 40)])
+def test_gaps_and_minutes_between_the_files_of_two_runs_are_as_in_one_run(tmp_path, starts_s):
+    for at_s in starts_s:
+        record(tmp_path / "in", noise(10, seed=at_s), at_s)
+        run([tmp_path / "in"], tmp_path / "parts")
+    run([tmp_path / "in"], tmp_path / "whole")
+    assert_same(contents(tmp_path / "parts"), contents(tmp_path / "whole"))
+
+
+def test_new_sound_on_both_sides_of_finished_sound_keeps_all_its_passages(tmp_path):
+    record(tmp_path / "in", noise(100), 260)
+    run([tmp_path / "in"], tmp_path / "parts")
+    record(tmp_path / "in", voyage()[: 250 * RATE], 0)
+    record(tmp_path / "in", noise(20, seed=1), 360)
+    run([tmp_path / "in"], tmp_path / "parts")
+    assert run([tmp_path / "in"], tmp_path / "whole")
+    assert_same(contents(tmp_path / "parts"), contents(tmp_path / "whole"))
+
+
+def test_a_new_recorder_never_takes_the_name_of_a_stored_one(tmp_path):
+    for seed, site in enumerate("ab"):
+        record(tmp_path / site, noise(10, seed=seed), 0)
+        write(tmp_path / site / "clip.wav", noise(10, seed=seed))
+        run([tmp_path / site], tmp_path / "out")
+    with Store(tmp_path / "out") as store:
+        assert {it["sensor"] for it in store.channels()} == {"buoy", "b/buoy", "clip", "b/clip.wav"}
+
+
+def test_a_file_that_was_replaced_is_not_mixed_in(tmp_path):
+    for seed in (0, 1):
+        path = write(tmp_path / "clip.wav", noise(5, seed=seed))
+        notices = Job([path], Analysis(out=tmp_path / "out")).catalog.notices
+        run([path], tmp_path / "out")
+    assert "changed since it was analysed" in notices[0].text
+
+
+@pytest.mark.parametrize(
+    "change", [{"false_per_day": 1}, {"prior": "merchant"}, {"timezone": "UTC+2"}, {"full_scale_db": 170}]
+)
+def test_other_settings_are_refused(tmp_path, change):
+    path = record(tmp_path, noise(5), 0)
+    run([path], tmp_path / "out")
+    with pytest.raises(InputError, match=f"{next(iter(change))} was"):
+        analyze(path, out=tmp_path / "out", **change)
+
+
+def test_a_store_in_use_is_refused(archive, tmp_path, monkeypatch):
+    monkeypatch.setattr("wakeline.pipeline.disk.LOCK_WAIT_S", 0)
+    with Writer(tmp_path), pytest.raises(InputError, match="another run"):
+        Job([archive], Analysis(out=tmp_path))
+
+
+@pytest.mark.parametrize("in_workers", [False, True])
+def test_an_array_gives_what_its_file_gives(tmp_path, monkeypatch, in_workers):
+    if in_workers:
+        monkeypatch.setattr("wakeline.jobs.archive.api.BRIEF_ARRAY_S", 0)
+        monkeypatch.setattr(Job, "brief", False)
+    samples = voyage()[150 * RATE : 210 * RATE]
+    (from_file,) = analyze(write(tmp_path / "array.wav", samples))
+    (from_array,) = analyze(samples / 32768, RATE)
+    assert_same(placeless([from_array]), placeless([from_file]), rtol=1e-3)
+
+
+TWO_THREADS = """
+import sys, time
+from concurrent.futures import ThreadPoolExecutor
+from wakeline import analyze
+from wakeline.jobs.archive.job import Job
+
+Job.brief = property(lambda job: job.sound_s < 45)
+with ThreadPoolExecutor() as pool:
+    short = pool.submit(analyze, sys.argv[1])
+    while "numba" not in sys.modules and not short.done():
+        time.sleep(0.001)
+    print(len(analyze(sys.argv[2])), len(short.result()))
+"""
+
+
+def test_workers_can_start_while_another_thread_loads_the_kernels(tmp_path):
+    paths = [write(tmp_path / f"{end}.wav", voyage()[150 * RATE : end * RATE]) for end in (190, 210)]
+    assert subprocess.check_output([sys.executable, "-c", TWO_THREADS, *paths], timeout=120).split() == [b"1", b"1"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([noise(5)], "rate_hz is needed"),
+        ([noise(5), 100], "too low"),
+        ([noise(5).T, RATE], "Transpose"),
+        ([noise(1), RATE], "too short"),
+        ([np.zeros(5 * RATE), RATE], "silent"),
+        ([Path("absent.wav")], "absent.wav: No such file"),
+    ],
+)
+def test_python_callers_get_the_cause_where_nothing_can_be_analysed(arguments, cause):
+    with pytest.raises(InputError, match=cause):
+        analyze(*arguments)
+
+
+def test_ais_findings_and_contacts_are_the_same_when_a_job_goes_on_across_duty_cycles(tmp_path):
+    rows = ["timestamp,mmsi,lat,lon,sog,cog"]
+    # The first and the last pass while a vessel is heard. The second passes in silence, and is in reach for hours.
+    for mmsi, abeam_s, knots in [(211000001, 200, 20), (211000002, 11000, 2), (211000003, 25400, 20)]:
+        for since_s in range(-12000, 12000, 60):
+            longitude = 10 + since_s * knots * 1852 / 3600 / 65576
+            rows.append(f"{NOON + abeam_s + since_s:.0f},{mmsi},54.005,{longitude:.5f},{knots},90")
+    (tmp_path / "ais.csv").write_text("\n".join(rows))
+    analysis = {"ais_logs": [tmp_path / "ais.csv"], "sensors": {"*": Sensor(position=(54, 10), reach_m=4000)}}
+    for at_s in range(0, 27000, 1800):
+        record(tmp_path / "in", voyage()[: (400 if at_s in (0, 25200) else 20) * RATE], at_s)
+        if at_s in (10800, 19800, 25200):
+            run([tmp_path / "in"], tmp_path / "parts", analysis=analysis)
+    run([tmp_path / "in"], tmp_path / "whole", analysis=analysis)
+    whole = contents(tmp_path / "whole")
+    assert [passage["ais"]["mmsi"] for passage in whole["passages"]] == [211000001, 211000003]
+    assert {it["mmsi"] for it in whole["unheard"]} == {211000002} and whole["contact"]
+    assert_same(contents(tmp_path / "parts"), whole)

@@ -1,0 +1,40 @@
+import subprocess
+import sys
+
+from wakeline.numerics.jit import FIRST_RUN, NOT_KEPT
+
+SCRIPT = """
+import os
+from wakeline.numerics.jit import announce, kernel
+
+@kernel
+def double(x):
+    return 2 * x
+
+announce(double)
+child = os.fork()
+assert double(2) == 4
+if child:
+    os.wait()
+"""
+
+
+def test_compiling_is_explained_once_however_many_workers_do_it_and_never_again(tmp_path):
+    (script := tmp_path / "script.py").write_text(SCRIPT)
+    run = [subprocess.run([sys.executable, script], capture_output=True, text=True) for _ in range(2)]
+    assert [(done.returncode, done.stderr) for done in run] == [(0, FIRST_RUN + "\n"), (0, "")]
+
+
+def test_where_kernels_cannot_be_kept_the_line_says_so():
+    done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)  # it has no file to be beside
+    assert (done.returncode, done.stderr) == (0, NOT_KEPT + "\n")
+
+
+def test_a_kernel_is_compiled_anew_when_a_constant_that_it_imports_changes(tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        "from factors import FACTOR\nfrom wakeline.numerics.jit import kernel\n"
+        "@kernel\ndef scaled(x):\n    return FACTOR * x\nprint(scaled(1))"
+    )
+    for factor in (2, 30):
+        (tmp_path / "factors.py").write_text(f"FACTOR = {factor}")
+        assert int(subprocess.check_output([sys.executable, script])) == factor
