@@ -265,7 +265,7 @@ def _record(file: BinaryIO, size: int) -> ReadDataStream:
 
 def _built(builder: RecordBuilder) -> bytes:
     """Its bytes. It is empty afterwards."""
-    return bytes(builder.end())  # type: ignore[no-untyped-call]
+    return bytes(builder.end())
 
 
 def _nanoseconds(time: float) -> int:

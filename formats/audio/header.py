@@ -100,7 +100,7 @@ def open_container(path: str) -> Iterator["InputContainer"]:
     import av
 
     try:
-        container = av.open(f"file:{path}", metadata_errors="replace", options={"format_whitelist": _CONTAINERS})
+        container = av.open(f"file:{path}", options={"format_whitelist": _CONTAINERS})
     except av.FFmpegError as error:
         raise ValueError("it is not audio in a known format (WAV, FLAC, MP3, MP4, MPEG-TS, AIFF, Ogg)") from error
     with container:

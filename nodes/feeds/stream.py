@@ -68,9 +68,7 @@ class Stream(Transport):
     def receive(self) -> Iterator[Event | None]:
         patience_s = self.settings.patience_s
         try:
-            with av.open(
-                self.settings.source, options=self._options, timeout=patience_s, metadata_errors="replace"
-            ) as source:
+            with av.open(self.settings.source, options=self._options, timeout=patience_s) as source:
                 if not source.streams.audio:
                     raise InputError("it has no sound track")
                 playlist = source.format.name == "hls"
