@@ -6,10 +6,34 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from wakeline.nodes.ingest.catalog import Earlier, piece_ids
-from wakeline.nodes.ingest.files import File
+from wakeline.formats.sensors import Sensor
+from wakeline.nodes.ingest.catalog import Catalog, Earlier, catalog, piece_ids
+from wakeline.nodes.ingest.files import File, read_files
 from wakeline.nodes.ingest.play import fingerprint
-from wakeline.nodes.store import Fields, Store
+from wakeline.nodes.store import Fields, Store, differences
+from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.progress import Progress
+
+
+def take_stock(
+    paths: Sequence[str | Path], sensors: Mapping[str, Sensor], store: Store | None, progress: Progress | None = None
+) -> Catalog:
+    """The sound in `paths`, with what `store` has heard of it marked as done.
+
+    Raises `InputError` where the store's sound was analysed with other settings of its sensor.
+    """
+    files, earlier = recognise(read_files(paths, sensors, progress), read_ledger(store) if store else {})
+    found = catalog(files, sensors, earlier)
+    found.resumed = bool(earlier)
+    before = {row["sensor"]: row["settings"] for row in earlier.values()}
+    for name in found.sensors.keys() & before.keys():
+        changes = differences(before[name], found.sensors[name].model_dump(mode="json", exclude_none=True))
+        if store and changes:
+            listed = "; ".join(f"{key} was {was}, and is now {now}" for key, (was, now) in changes.items())
+            raise InputError(
+                f"{store.folder}: {name} was analysed with other settings ({listed}). Give --out a new folder"
+            )
+    return found
 
 
 def read_ledger(store: Store) -> dict[str, Fields]:

@@ -26,6 +26,8 @@ class Catalog:
     sensors: dict[str, Sensor] = field(default_factory=dict)
     """What the user said of each, by the name that its streams have."""
     notices: list[Notice] = field(default_factory=list)
+    resumed: bool = False
+    """Whether the store has heard some sound before, of these files or of others."""
 
 
 def catalog(
