@@ -2,14 +2,31 @@
 
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
 
 class InputError(Exception):
-    """Bad input or settings. The text names the place, the cause and, where there is one, the mend."""
+    """Bad input or settings. It prints as `place: key: cause`, without the parts that it lacks.
+
+    Args:
+        cause: What is wrong and, where there is one, the mend.
+        place: The file, or the line of a file, where the fault lies.
+        key: The path of the setting at fault, such as `("nodes", "tracker", "false_per_day")`.
+
+    Example:
+        >>> print(InputError("should be above 0", place="pier.toml", key=("pier", "reach_m")))
+        pier.toml: pier.reach_m: should be above 0
+    """
+
+    def __init__(self, cause: str, *, place: object = "", key: Iterable[str] = ()) -> None:
+        super().__init__(cause)
+        self.cause, self.place, self.key = cause, str(place), tuple(key)
+
+    def __str__(self) -> str:
+        return ": ".join(part for part in (self.place, ".".join(self.key), self.cause) if part)
 
 
 class NodeError(InputError):
@@ -22,7 +39,8 @@ def naming(place: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}") from error
+        places = f"{place}: {error.place}" if error.place else place
+        raise InputError(error.cause, place=places, key=error.key) from error
 
 
 def described(error: BaseException, module: str) -> str:
