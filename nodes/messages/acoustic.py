@@ -1,7 +1,7 @@
 """Sound, its envelopes, and the vessel passages heard in them."""
 
 from dataclasses import field, replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,9 @@ MODULATION_UNIT = 64
 # An envelope with less than this share of sound is not judged.
 LEAST_SOUND = 0.7
 BLADE_COUNTS = (3, 4, 5, 6, 7)
+
+Cue = Literal["propeller", "tonals", "level"]
+CUES: tuple[Cue, ...] = get_args(Cue)
 
 
 class Audio(Message):
@@ -117,24 +120,46 @@ class Candidate(Data):
     p: float
 
 
-class Passage(Message):
-    """A vessel heard on one channel. It is sent while `open`, again as it grows, and a last time when `ended`.
+class Tone(Data):
+    """A narrowband line of the sound itself, as machinery makes."""
 
-    `time` is where it begins. Each stage on its way adds what it knows.
-    """
+    hz: float
+    excess_db: float
+    """Its height above the noise around it."""
+
+
+class Picture(Data):
+    """Level against time and frequency, for people to look at."""
+
+    levels: NDArray[np.uint8]
+    """(rows, columns) in quarters of a dB above the floor. The rows are even steps over what it shows."""
+    low_hz: float
+    high_hz: float
+    logarithmic: bool = False
+    """Whether the columns are even steps of log frequency."""
+
+
+class Heard(Message):
+    """A stretch of one channel in which something was heard, and what was measured of it. It begins at `time`."""
 
     id: str
-    state: Literal["open", "ended"]
     channel: int
     clock: bool
     file: str | None
     offset_s: float
     duration_s: float
-    line_hz: float
-    """The spacing of the comb seen."""
+    cues: tuple[Cue, ...] = ("propeller",)
+    """What it was heard by, in the order of `CUES`."""
     score: float = 0.0
-    """How far the comb stands out at its best: −log10 of the chance that noise gives it."""
-    stationary: bool = False
+    """How far it stands out at its best: −log10 of the chance that noise gives it."""
+    closest_s: float | None = None
+    """The closest approach, in seconds after `time`, where the sound shows one."""
+    tones: list[Tone] = field(default_factory=list)
+    """Strongest first."""
+    pictures: dict[str, Picture] = field(default_factory=dict)
+    """Views of the sound itself, by name: `spectrogram` and `lofar`."""
+    line_hz: float | None = None
+    """The spacing of the comb seen. Without the `propeller` cue it is None, and so are the arrays below."""
     step_hz: float = 0.0
     """The width of a bin of `spectrum`."""
     spectrum: NDArray[np.float32] | None = None
@@ -146,6 +171,59 @@ class Passage(Message):
     waterfall: NDArray[np.uint8] | None = None
     """(rows, columns) in quarters of a dB above the floor: even steps over the passage, and 0 to `waterfall_hz`."""
     waterfall_hz: float = 0.0
+
+    def _where_and_how(self) -> dict[str, Any]:
+        """The fields that every record of something heard has."""
+        closest_s = self.closest_s
+        return {
+            "sensor": self.sensor,
+            "channel": self.channel,
+            "file": self.file,
+            "offset_s": round(self.offset_s, 3),
+            "start": iso_utc(self.time) if self.clock else None,
+            "end": iso_utc(self.time + self.duration_s) if self.clock else None,
+            "duration_s": round(self.duration_s, 3),
+            "closest_s": None if closest_s is None else round(closest_s, 1),
+            "closest": iso_utc(self.time + closest_s) if self.clock and closest_s is not None else None,
+            "cues": list(self.cues),
+            "tones": [vars(tone).copy() for tone in self.tones],
+            "line_hz": self.line_hz,
+        }
+
+
+class Detection(Heard):
+    """What one detector makes of one source of sound. The tracker builds passages from those of all detectors.
+
+    It is sent again under the same `id` as it grows, each time whole, and a last time as `ended` or `rejected`.
+    """
+
+    state: Literal["tentative", "confirmed", "ended", "rejected"]
+    """A `tentative` one makes no passage, but a passage that it overlaps waits for it. `ended` follows `confirmed`."""
+    p: float | None = None
+    """The probability that it is a vessel, where the detector gives one."""
+    reason: str | None = None
+    """Why it is no vessel, in a few plain words."""
+
+    def record(self) -> dict[str, Any]:
+        """A rejected candidate as users see it."""
+        return {
+            "type": "rejected",
+            "id": self.id,
+            **self._where_and_how(),
+            "score": self.score,
+            "p": self.p,
+            "reason": self.reason,
+        }
+
+
+class Passage(Heard):
+    """A vessel heard on one channel. It is sent while `open`, again as it grows, and a last time when `ended`.
+
+    Each stage on its way adds what it knows. Its start may move earlier as more cues join it; its `id` stays.
+    """
+
+    state: Literal["open", "ended"]
+    stationary: bool = False
     shaft_hz: float | None = None
     blade_hz: float | None = None
     blades: int | None = None
@@ -159,14 +237,7 @@ class Passage(Message):
             "type": "passage",
             "id": self.id,
             "state": self.state,
-            "sensor": self.sensor,
-            "channel": self.channel,
-            "file": self.file,
-            "offset_s": round(self.offset_s, 3),
-            "start": iso_utc(self.time) if self.clock else None,
-            "end": iso_utc(self.time + self.duration_s) if self.clock else None,
-            "duration_s": round(self.duration_s, 3),
-            "line_hz": self.line_hz,
+            **self._where_and_how(),
             "shaft_hz": self.shaft_hz,
             "blade_hz": self.blade_hz,
             "blades": self.blades,
