@@ -12,8 +12,9 @@ from wakeline.pipeline.plan import CALLER, Plan
 
 # A part's row. BUSY is the number of the message that its node is stepping through, or 0. SILENT is the seconds
 # since another host last answered, and HEARD the time at which a live source last sent more than a mark.
+# DATA counts the messages, watermarks aside, that a node has taken or a source has sent.
 BEAT, BUSY, PHASE, PID, RESTARTS, POSITION, DONE, TOTAL = range(8)
-RECEIVED, EMITTED, SHED, REFUSED, QUEUE, RATE, SILENT, HEARD, ENDED = range(8, 17)
+RECEIVED, EMITTED, SHED, REFUSED, QUEUE, RATE, SILENT, HEARD, ENDED, DATA = range(8, 18)
 _PART_SLOTS = 24  # three cache lines
 # A link's row.
 SENT, DELIVERED, DROPPED = range(3)
@@ -72,7 +73,7 @@ class Counters:
         now = time.monotonic()
         if now - self._counted_s >= 1:
             for name, row in self.parts.items():
-                count = row[RECEIVED] or row[EMITTED]
+                count = row[DATA]
                 rate = max(0.0, count - self._counted[name]) / (now - self._counted_s)
                 # Over about ten seconds, since many nodes get a message only every few.
                 row[RATE] += (rate - row[RATE]) * (0.1 if self._counted[name] else 1)
