@@ -8,9 +8,9 @@ from typing import Literal
 
 import numpy as np
 
+from wakeline.nodes.ais.geometry import SLOT_S, Position, relevant
 from wakeline.nodes.ais.logs import find_logs, read_log
 from wakeline.nodes.ais.reports import Batch, Rows
-from wakeline.nodes.ais.tracks import SLOT_S, Position, relevant
 from wakeline.nodes.messages.ais import COLUMNS
 from wakeline.pipeline.errors import InputError
 

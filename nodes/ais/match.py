@@ -5,7 +5,7 @@ from dataclasses import field, replace
 from typing import Any
 
 from wakeline.formats.times import iso_utc
-from wakeline.nodes.ais.tracks import AisApproach
+from wakeline.nodes.ais.geometry import AisApproach
 from wakeline.pipeline.messages import Data
 
 Namer = Callable[[int], str | None]

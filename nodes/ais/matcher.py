@@ -14,10 +14,10 @@ from pydantic import DirectoryPath, Field, FilePath, model_validator
 
 from wakeline.formats.sensors import Sensor, find_sensor
 from wakeline.formats.times import iso_utc, time_zone
-from wakeline.nodes.ais import match, tracks
+from wakeline.nodes.ais import geometry, match
+from wakeline.nodes.ais.geometry import LONGEST_LEG_S, RECKONING_S, Position
 from wakeline.nodes.ais.match import UNDER_WAY_KN, AisHeard, AisWatch
 from wakeline.nodes.ais.reports import Rows
-from wakeline.nodes.ais.tracks import LONGEST_LEG_S, RECKONING_S, Position
 from wakeline.nodes.messages.acoustic import Effort, Passage
 from wakeline.nodes.messages.ais import COLUMNS, MMSI, SPEED, TIME, AisReports
 from wakeline.nodes.messages.evidence import Evidence
@@ -130,15 +130,15 @@ class AisMatch(Node):
     def _rows(self, start: float, end: float) -> Rows:
         start, end, recent = start - LONGEST_LEG_S, end + LONGEST_LEG_S, self.state.recent
         recent = recent[(recent[:, TIME] >= start) & (recent[:, TIME] <= end)]
-        return tracks.thin(np.concatenate([self._index.between(start, end), recent]) if self._index else recent)
+        return geometry.thin(np.concatenate([self._index.between(start, end), recent]) if self._index else recent)
 
     def _receive(self, reports: AisReports) -> Iterator[Evidence]:
         state = self.state
-        new = tracks.relevant(reports.rows, *self._extent)
+        new = geometry.relevant(reports.rows, *self._extent)
         known = state.recent[state.recent[:, TIME] >= reports.time - LONGEST_MATCH_S - 2 * LONGEST_LEG_S]
         # Only the latest reports can share a slot with the new ones, so the rest need no sorting.
         latest = known[:, TIME] >= new[:, TIME].min(initial=math.inf) - REFRESH_S
-        state.recent = np.concatenate([known[~latest], tracks.thin(np.concatenate([known[latest], new]))])
+        state.recent = np.concatenate([known[~latest], geometry.thin(np.concatenate([known[latest], new]))])
         state.names |= reports.names
         if reports.names:
             vessels = set(state.recent[:, MMSI].astype(int).tolist())
@@ -148,7 +148,7 @@ class AisMatch(Node):
 
     def _evidence(self, rows: Rows, told: set[tuple[float, float]]) -> Iterator[Evidence]:
         """One report a minute of each vessel that is under way within some sensor's reach."""
-        near = np.any([np.abs(tracks.offsets_m(rows, at)) <= reach_m for at, reach_m in self._places], axis=0)
+        near = np.any([np.abs(geometry.offsets_m(rows, at)) <= reach_m for at, reach_m in self._places], axis=0)
         rows = rows[near & (rows[:, MMSI] > 0) & ~(rows[:, SPEED] < UNDER_WAY_KN)]
         for time, mmsi, latitude, longitude, speed_kn, _ in rows[np.argsort(rows[:, TIME], kind="stable")].tolist():
             if (key := (mmsi, time // REFRESH_S)) not in told:
@@ -176,11 +176,11 @@ class AisMatch(Node):
             return heard.finding
         (position, reach_m), start = place, max(passage.time, end - LONGEST_MATCH_S)
         rows = self._rows(start, end)
-        near = tracks.approaches(rows, position, start, end, reach_m, 0.0 if passage.stationary else UNDER_WAY_KN)
+        near = geometry.approaches(rows, position, start, end, reach_m, 0.0 if passage.stationary else UNDER_WAY_KN)
         near = watch.unclaimed(near, passage.id, passage.channel, start, end)
         others = () if passage.stationary else watch.bystanders(near, start, end, ended=not still_open)
         near = [it for it in near if it.mmsi not in others]
-        covered = near or tracks.covered(rows, position, reach_m)
+        covered = near or geometry.covered(rows, position, reach_m)
         mistimed = () if passage.stationary else watch.mistimed(near, start, end, ended=not still_open)
         found = match.finding(near, self._name, mistimed) if covered else match.no_vessel("no coverage")
         watch.passages[passage.id] = AisHeard(
@@ -211,7 +211,7 @@ class AisMatch(Node):
         start, watch.examined = watch.examined, until
         if until > start and (place := self._place(sensor)):
             rows = self._rows(start, until)
-            for approach in tracks.approaches(rows, place[0], start, until, place[1], UNDER_WAY_KN):
+            for approach in geometry.approaches(rows, place[0], start, until, place[1], UNDER_WAY_KN):
                 watch.see(approach)
             if self._index:
                 yield from self._evidence(rows[(rows[:, TIME] >= start) & (rows[:, TIME] < until)], set())

@@ -6,21 +6,21 @@ from dataclasses import dataclass, field
 from itertools import combinations, product
 
 from wakeline.nodes.fusion.geometry import APART, SLACK_S, same_name, same_source
-from wakeline.nodes.fusion.tracks import Track
+from wakeline.nodes.fusion.sensor_tracks import SensorTrack
 
 # One owner is clear of another where it fits for more than this many times as long.
 CLEAR = 2
 # No contact grows longer than this, so that each can be forgotten in the end.
 LONGEST_S = 12 * 3600
 
-Fit = Callable[[Track, Track], float]
+Fit = Callable[[SensorTrack, SensorTrack], float]
 
 
 @dataclass(eq=False)
 class Group:
     """The tracks of one object, in order of their starts."""
 
-    tracks: list[Track]
+    tracks: list[SensorTrack]
     could_be: list["Group"] = field(default_factory=list)
     """The groups that it may be one with."""
     unassigned: bool = False
@@ -31,9 +31,9 @@ class Group:
         return any(track.fixes for track in self.tracks)
 
 
-def fitting_pairs(tracks: Iterable[Track], fit: Fit) -> Iterator[tuple[Track, Track]]:
+def fitting_pairs(tracks: Iterable[SensorTrack], fit: Fit) -> Iterator[tuple[SensorTrack, SensorTrack]]:
     """The pairs that could be of one object, in a fixed order."""
-    present: defaultdict[tuple[str, int | None], list[Track]] = defaultdict(list)
+    present: defaultdict[tuple[str, int | None], list[SensorTrack]] = defaultdict(list)
     for track in sorted(tracks, key=lambda track: track.key):
         if track.fixes or track.reach:
             own = track.sensor, track.passage.get("channel")
@@ -44,13 +44,13 @@ def fitting_pairs(tracks: Iterable[Track], fit: Fit) -> Iterator[tuple[Track, Tr
             present[own].append(track)
 
 
-def associate(tracks: Iterable[Track], pairs: list[tuple[Track, Track]], fit: Fit) -> list[Group]:
+def associate(tracks: Iterable[SensorTrack], pairs: list[tuple[SensorTrack, SensorTrack]], fit: Fit) -> list[Group]:
     """Join tracks along those of the `pairs` that have no rival.
 
     The surest joins come first: position with position, then position with reach, then reach with reach.
     """
     owner = {track: Group([track]) for track in sorted(tracks, key=lambda track: track.key)}
-    doubts: list[tuple[Track, Track, Track]] = []
+    doubts: list[tuple[SensorTrack, SensorTrack, SensorTrack]] = []
     for located in (2, 1, 0):
         doubted = {track for doubt in doubts for track in doubt}
         links: defaultdict[Group, dict[Group, float]] = defaultdict(dict)
@@ -74,8 +74,8 @@ def associate(tracks: Iterable[Track], pairs: list[tuple[Track, Track]], fit: Fi
 
 
 def _join(
-    links: dict[Group, dict[Group, float]], owner: dict[Track, Group], fit: Fit
-) -> list[tuple[Track, Track, Track]]:
+    links: dict[Group, dict[Group, float]], owner: dict[SensorTrack, Group], fit: Fit
+) -> list[tuple[SensorTrack, SensorTrack, SensorTrack]]:
     """Merge along the links that stand. Returns a track of each group that has two possible owners, and of those."""
     links = {g: {h: fit_s for h, fit_s in near.items() if not _apart(g, h, fit)} for g, near in links.items()}
     # Two that are linked are no rivals. Among the channels of an array, that is nearly every two.

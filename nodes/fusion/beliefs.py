@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wakeline.nodes.fusion.tracks import CELL_S, Report
+from wakeline.nodes.fusion.sensor_tracks import CELL_S, Report
 
 # No one report rules a label out: a classifier is not to be believed beyond a thousand to one.
 FLOOR_P = 1e-3

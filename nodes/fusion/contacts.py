@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from wakeline.formats.times import iso_utc
 from wakeline.nodes.fusion.beliefs import Belief, across_sensors, over_time
-from wakeline.nodes.fusion.tracks import Report, Track
+from wakeline.nodes.fusion.sensor_tracks import Report, SensorTrack
 from wakeline.nodes.store.rows import Fields
 
 
-def contact_id(tracks: Sequence[Track]) -> str:
+def contact_id(tracks: Sequence[SensorTrack]) -> str:
     """From the earliest track, so that it holds as the contact grows, and across restart and replay."""
     first = tracks[0]
     # A passage's start may be refined as it goes on, and its name is never used again.
@@ -18,7 +18,7 @@ def contact_id(tracks: Sequence[Track]) -> str:
     return hashlib.sha256(ascii((first.sensor, first.name, once or first.start)).encode()).hexdigest()[:12]
 
 
-def describe(tracks: Sequence[Track], correlation: float) -> Fields:
+def describe(tracks: Sequence[SensorTrack], correlation: float) -> Fields:
     """The span, last position, classes and evidence of one object's tracks."""
     start, end = tracks[0].start, max(track.end for track in tracks)
     clock = all(report.clock for track in tracks for report in track.latest.values())
@@ -37,8 +37,8 @@ def describe(tracks: Sequence[Track], correlation: float) -> Fields:
     }
 
 
-def _classes(tracks: Sequence[Track], correlation: float) -> Iterator[Fields]:
-    """One verdict for each set of labels. A sensor's channels and stages rest on the same observations."""
+def _classes(tracks: Sequence[SensorTrack], correlation: float) -> Iterator[Fields]:
+    """One classification for each set of labels. A sensor's channels and stages rest on the same observations."""
     sets: defaultdict[tuple[str, ...], defaultdict[str, list[Report]]] = defaultdict(lambda: defaultdict(list))
     for track in tracks:
         for report in track.reports.values():
@@ -49,12 +49,12 @@ def _classes(tracks: Sequence[Track], correlation: float) -> Iterator[Fields]:
         stated = {sensor: belief.label for sensor, belief in beliefs.items() if belief.label is not None}
         yield {
             "kinds": sorted({report.kind for reports in by_sensor.values() for report in reports}),
-            **_verdict(across_sensors(list(beliefs.values()))),
+            **_classification(across_sensors(list(beliefs.values()))),
             "disagreement": stated if len(set(stated.values())) > 1 else {},
         }
 
 
-def _evidence(track: Track, correlation: float) -> Iterator[Fields]:
+def _evidence(track: SensorTrack, correlation: float) -> Iterator[Fields]:
     """What each stage said of a track."""
     for kind, latest in sorted(track.latest.items()):
         reports = [report for report in track.reports.values() if report.kind == kind]
@@ -70,12 +70,12 @@ def _evidence(track: Track, correlation: float) -> Iterator[Fields]:
             "track": track.name,
             "time": start,
             "duration_s": round(latest.end - start, 3),
-            **_verdict(belief),
+            **_classification(belief),
             "position": next((report.position for report in reversed(reports) if report.position), None),
             "details": latest.details,
         }
 
 
-def _verdict(belief: Belief) -> Fields:
+def _classification(belief: Belief) -> Fields:
     candidates = [{"label": label, "p": round(p, 4)} for label, p in belief.candidates.items()]
     return {"label": belief.label, "candidates": candidates}

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from wakeline.nodes.fusion.tracks import CELL_S, Track
+from wakeline.nodes.fusion.sensor_tracks import CELL_S, SensorTrack
 
 APART = -1.0
 # Spans are widened by this, since a track is known only to a cell and an image has no length.
@@ -17,18 +17,18 @@ MOORED_M = 50
 MOORED_S = 120
 
 
-def same_source(a: Track, b: Track) -> bool:
+def same_source(a: SensorTrack, b: SensorTrack) -> bool:
     """Whether both come from one sensor's one channel, which has itself told them apart."""
     channels = a.passage.get("channel"), b.passage.get("channel")
     return a.sensor == b.sensor and (None in channels or channels[0] == channels[1])
 
 
-def same_name(a: Track, b: Track) -> bool:
+def same_name(a: SensorTrack, b: SensorTrack) -> bool:
     """Whether a sensor gave both the same name."""
     return a.sensor == b.sensor and a.name == b.name
 
 
-def shared_s(a: Track, b: Track, gate_m: float) -> float:
+def shared_s(a: SensorTrack, b: SensorTrack, gate_m: float) -> float:
     """The time for which two tracks fit one object; `APART` where they cannot be one; 0 where nothing says.
 
     Two own positions fit within `gate_m`, and count for more the closer they are.
@@ -74,7 +74,7 @@ def shared_s(a: Track, b: Track, gate_m: float) -> float:
     return common_s * float(np.mean(near)) if common_s * np.mean(near > 0) >= shortest_s / 2 else 0.0
 
 
-def _moored(track: Track, start: float, end: float) -> bool:
+def _moored(track: SensorTrack, start: float, end: float) -> bool:
     """Whether a track stays in one spot from `start` to `end`, and is watched for long enough to say so."""
     if track.fixes[-1][0] - track.fixes[0][0] < MOORED_S:
         return False

@@ -10,7 +10,7 @@ import msgpack
 from wakeline.nodes.fusion.association import LONGEST_S, Group, associate, fitting_pairs
 from wakeline.nodes.fusion.contacts import contact_id, describe
 from wakeline.nodes.fusion.geometry import shared_s
-from wakeline.nodes.fusion.tracks import Reach, Report, Track, Trail, as_report, keep, shed_details, split
+from wakeline.nodes.fusion.sensor_tracks import Reach, Report, SensorTrack, Trail, as_report, keep, shed_details, split
 from wakeline.nodes.messages.acoustic import Passage
 from wakeline.nodes.messages.evidence import Evidence
 from wakeline.nodes.store.rows import Fields, to_json
@@ -110,9 +110,9 @@ class Contacts:
             rows = msgpack.unpackb(zlib.decompress(packed), unicode_errors="surrogatepass", strict_map_key=False)
             self._trails[name] = {cell: Report(*row) for cell, row in rows.items()}
         # What follows from the trails, kept only to save work.
-        self._tracks: dict[Name, list[Track]] = {}
-        self._fits: dict[tuple[Track, Track], float] = {}
-        self._described: dict[tuple[Track, ...], tuple[Fields, int]] = {}
+        self._tracks: dict[Name, list[SensorTrack]] = {}
+        self._fits: dict[tuple[SensorTrack, SensorTrack], float] = {}
+        self._described: dict[tuple[SensorTrack, ...], tuple[Fields, int]] = {}
 
     def _age(self, by_s: float) -> None:
         self.elapsed_s += by_s
@@ -140,11 +140,11 @@ class Contacts:
             self._told = {key: (digest, self._told.get(key, (0, False))[1]) for key, digest, _ in left}
         return withdrawn + changed
 
-    def _associate(self) -> tuple[list[Group], list[tuple[Track, Track]]]:
+    def _associate(self) -> tuple[list[Group], list[tuple[SensorTrack, SensorTrack]]]:
         for name in self._news | (self._trails.keys() - self._tracks.keys()):
             visits = list(split(self._trails[name], self.gap_s))
             known = {track.key[0]: track for track in self._tracks.get(name, ())}
-            tracks = (Track(*name, visit, self.reaches.get(name[0])) for visit in visits)
+            tracks = (SensorTrack(*name, visit, self.reaches.get(name[0])) for visit in visits)
             self._tracks[name] = [
                 known[new.start] if new.start in known and known[new.start].reports == new.reports else new
                 for new in tracks
@@ -154,7 +154,7 @@ class Contacts:
         self._news.clear()
         known_fits, self._fits = self._fits, {}
 
-        def fit(a: Track, b: Track) -> float:
+        def fit(a: SensorTrack, b: SensorTrack) -> float:
             pair = (a, b) if a.key < b.key else (b, a)
             if pair not in self._fits:
                 self._fits[pair] = known_fits[pair] if pair in known_fits else shared_s(*pair, self.gate_m)
@@ -182,11 +182,11 @@ class Contacts:
     def _quiet_s(self, group: Group) -> float:
         return self.elapsed_s - max(track.heard for track in group.tracks)
 
-    def _forget(self, groups: list[Group], pairs: list[tuple[Track, Track]]) -> bool:
+    def _forget(self, groups: list[Group], pairs: list[tuple[SensorTrack, SensorTrack]]) -> bool:
         """Drop the quiet groups on which no living one depends. Returns whether there were any."""
         self._forgot_s = self.elapsed_s
         self._clocks = {s: clock for s, clock in self._clocks.items() if clock[1] >= self.elapsed_s - self.memory_s}
-        living: set[Track] = set()
+        living: set[SensorTrack] = set()
         room = KEPT_REPORTS
         for number, group in enumerate(sorted(groups, key=self._quiet_s)):
             room -= sum(len(track.reports) for track in group.tracks)

@@ -1,13 +1,19 @@
 """Records for watchers, on a PUB socket."""
 
+import socket
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import msgpack
+import numpy as np
 import zmq
 
+from wakeline.nodes.messages.acoustic import Spectrum
+from wakeline.nodes.messages.evidence import Evidence
+from wakeline.nodes.messages.radar import RangeProfile
+from wakeline.nodes.store import Fields, as_record
 from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.messages import Message
 
 # A watcher that falls this many records behind misses the next ones, and never slows the graph.
 BACKLOG = 10_000
@@ -19,10 +25,13 @@ class Publisher:
     """Sends each record as two frames: its type, and its fields in msgpack."""
 
     def __init__(self, address: str) -> None:
-        self._path = Path(address.removeprefix("ipc://")).absolute() if address.startswith("ipc://") else None
+        is_file = address.startswith("ipc://") and not address.startswith("ipc://@")
+        self._path = Path(address.removeprefix("ipc://")).absolute() if is_file else None
         # ZeroMQ removes whatever is at the path when it binds, and leaves its own socket file when it closes.
         if self._path and self._path.exists() and not self._path.is_socket():
             raise InputError(f"cannot publish on {address}: there is a file of this name")
+        if self._path and _answers(address.removeprefix("ipc://")):
+            raise InputError(f"cannot publish on {address}: another program is using it; choose another path")
         self._context = zmq.Context()
         self._socket = self._context.socket(zmq.PUB)
         self._socket.sndhwm = BACKLOG
@@ -30,14 +39,42 @@ class Publisher:
         try:
             self._socket.bind(address.replace("//localhost:", "//127.0.0.1:"))
         except zmq.ZMQError as error:
-            self.close()
+            self._context.destroy()
             raise InputError(f"cannot publish on {address}: {zmq.strerror(error.errno or 0)}") from error
 
-    def send(self, fields: dict[str, Any]) -> None:
-        self._socket.send_multipart([fields["type"].encode(), msgpack.packb(fields, unicode_errors="replace")])
+    def add(self, message: Message) -> None:
+        """Send a message's record, if it has one for watchers."""
+        if fields := for_watchers(message):
+            self._socket.send_multipart([fields["type"].encode(), msgpack.packb(fields, unicode_errors="replace")])
 
     def close(self) -> None:
         self._context.destroy()
-        if self._path:
+        # If the file was removed meanwhile, the one that is there now may be another run's.
+        if self._path and not _answers(str(self._path)):
             with suppress(OSError):
                 self._path.unlink()
+
+
+def for_watchers(message: Message) -> Fields | None:
+    """Every result, and also what is worth seeing as it happens and not worth keeping."""
+    match message:
+        case Spectrum():
+            fields = {name: value for name, value in vars(message).items() if name != "level_db"}
+            quarters = np.nan_to_num(4 * message.level_db).clip(0, 255).round().astype(np.uint8)
+            return {"type": "spectrum", **fields, "quarter_db": quarters.tobytes()}
+        case RangeProfile():
+            return {"type": "profile", **vars(message), "profile": message.profile.tolist()}
+        case Evidence():
+            return {"type": "evidence", **vars(message)}
+    return as_record(message)
+
+
+def _answers(path: str) -> bool:
+    """Whether a living program holds the socket file at `path`. One that was killed leaves a file that refuses."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.settimeout(1)
+        try:
+            probe.connect(path)
+        except OSError as error:
+            return isinstance(error, BlockingIOError | TimeoutError | PermissionError)
+        return True

@@ -4,7 +4,7 @@ from conformance import check_node
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wakeline.nodes.ais import tracks
+from wakeline.nodes.ais import geometry
 from wakeline.nodes.ais.matcher import AisMatch, AisMatchSettings
 from wakeline.nodes.messages.acoustic import Effort, Passage
 from wakeline.nodes.messages.ais import AisReports
@@ -151,8 +151,8 @@ def test_the_closest_approach_equals_the_least_range_along_the_leg(latitude, lon
     rows = np.column_stack(
         [np.arange(301.0), np.ones(301), latitude + metres.imag / 111_320, east, np.full((301, 2), np.nan)]
     )
-    (found,) = tracks.approaches(rows[[0, -1]], (latitude, longitude), 0, 300, 10_000)
-    assert found.range_m == pytest.approx(np.abs(tracks.offsets_m(rows, (latitude, longitude))).min(), abs=2)
+    (found,) = geometry.approaches(rows[[0, -1]], (latitude, longitude), 0, 300, 10_000)
+    assert found.range_m == pytest.approx(np.abs(geometry.offsets_m(rows, (latitude, longitude))).min(), abs=2)
     assert (found.range_m, found.speed_kn) == pytest.approx((miss_m, 19.44), rel=0.01)
 
 

@@ -4,7 +4,7 @@ from results import passage
 from scenery import evidence, fuse, place, tracks, voyage
 
 from wakeline.nodes.fusion.association import associate
-from wakeline.nodes.fusion.tracks import Track, as_report
+from wakeline.nodes.fusion.sensor_tracks import SensorTrack, as_report
 
 
 def test_one_contact_gathers_every_sensor_and_keeps_each_source():
@@ -106,7 +106,7 @@ def test_two_vessels_that_every_channel_hears_at_once_are_two_contacts():
 def test_the_work_on_an_array_grows_with_the_pairs_of_its_channels():
     def fits(channels):
         reports = [as_report(passage(str(n), 0, 600, channel=n)) for n in range(channels)]
-        heard, asked = [Track("pier", str(n), {"": report}, None) for n, report in enumerate(reports)], []
+        heard, asked = [SensorTrack("pier", str(n), {"": report}, None) for n, report in enumerate(reports)], []
         (group,) = associate(heard, list(combinations(heard, 2)), lambda *pair: asked.append(pair) or 1.0)
         assert len(group.tracks) == channels
         return len(asked)

@@ -1,4 +1,5 @@
 import json
+import socket
 import subprocess
 import sys
 from contextlib import closing
@@ -14,6 +15,7 @@ from results import NOON, effort, level, passage, record
 from scenery import SENSORS, latest, tracks, voyage
 
 from wakeline.nodes.fusion.node import Fusion, FusionSettings
+from wakeline.nodes.fusion.publisher import Publisher
 from wakeline.nodes.messages.acoustic import Spectrum
 from wakeline.nodes.store import LINES, Store
 from wakeline.pipeline.errors import InputError
@@ -63,17 +65,17 @@ def test_the_store_and_its_lines_follow_contacts_that_end_and_are_then_joined(tm
 def test_watchers_get_what_is_under_way(tmp_path_factory):
     address = f"ipc://{tmp_path_factory.mktemp('pub')}/s"
     row = Spectrum(time=NOON, sensor="pier", channel=0, clock=True, step_hz=1, level_db=np.ones(3, "f4"), lines_hz=[])
-    with zmq.Context() as context, context.socket(zmq.SUB) as socket:
-        socket.subscribe(b"")
+    with zmq.Context() as context, context.socket(zmq.SUB) as watcher:
+        watcher.subscribe(b"")
         with closing(Fusion(FusionSettings(publish=address))) as node:
-            socket.connect(address)
-            while not socket.poll(10):  # a subscriber misses what is sent before it is known
+            watcher.connect(address)
+            while not watcher.poll(10):  # a subscriber misses what is sent before it is known
                 node.step(row)
             for message in SCENE[:2]:
                 node.step(message)
             got = {}
             while "contact" not in got:
-                topic, body = socket.recv_multipart()
+                topic, body = watcher.recv_multipart()
                 got[topic.decode()] = msgpack.unpackb(body)
     assert not Path(address.removeprefix("ipc://")).exists()
     assert got["spectrum"]["quarter_db"] == bytes([4, 4, 4])
@@ -98,6 +100,23 @@ def test_publishing_never_replaces_a_file(tmp_path):
     with pytest.raises(InputError, match="there is a file of this name"):
         Fusion(FusionSettings(publish=f"ipc://{tmp_path}/notes"))
     assert (tmp_path / "notes").read_text() == "mine"
+
+
+def test_a_second_run_neither_takes_over_nor_removes_a_path_that_is_published_on(tmp_path_factory):
+    path = tmp_path_factory.mktemp("pub") / "s"
+    with closing(Publisher(f"ipc://{path}")):
+        first = path.stat().st_ino
+        with pytest.raises(InputError, match="another program is using it"):
+            Publisher(f"ipc://{path}")
+        assert path.stat().st_ino == first
+
+
+def test_the_path_that_a_killed_run_left_is_used_again(tmp_path_factory):
+    path = tmp_path_factory.mktemp("pub") / "s"
+    with socket.socket(socket.AF_UNIX) as killed:
+        killed.bind(str(path))
+    Publisher(f"ipc://{path}").close()
+    assert not path.exists()
 
 
 def test_a_number_that_is_not_finite_is_unknown_and_stops_nothing(tmp_path):

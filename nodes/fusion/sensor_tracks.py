@@ -53,7 +53,7 @@ class Reach:
 
 
 @dataclass(eq=False)
-class Track:
+class SensorTrack:
     """One unbroken visit of one object to one sensor."""
 
     sensor: str
