@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import field_validator
 
 from wakeline.nodes.fusion.associator import AssociationSettings, Associator
-from wakeline.nodes.messages.acoustic import Effort, Passage, Spectrum
+from wakeline.nodes.messages.acoustic import Detection, Effort, Passage, Spectrum
 from wakeline.nodes.messages.evidence import Evidence
 from wakeline.nodes.messages.radar import RangeProfile
 from wakeline.nodes.store import Writer, as_record, is_final
@@ -41,7 +41,7 @@ class FusionSettings(AssociationSettings):
 class Fusion(Sink):
     """Gathers evidence into contacts, and stores, publishes and hands on every result."""
 
-    accepts = (Passage, Evidence, Effort, Spectrum, RangeProfile, Record, Gap, Notice, Watermark)
+    accepts = (Passage, Detection, Evidence, Effort, Spectrum, RangeProfile, Record, Gap, Notice, Watermark)
     emits = (Record, Notice)
     settings: FusionSettings
 
