@@ -1,0 +1,28 @@
+"""A plain spectrogram of a short stretch, over the whole band: where pings, clicks and calls show for what they are."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from wakeline.nodes.messages.acoustic import Picture
+
+FRAME = 512
+MOST_ROWS = 600
+# The picture's zero. Lower, and the empty band above a codec's cut-off would take up the whole scale.
+FLOOR_PERCENTILE = 25
+
+
+def spectrogram(samples: NDArray[Any], rate_hz: float) -> Picture:
+    """One channel's `samples` (frames,) as up to 600 rows of 256 columns. Every sample counts, so no ping is lost."""
+    sound = np.nan_to_num(samples.astype(np.float32), posinf=0, neginf=0)
+    # The difference flattens the sea's falling spectrum, so that one scale of colour serves the whole band.
+    sound = np.pad(np.diff(sound), (0, max(FRAME + 1 - len(sound), 0)))
+    frames = sliding_window_view(sound, FRAME)[:: FRAME // 2]
+    window = np.hanning(FRAME).astype(np.float32)
+    rows = np.array_split(frames, min(len(frames), MOST_ROWS))
+    power = np.array([np.mean(np.abs(np.fft.rfft(row * window)[:, : FRAME // 2]) ** 2, 0) for row in rows])
+    level_db = 10 * np.log10(power + 1e-30)
+    quarters = 4 * (level_db - np.percentile(level_db, FLOOR_PERCENTILE))
+    return Picture(levels=np.clip(quarters + 0.5, 0, 255).astype(np.uint8), low_hz=0.0, high_hz=rate_hz / 2)
