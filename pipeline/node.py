@@ -1,12 +1,16 @@
 """The node contract: settings, state, and a step from messages to messages."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
 from wakeline.pipeline.messages import Message
+
+# A job begins a node part way through a stream only at a multiple of this from the stream's start. Every window and
+# every rhythm of a node that has a `memory_s` should divide it.
+CUT_GRID_S = 120
 
 
 class Settings(BaseModel):
@@ -30,6 +34,8 @@ class Node:
     emits: ClassVar[tuple[type[Message], ...]] = ()
     by_channel: ClassVar[bool] = False
     """Whether it treats each channel by itself, so that a graph may give it `shards`."""
+    in_order: ClassVar[bool] = False
+    """Whether a job must run it once and in order, whatever its `memory_s`: it writes files, or joins sensors."""
     preload: ClassVar[tuple[str, ...]] = ()
     """Slow modules that `__init__` imports. One that several workers name is imported once, before they fork."""
     incidental: ClassVar[tuple[str, ...]] = ("updates", "publish")
@@ -55,6 +61,23 @@ class Node:
     def finish(self) -> Iterable[Message]:
         """The output still owed once every input has ended."""
         return ()
+
+    @classmethod
+    def memory_s(cls, settings: Any) -> float | None:
+        """How much of a sensor's latest input its future output depends on, while it is `at_rest`.
+
+        This is a promise that a job splits and resumes by: two such nodes that have had the same input for this long,
+        and are both at rest, send the same from then on. Count what it has gathered and not yet sent. None is no
+        promise, and the node then runs in order, from checkpoints.
+        """
+        return None if cls.at_rest is Node.at_rest else 0.0
+
+    def at_rest(self) -> bool:
+        """False while something older than `memory_s` bears on its future output, such as a vessel that it follows.
+
+        A job asks between steps, so the answer must be quick.
+        """
+        return True
 
     def flush(self) -> None:
         """Make durable what it has written to files of its own. The runtime calls this before it saves `state`."""
@@ -104,6 +127,10 @@ class Source(Node):
 
 class Sink(Node):
     """A node that writes to a store of its own, and commits its results and its position together."""
+
+    in_order = True
+    is_new: Callable[[Message], bool] = staticmethod(lambda result: True)
+    """Whether to write and send a result. A job that reads input again, to fill the nodes' memory, replaces this."""
 
     def commit(self, checkpoint: bytes) -> None:
         """Make all that was written so far durable, in one transaction with the runtime's opaque `checkpoint`."""
