@@ -17,6 +17,10 @@ class Blades(Node):
     preload = ("wakeline.numerics.jit",)
     settings: BladesSettings
 
+    @classmethod
+    def memory_s(cls, settings: BladesSettings) -> float:
+        return 0.0
+
     def __init__(self, settings: BladesSettings) -> None:
         from wakeline.nodes.blades.model import Model
 
