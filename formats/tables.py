@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, tzinfo
 from itertools import chain, islice
 from pathlib import Path
@@ -15,6 +15,7 @@ from typing import NamedTuple, TextIO
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeline.formats.daynumbers import day_seconds, days_at_1970
 from wakeline.formats.times import parse_time
 from wakeline.pipeline.errors import InputError
 
@@ -28,6 +29,13 @@ _SAMPLE_LINES = 100
 # Room for 200,000 numbers in one row.
 _LONGEST_LINE = 4_000_000
 _MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
+# What spreadsheets call a row that sums up the others, in their commonest languages.
+_TOTAL = re.compile(
+    r"((grand |sub-?|.+ )?totals?|sum|summe|gesamt(ergebnis)?|somme|suma|totale|totalt|totaal|[合总]计):?"
+)
+# These words can also be labels, so they sum up only at the foot of a table.
+_STATISTIC = re.compile(r"(average|avg|mean|median|min(imum)?|max(imum)?|std|stdev|count):?")
+_NUMBER_OR_BLANK = re.compile(r"[-+\d.,' eE]*|#.*")
 # "1,234" or "1.234": a fraction in one country, a thousand in another.
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _FRACTION = re.compile(r"[-+]?\d*([.,])\d+(?:[eE][-+]?\d+)?")
@@ -84,6 +92,8 @@ class Table:
             strict=True,
         )
         self._lines_above = layout.header_end
+        self._first_rows = [row for row in layout.rows if row.line > self.header.line and not _summary_word(row)]
+        self._days_at_1970: dict[int, int | None] = {}
         for names in expected:
             self.column(names)
 
@@ -110,7 +120,28 @@ class Table:
         return self.rows()
 
     def rows(self, skip: Callable[[InputError], None] | None = None) -> Iterator[Row]:
-        """The rows that hold anything. A malformed one raises or, given `skip`, is reported to it and left out."""
+        """The rows that hold data, and not a total or a mean of the others.
+
+        A malformed one raises or, given `skip`, is reported to it and left out.
+        """
+        foot: dict[str, Row] = {}
+        labels: set[str] = set()
+        below_data = False
+        for row in self._filled_rows(skip):
+            word = _summary_word(row)
+            if word and _TOTAL.fullmatch(word):
+                continue
+            if word and below_data and word not in labels and word not in foot:
+                foot[word] = row
+                continue
+            # Data follows them, so these were no foot.
+            labels.update([word], foot)
+            yield from foot.values()
+            foot.clear()
+            below_data = True
+            yield row
+
+    def _filled_rows(self, skip: Callable[[InputError], None] | None) -> Iterator[Row]:
         width = len(self.names)
         while True:
             line = self._lines_above + self._reader.line_num + 1
@@ -159,17 +190,29 @@ class Table:
         return np.fromiter(values, np.float64).reshape(-1, max(len(columns), 1))[:, : len(columns)]
 
     def seconds(self, row: Row, column: int, zone: tzinfo = UTC) -> float:
-        """A cell's time: a number of seconds, or a date and time as seconds since 1970."""
+        """A cell's time: a number of seconds, or a date or a day number as seconds since 1970."""
+        number = None
+        with suppress(InputError):
+            number = self.number(row, column)
         try:
-            seconds = self.number(row, column)
-        except InputError:
-            try:
+            if number is None:
                 return parse_time(row.cells[column], zone)
-            except InputError as error:
-                raise self.error(row, column, str(error)) from None
-        if not 0 <= seconds < LATEST_S:
+            if column not in self._days_at_1970:
+                self._days_at_1970[column] = days_at_1970(self.names[column], self._first_numbers(column))
+            if zero := self._days_at_1970[column]:
+                return day_seconds(number - zero, zone)
+        except InputError as error:
+            raise self.error(row, column, str(error)) from None
+        if not 0 <= number < LATEST_S:
             raise self.error(row, column, f"{row.cells[column]} is no time in seconds, from 1970 UTC or from the start")
-        return seconds
+        return number
+
+    def _first_numbers(self, column: int) -> list[float]:
+        numbers = []
+        for row in self._first_rows:
+            with suppress(InputError, IndexError):
+                numbers.append(self.number(row, column))
+        return numbers
 
     def error(self, row: Row, column: int | None, cause: str) -> InputError:
         """An error that names the file, the line and the column, for the caller to raise."""
@@ -239,6 +282,14 @@ def _each(names: Names) -> Sequence[str]:
 def _has(row: Row, expected: Sequence[Names]) -> bool:
     keys = {column_key(cell) for cell in row.cells}
     return all(any(column_key(name) in keys for name in _each(names)) for names in expected)
+
+
+def _summary_word(row: Row) -> str:
+    """The word, such as `total` or `mean`, that begins a row which otherwise holds only numbers. Else empty."""
+    filled = filter(None, row.cells)
+    word = next(filled).casefold()
+    named = _TOTAL.fullmatch(word) or _STATISTIC.fullmatch(word)
+    return word if named and all(map(_NUMBER_OR_BLANK.fullmatch, filled)) else ""
 
 
 def _commonest(counts: Iterable[int]) -> int:

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeline.formats.daynumbers import day_seconds, days_at_1970
+from wakeline.formats.matlab import read_matlab
 from wakeline.formats.tables import TABLE_SUFFIXES, Row, Table, column_key, open_table
 from wakeline.nodes.hrrp.frames import NAMES, FrameSet, frame_set, plain_name
 from wakeline.nodes.hrrp.profiles import Form
@@ -22,9 +24,10 @@ _BIN_NAME = re.compile(r"(\D*?)(-?\d+(?:[.,]\d+(?:e[-+]?\d+)?)?)(\D*)")
 
 def read_frames(path: Path, form: Form = "profile", zone: tzinfo = UTC) -> FrameSet:
     """The frames in a file, as magnitudes. A frame with a missing or infinite value is all NaN."""
-    arrays = _table_arrays(path, zone) if path.suffix.lower() in TABLE_SUFFIXES else _file_arrays(path)
+    is_table = path.suffix.lower() in TABLE_SUFFIXES
+    arrays = _table_arrays(path, zone) if is_table else _file_arrays(path)
     with naming(path):
-        return frame_set(arrays, form)
+        return frame_set(arrays if is_table else _days_as_seconds(arrays, zone), form)
 
 
 def label_tracks(frames: FrameSet, path: Path) -> FrameSet:
@@ -52,7 +55,7 @@ def _file_arrays(path: Path) -> dict[str, NDArray[Any]]:
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     if suffix == ".mat":
-        return _matlab_arrays(path)
+        return read_matlab(path)
     try:
         loaded = np.load(path)
         if isinstance(loaded, np.ndarray):
@@ -67,16 +70,13 @@ def _file_arrays(path: Path) -> dict[str, NDArray[Any]]:
         raise InputError(f"{path}: not a NumPy file, or a damaged one") from error
 
 
-def _matlab_arrays(path: Path) -> dict[str, NDArray[Any]]:
-    from scipy.io.matlab import loadmat
-
-    try:
-        loaded = loadmat(path, squeeze_me=True)
-    except NotImplementedError as error:
-        raise InputError(f"{path}: this is a version 7.3 file; in MATLAB, save it again with '-v7'") from error
-    except Exception as error:
-        raise InputError(f"{path}: not a MATLAB file, or a damaged one") from error
-    return {name: np.asarray(array) for name, array in loaded.items() if not name.startswith("__")}
+def _days_as_seconds(arrays: dict[str, NDArray[Any]], zone: tzinfo) -> dict[str, NDArray[Any]]:
+    """The same arrays, with times in seconds where they were day numbers."""
+    for name, times in arrays.items():
+        numbers = column_key(name) in map(column_key, NAMES["times"]) and times.dtype.kind in "iuf"
+        if numbers and (zero := days_at_1970(name, times)):
+            return arrays | {name: np.array([day_seconds(day - zero, zone) for day in times.ravel().tolist()])}
+    return arrays
 
 
 def _table_arrays(path: Path, zone: tzinfo) -> dict[str, NDArray[Any]]:

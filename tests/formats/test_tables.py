@@ -1,6 +1,7 @@
 import csv
 import io
 import math
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wakeline.formats.tables import Table, open_table
+from wakeline.formats.times import time_zone
 from wakeline.pipeline.errors import InputError
 
 
@@ -114,3 +116,34 @@ def test_rows_stream_and_bad_ones_can_be_skipped():
     assert file.tell() < 1000
     assert list(rows)[-1] == (5003, ["4", "5"])
     assert "line 5002" in str(*skipped)
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("a,1,2\nb,3,4\nTotal,4,6\n", "a b"),
+        ("a,1,2\nSubtotal:,1,2\nb,3,4\nb Total,3,\n\nGRAND TOTAL,4,6\nAverage,2,#DIV/0!\nMax,3,4\n", "a b"),
+        ("a,1,2\n,Sum,2\n", "a"),
+        ("mean,1,2\n", "mean"),
+        ("good,1,2\naverage,1,2\npoor,1,2\naverage,3,4\n", "good average poor average"),
+        ("good,1,2\naverage,1,2\naverage,3,4\n", "good average average"),
+        ("Skua,1,tug\nTotal,2,tanker\n", "Skua Total"),
+    ],
+)
+def test_rows_that_sum_up_the_others_are_no_data(text, kept):
+    assert [row.cells[0] for row in table_of("id,x,y\n" + text)] == kept.split()
+
+
+@pytest.mark.parametrize("noon", [45811.5, 739771.5])
+def test_day_numbers_of_spreadsheets_and_matlab_are_dates_in_the_given_zone(noon):
+    table = table_of("time,x\n" + "".join(f"{noon + second / 86400},1\n" for second in range(3)))
+    ten_utc = datetime(2025, 6, 3, 10, tzinfo=UTC).timestamp()
+    assert [table.seconds(row, 0, time_zone("Europe/Oslo")) - ten_utc for row in table] == [0, 1, 2]
+
+
+def test_times_that_can_be_days_or_seconds_need_a_name_that_says_which():
+    table = table_of("time,Time (s),timestamp\n45811.5,45811.5,0\n45811.6,45811.6,45811.6\n")
+    _, row = table
+    assert table.seconds(row, 1) == table.seconds(row, 2) == 45811.6
+    with pytest.raises(InputError, match=r"line 3, column time: 45811.5 can be seconds or a spreadsheet's day number"):
+        table.seconds(row, 0)

@@ -120,3 +120,17 @@ def test_a_table_labels_some_tracks(tmp_path):
     labels.write_text("track,label\n9,tug\n9,ferry\n")
     with pytest.raises(InputError, match="line 3, column label: track 9 is already labelled tug"):
         label_tracks(frames, labels)
+
+
+def test_matlab_day_numbers_are_dates(tmp_path):
+    savemat(tmp_path / "a.mat", {"profiles": VALUES, "time": 739983 + np.arange(3) / 86400, "file": {"a": 1}})
+    assert read_frames(tmp_path / "a.mat").times.tolist() == [1767225600, 1767225601, 1767225602]
+
+
+def test_a_matlab_file_that_crashes_its_reader_is_refused_by_name(tmp_path):
+    savemat(path := tmp_path / "a.mat", {"profiles": VALUES})
+    damaged = bytearray(path.read_bytes())
+    damaged[damaged.index(b"profiles") + 8] = 0  # the type of the numbers, which SciPy looks up with no check
+    path.write_bytes(damaged)
+    with pytest.raises(InputError, match=r"a\.mat: not a MATLAB file, or a damaged one"):
+        read_frames(path)
