@@ -20,9 +20,9 @@ def read_matlab(path: Path) -> dict[str, NDArray[Any]]:
     with path.open("rb") as file:
         reader = subprocess.run([sys.executable, "-P", "-m", __name__], stdin=file, capture_output=True, check=False)
     if reader.returncode == _TOO_NEW:
-        raise InputError(f"{path}: this is a version 7.3 file; in MATLAB, save it again with '-v7'")
+        raise InputError("this is a version 7.3 file; in MATLAB, save it again with '-v7'", place=path)
     if reader.returncode:
-        raise InputError(f"{path}: not a MATLAB file, or a damaged one")
+        raise InputError("not a MATLAB file, or a damaged one", place=path)
     with np.load(io.BytesIO(reader.stdout)) as arrays:
         return {name.removesuffix("_"): array for name, array in arrays.items()}
 

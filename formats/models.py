@@ -27,7 +27,7 @@ def save_model(path: Path, kind: str, version: int, arrays: Mapping[str, NDArray
         path.parent.mkdir(parents=True, exist_ok=True)
         write_whole(path, [save(tensors, {"wakeline": json.dumps(header)})])
     except OSError as error:
-        raise InputError(f"{path}: the model cannot be written: {error.strerror}") from error
+        raise InputError(f"the model cannot be written: {error.strerror}", place=path) from error
 
 
 def check_replaceable(path: Path) -> None:
@@ -38,26 +38,26 @@ def check_replaceable(path: Path) -> None:
         with path.open("rb") as file:
             if b'{"__metadata__":{"wakeline"' in file.read(64):
                 return
-    raise InputError(f"{path}: this is not a model, so it is not replaced; choose another name")
+    raise InputError("this is not a model, so it is not replaced; choose another name", place=path)
 
 
 def load_model(path: Path, kind: str, version: int) -> tuple[Arrays, dict[str, Any]]:
     """The arrays and facts of a model of this `kind`, in format `version` or an older one."""
     if not path.is_file():
-        raise InputError(f"{path}: no such model file")
+        raise InputError("no such model file", place=path)
     try:
         with safe_open(path, "numpy") as file:  # type: ignore[no-untyped-call, unused-ignore]
             header = json.loads((file.metadata() or {})["wakeline"])
             if header["kind"] != kind:
-                raise InputError(f"{path}: this is a model for {header['kind']}, and one for {kind} is needed")
+                raise InputError(f"this is a model for {header['kind']}, and one for {kind} is needed", place=path)
             if header["version"] > version:
-                raise InputError(f"{path}: model format {header['version']} needs a newer Wakeline")
+                raise InputError(f"model format {header['version']} needs a newer Wakeline", place=path)
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         intact = header["sha256"] == _checksum(arrays, header["facts"])
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path}: not a Wakeline model, or a damaged one") from error
+        raise InputError("not a Wakeline model, or a damaged one", place=path) from error
     if not intact:
-        raise InputError(f"{path}: the model is damaged: its checksum does not match")
+        raise InputError("the model is damaged: its checksum does not match", place=path)
     return arrays, header["facts"]
 
 

@@ -63,7 +63,7 @@ def open_table(path: Path, *expected: Names) -> Iterator["Table"]:
     try:
         file = path.open(encoding="utf-8-sig")
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
+        raise InputError(str(error.strerror), place=path) from error
     with file:
         yield Table(file, str(path), *expected)
 
@@ -78,7 +78,7 @@ class Table:
         layouts = [_Layout(sample, separator, expected) for separator in _SEPARATORS]
         layout = max(layouts, key=lambda layout: layout.fit)
         if layout.header is None:
-            raise InputError(f"{place}: the table is empty")
+            raise InputError("the table is empty", place=place)
         self.header: Row = layout.header
         self.names = list(self.header.cells)
         """The column names as they are written. A column that has none, such as an index, has an empty one."""
@@ -152,7 +152,7 @@ class Table:
             except StopIteration:
                 return
             except csv.Error as error:
-                problem = InputError(f"{self.place}, line {line}: {error}; check this row's quotes and separators")
+                problem = self.error(Row(line, []), None, f"{error}; check this row's quotes and separators")
                 if skip is None:
                     raise problem from error
                 skip(problem)
@@ -217,18 +217,18 @@ class Table:
     def error(self, row: Row, column: int | None, cause: str) -> InputError:
         """An error that names the file, the line and the column, for the caller to raise."""
         where = "" if column is None else f", column {self.names[column][:40] or column + 1}"
-        return InputError(f"{self.place}, line {row.line}{where}: {cause}")
+        return InputError(cause, place=f"{self.place}, line {row.line}{where}")
 
     def _lines(self, file: TextIO) -> Iterator[str]:
         try:
             while line := file.readline(_LONGEST_LINE):
                 if len(line) == _LONGEST_LINE:
-                    raise InputError(f"{self.place}: a line is longer than {_LONGEST_LINE:,} characters")
+                    raise InputError(f"a line is longer than {_LONGEST_LINE:,} characters", place=self.place)
                 if "\0" in line:
-                    raise InputError(f"{self.place}: this holds zero bytes, so it is not UTF-8 text, or is damaged")
+                    raise InputError("this holds zero bytes, so it is not UTF-8 text, or is damaged", place=self.place)
                 yield line.rstrip(" \r\n") + "\n"
         except UnicodeDecodeError as error:
-            raise InputError(f"{self.place}: this is not UTF-8 text; save it as CSV UTF-8") from error
+            raise InputError("this is not UTF-8 text; save it as CSV UTF-8", place=self.place) from error
 
 
 class _Layout:

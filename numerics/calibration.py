@@ -10,13 +10,15 @@ Classes = NDArray[np.intp]
 
 # A label is stated only where it is likelier than all others together.
 SURE_P = 0.5
+# From scores that say nothing to scores that differ only in their last digits.
+_SHARPNESS_RANGE = 1e-6, 1e9
 
 
 def softmax(logits: NDArray[np.floating]) -> NDArray[np.float64]:
     """Probabilities along the last axis."""
-    weights: NDArray[np.float64] = np.exp(logits - logits.max(-1, keepdims=True), dtype=np.float64)
-    weights /= weights.sum(-1, keepdims=True)
-    return weights
+    from scipy import special
+
+    return np.asarray(special.softmax(np.asarray(logits, np.float64), axis=-1))
 
 
 def fit_sharpness(scores: NDArray[np.floating], truth: Classes, trials: int) -> float:
@@ -24,15 +26,19 @@ def fit_sharpness(scores: NDArray[np.floating], truth: Classes, trials: int) -> 
 
     By the rule of succession, `trials` independent rows without an error still leave a doubt of 1 / (`trials` + 2).
     """
-    wanted = scores[np.arange(len(truth)), truth].sum()
-    # The likelihood is concave in the factor, so its slope changes sign once.
-    low, high = 1e-6, 1e9
-    for _ in range(32):
-        middle = (low * high) ** 0.5
-        p = softmax(middle * scores)
-        rising = (p * scores).sum() < wanted and 1 - p.max(1).mean() > 1 / (trials + 2)
-        low, high = (middle, high) if rising else (low, middle)
-    return float(low)
+    from scipy.optimize import brentq
+
+    wanted = scores[np.arange(len(truth)), truth].mean()
+
+    def room(log_factor: float) -> float:
+        """Above 0 while the likelihood still rises and enough doubt is left. Both fall as the factor grows."""
+        p = softmax(np.exp(log_factor) * scores)
+        return float(min(wanted - (p * scores).sum(1).mean(), 1 - p.max(1).mean() - 1 / (trials + 2)))
+
+    low, high = np.log(_SHARPNESS_RANGE)
+    if room(low) <= 0 or room(high) > 0:
+        return _SHARPNESS_RANGE[room(low) > 0]
+    return float(np.exp(brentq(room, low, high, xtol=1e-8)))
 
 
 def folds_by_group(classes: Classes, groups: NDArray[Any], folds: int) -> Classes:

@@ -33,7 +33,7 @@ def read_frames(path: Path, form: Form = "profile", zone: tzinfo = UTC) -> Frame
 def label_tracks(frames: FrameSet, path: Path) -> FrameSet:
     """The frames of the tracks that the table at `path` labels, in its columns `track` and `label`."""
     if frames.tracks is None:
-        raise InputError(f"{path}: this labels tracks, and the frames have no track ids")
+        raise InputError("this labels tracks, and the frames have no track ids", place=path)
     labels: dict[str, str] = {}
     with open_table(path, NAMES["tracks"], NAMES["labels"]) as table:
         track_at, label_at = table.column(NAMES["tracks"]), table.column(NAMES["labels"])
@@ -44,16 +44,16 @@ def label_tracks(frames: FrameSet, path: Path) -> FrameSet:
                     raise table.error(row, label_at, f"track {track} is already labelled {labels[track]}")
     named = np.array([labels.get(track, "") for track in frames.tracks.tolist()])
     if not (named != "").any():
-        raise InputError(f"{path}: none of its tracks is among the frames, whose first is {frames.tracks[0]}")
+        raise InputError(f"none of its tracks is among the frames, whose first is {frames.tracks[0]}", place=path)
     return replace(frames, labels=named)[named != ""]
 
 
 def _file_arrays(path: Path) -> dict[str, NDArray[Any]]:
     suffix = path.suffix.lower()
     if suffix not in ARRAY_SUFFIXES:
-        raise InputError(f"{path}: profiles are read from .npz, .npy, .mat and .csv files")
+        raise InputError("profiles are read from .npz, .npy, .mat and .csv files", place=path)
     if not path.is_file():
-        raise InputError(f"{path}: no such file")
+        raise InputError("no such file", place=path)
     if suffix == ".mat":
         return read_matlab(path)
     try:
@@ -66,8 +66,8 @@ def _file_arrays(path: Path) -> dict[str, NDArray[Any]]:
         raise
     except Exception as error:  # On damaged bytes, the header's parser and the zip reader raise errors of every kind.
         if "Object arrays" in str(error):
-            raise InputError(f"{path}: it holds Python objects; save text as np.array(labels, str)") from error
-        raise InputError(f"{path}: not a NumPy file, or a damaged one") from error
+            raise InputError("it holds Python objects; save text as np.array(labels, str)", place=path) from error
+        raise InputError("not a NumPy file, or a damaged one", place=path) from error
 
 
 def _days_as_seconds(arrays: dict[str, NDArray[Any]], zone: tzinfo) -> dict[str, NDArray[Any]]:
@@ -95,7 +95,7 @@ def _table_arrays(path: Path, zone: tzinfo) -> dict[str, NDArray[Any]]:
                 else:
                     columns[role].append(table.number(row, at, missing=True))
     if not columns["profiles"]:
-        raise InputError(f"{path}: the table has no frames")
+        raise InputError("the table has no frames", place=path)
     return {role: np.array(column) for role, column in columns.items()}
 
 

@@ -66,7 +66,7 @@ def stream_table(
         rows = table.rows()
         sample = list(islice(rows, _SAMPLE_ROWS))
         if not sample:
-            raise InputError(f"{path}: the table has no rows")
+            raise InputError("the table has no rows", place=path)
         if names is None:
             others = {label, batch, time, *map(table.find, ROW_NAMES)}
             free = [(at, name) for at, name in enumerate(table.names) if name and at not in others]

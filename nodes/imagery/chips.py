@@ -53,7 +53,7 @@ def read_chip(path: Path) -> Chip:
 def make_chip(image: Image, place: str) -> Chip:
     """Find the ship, lay it along the rows and stretch its range. `place` names the image in errors."""
     if image.valid.sum() < _FEWEST_PIXELS:
-        raise InputError(f"{place}: the image has under {_FEWEST_PIXELS} pixels of data")
+        raise InputError(f"the image has under {_FEWEST_PIXELS} pixels of data", place=place)
     # No-data pixels take their nearest neighbour's value, so that theirs cannot bleed in as the image is resampled.
     pixels = image.pixels if image.valid.all() else image.pixels[_nearest(image.valid)]
     pixels = (pixels / max(abs(float(pixels.min())), abs(float(pixels.max())), 1e-30)).astype(np.float32)
@@ -65,7 +65,7 @@ def make_chip(image: Image, place: str) -> Chip:
         strip = (1 - _FOURTH_BAND) * strip[..., :3] + _FOURTH_BAND * strip[..., 3:]
     low, high = np.percentile(strip[inside], [1, 99]) if inside.any() else (0, 0)
     if high - low < 1e-5:
-        raise InputError(f"{place}: the image is blank")
+        raise InputError("the image is blank", place=place)
     # The jagged edge of a turned chip is no hole in it.
     valid = ndimage.maximum_filter(inside, 1 + 2 * min(math.ceil(LENGTH_PX / box.length), 4))
     strip = np.rint(np.clip((strip - low) / (high - low), 0, 1) * 255 * valid[..., None]).astype(np.uint8)

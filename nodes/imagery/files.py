@@ -21,7 +21,7 @@ def find_images(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
     if not path.is_dir():
-        raise InputError(f"{path}: no such file or folder")
+        raise InputError("no such file or folder", place=path)
     found, visited = [], set()
     for folder, folders, names in os.walk(path, followlinks=True):
         # Each folder is read once, and links last, so that a link neither loops nor doubles its chips.
@@ -40,9 +40,9 @@ def read_bytes(path: Path) -> bytes:
     try:
         size = path.stat().st_size
         if not size:
-            raise InputError(f"{path}: the file is empty")
+            raise InputError("the file is empty", place=path)
         if size > MOST_BYTES:
-            raise InputError(f"{path}: the file is over {MOST_BYTES // 2**20} MiB; cut out one ship")
+            raise InputError(f"the file is over {MOST_BYTES // 2**20} MiB; cut out one ship", place=path)
         return path.read_bytes()
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
+        raise InputError(str(error.strerror), place=path) from error

@@ -91,7 +91,7 @@ class Gallery:
                 known |= _by_key(list(new), model.see(list(new.values())))
             report(min(first + BATCH, len(paths)), len(paths))
         if not files:
-            raise InputError(f"{folder}: the gallery is empty: it has no PNG, JPEG or TIFF chip that can be used")
+            raise InputError("the gallery is empty: it has no PNG, JPEG or TIFF chip that can be used", place=folder)
         seen = Seen.join([known[digest] for digest in digests])
         if index and set(digests) != before:
             arrays = {str(i): array.numpy() for i, array in enumerate(seen.arrays())}

@@ -49,7 +49,7 @@ def decode_image(content: bytes, place: str) -> Image:
     except InputError:
         raise
     except Exception as error:  # Decoders raise errors of every kind on damaged bytes.
-        raise InputError(f"{place}: not a PNG, JPEG or TIFF image, or a damaged one") from error
+        raise InputError("not a PNG, JPEG or TIFF image, or a damaged one", place=place) from error
     pixels = np.atleast_3d(pixels.astype(np.uint8) if pixels.dtype == bool else pixels)
     valid = np.isfinite(pixels).all(axis=2)
     if no_data is not None:
@@ -59,11 +59,11 @@ def decode_image(content: bytes, place: str) -> Image:
         valid &= pixels[..., -1] == pixels[..., -1].max()
         pixels = pixels[..., :-1]
     if pixels.shape[2] not in (1, 3, 4):
-        raise InputError(f"{place}: the image has {pixels.shape[2]} bands; one, three or four are needed")
+        raise InputError(f"the image has {pixels.shape[2]} bands; one, three or four are needed", place=place)
     if valid.all():
         valid = _inside_padding(pixels, tolerance)
     if not valid.any():
-        raise InputError(f"{place}: the image is blank")
+        raise InputError("the image is blank", place=place)
     if pixels.shape[2] == 3 and (pixels == pixels[..., :1]).all(axis=2)[valid].all():
         pixels = pixels[..., :1]
     return Image(pixels, valid)
@@ -76,9 +76,9 @@ def _tiff(content: bytes, place: str) -> tuple[NDArray[Any], float | None, int]:
         _check_size(page.imagewidth, page.imagelength, place)
         bands = series.size // (page.imagewidth * page.imagelength)
         if bands > 4:
-            raise InputError(f"{place}: the image has {bands} bands; one, three or four are needed")
+            raise InputError(f"the image has {bands} bands; one, three or four are needed", place=place)
         if series.dtype.kind not in "buif":
-            raise InputError(f"{place}: the pixels are {series.dtype}; real numbers are needed")
+            raise InputError(f"the pixels are {series.dtype}; real numbers are needed", place=place)
         pixels = np.moveaxis(series.asarray(), (series.axes.index("Y"), series.axes.index("X")), (0, 1))
         no_data = page.tags.valueof(_GDAL_NODATA)
         if page.photometric == tifffile.PHOTOMETRIC.PALETTE and page.colormap is not None:
@@ -96,7 +96,7 @@ def _plain(content: bytes, place: str) -> tuple[NDArray[Any], None, int]:
         with warnings.catch_warnings(action="ignore"):
             file = PIL.Image.open(io.BytesIO(content), formats=["PNG", "JPEG"])
     except PIL.Image.DecompressionBombError as error:
-        raise InputError(f"{place}: the image has over {MOST_PIXELS:,} pixels; cut out one ship") from error
+        raise InputError(f"the image has over {MOST_PIXELS:,} pixels; cut out one ship", place=place) from error
     _check_size(*file.size, place)
     if file.format != "PNG":
         return np.asarray(file.convert("RGB")), None, _JPEG_LEVELS
@@ -106,9 +106,9 @@ def _plain(content: bytes, place: str) -> tuple[NDArray[Any], None, int]:
 
 def _check_size(width: int, height: int, place: str) -> None:
     if width * height > MOST_PIXELS:
-        raise InputError(f"{place}: {width} × {height} is over {MOST_PIXELS:,} pixels; cut out one ship")
+        raise InputError(f"{width} × {height} is over {MOST_PIXELS:,} pixels; cut out one ship", place=place)
     if max(width, height) > LONGEST_PX:
-        raise InputError(f"{place}: {width} × {height} is over {LONGEST_PX:,} pixels long; cut out one ship")
+        raise InputError(f"{width} × {height} is over {LONGEST_PX:,} pixels long; cut out one ship", place=place)
 
 
 def _is_alpha(band: NDArray[Any]) -> bool:

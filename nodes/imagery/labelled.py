@@ -42,15 +42,15 @@ class Example:
 def read_labelled(folder: Path, skip: Skip = refuse) -> list[Example]:
     """The readable chips of each class that both sources show. A source's band count is that of most of its chips."""
     if not folder.is_dir():
-        raise InputError(f"{folder}: no such folder")
+        raise InputError("no such folder", place=folder)
     examples = [example for source in range(len(SOURCES)) for example in _read_source(folder, source, skip)]
     shown = {(example.label, example.source) for example in examples}
     for label, source in sorted(shown):
         if (label, 1 - source) not in shown:
-            skip(InputError(f"{folder}: class {label!r} is in {SOURCES[source]} only, and is left out"))
+            skip(InputError(f"class {label!r} is in {SOURCES[source]} only, and is left out", place=folder))
     examples = [example for example in examples if (example.label, 1 - example.source) in shown]
     if len({example.label for example in examples}) < 2:
-        raise InputError(f"{folder}: at least two classes must have chips in both pan and ms")
+        raise InputError("at least two classes must have chips in both pan and ms", place=folder)
     return examples
 
 
@@ -58,12 +58,12 @@ def _read_source(folder: Path, source: int, skip: Skip) -> list[Example]:
     name = SOURCES[source]
     root = next((path for path in sorted(folder.iterdir()) if path.name.lower() == name and path.is_dir()), None)
     if root is None:
-        raise InputError(f"{folder}: no folder {name!r}; lay the chips out as pan/CLASS/NAME and ms/CLASS/NAME")
+        raise InputError(f"no folder {name!r}; lay the chips out as pan/CLASS/NAME and ms/CLASS/NAME", place=folder)
     examples = []
     for path in find_images(root):
         try:
             if path.parent == root:
-                raise InputError(f"{path}: the chip has no class; move it to {name}/CLASS/")
+                raise InputError(f"the chip has no class; move it to {name}/CLASS/", place=path)
             label = unicodedata.normalize("NFC", path.relative_to(root).parts[0])
             examples.append(Example(path, label, source, read_chip(path)))
         except InputError as error:
@@ -94,7 +94,7 @@ def read_attributes(path: Path, examples: list[Example], skip: Skip = refuse) ->
         name_column, class_column = table.column(_NAME), table.find(_CLASS)
         columns = [i for i, name in enumerate(table.names) if name and i not in (name_column, class_column)]
         if not 1 <= len(columns) <= MOST_ATTRIBUTES:
-            raise InputError(f"{path}: {len(columns)} attribute columns; from 1 to {MOST_ATTRIBUTES} are needed")
+            raise InputError(f"{len(columns)} attribute columns; from 1 to {MOST_ATTRIBUTES} are needed", place=path)
         names = [table.names[table.column(table.names[i])] for i in columns]
         values = np.full((len(examples), len(columns)), np.nan, np.float32)
         for row in table:
@@ -112,7 +112,9 @@ def read_attributes(path: Path, examples: list[Example], skip: Skip = refuse) ->
             values[named] = np.fmax(values[named], flags)
     for name, column in zip(names, values.T, strict=True):
         if not ((column == 0).any() and (column == 1).any()):
-            raise InputError(f"{path}: {name!r} needs ships marked 1 and ships marked 0; an empty cell means unknown")
+            raise InputError(
+                f"{name!r} needs ships marked 1 and ships marked 0; an empty cell means unknown", place=path
+            )
     return names, values
 
 

@@ -78,9 +78,8 @@ class Model:
     def check(self, chip: Chip, place: object) -> Chip:
         """`chip`, unless the model was not trained for its band count."""
         if chip.bands not in (1, self.ms_bands):
-            raise InputError(
-                f"{place}: the image has {chip.bands} bands, and the model was trained on 1 and {self.ms_bands}"
-            )
+            cause = f"the image has {chip.bands} bands, and the model was trained on 1 and {self.ms_bands}"
+            raise InputError(cause, place=place)
         return chip
 
     @torch.no_grad()

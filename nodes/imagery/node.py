@@ -180,5 +180,5 @@ class Imagery(Node):
 
 
 def _notice(error: InputError, time: float, sensor: str) -> Notice:
-    place, _, text = str(error).partition(": ")
-    return Notice(time=time, sensor=sensor, level="error", place=place, text=text)
+    text = str(InputError(error.cause, key=error.key))
+    return Notice(time=time, sensor=sensor, level="error", place=error.place, text=text)

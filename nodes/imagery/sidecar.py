@@ -8,7 +8,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 from wakeline.formats.times import parse_time, time_in_name
 from wakeline.nodes.imagery.files import read_bytes
 from wakeline.nodes.messages.imagery import ChipFile
-from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.errors import InputError, naming
 
 
 class Sidecar(BaseModel):
@@ -35,14 +35,12 @@ def label_chip(path: Path, folder: Path, sensor: str, zone: tzinfo) -> ChipFile:
             facts = Sidecar.model_validate_json(read_bytes(place).decode("utf-8-sig", "replace"))
         except ValidationError as error:
             first = error.errors()[0]
-            raise InputError(": ".join(map(str, (place, *first["loc"], first["msg"])))) from error
+            raise InputError(first["msg"], place=place, key=map(str, first["loc"])) from error
     if (facts.latitude is None) != (facts.longitude is None):
-        raise InputError(f"{place}: give both latitude and longitude, or neither")
-    try:
+        raise InputError("give both latitude and longitude, or neither", place=place)
+    with naming(place if facts.time else path):
         stamp = None if facts.time else time_in_name(path.stem, zone=zone)
         time = parse_time(facts.time, zone) if facts.time else stamp.time if stamp else None
-    except InputError as error:
-        raise InputError(f"{place if facts.time else path}: {error}") from error
     return ChipFile(
         time=time or 0.0,
         sensor=sensor,
