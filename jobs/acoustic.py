@@ -1,6 +1,5 @@
 """The acoustic graph, around any source."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -84,7 +83,8 @@ def checked_graph(nodes: Tables, name: str = "analyze") -> Graph:
     try:
         return Graph({"nodes": nodes}, name=name)
     except InputError as error:
-        raise InputError(re.sub(rf"^{name}: nodes\.[\w-]+\.(\w+)[\w.]*", r"\1", str(error))) from None
+        setting = error.key[2:3]  # after "nodes" and the node's name
+        raise (InputError(error.cause, key=setting) if setting else error) from None
 
 
 def _given(**settings: Any) -> dict[str, Any]:

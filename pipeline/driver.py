@@ -116,6 +116,8 @@ class Driver:
             self.node.state = loads(self.launch.states[self.name])
         elif saved and self.node.lasting and saved["fingerprint"] == self._fingerprint:
             self.node.state = saved["state"]
+        elif saved:
+            self.node.follow(saved["state"])
         for inlet in self.inlets:
             inlet.open = True
         self.row[counters.PHASE] = counters.RUNNING

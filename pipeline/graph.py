@@ -9,7 +9,7 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any, get_type_hints
 
-from wakeline.pipeline.errors import InputError, described
+from wakeline.pipeline.errors import InputError, described, naming
 from wakeline.pipeline.keys import check_public_key
 from wakeline.pipeline.messages import MARKS, Gap, Message
 from wakeline.pipeline.node import Node, Settings, Sink, Source
@@ -57,7 +57,7 @@ class Graph:
         self.name = name
         """The file's name, for messages."""
         self.folder = (folder or Path()).absolute()
-        try:
+        with naming(name):
             for key in tables.keys() - {"nodes", "hosts"}:
                 raise InputError(f"{key}: no such table. A node's table is written [nodes.{key}]")
             self.hosts = {host: _host(host, table) for host, table in _tables(tables, "hosts").items()}
@@ -68,8 +68,6 @@ class Graph:
             """By name, each after its inputs."""
             for spec in self.nodes.values():
                 _check_inputs(spec, self.nodes)
-        except InputError as error:
-            raise InputError(f"{name}: {error}") from None
 
     @classmethod
     def load(cls, path: str | Path) -> "Graph":

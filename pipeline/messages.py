@@ -59,6 +59,13 @@ class Notice(Message):
     level: Literal["info", "warning", "error"]
     place: str
     text: str
+    trouble: str = ""
+    """Where it tells of a state that lasts, its kind, such as `quiet`.
+
+    An `info` notice of the same kind, sensor and `channels` ends it.
+    """
+    channels: tuple[int, ...] = ()
+    """The channels that it concerns. With none it concerns the whole sensor."""
 
 
 MARKS = (Gap, Notice, Watermark)

@@ -79,6 +79,9 @@ class Node:
         """
         return True
 
+    def follow(self, state: Any) -> None:
+        """A run that starts afresh gives it the last state saved under its name, perhaps by another kind of node."""
+
     def flush(self) -> None:
         """Make durable what it has written to files of its own. The runtime calls this before it saves `state`."""
 
@@ -131,6 +134,9 @@ class Sink(Node):
     in_order = True
     is_new: Callable[[Message], bool] = staticmethod(lambda result: True)
     """Whether to write and send a result. A job that reads input again, to fill the nodes' memory, replaces this."""
+
+    def begin(self, *, carried_on: bool) -> None:
+        """A run starts, afresh or `carried_on` from its checkpoints. It is not called when only a worker restarts."""
 
     def commit(self, checkpoint: bytes) -> None:
         """Make all that was written so far durable, in one transaction with the runtime's opaque `checkpoint`."""

@@ -222,8 +222,8 @@ class Run:
                 error.add_note(event["trace"])
                 raise error
             if event["event"] == "restarted":
-                notice = Notice(time=time.time(), sensor="", level="warning", place=event["place"], text=event["text"])
-                self._notices.append(notice)
+                told = {"place": event["place"], "text": event["text"], "trouble": "restart"}
+                self._notices.append(Notice(time=time.time(), sensor="", level="warning", **told))
             self._finished |= event["event"] == "finished"
 
 

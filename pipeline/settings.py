@@ -1,4 +1,4 @@
-"""A node's settings, from a table of a graph file."""
+"""Settings from a user's table, and what is wrong with them in the user's words."""
 
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
@@ -7,32 +7,46 @@ from types import UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 
 from wakeline.pipeline.errors import InputError
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def validate(model: type[Model], table: Mapping[str, Any], place: str, folder: Path, also: Iterable[str] = ()) -> Model:
-    """`table` as a `model`, with its paths taken from `folder`. `also` has further keys to suggest for a wrong one."""
-    values = _anchored(model, table, folder)
+def validate(
+    model: type[Model], table: Mapping[str, Any], within: str = "", folder: Path | None = None, also: Iterable[str] = ()
+) -> Model:
+    """`table` as a `model`. Raises `InputError`, with the `key` at fault and a cause in the user's words.
+
+    Args:
+        within: The dotted key of the table itself.
+        folder: Where its relative paths start.
+        also: Further keys to suggest for a wrong one.
+    """
     try:
-        return model.model_validate(values)
+        return model.model_validate(_anchored(model, table, folder) if folder else table)
     except ValidationError as error:
-        # A mistyped key also shows as a missing one. The typing error is the one to mend.
         faults = error.errors()
-        fault = next((fault for fault in faults if fault["type"] == "extra_forbidden"), faults[0])
-    key = ".".join([place, *(str(part) for part in fault["loc"] if "[" not in str(part))])
-    if fault["type"] == "extra_forbidden":
-        known = [*model.model_fields, *also] if len(fault["loc"]) == 1 else []
-        raise InputError(f"{key}: no such setting. {suggest(str(fault['loc'][-1]), known)}".strip())
-    if fault["type"] == "missing":
-        raise InputError(f"{key}: this setting is needed")
-    if fault["type"] in ("path_not_file", "path_not_directory"):
-        raise InputError(f"{key}: no such {'file' if fault['type'] == 'path_not_file' else 'folder'}: {fault['input']}")
-    if fault["type"] == "value_error":
-        raise InputError(f"{key}: {fault['ctx']['error']}")
-    raise InputError(f"{key}: {fault['msg'].removeprefix('Input ')}, not {fault['input']!r:.80}")
+    # A mistyped key also shows as a missing one. The typing error is the one to mend.
+    fault = next((fault for fault in faults if fault["type"] == "extra_forbidden"), faults[0])
+    key = [*filter(None, within.split(".")), *(str(part) for part in fault["loc"] if "[" not in str(part))]
+    raise InputError(_cause(fault, [*model.model_fields, *also]), key=key)
+
+
+def _cause(fault: ErrorDetails, known: list[str]) -> str:
+    match fault["type"]:
+        case "extra_forbidden":
+            return f"no such setting. {suggest(str(fault['loc'][-1]), known if len(fault['loc']) == 1 else [])}".strip()
+        case "missing":
+            return "this setting is needed"
+        case "path_not_file":
+            return f"no such file: {fault['input']}"
+        case "path_not_directory":
+            return f"no such folder: {fault['input']}"
+        case "value_error":
+            return str(fault["ctx"]["error"])
+    return f"{fault['msg'].removeprefix('Input ')}, not {fault['input']!r:.80}"
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -11,7 +11,7 @@ from wakeline.pipeline.codec import dumps, loads
 from wakeline.pipeline.driver import TURN_S, Driver
 from wakeline.pipeline.journal import Journal
 from wakeline.pipeline.link import END, Output, after
-from wakeline.pipeline.messages import CLOCKLESS_S, MARKS, Gap, Message, Notice, Stamp, Tick
+from wakeline.pipeline.messages import CLOCKLESS_S, MARKS, Gap, Message, Notice, Stamp, Tick, Watermark
 from wakeline.pipeline.node import Source
 
 # Checkpoints come no faster than this, however large the states downstream.
@@ -91,6 +91,7 @@ class SourceDriver(Driver):
         self._shed += sum([m.dropped for _, messages in output for m in messages if type(m) is Gap])
         self._emit(output)
         self.row[counters.SHED] = self._shed
+        self.row[counters.DATA] += sum([type(m) is not Watermark for _, messages in output for m in messages])
         if not self._repeats and not (self.row[counters.HEARD] and all(isinstance(m, MARKS) for m in output[0][1])):
             self.row[counters.HEARD] = time.time()
         if self.node.progress:

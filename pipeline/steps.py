@@ -8,7 +8,7 @@ from typing import Any
 
 from wakeline.pipeline.checkpoints import parse
 from wakeline.pipeline.codec import dumps
-from wakeline.pipeline.counters import BEAT, BUSY
+from wakeline.pipeline.counters import BEAT, BUSY, DATA
 from wakeline.pipeline.driver import TURN_S, Driver
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.link import END, PASSED, START, Output, gather, once
@@ -56,6 +56,7 @@ class StepDriver(Driver):
         output: Output = []
         step, accepts, row, aside, clock = self.node.step, self.node.accepts, self.row, self._aside, time.monotonic
         taken, stamp, room, until = self._taken, self.position, self._batch, clock() + TURN_S
+        marks = self._marks
         for stamp, messages in self._merged(limit):
             made: list[Message] = []
             for message in messages:
@@ -79,6 +80,7 @@ class StepDriver(Driver):
                 room -= 1
             if not room or clock() > until:
                 break
+        row[DATA] += taken - self._taken - (self._marks - marks)
         self.position, self._taken, row[BUSY] = stamp, taken, 0
         if self._first() == END == limit:
             made = output.pop()[1] if output and output[-1][0] == stamp else []
@@ -153,6 +155,7 @@ class SinkDriver(StepDriver):
         self._owed: deque[tuple[Stamp, list[Message]]] = deque()
         super().start()
         if self._greeted != self.launch.started and not self.ended:
+            self.node.begin(carried_on=self._greeted is not None)
             self._greeted = self.launch.started
             for message in self.launch.opening:
                 if isinstance(message, self.node.accepts):

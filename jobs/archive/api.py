@@ -134,8 +134,10 @@ def _samples(source: Any) -> NDArray[Any]:
     samples = samples.reshape(len(samples), -1)
     if samples.shape[1] > MOST_CHANNELS:
         raise InputError(f"array: its shape is {samples.shape}, and (frames, channels) is needed. Transpose it")
-    # A list of Python's integers has no full scale of its own.
-    return samples.astype(np.float32) if samples.dtype.kind in "iu" and samples.itemsize == 8 else samples
+    if samples.dtype.kind in "iu" and samples.itemsize == 8:
+        mend = "Give the recorder's own type, as in samples.astype('int16'), or floats from -1 to 1"
+        raise InputError(f"array: {samples.dtype} has no full scale, so its levels cannot be known. {mend}")
+    return samples
 
 
 def _rate(rate_hz: float | None) -> int:

@@ -9,11 +9,9 @@ from typing import Any
 
 from wakeline.formats.sensors import ANY, find_sensor
 from wakeline.jobs.acoustic import Analysis, Tables, acoustic_nodes, checked_graph
-from wakeline.jobs.archive.ledger import read_ledger, recognise
+from wakeline.jobs.archive.ledger import take_stock
 from wakeline.jobs.archive.nodes import Assembler, Reader, Work
 from wakeline.jobs.archive.resume import ResumedFusion, Resumption, close, resume
-from wakeline.nodes.ingest.catalog import Catalog, Earlier, catalog
-from wakeline.nodes.ingest.files import read_files
 from wakeline.nodes.store import Fields, Store, Writer, differences
 from wakeline.pipeline.errors import InputError, require
 from wakeline.pipeline.forks import usable_cores
@@ -61,18 +59,14 @@ class Job:
         self._cores = min(cores or usable_cores(), MOST_SHARDS)
         # Settings are checked before the headers are read, which can take a minute.
         plain = checked_graph(acoustic_nodes({"paths": [Path()]}, analysis))
-        files = read_files(paths, analysis.sensors, progress)
         with ExitStack() as stack:
-            store: Store | None = None
-            earlier: Earlier = {}
-            if analysis.out:
-                writer = stack.enter_context(Writer(analysis.out))
-                store = stack.enter_context(Store(analysis.out))
-                _keep_settings(writer, store, _settings(plain, analysis))
-                files, earlier = recognise(files, read_ledger(store))
-            self.catalog = catalog(files, analysis.sensors, earlier)
-            _check_sensors(self.catalog, earlier, analysis.out)
-            self._left = resume(self.catalog.streams, store if earlier else None, ais=self._ais)
+            writer = analysis.out and stack.enter_context(Writer(analysis.out))
+            store = stack.enter_context(Store(analysis.out)) if analysis.out else None
+            self.catalog = take_stock(paths, analysis.sensors, store, progress)
+            resumed = self.catalog.resumed
+            if writer and store:
+                _keep_settings(writer, store, _settings(plain, analysis), resumed)
+            self._left = resume(self.catalog.streams, store if resumed else None, ais=self._ais)
         # Names that the folders qualify, and files with no clock, have their own entries from here on.
         own = {
             name: sensor
@@ -82,7 +76,7 @@ class Job:
         analysis = replace(analysis, sensors={**analysis.sensors, **own})
         source = {"paths": list(paths), "sensors": dict(analysis.sensors)}
         nodes = acoustic_nodes(source, analysis, {stream.sensor for stream in self.catalog.streams if stream.clock})
-        if whole and earlier:
+        if whole and resumed:
             raise InputError(f"{analysis.out}: it holds results already. A recorded run needs a new folder")
         if not whole:
             self._split(nodes, cluster)
@@ -179,26 +173,17 @@ def _settings(graph: Graph, analysis: Analysis) -> Fields:
     }
 
 
-def _keep_settings(writer: Writer, store: Store, settings: Fields) -> None:
-    """Note the settings in a store that has no results, and refuse other settings in one that has."""
+def _keep_settings(writer: Writer, store: Store, settings: Fields, resumed: bool) -> None:
+    """Refuse other settings than those of the store's results. Note them in a store that has none."""
     stored = store.record("settings", "analyze")
-    if store.counts().get("file") or store.channels() or store.count():
-        if stored is None:
-            raise InputError(f"{store.folder}: its results come from another command. Give --out a new folder")
-        _refuse_changes(store.folder, "its results were", stored["settings"], settings)
+    has_results = resumed or store.channels() or store.count()
+    if has_results and stored:
+        if changes := differences(stored["settings"], settings):
+            listed = "; ".join(f"{key} was {was}, and is now {now}" for key, (was, now) in changes.items())
+            cause = f"its results were analysed with other settings ({listed}). Give --out a new folder"
+            raise InputError(cause, place=store.folder)
+    elif has_results and not resumed:
+        raise InputError("its results come from another command. Give --out a new folder", place=store.folder)
     else:
         writer.add(Record(time=0.0, sensor="", fields={"type": "settings", "id": "analyze", "settings": settings}))
         writer.commit()
-
-
-def _check_sensors(found: Catalog, earlier: Earlier, out: Path | None) -> None:
-    before = {row["sensor"]: row["settings"] for row in earlier.values()}
-    for name, sensor in found.sensors.items():
-        if out and name in before:
-            _refuse_changes(out, f"{name} was", before[name], sensor.model_dump(mode="json", exclude_none=True))
-
-
-def _refuse_changes(out: Path, subject: str, old: Fields, new: Fields) -> None:
-    if changes := differences(old, new):
-        listed = "; ".join(f"{key} was {was}, and is now {now}" for key, (was, now) in changes.items())
-        raise InputError(f"{out}: {subject} analysed with other settings ({listed}). Give --out a new folder")

@@ -166,8 +166,11 @@ class Loudness(Node):
             self._remember(memory, message)
         elif message.sensor in self.state:
             # The passages that this gap ends are still to come, so the history stays until a stream begins.
-            self.state[message.sensor].ended = True
+            memory = self.state[message.sensor]
+            memory.ended = True
             yield from self._send(message.sensor)
+            if message.cause == "clock set back":
+                memory.counted = memory.minute = -math.inf
 
     def finish(self) -> Iterator[Message]:
         for sensor in self.state:

@@ -33,7 +33,7 @@ def test_bad_files_get_a_line_each_and_the_rest_is_analysed(wakeline, tmp_path):
     good = record(tmp_path, voyage()[150 * RATE : 210 * RATE], 0)
     (tmp_path / "empty.wav").touch()
     (tmp_path / "text.WAV").write_text("no sound here")
-    (tmp_path / "slow.wav").write_bytes(wav(noise(1), rate=1000))
+    (tmp_path / "slow.wav").write_bytes(wav(noise(1), rate=500))
     write(tmp_path / "short.wav", noise(1))
     write(tmp_path / "silent.wav", np.zeros(9 * RATE))
     write(tmp_path / "nan.wav", np.full(9 * RATE, np.nan), subtype="FLOAT")

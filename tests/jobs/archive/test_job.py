@@ -247,6 +247,7 @@ def test_workers_can_start_while_another_thread_loads_the_kernels(tmp_path):
         ([noise(5)], "rate_hz is needed"),
         ([noise(5), 100], "too low"),
         ([noise(5).T, RATE], "Transpose"),
+        ([noise(5).astype(np.int64), RATE], "int64 has no full scale"),
         ([noise(1), RATE], "too short"),
         ([np.zeros(5 * RATE), RATE], "silent"),
         ([Path("absent.wav")], "absent.wav: No such file"),
