@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.messages.acoustic import ENVELOPE_S, Envelope, Passage, Spectrum
+from wakeline.nodes.messages.acoustic import ENVELOPE_S, Detection, Envelope, Spectrum
 from wakeline.nodes.messages.evidence import Features
 from wakeline.nodes.tracker.kinship import KIN, SLIGHT, relation, same_speed
 from wakeline.nodes.tracker.search import HISTORY, WINDOW, search, threshold
@@ -72,7 +72,9 @@ class Channel(Data):
                 track.doubt = 0
                 yield from self._vet(track, settings)
             if track.announced:
-                yield self._passage(track, "ended", settings)
+                yield self._detection(track, "ended")
+            elif settings.explain:
+                yield self._detection(track, "rejected")
 
     def _advance(self, settings: TrackerSettings) -> Iterator[Message]:
         envelopes, self.pending = self.pending, []
@@ -93,7 +95,9 @@ class Channel(Data):
             if quiet_s >= (settings.hold_s if track.announced else FORGET_S):
                 self.tracks.remove(track)
                 if track.announced:
-                    yield self._passage(track, "ended", settings)
+                    yield self._detection(track, "ended")
+                elif settings.explain:
+                    yield self._detection(track, "rejected")
         oldest_s = self.now_s - HISTORY * SEGMENT_S
         self.segments = [segment for segment in self.segments if segment.place.stream_s > oldest_s]
 
@@ -115,7 +119,7 @@ class Channel(Data):
                 if track.heard >= 2 and (track.doubt < MOST_DOUBT or track.heard % REVIEW == 0):
                     yield from self._vet(track, settings)
             elif (place.stream_s + self.number * SEGMENT_S) % UPDATE_S < SEGMENT_S:
-                yield self._passage(track, "open", settings)
+                yield self._detection(track, "confirmed")
             if track.announced and settings.features:
                 yield self._features(track)
         if settings.spectra and len(envelopes) > 1:
@@ -163,18 +167,18 @@ class Channel(Data):
         track.objection = objection or track.objection
         if track.doubt == 0:
             track.announced, track.objection = True, None
-            yield self._passage(track, "open", settings)
+            yield self._detection(track, "confirmed")
 
     def _id(self, track: Track) -> str:
         # Two vessels can begin in one segment, so the spacing at which it was found counts too.
         key = f"{self.sensor}\n{self.number}\n{track.start.time:.3f}\n{track.first_cell}"
         return hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()[:16]
 
-    def _passage(self, track: Track, state: Literal["open", "ended"], settings: TrackerSettings) -> Passage:
+    def _detection(self, track: Track, state: Literal["confirmed", "ended", "rejected"]) -> Detection:
         ratio, averages, line_hz = track.summary()
         duration_s = track.heard_until_s - track.start.stream_s
         speeds, sizes = track.variation()
-        return Passage(
+        return Detection(
             time=track.start.time,
             sensor=self.sensor,
             id=self._id(track),
@@ -186,7 +190,8 @@ class Channel(Data):
             duration_s=round(duration_s, 3),
             line_hz=round(line_hz, 3),
             score=round(track.score / np.log(10).item(), 1),
-            stationary=duration_s >= settings.stationary_s,
+            p=float(track.announced),
+            reason=None if track.announced else track.objection or "too brief",
             step_hz=STEP_HZ,
             spectrum=np.interp(_SPECTRUM_HZ, HZ, ratio * track.floor, left=0).astype(np.float32),
             averages=averages,

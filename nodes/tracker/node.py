@@ -1,13 +1,15 @@
 """The `tracker` node."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import field, replace
 from typing import TYPE_CHECKING
 
-from wakeline.nodes.messages.acoustic import Effort, Envelope, Passage, Spectrum
+from wakeline.nodes.messages.acoustic import Detection, Effort, Envelope, Passage, Spectrum
 from wakeline.nodes.messages.evidence import Features
+from wakeline.nodes.tracker.builder import PassageBuilder
 from wakeline.nodes.tracker.effort import Account, notices
 from wakeline.nodes.tracker.settings import TrackerSettings
-from wakeline.pipeline.messages import Gap, Message, Notice
+from wakeline.pipeline.messages import Data, Gap, Message, Notice
 from wakeline.pipeline.node import Node
 
 if TYPE_CHECKING:
@@ -18,42 +20,87 @@ if TYPE_CHECKING:
 MEMORY_S = 120
 
 
-class Tracker(Node):
-    """Finds harmonic combs in each channel's envelopes, and follows those of vessels as passages."""
+class TrackerState(Data):
+    """By sensor, and then by channel."""
 
-    accepts = (Envelope, Gap)
-    emits = (Passage, Effort, Spectrum, Features, Notice)
+    streams: "dict[str, dict[int, tuple[Channel, Account]]]" = field(default_factory=dict)
+    builders: dict[str, dict[int, PassageBuilder]] = field(default_factory=dict)
+
+
+class Tracker(Node):
+    """Finds the combs of propellers in each channel's envelopes, and makes passages of these and other detections."""
+
+    accepts = (Envelope, Detection, Gap)
+    emits = (Passage, Detection, Effort, Spectrum, Features, Notice)
     by_channel = True
     preload = ("wakeline.numerics.jit",)
     settings: TrackerSettings
-    state: "dict[str, dict[int, tuple[Channel, Account]]]"
+    state: TrackerState
 
     def __init__(self, settings: TrackerSettings) -> None:
         from wakeline.nodes.tracker.channel import Channel
 
         super().__init__(settings)
-        self.state = {}
+        self.state = TrackerState()
         self._channel = Channel
 
-    def step(self, message: Envelope | Gap) -> Iterator[Message]:
+    def step(self, message: Envelope | Detection | Gap) -> Iterator[Message]:
+        self._upgrade()
         if isinstance(message, Gap):
             yield from self._end(message.sensor, whole_recording=message.cause == "end")
-            return
-        channels = self.state.setdefault(message.sensor, {})
-        if message.channel not in channels:
-            channel = self._channel(sensor=message.sensor, number=message.channel, clock=message.clock)
-            channels[message.channel] = channel, Account(start=message.places[0])
-        channel, account = channels[message.channel]
-        yield from channel.feed(message, self.settings)
-        yield from account.add(message, channel.number, channel.clock)
+        elif isinstance(message, Detection):
+            yield from self._build([message], message.sensor, message.channel)
+        else:
+            yield from self._hear(message)
 
     def finish(self) -> Iterator[Message]:
-        for sensor in list(self.state):
+        self._upgrade()
+        for sensor in list(self.state.streams):
             yield from self._end(sensor, whole_recording=False)
+        for channels in self.state.builders.values():
+            for builder in channels.values():
+                yield from builder.finish(self.settings.stationary_s)
+        self.state = TrackerState()
+
+    def _upgrade(self) -> None:
+        if isinstance(self.state, dict):  # format 1
+            self.state = TrackerState(streams=self.state)
+
+    def _hear(self, envelope: Envelope) -> Iterator[Message]:
+        sensor, number = envelope.sensor, envelope.channel
+        channels = self.state.streams.setdefault(sensor, {})
+        if number not in channels:
+            channel = self._channel(sensor=sensor, number=number, clock=envelope.clock)
+            channels[number] = channel, Account(start=envelope.places[0])
+        channel, account = channels[number]
+        yield from self._build(channel.feed(envelope, self.settings), sensor, number, envelope.time)
+        yield from account.add(envelope, number, channel.clock)
 
     def _end(self, sensor: str, *, whole_recording: bool) -> Iterator[Message]:
-        channels = self.state.pop(sensor, {})
-        for channel, account in channels.values():
-            yield from channel.end(self.settings)
-            yield from account.effort(sensor, channel.number, channel.clock)
+        channels = self.state.streams.pop(sensor, {})
+        for number, (channel, account) in channels.items():
+            yield from self._build(channel.end(self.settings), sensor, number)
+            yield from account.effort(sensor, number, channel.clock)
         yield from notices(sensor, {number: account for number, (_, account) in channels.items()}, whole_recording)
+
+    def _build(
+        self, messages: Iterable[Message], sensor: str, channel: int, now: float | None = None
+    ) -> Iterator[Message]:
+        """A detector's output, with passages in place of its detections."""
+        builders = self.state.builders.setdefault(sensor, {})
+        builder = builders.setdefault(channel, PassageBuilder())
+        for message in messages:
+            if isinstance(message, Detection):
+                yield from builder.add(message, self.settings.stationary_s)
+                if message.state == "rejected" and self.settings.explain:
+                    yield message
+            elif isinstance(message, Features):
+                yield replace(message, track=builder.passage_id(message.track))
+            else:
+                yield message
+        if now is not None:
+            yield from builder.settle(now, self.settings.stationary_s)
+        if not builder.drafts and not builder.tentative:
+            del builders[channel]
+        if not builders:
+            del self.state.builders[sensor]

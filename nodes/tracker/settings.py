@@ -15,6 +15,8 @@ class TrackerSettings(Settings):
     """A passage ends once its vessel has not been heard for this long. A shorter fade is bridged."""
     stationary_s: float = Field(default=3600, gt=0)
     """A passage that lasts this long is marked stationary."""
+    explain: bool = False
+    """Also send each candidate that was rejected, with the reason."""
     spectra: bool = True
     """Send a waterfall row for each channel every five seconds, for the console."""
     features: bool = True
