@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.demon.bank import FRAME_RATE_HZ, Bank, bank_for, difference
-from wakeline.nodes.demon.limiter import BASELINE, BLOCKS, limit, new_memory
+from wakeline.formats.rates import LOWEST_PROPELLER_RATE_HZ
+from wakeline.nodes.demon.bank import FRAME_RATE_HZ, bank_for, difference, frame_length
+from wakeline.nodes.demon.limiter import BASELINE, BLOCK, BLOCKS, limit, new_memory
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, ENVELOPE_S, Audio, Envelope, Place, sample_scale
 from wakeline.numerics.bands import BANDS, LEAKAGE
 from wakeline.numerics.jit import announce, read_only
@@ -47,7 +48,7 @@ class DemonStream(Data):
     @classmethod
     def begin(cls, audio: Audio) -> "DemonStream":
         """The stream that `audio` opens. Nothing is fed yet."""
-        count, history = len(audio.channels), bank_for(audio.rate_hz).history
+        count, history = len(audio.channels), frame_length(audio.rate_hz)
         second = np.zeros((count, history + audio.rate_hz), np.float32)
         # The first sample stands in for those before it, so that DC makes no click.
         last = np.zeros(count, np.float32)
@@ -92,31 +93,35 @@ class DemonStream(Data):
             return []
         seconds, rest = divmod(self.filled, self.rate_hz)
         if blocks := rest * BLOCKS // self.rate_hz:
-            self._demodulate(bank_for(self.rate_hz), seconds, blocks)
+            self._demodulate(seconds, blocks)
         return self._envelopes()
 
     @_QUIET
     def _take(self, samples: NDArray[Any]) -> None:
         """Samples that lie within the envelope, a second at a time."""
-        rate, bank, scale = self.rate_hz, bank_for(self.rate_hz), sample_scale(samples)
+        rate, history, scale = self.rate_hz, frame_length(self.rate_hz), sample_scale(samples)
         while len(samples):
             second, within = divmod(self.filled, rate)
             part, samples = samples[: rate - within], samples[rate - within :]
-            difference(part, scale, self.last, self.second, bank.history + within)
+            difference(part, scale, self.last, self.second, history + within)
             self.filled += len(part)
             if within + len(part) == rate:
-                self._demodulate(bank, second, BLOCKS)
+                self._demodulate(second, BLOCKS)
 
-    def _demodulate(self, bank: Bank, second: int, blocks: int) -> None:
+    def _demodulate(self, second: int, blocks: int) -> None:
         at = second * ENVELOPE_RATE_HZ
         for i, lost in enumerate(self.lost_frames):
-            power = bank.power(self.second[i])
-            silent, invalid = limit(power, blocks, self.memory[i], self.modulation[i], self.bursts[i], at)
+            if self.rate_hz < LOWEST_PROPELLER_RATE_HZ:
+                silent, invalid = _lost_frames(self.second[i, -self.rate_hz :], blocks)
+            else:
+                power = bank_for(self.rate_hz).power(self.second[i])
+                silent, invalid = limit(power, blocks, self.memory[i], self.modulation[i], self.bursts[i], at)
             lost[0] += silent
             lost[1] += invalid
 
     def _envelopes(self) -> list[Envelope]:
         length = self.filled * BLOCKS // self.rate_hz * (ENVELOPE_RATE_HZ // BLOCKS)
+        bands = BANDS if self.rate_hz >= LOWEST_PROPELLER_RATE_HZ else 0
         baselines = self.memory[:, :, BASELINE]
         # A band that holds only what leaks from a louder one says nothing of its own.
         baselines = baselines * (baselines > baselines @ _MASKING)
@@ -128,9 +133,9 @@ class DemonStream(Data):
                 clock=self.clock,
                 places=self.places,
                 duration_s=self.filled / self.rate_hz,
-                modulation=self.modulation[i, :, :length].copy(),
+                modulation=self.modulation[i, :bands, :length].copy(),
                 bursts=self.bursts[i, :, :length].copy(),
-                baseline=baselines[i],
+                baseline=baselines[i, :bands],
                 silent_s=self.lost_frames[i][0] / FRAME_RATE_HZ,
                 invalid_s=self.lost_frames[i][1] / FRAME_RATE_HZ,
             )
@@ -138,3 +143,9 @@ class DemonStream(Data):
         ]
         self.filled, self.places, self.lost_frames = 0, [], [[0, 0] for _ in self.channels]
         return envelopes
+
+
+def _lost_frames(differences: NDArray[np.float32], blocks: int) -> tuple[int, int]:
+    """The silent and the invalid frames in the first `blocks` of a second that is not demodulated."""
+    parts = np.array_split(differences, BLOCKS)[:blocks]
+    return sum(BLOCK for part in parts if not part.any()), sum(BLOCK for part in parts if not np.isfinite(part).all())

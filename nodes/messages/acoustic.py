@@ -75,7 +75,10 @@ class Envelope(Message):
     """Its start, and the start of each further file within it."""
     duration_s: float
     modulation: NDArray[np.int8]
-    """(bands, samples at `ENVELOPE_RATE_HZ`): each band's power over its baseline, less one, with outliers limited."""
+    """(bands, samples at `ENVELOPE_RATE_HZ`): each band's power over its baseline, less one, with outliers limited.
+
+    It has no bands where the sample rate is too low to hold a propeller's noise.
+    """
     bursts: NDArray[np.uint8]
     """(2, samples): the root of what the limiter took from the low and the high bands. Mostly zero."""
     baseline: NDArray[np.float32]
@@ -224,6 +227,8 @@ class Passage(Heard):
 
     state: Literal["open", "ended"]
     stationary: bool = False
+    hold_s: float = 0.0
+    """Where the sound broke off while the vessel was still held: how long after its end it may be carried on."""
     shaft_hz: float | None = None
     blade_hz: float | None = None
     blades: int | None = None

@@ -7,6 +7,8 @@ from wakeline.nodes.tracker.settings import SHORTEST_S
 from wakeline.pipeline.messages import Data, Message, Notice
 
 EFFORT_S = 60
+# A channel with no sound for this long has failed, and is no mere dropout.
+SILENT_S = 30
 
 
 class Account(Data):
@@ -20,10 +22,13 @@ class Account(Data):
     sound_s: float = 0.0
     invalid_s: float = 0.0
     first_invalid: Place | None = None
+    silent_s: float = 0.0
+    """How long it has now been without sound."""
 
-    def add(self, envelope: Envelope, channel: int, clock: bool) -> Iterator[Effort]:
-        """The effort that this envelope completes."""
+    def add(self, envelope: Envelope, channel: int, clock: bool) -> Iterator[Message]:
+        """The effort that this envelope completes, and word that the channel has fallen silent or come back."""
         place, sound_s = envelope.places[0], envelope.sound_s
+        yield from self._silence(envelope)
         self.duration_s += envelope.duration_s
         self.sound_s += sound_s
         self.invalid_s += envelope.invalid_s
@@ -35,6 +40,19 @@ class Account(Data):
         if not sound_s or round(place.stream_s + ENVELOPE_S) % EFFORT_S == 0:
             yield from self.effort(envelope.sensor, channel, clock)
 
+    def _silence(self, envelope: Envelope) -> Iterator[Notice]:
+        before_s, self.silent_s = self.silent_s, 0.0 if envelope.sound_s else self.silent_s + envelope.duration_s
+        if (before_s >= SILENT_S) != (silent := self.silent_s >= SILENT_S):
+            yield Notice(
+                time=envelope.time - before_s if silent else envelope.time,
+                sensor=envelope.sensor,
+                level="warning" if silent else "info",
+                place=f"{envelope.places[0].file or envelope.sensor}, channel {envelope.channel}",
+                text=f"silent for {SILENT_S} s or more" if silent else "there is sound again",
+                trouble="silent",
+                channels=(envelope.channel,),
+            )
+
     def effort(self, sensor: str, channel: int, clock: bool) -> Iterator[Effort]:
         """The effort not yet sent."""
         if self.since is not None and self.sound_s >= SHORTEST_S:
@@ -45,6 +63,7 @@ class Account(Data):
 def notices(sensor: str, accounts: dict[int, Account], whole_recording: bool) -> Iterator[Message]:
     """What the user should know of an ended stream. A recording of which nothing could be judged is an error."""
     judged = any(account.sound_s >= SHORTEST_S for account in accounts.values())
+    failed = whole_recording and not judged
     causes: dict[tuple[str, str], list[int]] = {}
     for channel, account in accounts.items():
         place = account.first_invalid or account.start
@@ -54,7 +73,7 @@ def notices(sensor: str, accounts: dict[int, Account], whole_recording: bool) ->
             fate = "they were skipped" if account.sound_s >= SHORTEST_S else "too little is left to judge"
             extent = f"{account.invalid_s:.3g} s in all, from about {place.offset_s:.0f} s"
             text = f"some samples are NaN, infinite or unreadable ({extent}); {fate}"
-        elif account.sound_s < SHORTEST_S <= account.duration_s:
+        elif account.sound_s < SHORTEST_S <= account.duration_s and (failed or account.silent_s < SILENT_S):
             text = "silent, or so nearly that there is nothing to judge"
         else:
             continue
@@ -64,7 +83,7 @@ def notices(sensor: str, accounts: dict[int, Account], whole_recording: bool) ->
         yield Notice(
             time=accounts[channels[0]].start.time,
             sensor=sensor,
-            level="error" if whole_recording and not judged else "warning",
+            level="error" if failed else "warning",
             place=name + which,
             text=text,
         )

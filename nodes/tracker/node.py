@@ -59,7 +59,7 @@ class Tracker(Node):
             yield from self._end(sensor, whole_recording=False)
         for channels in self.state.builders.values():
             for builder in channels.values():
-                yield from builder.finish(self.settings.stationary_s)
+                yield from map(self._cut_off, builder.finish(self.settings.stationary_s))
         self.state = TrackerState()
 
     def _upgrade(self) -> None:
@@ -73,15 +73,19 @@ class Tracker(Node):
             channel = self._channel(sensor=sensor, number=number, clock=envelope.clock)
             channels[number] = channel, Account(start=envelope.places[0])
         channel, account = channels[number]
-        yield from self._build(channel.feed(envelope, self.settings), sensor, number, envelope.time)
+        heard = channel.feed(envelope, self.settings) if len(envelope.modulation) else ()
+        yield from self._build(heard, sensor, number, envelope.time)
         yield from account.add(envelope, number, channel.clock)
 
     def _end(self, sensor: str, *, whole_recording: bool) -> Iterator[Message]:
         channels = self.state.streams.pop(sensor, {})
         for number, (channel, account) in channels.items():
-            yield from self._build(channel.end(self.settings), sensor, number)
+            yield from map(self._cut_off, self._build(channel.end(self.settings), sensor, number))
             yield from account.effort(sensor, number, channel.clock)
         yield from notices(sensor, {number: account for number, (_, account) in channels.items()}, whole_recording)
+
+    def _cut_off(self, message: Message) -> Message:
+        return replace(message, hold_s=self.settings.hold_s) if isinstance(message, Passage) else message
 
     def _build(
         self, messages: Iterable[Message], sensor: str, channel: int, now: float | None = None

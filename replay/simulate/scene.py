@@ -1,7 +1,7 @@
 """A whole recording: sea, vessels and the recorder's faults, with the truth beside it."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,8 @@ class Scene:
     vessels: Sequence[Vessel] = ()
     sounds: Sequence[str] = ()
     """Names from `sea.SOUNDS`, heard over the calm sea."""
+    sources: Sequence[Callable[[np.random.Generator, int], noise.Sound]] = ()
+    """Further sounds, each made from a random generator and the rate."""
     gain_db: float = 0.0
     """The recorder's gain. It clips from about 35 dB."""
     seed: int = 0
@@ -45,10 +47,13 @@ class Scene:
 
     def blocks(self) -> Iterator[noise.Block]:
         """The samples, a few seconds at a time, with full scale at 1."""
-        rngs = iter(np.random.default_rng(self.seed).spawn(1 + len(self.sounds) + len(self.vessels)))
+        rngs = iter(
+            np.random.default_rng(self.seed).spawn(1 + len(self.sounds) + len(self.vessels) + len(self.sources))
+        )
         parts = [sea.calm(next(rngs), self.rate_hz)]
         parts += [sea.SOUNDS[name](next(rngs), self.rate_hz) for name in self.sounds]
         parts += [vessel_sound(vessel, next(rngs), self.rate_hz) for vessel in self.vessels]
+        parts += [source(next(rngs), self.rate_hz) for source in self.sources]
         total = round(self.duration_s * self.rate_hz)
         for done in range(0, total, noise.BLOCK_S * self.rate_hz):
             mixed = sum((next(part) for part in parts[1:]), next(parts[0]))

@@ -151,6 +151,25 @@ def test_bad_sound_gets_one_notice_and_no_vessel(samples, level, cause):
     assert bool(only(Effort, output)) == (level == "warning")
 
 
+def test_a_channel_that_falls_silent_is_a_trouble_until_sound_returns():
+    told = only(Notice, tracked(np.r_[NOISE, np.zeros(40 * RATE, np.float32), NOISE]))
+    assert [(it.level, it.trouble, it.channels, it.time) for it in told] == [
+        ("warning", "silent", (0,), 20),
+        ("info", "silent", (0,), 60),
+    ]
+
+
+@pytest.mark.parametrize("rate_hz", [1000, 2205, 7999])
+def test_sound_too_slow_for_a_propeller_still_counts_as_effort(rate_hz):
+    output = tracked(np.r_[NOISE[: 10 * rate_hz], np.zeros(10 * rate_hz, np.float32), NOISE[: 7 * rate_hz]], rate_hz)
+    assert [(type(it), it.time, it.duration_s) for it in output] == [(Effort, 0, 10), (Effort, 20, 7)]
+
+
+def test_only_a_passage_that_the_end_of_the_sound_cuts_off_may_be_carried_on():
+    samples = scene(150, vessel(duration_s=40)).samples()
+    assert [ended(tracked(part))[0].hold_s for part in (samples, samples[: 60 * RATE])] == [0, 90]
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_any_scene_gives_whole_passages_within_the_recording(seed):
     rng = np.random.default_rng(seed)
@@ -169,8 +188,11 @@ def test_any_scene_gives_whole_passages_within_the_recording(seed):
         for number in range(rng.integers(1, 4))
     ]
     sounds = rng.choice(list(SOUNDS), rng.integers(3), replace=False).tolist()
-    for passage in passages_in(
-        scene(duration_s, *wild, sounds=sounds, seed=seed, rate_hz=int(rng.choice([8000, 22050])))
-    ):
+    plain = vessel(7.7, 3, duration_s=duration_s, snr_db=38, depth=0.5)  # so that every scene has a passage to check
+    passages = passages_in(
+        scene(duration_s, plain, *wild, sounds=sounds, seed=seed, rate_hz=int(rng.choice([8000, 22050])), gain_db=-10)
+    )
+    assert passages
+    for passage in passages:
         assert 0 <= passage.offset_s < passage.offset_s + passage.duration_s < duration_s + 0.01
         assert json.dumps(passage.record(), allow_nan=False)
