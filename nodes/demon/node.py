@@ -32,6 +32,10 @@ class Demon(Node):
         self.state = {}
         self._begin = DemonStream.begin
 
+    @classmethod
+    def memory_s(cls, settings: Settings) -> float:
+        return 2 * ENVELOPE_S  # the envelope under way, and the baseline that it began with
+
     def step(self, message: Audio | Gap) -> Iterator[Message]:
         if isinstance(message, Gap):
             yield from self._end(message.sensor)

@@ -7,12 +7,12 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.messages.acoustic import CUES, Detection, Heard, Passage
+from wakeline.nodes.messages.acoustic import BLADE_COUNTS, CUES, Detection, Heard, Passage
 from wakeline.pipeline.messages import Data
 
 # A passage whose detections have ended waits at most this long for the verdict on a tentative one that overlaps it.
 LONGEST_WAIT_S = 600
-# Two combs are one vessel's where one spacing is a multiple of the other within this share.
+# Two combs are one vessel's where one spacing is a multiple of the other, up to the blade rate, within this share.
 SAME_COMB = 0.01
 # A waterfall that is spread over a longer passage grows to this many rows, and then thins out.
 MOST_ROWS = 192
@@ -92,7 +92,7 @@ def _two_vessels(one: Detection, other: Detection) -> bool:
     """Whether they show two vessels: by unrelated combs or, with no comb, by coming one after the other."""
     if one.line_hz and other.line_hz:
         ratio = max(one.line_hz, other.line_hz) / min(one.line_hz, other.line_hz)
-        return abs(ratio / round(ratio) - 1) > SAME_COMB
+        return abs(ratio / min(round(ratio), max(BLADE_COUNTS)) - 1) > SAME_COMB
     return not one.line_hz and not other.line_hz and _overlap_s(one, other) <= 0
 
 

@@ -51,6 +51,12 @@ class Channel(Data):
     segments: list[Segment] = field(default_factory=list)
     tracks: list[Track] = field(default_factory=list)
     now_s: float = 0.0
+    erased_s: float | None = None
+    """When a comb was last erased from the segments, as long as one of those is kept."""
+
+    def at_rest(self) -> bool:
+        """Whether no comb, present or past, bears on what is to come."""
+        return not self.tracks and self.erased_s is None
 
     def feed(self, envelope: Envelope, settings: TrackerSettings) -> Iterator[Message]:
         """The output that one more envelope brings."""
@@ -99,6 +105,8 @@ class Channel(Data):
                 elif settings.explain:
                     yield self._detection(track, "rejected")
         oldest_s = self.now_s - HISTORY * SEGMENT_S
+        if self.erased_s is not None and self.erased_s <= oldest_s:
+            self.erased_s = None
         self.segments = [segment for segment in self.segments if segment.place.stream_s > oldest_s]
 
     def _hear(
@@ -114,6 +122,8 @@ class Channel(Data):
         for track in self.tracks:
             _erase(segment, track, 0)
         heard += self._discover(floor, settings)
+        if self.tracks:
+            self.erased_s = place.stream_s
         for track in heard:
             if not track.announced:
                 if track.heard >= 2 and (track.doubt < MOST_DOUBT or track.heard % REVIEW == 0):

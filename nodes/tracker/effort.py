@@ -40,6 +40,10 @@ class Account(Data):
         if not sound_s or round(place.stream_s + ENVELOPE_S) % EFFORT_S == 0:
             yield from self.effort(envelope.sensor, channel, clock)
 
+    def at_rest(self) -> bool:
+        """Whether no notice is in the making."""
+        return not self.first_invalid and not self.silent_s and self.sound_s >= SHORTEST_S
+
     def _silence(self, envelope: Envelope) -> Iterator[Notice]:
         before_s, self.silent_s = self.silent_s, 0.0 if envelope.sound_s else self.silent_s + envelope.duration_s
         if (before_s >= SILENT_S) != (silent := self.silent_s >= SILENT_S):

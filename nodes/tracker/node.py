@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import field, replace
 from typing import TYPE_CHECKING
 
-from wakeline.nodes.messages.acoustic import Detection, Effort, Envelope, Passage, Spectrum
+from wakeline.nodes.messages.acoustic import ENVELOPE_S, Detection, Effort, Envelope, Passage, Spectrum
 from wakeline.nodes.messages.evidence import Features
 from wakeline.nodes.tracker.builder import PassageBuilder
 from wakeline.nodes.tracker.effort import Account, notices
@@ -43,6 +43,15 @@ class Tracker(Node):
         super().__init__(settings)
         self.state = TrackerState()
         self._channel = Channel
+
+    @classmethod
+    def memory_s(cls, settings: TrackerSettings) -> float:
+        return MEMORY_S + 3 * ENVELOPE_S  # with the segment and the envelope under way
+
+    def at_rest(self) -> bool:
+        self._upgrade()
+        parts = (part for channels in self.state.streams.values() for pair in channels.values() for part in pair)
+        return not self.state.builders and all(part.at_rest() for part in parts)
 
     def step(self, message: Envelope | Detection | Gap) -> Iterator[Message]:
         self._upgrade()

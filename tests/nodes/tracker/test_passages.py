@@ -10,9 +10,7 @@ from sound import RATE, demodulated, ended, envelopes, only, scene, stepped, tra
 from wakeline.jobs.blades.trials import is_of, passages_in
 from wakeline.nodes.messages.acoustic import Effort, Passage, Spectrum
 from wakeline.nodes.messages.evidence import Features
-from wakeline.nodes.tracker.node import MEMORY_S, Tracker
-from wakeline.nodes.tracker.search import HISTORY
-from wakeline.nodes.tracker.segments import SEGMENT_S
+from wakeline.nodes.tracker.node import Tracker
 from wakeline.nodes.tracker.settings import TrackerSettings
 from wakeline.pipeline.codec import dumps
 from wakeline.pipeline.messages import Gap, Notice
@@ -124,8 +122,20 @@ def test_a_passage_that_never_ends_is_marked_stationary_and_its_state_is_bounded
     assert passage.stationary and passage.duration_s == 4000
 
 
-def test_its_stated_memory_covers_the_search():
-    assert MEMORY_S >= HISTORY * SEGMENT_S
+def test_a_tracker_that_begins_late_agrees_with_an_undisturbed_one_once_both_are_at_rest():
+    passing = vessel(start_s=90, duration_s=60), vessel(3.3, 5, start_s=420, duration_s=50, snr_db=-3)
+    sound = demodulated(scene(480, *passing, rate_hz=8000).samples(), 8000)
+    early, late = Tracker(TrackerSettings()), Tracker(TrackerSettings())
+    stepped(early, [message for message in sound if message.time < 120])
+    to_come = (message for message in sound if message.time >= 120)
+    for message in to_come:
+        stepped(early, [message]), stepped(late, [message])
+        if message.time >= 120 + Tracker.memory_s(early.settings) and early.at_rest() and late.at_rest():
+            break
+    rest = list(to_come)
+    output = stepped(early, rest)
+    assert len(ended(output)) == 1
+    assert dumps(output) == dumps(stepped(late, rest))
 
 
 NOISE = np.random.default_rng(0).normal(0, 0.05, 20 * RATE).astype(np.float32)
