@@ -126,3 +126,8 @@ def approaches(
             )
         )
     return sorted(found, key=lambda approach: approach.range_m)
+
+
+def ranges_m(rows: Rows, position: Position, time: float, least_kn: float) -> dict[int, float]:
+    """The range of each vessel that made at least `least_kn` at `time`, by MMSI."""
+    return {it.mmsi: it.range_m for it in approaches(rows, position, time, time, COVERAGE_M, least_kn)}

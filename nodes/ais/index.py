@@ -17,7 +17,7 @@ from wakeline.pipeline.errors import InputError
 Level = Literal["warning", "error"]
 
 # The index only saves reading the logs again, so one of another version is simply rebuilt.
-VERSION = 1
+VERSION = 2
 _TABLES = """
     DROP TABLE IF EXISTS ais_reports; DROP TABLE IF EXISTS ais_names; DROP TABLE IF EXISTS ais_logs;
     CREATE TABLE ais_reports (slot INTEGER, mmsi INTEGER, time REAL, latitude REAL, longitude REAL, speed_kn REAL,
@@ -27,7 +27,7 @@ _TABLES = """
 """
 _ADD = f"""
     INSERT INTO ais_reports VALUES (CAST(?1 / {SLOT_S} AS INTEGER), ?2, ?1, ?3, ?4, ?5, ?6)
-    ON CONFLICT DO UPDATE SET time = ?1, latitude = ?3, longitude = ?4, speed_kn = ?5, course = ?6
+    ON CONFLICT (slot, mmsi) DO UPDATE SET time = ?1, latitude = ?3, longitude = ?4, speed_kn = ?5, course = ?6
     WHERE (?1, ?3, ?4) < (time, latitude, longitude)
 """
 
@@ -92,7 +92,6 @@ class Index:
                 level, text = "error", str(error).removeprefix(str(file)).lstrip(",: ")
             self._add(batch)
             if batch.skipped and not text:
-                level = "warning" if batch.used else "error"
                 text = f"{batch.used:,} reports read and {batch.skipped:,} lines skipped, such as {batch.first_fault}"
             text = json.dumps(text) if text else ""
             row = identity, about.st_size, about.st_mtime_ns, level, text

@@ -8,23 +8,28 @@ import math
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, Any
 
+import pyzstd
+
 from wakeline.formats.tables import Table
 from wakeline.formats.times import parse_time, time_zone, to_utc
-from wakeline.nodes.ais.nmea import LONGEST_LINE, SENTENCE, Nmea, Untimed
+from wakeline.nodes.ais.layouts import SENTENCE, Clock
+from wakeline.nodes.ais.nmea import LONGEST_LINE, Nmea, Untimed
 from wakeline.nodes.ais.reports import Batch
 from wakeline.pipeline.errors import InputError
 
 BATCH = 50_000
 # A log's kind is told from this much of its start.
 HEAD_BYTES = 1 << 16
-OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-# In a folder or a zip file, these are documentation.
-NOT_LOGS = {".md", ".pdf", ".xml", ".html", ".json", ".sqlite"}
+OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zst": pyzstd.open}
+_DAMAGED = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, pyzstd.ZstdError, zipfile.BadZipFile)
+# In a folder or a zip file, these are documentation. So is JSON that holds no sentence.
+NOT_LOGS = {".md", ".pdf", ".xml", ".html", ".sqlite"}
 
 # As the exports of MarineCadastre, the Danish and Norwegian authorities, AISHub, MarineTraffic and others name them.
 MMSI = ("mmsi", "sourcemmsi", "ssvid", "userid")
@@ -46,6 +51,8 @@ SPEED, COURSE = ("sog", "speedoverground", "sogkn", "speedkn", "speedknots"), ("
 NAME = ("vesselname", "shipname", "name")
 # The Danish Maritime Authority's export, known by this column, documents its dates as day first.
 DANISH_COLUMN, DANISH_FORMAT = "Type of mobile", "%d/%m/%Y %H:%M:%S"
+# MarineCadastre, known by this column, read the course's 12 bits of tenths as signed in its older files.
+CADASTRE_COLUMN, COURSE_RANGE = "BaseDateTime", 409.6
 
 
 def find_logs(paths: Sequence[Path]) -> list[Path]:
@@ -53,7 +60,8 @@ def find_logs(paths: Sequence[Path]) -> list[Path]:
     files = []
     for path in paths:
         if path.is_dir():
-            inside = sorted(file for file in path.rglob("*") if file.is_file() and _is_log(file.relative_to(path)))
+            found = sorted(file for file in path.rglob("*") if file.is_file())
+            inside = [file for file in found if _is_log(file.relative_to(path), partial(file.open, "rb"))]
             if not inside:
                 raise InputError(f"{path}: there are no AIS logs in this folder")
             files += inside
@@ -64,9 +72,14 @@ def find_logs(paths: Sequence[Path]) -> list[Path]:
     return files
 
 
-def _is_log(path: Path) -> bool:
+def _is_log(path: Path, opened: Callable[[], IO[bytes]]) -> bool:
     hidden = any(part.startswith((".", "__MACOSX")) for part in path.parts)
-    return not (hidden or path.suffix.lower() in NOT_LOGS or path.stem.lower() == "readme")
+    if hidden or path.suffix.lower() in NOT_LOGS or path.stem.lower() == "readme":
+        return False
+    if path.suffix.lower() == ".json":
+        with suppress(OSError), opened() as file:  # the reader says why it cannot be opened
+            return bool(SENTENCE.search(file.read(HEAD_BYTES)))
+    return True
 
 
 def read_log(path: Path, batch: Batch, timezone: str | None = None, time_format: str | None = None) -> Iterator[None]:
@@ -82,15 +95,18 @@ def read_log(path: Path, batch: Batch, timezone: str | None = None, time_format:
                 danish = DANISH_FORMAT if table.find(DANISH_COLUMN) is not None else None
                 steps = _csv(table, batch, _clock(timezone, time_format or danish))
             yield from (None for _ in steps if len(batch) >= BATCH)
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+    except _DAMAGED as error:
+        raise InputError(str(getattr(error, "strerror", None) or error), place=path) from error
+    if not batch.used:
+        example = f". Lines were skipped, such as {batch.first_fault}" if batch.skipped else ""
+        raise InputError(f"it holds no usable position{example}", place=path)
 
 
 def _members(path: Path) -> Iterator[IO[bytes]]:
     if path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as archive:
             for member in archive.infolist():
-                if not member.is_dir() and _is_log(Path(member.filename)):
+                if not member.is_dir() and _is_log(Path(member.filename), partial(archive.open, member)):
                     with archive.open(member) as file:
                         yield file
     else:
@@ -98,7 +114,7 @@ def _members(path: Path) -> Iterator[IO[bytes]]:
             yield file
 
 
-def _clock(timezone: str | None, time_format: str | None) -> Callable[[str], float]:
+def _clock(timezone: str | None, time_format: str | None) -> Clock:
     """Text to UTC seconds. Logs repeat each second many times over."""
     zone = time_zone(timezone)
 
@@ -109,12 +125,16 @@ def _clock(timezone: str | None, time_format: str | None) -> Callable[[str], flo
                 return to_utc(datetime.strptime(text, time_format), zone)
             except ValueError:
                 pass
-        return parse_time(f"{text[:10]}.{text[10:]}" if len(text) == 13 and text.isdecimal() else text, zone)
+        if text.isdecimal() and len(text) == 13:  # milliseconds since 1970
+            text = f"{text[:10]}.{text[10:]}"
+        elif text.isdecimal() and len(text) == 14:  # 20240501120000
+            text = f"{text[:8]}T{text[8:]}"
+        return parse_time(text, zone)
 
     return seconds
 
 
-def _nmea(file: IO[bytes], batch: Batch, clock: Callable[[str], float]) -> Iterator[None]:
+def _nmea(file: IO[bytes], batch: Batch, clock: Clock) -> Iterator[None]:
     nmea, number, untimed = Nmea(batch, clock), 1, False
     while line := file.readline(LONGEST_LINE):
         try:
@@ -130,9 +150,10 @@ def _nmea(file: IO[bytes], batch: Batch, clock: Callable[[str], float]) -> Itera
         raise InputError("its sentences have no times, so they cannot be set beside the sound: log them with times")
 
 
-def _csv(table: Table, batch: Batch, clock: Callable[[str], float]) -> Iterator[None]:
+def _csv(table: Table, batch: Batch, clock: Clock) -> Iterator[None]:
     mmsi, time, latitude, longitude = map(table.column, (MMSI, TIME, LATITUDE, LONGITUDE))
     speed, course, name, day = map(table.find, (SPEED, COURSE, NAME, "date"))
+    signed_course = table.find(CADASTRE_COLUMN) is not None
 
     def skip(error: Exception) -> None:
         batch.skip(str(error).removeprefix(f"{table.place}, "))
@@ -150,6 +171,8 @@ def _csv(table: Table, batch: Batch, clock: Callable[[str], float]) -> Iterator[
         except InputError as error:
             skip(error)
             continue
+        if signed_course and values[-1] < 0:
+            values[-1] = round(values[-1] + COURSE_RANGE, 1)
         text = row.cells[time]
         try:
             batch.add(

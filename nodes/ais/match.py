@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from wakeline.formats.times import iso_utc
-from wakeline.nodes.ais.geometry import AisApproach
+from wakeline.nodes.ais.geometry import KNOT_M_S, AisApproach
+from wakeline.nodes.messages.acoustic import Passage
 from wakeline.pipeline.messages import Data
 
 Namer = Callable[[int], str | None]
@@ -21,8 +22,17 @@ POSSIBLE = 0.25
 MOST_CANDIDATES = 5
 # A vessel that came closer just outside a passage, while the sensor listened for this long, is an unlikely source.
 OUTSIDE_S, MISTIMED = 20.0, 0.1
+# A ship's range is taken this long before and after a passage.
+AROUND_S = 60.0
+# Sound that begins and ends needs a source whose range changes: by 5% (0.4 dB) for a ship that is closest during the
+# passage, and by 3 dB for one that only comes or goes, and so explains one end at most.
+LEAST_CHANGE, LEAST_CHANGE_MISTIMED = 1.05, 1.41
+# The closest approach that the sound shows is this near the true one, with the recorder's drift.
+CLOSEST_ERROR_S = 90.0
 # Two passages that one channel hears together for this long, or for half of the shorter, are two vessels.
 TOGETHER_S = 60.0
+# A passage that lasts longer, such as a dredger's, is judged by this much of its end.
+LONGEST_MATCH_S = 3 * 3600.0
 # A vessel that is out of reach, or stopped, for this long comes back on another visit.
 ABSENCE_S = 1800.0
 # A ferry that never leaves is judged once a day.
@@ -62,9 +72,51 @@ def finding(near: list[AisApproach], name: Namer, mistimed: Collection[int] = ()
     return {"status": "matched", **describe(ranked[0], name), "candidates": candidates}
 
 
-def misfit(approach: AisApproach, start: float, end: float) -> float:
-    """How far from a passage's middle the vessel was closest: from 0, to 1 at either end."""
-    return round(abs(2 * approach.closest - start - end) / max(end - start, 1.0), 2)
+class Hearing(NamedTuple):
+    """When a passage was heard, in UTC seconds, and what that says of each vessel that was within reach."""
+
+    start: float
+    end: float
+    closest: float | None
+    """Its closest approach, where the sound shows one."""
+    still_open: bool
+    true_start: bool
+    """Whether the sensor listened before it. If not, its start says nothing."""
+    true_end: bool
+    """Whether it has ended, and the sensor listened after it."""
+
+    def misfit(self, approach: AisApproach) -> float:
+        """How far from the passage's closest approach, or else its middle, a vessel was closest, in half passages."""
+        expected = (self.start + self.end) / 2 if self.closest is None else self.closest
+        return round(2 * abs(approach.closest - expected) / max(self.end - self.start, 1.0), 2)
+
+    def is_mistimed(self, approach: AisApproach) -> bool:
+        """Whether a vessel was already leaving at the start, still coming at the end, or closest at another time."""
+        if self.closest is None:
+            return self._closest_at_an_end(approach)
+        # A far or slow ship is within 1 dB of its loudest for this long on either side.
+        flat_s = approach.range_m / 2 / (max(approach.speed_kn, UNDER_WAY_KN) * KNOT_M_S)
+        return abs(approach.closest - self.closest) > max(CLOSEST_ERROR_S, flat_s)
+
+    def is_bystander(self, approach: AisApproach) -> bool:
+        """Whether a vessel was out of reach for most of the passage, and came no closer during it than at one end."""
+        brief = approach.last - approach.first < (self.end - self.start) / 2
+        coming = self.still_open and abs(approach.closest - self.end) < 1
+        return brief and (coming or self._closest_at_an_end(approach))
+
+    def is_steady(self, approach: AisApproach, before_m: float | None, after_m: float | None) -> bool:
+        """Whether a vessel's range changed too little to be heard during the passage, and not before or after it.
+
+        A range is None where the vessel was not under way then, or not reported: it may have started or stopped.
+        """
+        if not (self.true_start and self.true_end) or before_m is None or after_m is None:
+            return False
+        change = max(before_m, after_m) / max(min(before_m, after_m, approach.range_m), 1.0)
+        return change < (LEAST_CHANGE_MISTIMED if self.is_mistimed(approach) else LEAST_CHANGE)
+
+    def _closest_at_an_end(self, approach: AisApproach) -> bool:
+        at_start, at_end = abs(approach.closest - self.start) < 1, abs(approach.closest - self.end) < 1
+        return (self.true_start and at_start) or (self.true_end and at_end)
 
 
 class AisHeard(Data):
@@ -91,38 +143,35 @@ class AisWatch(Data):
     visits: dict[int, AisApproach] = field(default_factory=dict)
     passages: dict[str, AisHeard] = field(default_factory=dict)
 
-    def unclaimed(
-        self, near: list[AisApproach], passage_id: str, channel: int, start: float, end: float
-    ) -> list[AisApproach]:
+    def hearing(self, passage: Passage) -> Hearing:
+        """A passage's times, beside those of the listening."""
+        end, still_open = passage.time + passage.duration_s, passage.state == "open"
+        start = max(passage.time, end - LONGEST_MATCH_S)
+        has_closest = passage.closest_s is not None and start == passage.time
+        return Hearing(
+            start=start,
+            end=end,
+            closest=start + (passage.closest_s or 0.0) if has_closest else None,
+            still_open=still_open,
+            true_start=self.since <= start - OUTSIDE_S < self.listened,
+            true_end=not still_open and self.listened >= end + OUTSIDE_S,
+        )
+
+    def unclaimed(self, near: list[AisApproach], passage: Passage, hearing: Hearing) -> list[AisApproach]:
         """`near`, less the vessels of other passages on this channel at this time that fit them at least as well.
 
         One vessel is not two passages at once, so this is what shows a boat without AIS beside a ship.
         """
+        start, end = hearing.start, hearing.end
         claims = {
             other.finding["mmsi"]: other.misfit
             for key, other in self.passages.items()
-            if other.channel == channel
-            and key != passage_id
+            if other.channel == passage.channel
+            and key != passage.id
             and min(end, other.end) - max(start, other.start)
             > min(TOGETHER_S, (end - start) / 2, (other.end - other.start) / 2)
         }
-        return [it for it in near if it.mmsi not in claims or misfit(it, start, end) < claims[it.mmsi]]
-
-    def mistimed(self, near: list[AisApproach], start: float, end: float, *, ended: bool) -> set[int]:
-        """The vessels that were already leaving when a passage began, or still coming when it ended.
-
-        That says nothing where the listening began or ended with it.
-        """
-        edges = [start] * (self.since <= start - OUTSIDE_S < self.listened) + [end] * (
-            ended and self.listened >= end + OUTSIDE_S
-        )
-        return {it.mmsi for it in near if any(abs(it.closest - edge) < 1 for edge in edges)}
-
-    def bystanders(self, near: list[AisApproach], start: float, end: float, *, ended: bool) -> set[int]:
-        """The vessels that were out of reach for most of a passage, and came no closer during it than at one end."""
-        coming = {it.mmsi for it in near if not ended and abs(it.closest - end) < 1}
-        brief = {it.mmsi for it in near if it.last - it.first < (end - start) / 2}
-        return brief & (coming | self.mistimed(near, start, end, ended=ended))
+        return [it for it in near if it.mmsi not in claims or hearing.misfit(it) < claims[it.mmsi]]
 
     def see(self, approach: AisApproach) -> None:
         """Add an approach to its vessel's visit."""

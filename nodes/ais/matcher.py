@@ -16,7 +16,7 @@ from wakeline.formats.sensors import Sensor, find_sensor
 from wakeline.formats.times import iso_utc, time_zone
 from wakeline.nodes.ais import geometry, match
 from wakeline.nodes.ais.geometry import LONGEST_LEG_S, RECKONING_S, Position
-from wakeline.nodes.ais.match import UNDER_WAY_KN, AisHeard, AisWatch
+from wakeline.nodes.ais.match import AROUND_S, LONGEST_MATCH_S, UNDER_WAY_KN, AisHeard, AisWatch
 from wakeline.nodes.ais.reports import Rows
 from wakeline.nodes.messages.acoustic import Effort, Passage
 from wakeline.nodes.messages.ais import COLUMNS, MMSI, SPEED, TIME, AisReports
@@ -27,14 +27,14 @@ from wakeline.pipeline.node import Node, Settings
 
 # Station studies commonly count the AIS vessels within 10 km of a hydrophone.
 REACH_M = 10_000.0
-# A passage that lasts longer, such as a dredger's, is judged by this much of its end.
-LONGEST_MATCH_S = 3 * 3600.0
 # Listening is examined for visits this much at a time.
 WINDOW_S = 600.0
 # An open passage's vessel is looked for again, and each vessel is reported to fusion, this often.
 REFRESH_S = 60.0
 # Stretches of listening this close are one.
 JOIN_S = 2.0
+# A visit's record can be held back this long after the sound that it concerns.
+MEMORY_S = 2 * 3600.0
 
 
 class AisMatchSettings(Settings):
@@ -80,6 +80,7 @@ class AisMatch(Node):
 
     accepts = (Passage, Effort, AisReports)
     emits = (Passage, Record, Evidence, Notice)
+    in_order = True
     settings: AisMatchSettings
     state: AisState
 
@@ -109,6 +110,10 @@ class AisMatch(Node):
         for sensor, watch in self.state.watches.items():
             yield from self._examine(sensor, watch, watch.listened)
             yield from self._close(sensor, watch, math.inf)
+
+    @classmethod
+    def memory_s(cls, settings: AisMatchSettings) -> float:
+        return MEMORY_S
 
     def close(self) -> None:
         if self._index:
@@ -174,14 +179,20 @@ class AisMatch(Node):
         if heard and still_open and end - heard.judged < REFRESH_S:
             heard.end = end
             return heard.finding
-        (position, reach_m), start = place, max(passage.time, end - LONGEST_MATCH_S)
-        rows = self._rows(start, end)
-        near = geometry.approaches(rows, position, start, end, reach_m, 0.0 if passage.stationary else UNDER_WAY_KN)
-        near = watch.unclaimed(near, passage.id, passage.channel, start, end)
-        others = () if passage.stationary else watch.bystanders(near, start, end, ended=not still_open)
-        near = [it for it in near if it.mmsi not in others]
+        (position, reach_m), hearing = place, watch.hearing(passage)
+        rows = self._rows(hearing.start, end)
+        least_kn = 0.0 if passage.stationary else UNDER_WAY_KN
+        near = watch.unclaimed(
+            geometry.approaches(rows, position, hearing.start, end, reach_m, least_kn), passage, hearing
+        )
+        mistimed = set()
+        if not passage.stationary:
+            before_m = geometry.ranges_m(rows, position, hearing.start - AROUND_S, UNDER_WAY_KN)
+            after_m = geometry.ranges_m(rows, position, end + AROUND_S, UNDER_WAY_KN)
+            near = [it for it in near if not hearing.is_steady(it, before_m.get(it.mmsi), after_m.get(it.mmsi))]
+            near = [it for it in near if not hearing.is_bystander(it)]
+            mistimed = {it.mmsi for it in near if hearing.is_mistimed(it)}
         covered = near or geometry.covered(rows, position, reach_m)
-        mistimed = () if passage.stationary else watch.mistimed(near, start, end, ended=not still_open)
         found = match.finding(near, self._name, mistimed) if covered else match.no_vessel("no coverage")
         watch.passages[passage.id] = AisHeard(
             channel=passage.channel,
@@ -190,7 +201,7 @@ class AisMatch(Node):
             open=still_open,
             finding=found,
             judged=end,
-            misfit=next((match.misfit(it, start, end) for it in near if it.mmsi == found["mmsi"]), 1.0),
+            misfit=next((hearing.misfit(it) for it in near if it.mmsi == found["mmsi"]), 1.0),
         )
         return found
 

@@ -57,6 +57,7 @@ class Alert(Node):
 
     accepts = (Passage, Record, Watermark)
     emits = (Notice,)
+    in_order = True
     settings: AlertSettings
     state: list[str]
     """The kinds of node that it has said are missing."""
@@ -84,6 +85,10 @@ class Alert(Node):
             text = f"alerts not delivered: {waiting:,}. They wait in {self.settings.outbox} for the next run"
             notices.append(self._notice("warning", text))
         return notices
+
+    @classmethod
+    def memory_s(cls, settings: AlertSettings) -> float:
+        return 0.0
 
     def close(self) -> None:
         self._courier.close()

@@ -47,7 +47,7 @@ def shared_s(a: SensorTrack, b: SensorTrack, gate_m: float) -> float:
     if a.fixes and not b.fixes:
         a, b = b, a
     match = a.passage.get("ais") or {}
-    if "ais" in b.latest and match.get("status") == "matched":
+    if "ais" in b.latest and match.get("status") in ("matched", "none"):
         return common_s if str(match.get("mmsi")) == b.name else APART
     if a.fixes and math.dist(a.circle[0], b.circle[0]) > a.circle[1] + b.circle[1] + gate_m:
         return APART if together else 0.0

@@ -74,6 +74,10 @@ class Fusion(Sink):
     def finish(self) -> list[Record]:
         return self.report(self._associator.finish())
 
+    @classmethod
+    def memory_s(cls, settings: FusionSettings) -> float:
+        return settings.memory_s if settings.sensors else 0.0
+
     def commit(self, checkpoint: bytes) -> None:
         if self._writer:
             self._writer.commit(checkpoint)
@@ -87,7 +91,7 @@ class Fusion(Sink):
     def report(self, messages: Iterable[Message]) -> list[Record]:
         """Store and publish `messages`, and return those that are output."""
         output = []
-        for message in messages:
+        for message in filter(self.is_new, messages):
             if self._writer:
                 self._writer.add(message)
             if self._publisher:

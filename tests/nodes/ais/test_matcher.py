@@ -18,7 +18,7 @@ SENSORS = {"pier": {"position": (54, 10), "reach_m": 5000}}
 
 def passage(start_s, end_s, **fields):
     defaults = {"id": str(start_s), "state": "ended", "sensor": "pier", "clock": True, "channel": 0, "file": None}
-    return Passage(time=NOON + start_s, duration_s=end_s - start_s, offset_s=0, line_hz=2, **defaults | fields)
+    return Passage(time=NOON + start_s, duration_s=end_s - start_s, offset_s=0, **defaults | {"line_hz": 2} | fields)
 
 
 def effort(start_s, end_s, step_s=200):
@@ -89,6 +89,46 @@ def test_a_boat_without_ais_is_neither_the_ship_that_leaves_nor_the_one_that_com
     traffic.sail(211000001, 0, 800).sail(211000002, 1250, 800)
     made = run(*effort(-400, 1000), passage(-200, 200), passage(80, 320, state="open"), passage(80, 360))
     assert [it.findings["ais"]["status"] for it in of(Passage, made)] == ["matched", "none", "none"]
+
+
+def status(made):
+    return of(Passage, made)[-1].findings["ais"]["status"]
+
+
+@pytest.mark.parametrize(
+    ("abeam_s", "north_m", "speed_kn", "expected"),
+    [
+        (0, 500, 10, "matched"),
+        (0, 2000, 10, "matched"),
+        (0, 4500, 10, "none"),
+        (400, 4000, 10, "none"),
+        (0, 900, 1.5, "none"),
+    ],
+)
+def test_a_ship_whose_range_barely_changes_explains_no_passage(abeam_s, north_m, speed_kn, expected, traffic, run):
+    traffic.sail(211000001, abeam_s, north_m, speed_kn)
+    assert status(run(*effort(-400, 400), passage(-90, 90))) == expected
+
+
+@pytest.mark.parametrize(("since", "until", "stationary"), [(-90, 400, False), (-400, 100, False), (-400, 400, True)])
+def test_a_steady_ship_may_be_a_passage_that_is_stationary_or_cut_by_the_listening(
+    since, until, stationary, traffic, run
+):
+    traffic.sail(211000001, 0, 4500)
+    assert status(run(*effort(since, until, 10), passage(-90, 90, stationary=stationary))) == "matched"
+
+
+def test_a_ship_that_gets_under_way_may_be_heard_though_its_range_barely_changes(traffic, run):
+    traffic.sail(211000001, 0, 4500)
+    traffic.reports = [(*report[:4], 10.0 * (report[0] > NOON - 120), 90.0) for report in traffic.reports]
+    assert status(run(*effort(-400, 400), passage(-90, 90))) == "matched"
+
+
+def test_the_closest_approach_in_the_sound_tells_two_ships_apart_with_no_propeller(traffic, run):
+    traffic.sail(211000001, -200, 800).sail(211000002, 200, -800)
+    heard = [passage(-500, 500, line_hz=None, cues=("tonals",), closest_s=at) for at in (None, 320, 690)]
+    found = [of(Passage, run(*effort(-800, 800), each))[0].findings["ais"] for each in heard]
+    assert [it["mmsi"] for it in found] == [None, 211000001, 211000002]
 
 
 def busy_day(traffic):

@@ -60,6 +60,11 @@ def test_an_ais_match_settles_between_two_ships_but_not_against_one_without_ais(
     assert tracks(fuse([*ships, *voyage("radar", "dark", 0, 600, north_m=-700)]), "unassigned") == ["P"]
 
 
+def test_a_passage_that_no_ship_explains_joins_no_ship_of_ais():
+    heard = passage("P", 0, 600, findings={"ais": {"status": "none", "mmsi": None}})
+    assert tracks(fuse([*voyage("ais", "1", 0, 600), heard])) == ["1", "P"]
+
+
 def test_a_moored_ship_owns_no_passage():
     found = fuse(
         [*voyage("ais", "moored", 0, 600, speed=0, north_m=700), *voyage("ais", "A", 0, 600), passage("P", 0, 600)]
