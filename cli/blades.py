@@ -9,7 +9,7 @@ from cyclopts.validators import Number
 
 from wakeline.cli.classifiers import Json, Seed
 from wakeline.cli.output import print_json, print_table, progress, say
-from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.errors import InputError, naming
 
 if TYPE_CHECKING:
     from wakeline.nodes.blades.settings import BladesSettings
@@ -46,20 +46,21 @@ def predict(
     spectra
         A table with an id column, then one column of power for each frequency in Hz.
     """
-    from wakeline.nodes.blades.evidence import examine
     from wakeline.nodes.blades.model import Model
+    from wakeline.nodes.blades.shafts import find_shafts
     from wakeline.nodes.blades.tables import read_spectra
 
     settings, reader = _settings(method, prior), Model.load(model)
-    verdicts = (
-        (name, reader.read(examine(power, step_hz), settings)) for name, power, step_hz in read_spectra(spectra, db=db)
+    readings = (
+        (name, reader.read(find_shafts(power, step_hz), settings))
+        for name, power, step_hz in read_spectra(spectra, db=db)
     )
     if json:
-        print_json({"type": "propeller", "id": name, **verdict.record()} for name, verdict in verdicts)
+        print_json({"type": "propeller", "id": name, **reading.record()} for name, reading in readings)
         return
     rows = [
-        (name, *verdict[:3], ", ".join(f"{c.shaft_hz:.2f} Hz × {c.blades} ({c.p:.0%})" for c in verdict.candidates[:3]))
-        for name, verdict in verdicts
+        (name, *reading[:3], ", ".join(f"{c.shaft_hz:.2f} Hz × {c.blades} ({c.p:.0%})" for c in reading.candidates[:3]))
+        for name, reading in readings
     ]
     print_table(("Id", "Shaft (Hz)", "Blade rate (Hz)", "Blades", "Candidates"), rows)
 
@@ -94,11 +95,11 @@ def train(
     with progress("Reading") as report:
         examples = labelled.gather(labels, data, db=db, skipped=say, progress=report)
     with progress("Training") as report:
-        model, verdicts = labelled.train(examples, settings, seed=seed, progress=report)
+        model, readings = labelled.train(examples, settings, seed=seed, progress=report)
     model.save(out)
     say(f"Wrote {out}")
     before = labelled.scores(examples, labelled.judge(Model.load(), examples, settings)) | {"model": "shipped"}
-    _print_scores([before, labelled.scores(examples, verdicts) | {"model": "tuned, cross-validated by vessel"}], json)
+    _print_scores([before, labelled.scores(examples, readings) | {"model": "tuned, cross-validated by vessel"}], json)
 
 
 @app.command(sort_key=2)
@@ -123,9 +124,8 @@ def evaluate(
     settings, reader = _settings(method, prior), Model.load(model)
     with progress("Reading") as report:
         examples = labelled.gather(labels, data, db=db, skipped=say, progress=report)
-    new = [example for example in examples if example.label.vessel not in reader.vessels]
-    if not new:
-        raise InputError(f"{labels}: {model} was trained on all these vessels; `blades train` tests it on them fairly")
+    with naming(labels):
+        new = labelled.unseen(examples, reader)
     if len(new) < len(examples):
         say(f"Left out {len(examples) - len(new)} rows of vessels that the model was trained on")
     _print_scores(

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wakeline.jobs.blades.shipped import fit_mecoc, simulated_features, simulated_lessons
+from wakeline.jobs.blades.shipped import fit_mecoc, simulated_examples, simulated_features
 from wakeline.jobs.enrolment import hear
 from wakeline.nodes.blades import network
-from wakeline.nodes.blades.evidence import Evidence, examine
-from wakeline.nodes.blades.model import VARIANCES, Model, Verdict, features_at
+from wakeline.nodes.blades.model import VARIANCES, Model, Reading, features_at
 from wakeline.nodes.blades.settings import BladesSettings
+from wakeline.nodes.blades.shafts import Shafts, find_shafts
 from wakeline.nodes.blades.tables import Label, read_labels, read_spectra
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS
 from wakeline.pipeline.errors import InputError
@@ -34,7 +34,7 @@ class Example(NamedTuple):
     """A label and what was heard."""
 
     label: Label
-    evidence: Evidence
+    shafts: Shafts
     variances: list[float] | None
 
 
@@ -50,7 +50,7 @@ def gather(
             if name in spectra:
                 raise InputError(f"{data}: two spectra have the id {name}")
             if name in wanted:
-                spectra[name] = examine(power, step_hz)
+                spectra[name] = find_shafts(power, step_hz)
     examples = []
     for done, label in enumerate(rows):
         progress(done, len(rows))
@@ -66,8 +66,8 @@ def gather(
         elif heard := [one.passage for one in hear([data / label.name])]:
             passage = max(heard, key=lambda passage: (passage.duration_s, passage.score))
             assert passage.spectrum is not None and passage.features is not None
-            evidence = examine(passage.spectrum, passage.step_hz, line_hz=passage.line_hz)
-            examples.append(Example(label, evidence, passage.features[VARIANCES].tolist()))
+            shafts = find_shafts(passage.spectrum, passage.step_hz, line_hz=passage.line_hz)
+            examples.append(Example(label, shafts, passage.features[VARIANCES].tolist()))
         else:
             skipped(f"{place}: no vessel was heard in {label.name}, so it is left out")
     if not examples:
@@ -77,8 +77,8 @@ def gather(
 
 def train(
     examples: Sequence[Example], settings: BladesSettings, *, seed: int, progress: Progress
-) -> tuple[Model, list[Verdict]]:
-    """A model tuned on all examples, and each example's verdict from a model that never saw its vessel."""
+) -> tuple[Model, list[Reading]]:
+    """A model tuned on all examples, and each example's reading from a model that never saw its vessel."""
     rng, base = np.random.default_rng(seed), Model.load(settings.model)
     vessels = sorted({example.label.vessel for example in examples})
     if len(vessels) < 2:
@@ -86,33 +86,41 @@ def train(
     fold_of = dict(zip(vessels, rng.permutation(len(vessels)) % FOLDS, strict=True))
     folds = [fold_of[example.label.vessel] for example in examples]
     counts = np.resize(BLADE_COUNTS, REHEARSED_ROWS)
-    rehearsal = simulated_lessons(rng, REHEARSED_SPECTRA), simulated_features(rng, counts), counts
-    verdicts: dict[int, Verdict] = {}
+    rehearsal = simulated_examples(rng, REHEARSED_SPECTRA), simulated_features(rng, counts), counts
+    readings: dict[int, Reading] = {}
     for fold in sorted(set(folds)):
         progress(fold, FOLDS + 1)
         known = [example for example, own in zip(examples, folds, strict=True) if own != fold]
         model = _tuned(base, known, rehearsal, rng)
-        verdicts |= {i: judge(model, [examples[i]], settings)[0] for i, own in enumerate(folds) if own == fold}
-    return _tuned(base, examples, rehearsal, rng), [verdicts[i] for i in range(len(examples))]
+        readings |= {i: judge(model, [examples[i]], settings)[0] for i, own in enumerate(folds) if own == fold}
+    return _tuned(base, examples, rehearsal, rng), [readings[i] for i in range(len(examples))]
 
 
-def judge(model: Model, examples: Sequence[Example], settings: BladesSettings) -> list[Verdict]:
-    """The model's verdict on each."""
-    return [model.read(example.evidence, settings, example.variances) for example in examples]
+def unseen(examples: Sequence[Example], model: Model) -> list[Example]:
+    """The examples of vessels that `model` was not trained on, which alone can test it."""
+    new = [example for example in examples if example.label.vessel not in model.vessels]
+    if not new:
+        raise InputError("the model was trained on all these vessels; `blades train` tests it on them fairly")
+    return new
 
 
-def scores(examples: Sequence[Example], verdicts: Sequence[Verdict]) -> dict[str, Any]:
+def judge(model: Model, examples: Sequence[Example], settings: BladesSettings) -> list[Reading]:
+    """The model's reading on each."""
+    return [model.read(example.shafts, settings, example.variances) for example in examples]
+
+
+def scores(examples: Sequence[Example], readings: Sequence[Reading]) -> dict[str, Any]:
     """The record of an evaluation. `confusion` has a row for each true count and a column for each best candidate's."""
     confusion = np.zeros((len(BLADE_COUNTS), len(BLADE_COUNTS)), int)
     shafts, both, stated = [], [], []
-    for (label, _, _), verdict in zip(examples, verdicts, strict=True):
-        best = verdict.candidates[0] if verdict.candidates else None
+    for (label, _, _), reading in zip(examples, readings, strict=True):
+        best = reading.candidates[0] if reading.candidates else None
         shaft = best is not None and (label.shaft_hz is None or abs(best.shaft_hz / label.shaft_hz - 1) < NEAR)
         if label.shaft_hz:
             shafts.append(shaft)
         if label.blades:
             both.append(shaft and best is not None and best.blades == label.blades)
-            stated += both[-1:] if verdict.blades else []
+            stated += both[-1:] if reading.blades else []
             if best:
                 confusion[BLADE_COUNTS.index(label.blades), BLADE_COUNTS.index(best.blades)] += 1
     totals = [sum(example.label.blades == count for example in examples) for count in BLADE_COUNTS]
@@ -135,15 +143,15 @@ def _share(part: int, whole: int) -> float | None:
 
 
 def _tuned(base: Model, examples: Sequence[Example], rehearsal: tuple[Any, ...], rng: np.random.Generator) -> Model:
-    lessons, rows, counts = rehearsal
+    simulated, rows, counts = rehearsal
     fleet = {(example.label.vessel, example.label.blades) for example in examples}
     shares = np.array([sum(blades == count for _, blades in fleet) for count in BLADE_COUNTS])
     shares = shares + PRIOR_VESSELS * np.array(base.prior)
     prior = tuple(round(share, 4) for share in (shares / shares.sum()).tolist())
 
-    own = [network.lesson(evidence, label.shaft_hz, label.blades, prior) for label, evidence, _ in examples]
-    repeats = max(round(OWN_SHARE / (1 - OWN_SHARE) * len(lessons.inputs) / len(own)), 1)
-    mixed = network.together([lessons, *own * repeats])
+    own = [network.example(shafts, label.shaft_hz, label.blades, prior) for label, shafts, _ in examples]
+    repeats = max(round(OWN_SHARE / (1 - OWN_SHARE) * len(simulated.inputs) / len(own)), 1)
+    mixed = network.together([simulated, *own * repeats])
     steps = int(np.clip(PASSES * len(mixed.inputs) / repeats / network.BATCH, *STEPS))
     layers = network.train(base.layers, mixed, rng, steps=steps, rate=RATE)
 

@@ -4,11 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes.blades import network
-from wakeline.nodes.blades.evidence import examine
 from wakeline.nodes.blades.machines import Machines, distances
 from wakeline.nodes.blades.mecoc import Mecoc
 from wakeline.nodes.blades.model import Model, features_at
 from wakeline.nodes.blades.settings import PRIORS
+from wakeline.nodes.blades.shafts import find_shafts
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS
 from wakeline.numerics.calibration import fit_sharpness
 from wakeline.numerics.jit import Floats
@@ -18,33 +18,39 @@ from wakeline.replay.simulate.spectra import random_spectrum
 SPECTRA = 240_000
 PASSES = 10
 MECOC_ROWS = 2500
+# Real propellers stray from any simulation, so the network's scores are scaled down by this much. It and the slope of
+# the prior were chosen among round numbers, on real ships other than those that the manual reports as unseen.
+TRUST, PRIOR_SLOPE = 0.8, 1.5
 
 
 def rebuild(*, seed: int = 0, spectra: int = SPECTRA, progress: Progress = quiet) -> Model:
     """Train both classifiers on `spectra` simulated ones."""
     rng = np.random.default_rng(seed)
-    lessons = simulated_lessons(rng, spectra, lambda done, total: progress(done / total, 2))
+    examples = simulated_examples(rng, spectra, lambda done, total: progress(done / total, 2))
     layers = network.train(
         network.new_layers(rng),
-        lessons,
+        examples,
         rng,
         steps=PASSES * spectra // network.BATCH,
         rate=0.004,
         progress=lambda done, total: progress(1 + done / total, 2),
     )
+    layers[-1] *= TRUST
     blades = np.resize(BLADE_COUNTS, min(spectra, MECOC_ROWS))
-    return Model(layers, *fit_mecoc(simulated_features(rng, blades), blades, rng), PRIORS["mixed"])
+    return Model(
+        layers, *fit_mecoc(simulated_features(rng, blades), blades, rng), PRIORS["mixed"], prior_slope=PRIOR_SLOPE
+    )
 
 
-def simulated_lessons(rng: np.random.Generator, count: int, progress: Progress = quiet) -> network.Lessons:
+def simulated_examples(rng: np.random.Generator, count: int, progress: Progress = quiet) -> network.TrainingSet:
     """Spectra of a fleet in which every blade count is as common."""
-    lessons = []
+    examples = []
     for done in range(count):
         drawn = random_spectrum(rng)
-        evidence = examine(drawn.power, drawn.step_hz)
-        lessons.append(network.lesson(evidence, drawn.propeller.shaft_hz, drawn.propeller.blades, PRIORS["even"]))
+        shafts = find_shafts(drawn.power, drawn.step_hz)
+        examples.append(network.example(shafts, drawn.propeller.shaft_hz, drawn.propeller.blades, PRIORS["even"]))
         progress(done, count)
-    return network.together(lessons)
+    return network.together(examples)
 
 
 def simulated_features(rng: np.random.Generator, blades: NDArray[np.int64], *, clear: bool = False) -> Floats:
@@ -53,7 +59,7 @@ def simulated_features(rng: np.random.Generator, blades: NDArray[np.int64], *, c
     for count in blades.tolist():
         drawn = random_spectrum(rng, blades=count, clear=clear)
         variances = drawn.variances if clear or rng.random() < 0.5 else None
-        rows.append(features_at(examine(drawn.power, drawn.step_hz), drawn.propeller.shaft_hz, variances))
+        rows.append(features_at(find_shafts(drawn.power, drawn.step_hz), drawn.propeller.shaft_hz, variances))
     return np.array(rows)
 
 

@@ -1,4 +1,4 @@
-"""A blade model, its file, and the verdict that it gives on a spectrum."""
+"""A blade model, its file, and the reading that it gives on a spectrum."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.formats.models import load_model, save_model
-from wakeline.nodes.blades.evidence import Evidence, shows_shaft
 from wakeline.nodes.blades.machines import Machines, distances
 from wakeline.nodes.blades.network import RIGHT_WITHIN, Layers, probabilities
+from wakeline.nodes.blades.priors import count_prior, tone_odds
 from wakeline.nodes.blades.settings import BladesSettings
+from wakeline.nodes.blades.shafts import Shafts, shows_shaft
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS, Candidate
 from wakeline.numerics import harmonics
 from wakeline.numerics.feature_names import FEATURE_NAMES
@@ -26,7 +27,7 @@ VARIANCES = slice(FEATURE_NAMES.index("shaft_variance"), FEATURE_NAMES.index("am
 _COUNTS = np.array(BLADE_COUNTS)
 
 
-class Verdict(NamedTuple):
+class Reading(NamedTuple):
     """The rates and the count are None unless the evidence supports them."""
 
     shaft_hz: float | None
@@ -49,6 +50,8 @@ class Model(NamedTuple):
     prior: tuple[float, ...]
     vessels: tuple[str, ...] = ()
     """The real vessels that it was trained on."""
+    prior_slope: float = 0.0
+    """How much `prior` leans to fewer blades on faster shafts, as `count_prior` takes it."""
 
     @classmethod
     def load(cls, path: Path | None = None) -> "Model":
@@ -56,50 +59,68 @@ class Model(NamedTuple):
         arrays, facts = load_model(path or SHIPPED, KIND, FORMAT)
         layers = [arrays[f"network.{i}"] for i in range(facts["layers"])]
         machines = Machines(*(arrays[f"mecoc.{name}"] for name in Machines._fields))
-        return cls(layers, machines, facts["sharpness"], tuple(facts["prior"]), tuple(facts["vessels"]))
+        return cls(
+            layers,
+            machines,
+            facts["sharpness"],
+            tuple(facts["prior"]),
+            tuple(facts["vessels"]),
+            facts.get("prior_slope", 0.0),
+        )
 
     def save(self, path: Path) -> None:
         """Write it as safetensors."""
         arrays: dict[str, NDArray[Any]] = {f"network.{i}": layer for i, layer in enumerate(self.layers)}
         arrays |= {f"mecoc.{name}": part for name, part in self.machines._asdict().items()}
         facts = {"layers": len(self.layers), "sharpness": self.sharpness, "prior": self.prior, "vessels": self.vessels}
-        save_model(path, KIND, FORMAT, arrays, facts)
+        save_model(path, KIND, FORMAT, arrays, facts | {"prior_slope": self.prior_slope})
 
-    def read(self, evidence: Evidence, settings: BladesSettings, variances: Sequence[float] | None = None) -> Verdict:
-        """The verdict on one spectrum. `variances` are the two features that only a run of spectra has."""
-        prior = np.array(settings.prior or self.prior)
-        prior /= prior.sum()
-        shafts_hz, p = _merged(evidence.shafts_hz, probabilities(self.layers, evidence.inputs, prior.tolist()))
+    def read(
+        self,
+        shafts: Shafts,
+        settings: BladesSettings,
+        variances: Sequence[float] | None = None,
+        tones_hz: Sequence[float] = (),
+    ) -> Reading:
+        """The reading of one spectrum.
+
+        Args:
+            variances: The two features that only a run of spectra has.
+            tones_hz: The narrowband tones that were heard with it.
+        """
+        prior = count_prior(shafts.hz, settings.prior or self.prior, 0.0 if settings.prior else self.prior_slope)
+        p = probabilities(self.layers, shafts.inputs, prior * tone_odds(shafts.hz, tones_hz))
+        p = _merged(shafts.hz, p)
         if settings.method == "mecoc" and len(p):
             # The paper takes the shaft rate as known, so that much still comes from the network.
-            best = p.sum(1).argmax(keepdims=True)
-            row = features_at(evidence, float(shafts_hz[best[0]]), variances)
+            best = p.sum(1).argmax()
+            row = features_at(shafts, float(shafts.hz[best]), variances)
             apart = distances(self.machines.margins(row[None]), self.machines.code)
-            odds = np.exp(-self.sharpness * (apart - apart.min())) * prior
-            shafts_hz, p = shafts_hz[best], (p[best].sum() * odds / odds.sum()).astype(np.float32)
-        return _verdict(evidence, shafts_hz, p, prior, settings.sure)
+            odds = np.exp(-self.sharpness * (apart[0] - apart.min())) * prior[best]
+            p = np.outer(np.arange(len(p)) == best, p[best].sum() * odds / odds.sum()).astype(np.float32)
+        return _reading(shafts, p, prior, settings.sure)
 
 
-def features_at(evidence: Evidence, shaft_hz: float, variances: Sequence[float] | None) -> Floats:
+def features_at(shafts: Shafts, shaft_hz: float, variances: Sequence[float] | None) -> Floats:
     """The paper's 33 features, for this shaft rate."""
-    row = harmonics.features(evidence.ratio, evidence.floor, shaft_hz)
+    row = harmonics.features(shafts.ratio, shafts.floor, shaft_hz)
     if variances is not None:
         row[VARIANCES] = variances
     return row
 
 
-def _merged(shafts_hz: Floats, p: Floats) -> tuple[Floats, Floats]:
-    """Candidates that are one shaft rate, for all that a user could tell, as one."""
-    order = np.argsort(-p.sum(1), kind="stable")
-    shafts_hz, p = shafts_hz[order], p[order]
+def _merged(shafts_hz: Floats, p: Floats) -> Floats:
+    """Of candidates that a user would call one shaft rate, the likeliest takes all the probability."""
     merged, free = np.zeros_like(p), np.ones(len(p), bool)
-    for row, near in enumerate(np.abs(shafts_hz / shafts_hz[:, None] - 1) < RIGHT_WITHIN):
+    near = np.abs(shafts_hz / shafts_hz[:, None] - 1) < RIGHT_WITHIN
+    for row in np.argsort(-p.sum(1), kind="stable"):
         if free[row]:
-            merged[row], free = p[near & free].sum(0), free & ~near
-    return shafts_hz, merged
+            merged[row], free = p[near[row] & free].sum(0), free & ~near[row]
+    return merged
 
 
-def _verdict(evidence: Evidence, shafts_hz: Floats, p: Floats, prior: NDArray[np.float64], sure: float) -> Verdict:
+def _reading(shafts: Shafts, p: Floats, prior: NDArray[np.float64], sure: float) -> Reading:
+    shafts_hz = shafts.hz
     rows, columns = np.unravel_index(np.argsort(-p, None, kind="stable")[:LISTED], p.shape)
     candidates = [
         Candidate(
@@ -109,15 +130,15 @@ def _verdict(evidence: Evidence, shafts_hz: Floats, p: Floats, prior: NDArray[np
         if rank == 0 or p[row, column] >= 0.001
     ]
     if not candidates:
-        return Verdict(None, None, None, [])
+        return Reading(None, None, None, [])
     best = candidates[0]
     blade_hz = best.shaft_hz * best.blades
     same_blade_rate = np.abs(shafts_hz[:, None] * _COUNTS / blade_hz - 1) < RIGHT_WITHIN
     unaided = p / np.maximum(prior, 1e-9)
     unaided *= p.sum() / unaided.sum()
     shaft, pair = rows[0], (rows[0], columns[0])
-    shown = shows_shaft(evidence, best.shaft_hz, best.blades)
-    return Verdict(
+    shown = shows_shaft(shafts, best.shaft_hz, best.blades)
+    return Reading(
         best.shaft_hz if shown and p[shaft].sum() >= sure and unaided[shaft].sum() >= UNAIDED else None,
         round(blade_hz, 3) if p[same_blade_rate].sum() >= sure else None,
         best.blades if shown and p[pair] >= sure and unaided[pair] >= UNAIDED else None,

@@ -10,9 +10,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from wakeline.nodes.blades.evidence import CANDIDATES, WIDTH, Evidence
+from wakeline.nodes.blades.shafts import CANDIDATES, WIDTH, Shafts
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS
 from wakeline.numerics.jit import Floats
 from wakeline.pipeline.progress import Progress, quiet
@@ -26,7 +26,7 @@ Layers = list[Floats]
 """Each (inputs + 1, outputs): weights, then a row of biases."""
 
 
-class Lessons(NamedTuple):
+class TrainingSet(NamedTuple):
     """Labelled spectra, padded to one shape."""
 
     inputs: NDArray[np.float16]
@@ -39,24 +39,27 @@ class Lessons(NamedTuple):
     """(spectra, counts): the shares of the fleet from which each spectrum came."""
 
 
-def lesson(evidence: Evidence, shaft_hz: float | None, blades: int | None, prior: Sequence[float]) -> Lessons:
+def example(shafts: Shafts, shaft_hz: float | None, blades: int | None, prior: Sequence[float]) -> TrainingSet:
     """One labelled spectrum. Where the shaft rate or the count is not known, any will do."""
-    count = len(evidence.shafts_hz)
+    count = len(shafts.hz)
     inputs, right = np.zeros((1, CANDIDATES, WIDTH), np.float16), np.zeros((1, CANDIDATES, len(BLADE_COUNTS)), bool)
-    inputs[0, :count] = evidence.inputs
-    near = np.abs(evidence.shafts_hz / (shaft_hz or evidence.shafts_hz) - 1) < RIGHT_WITHIN
+    inputs[0, :count] = shafts.inputs
+    near = np.abs(shafts.hz / (shaft_hz or shafts.hz) - 1) < RIGHT_WITHIN
     right[0, :count] = np.outer(near, [blades in (None, option) for option in BLADE_COUNTS])
-    return Lessons(inputs, np.arange(CANDIDATES)[None] < count, right, np.array([prior], np.float32))
+    return TrainingSet(inputs, np.arange(CANDIDATES)[None] < count, right, np.array([prior], np.float32))
 
 
-def together(lessons: Sequence[Lessons]) -> Lessons:
+def together(examples: Sequence[TrainingSet]) -> TrainingSet:
     """Many as one."""
-    return Lessons(*(np.concatenate(part) for part in zip(*lessons, strict=True)))
+    return TrainingSet(*(np.concatenate(part) for part in zip(*examples, strict=True)))
 
 
-def probabilities(layers: Layers, inputs: Floats, prior: Sequence[float]) -> Floats:
-    """(candidates, counts). They sum to less than 1 by the chance that no pair is right."""
-    return _softmax(_forward(layers, inputs)[-1][None], np.array([prior], np.float32)).squeeze(0)
+def probabilities(layers: Layers, inputs: Floats, prior: ArrayLike) -> Floats:
+    """(candidates, counts). They sum to less than 1 by the chance that no pair is right.
+
+    `prior` is (counts,), or (candidates, counts) where it depends on the shaft rate.
+    """
+    return _softmax(_forward(layers, inputs)[-1][None], np.asarray(prior, np.float32)).squeeze(0)
 
 
 def new_layers(rng: np.random.Generator) -> Layers:
@@ -69,7 +72,7 @@ def new_layers(rng: np.random.Generator) -> Layers:
 
 def train(
     layers: Layers,
-    lessons: Lessons,
+    examples: TrainingSet,
     rng: np.random.Generator,
     *,
     steps: int,
@@ -80,9 +83,9 @@ def train(
     layers = [layer.copy() for layer in layers]
     means, squares = ([np.zeros_like(layer) for layer in layers] for _ in range(2))
     for step in range(1, steps + 1):
-        picked = rng.integers(len(lessons.inputs), size=BATCH)
+        picked = rng.integers(len(examples.inputs), size=BATCH)
         pace = rate * min(step / 50, 1) * (1 - step / (steps + 1))
-        gradients = _gradients(layers, Lessons._make(part[picked] for part in lessons))
+        gradients = _gradients(layers, TrainingSet._make(part[picked] for part in examples))
         for layer, gradient, mean, square in zip(layers, gradients, means, squares, strict=True):
             mean += 0.1 * (gradient - mean)
             square += 0.01 * (gradient * gradient - square)
@@ -102,15 +105,15 @@ def _forward(layers: Layers, inputs: Floats) -> list[Floats]:
 
 def _softmax(scores: Floats, prior: Floats) -> Floats:
     top = scores.max((1, 2), keepdims=True, initial=0)
-    odds = np.exp(np.maximum(scores - top, -50)) * prior[:, None]
+    odds = np.exp(np.maximum(scores - top, -50)) * prior
     return np.asarray(odds / (odds.sum((1, 2), keepdims=True) + np.exp(-np.minimum(top, 50))), np.float32)
 
 
-def _gradients(layers: Layers, batch: Lessons) -> Layers:
+def _gradients(layers: Layers, batch: TrainingSet) -> Layers:
     values = _forward(layers, batch.inputs[batch.offered].astype(np.float32))
     scores = np.full(batch.right.shape, -np.inf, np.float32)
     scores[batch.offered] = values.pop()
-    p = _softmax(scores, batch.prior)
+    p = _softmax(scores, batch.prior[:, None])
     wanted = p * batch.right
     errors = (p - wanted / np.maximum(wanted.sum((1, 2), keepdims=True), 1e-30))[batch.offered] / len(p)
     errors[np.abs(errors) < 1e-12] = 0  # arithmetic on subnormal numbers is slow

@@ -28,12 +28,13 @@ class Blades(Node):
         self.model = Model.load(settings.model)
 
     def step(self, message: Passage) -> Iterator[Passage]:
-        from wakeline.nodes.blades.evidence import examine
         from wakeline.nodes.blades.model import VARIANCES
+        from wakeline.nodes.blades.shafts import find_shafts
 
         if message.spectrum is None:
             yield message
             return
-        evidence = examine(message.spectrum, message.step_hz, line_hz=message.line_hz)
+        shafts = find_shafts(message.spectrum, message.step_hz, line_hz=message.line_hz)
         variances = None if message.features is None else message.features[VARIANCES].tolist()
-        yield replace(message, **self.model.read(evidence, self.settings, variances)._asdict())
+        reading = self.model.read(shafts, self.settings, variances, [tone.hz for tone in message.tones])
+        yield replace(message, **reading._asdict())

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.formats.tables import Row, Table, open_table
-from wakeline.nodes.blades.evidence import FASTEST_HZ, SLOWEST_HZ
+from wakeline.nodes.blades.shafts import FASTEST_HZ, SLOWEST_HZ
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS
 from wakeline.numerics.loggrid import HIGHEST_HZ
 from wakeline.pipeline.errors import InputError

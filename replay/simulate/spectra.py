@@ -1,12 +1,13 @@
 """DEMON spectra drawn directly, thousands of times faster than through sound, in the forms that tools make them."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 
-from wakeline.replay.simulate.propellers import Propeller, log_uniform, random_propeller
+from wakeline.replay.simulate.propellers import HARMONICS, Propeller, log_uniform, random_propeller
 
 Values = NDArray[np.float64]
 
@@ -25,6 +26,8 @@ class Drawn(NamedTuple):
 def random_spectrum(rng: np.random.Generator, *, blades: int | None = None, clear: bool = False) -> Drawn:
     """A vessel's averaged spectrum. A `clear` one has one vessel and visible lines, as a beamformer gives."""
     propeller = random_propeller(rng, blades=blades)
+    if rng.random() < 0.7:
+        propeller = _in_service(rng, propeller)
     # A spectrum that ends at 50 Hz was made for merchant ships, and seldom shows a fast shaft.
     narrow = rng.random() < (0.6 if propeller.shaft_hz < 5 else 0.15) and propeller.shaft_hz * propeller.blades < 45
     segment_s = 10 if rng.random() < 0.8 else log_uniform(rng, max(3, 4 / propeller.shaft_hz), 25)
@@ -32,17 +35,19 @@ def random_spectrum(rng: np.random.Generator, *, blades: int | None = None, clea
     hz = np.arange(0, 50 if narrow else 240, step_hz)
     # The main lobe, as a Gaussian: of Hann's window, or of a flatter one.
     lobe_hz = (0.6 if rng.random() < (0.8 if narrow else 0.2) else 0.42) / segment_s
-    averages = log_uniform(rng, 1, 150 if narrow else 30)
-    smear = log_uniform(rng, 0.0003, 0.01 if narrow else 0.004)
+    averages = log_uniform(rng, 1, 30) if not narrow or rng.random() < 0.15 else log_uniform(rng, 12, 120)
+    smear = log_uniform(rng, 0.0003, 0.02 if narrow else 0.004)
 
-    speeds = [(1.0, 1.0)]
-    if rng.random() < 0.25:  # a second shaft, or a second speed
-        speeds.append((1 + rng.choice([-1, 1]) * log_uniform(rng, 0.002, 0.1), rng.uniform(0.2, 1)))
     powers = np.abs(propeller.harmonics) ** 2
-    lines = sum(share * _comb(hz, speed * propeller.shaft_hz, powers, lobe_hz, smear) for speed, share in speeds)
+    lines = _comb(hz, propeller.shaft_hz, powers, lobe_hz, smear)
+    if rng.random() < 0.25:  # a second shaft, or a second speed, with wear of its own
+        second_hz = propeller.shaft_hz * (1 + rng.choice([-1, 1]) * log_uniform(rng, 0.003, 0.15))
+        lines += _comb(
+            hz, second_hz, rng.uniform(0.15, 0.8) * powers * rng.lognormal(0, 0.5, HARMONICS), lobe_hz, smear
+        )
     floor = _floor(rng, hz, propeller.shaft_hz * propeller.blades)
     # From barely above the noise of the average to 30 dB above the floor.
-    height = min(log_uniform(rng, 25 if clear else 6, 120 if narrow else 400) / np.sqrt(averages), 1000)
+    height = min(log_uniform(rng, 25 if clear else 5, 120 if narrow else 400) / np.sqrt(averages), 1000)
     lines *= height / (lines / floor).max()
     if not clear:
         lines += floor * height * _strangers(rng, hz, lobe_hz, smear)
@@ -52,11 +57,25 @@ def random_spectrum(rng: np.random.Generator, *, blades: int | None = None, clea
     noise = np.maximum(1 - 1 / (9 * averages) + first / first.std() / (3 * np.sqrt(averages)), 0.1) ** 3
     power = floor * noise + lines + np.sqrt(2 * lines * floor / averages) * second / second.std()
     power = np.maximum(power, 0.1 * floor * noise)
-    if narrow and rng.random() < 0.2:  # some tools average magnitudes, and call them power
+    if narrow and rng.random() < 0.4:  # some tools average magnitudes, and call them power
         power = np.sqrt(power)
     power[hz < rng.uniform(0, 0.7)] = 0
     variances = (smear**2 * rng.chisquare(2) / 3, (0.01 + 0.5 / (1 + height)) * rng.chisquare(2) / 3)
     return Drawn(power, float(step_hz), propeller, variances)
+
+
+def _in_service(rng: np.random.Generator, propeller: Propeller) -> Propeller:
+    """With what ships at sea show beside their blades' swell: sharp pulses, once a turn and once a blade.
+
+    The first kind lifts every harmonic of the shaft, so that the blade line stands only a little above its neighbours.
+    """
+    sizes = np.abs(propeller.harmonics)
+    blade_orders = np.arange(1, HARMONICS + 1) / propeller.blades
+    once_a_turn = log_uniform(rng, 0.35, 1.6) * blade_orders ** -rng.uniform(0.15, 0.75)
+    once_a_blade = rng.uniform(0.5, 1.8) * blade_orders ** -rng.uniform(0.25, 1.0) * (blade_orders % 1 == 0)
+    unevenness = rng.lognormal(0, rng.uniform(0.05, 0.35), HARMONICS)
+    sizes = np.hypot(sizes, sizes[propeller.blades - 1] * np.hypot(once_a_turn, once_a_blade) * unevenness)
+    return replace(propeller, harmonics=(sizes / sizes.max()).astype(complex))
 
 
 def _comb(hz: Values, spacing_hz: float, powers: Values, lobe_hz: float, smear: float) -> Values:
@@ -79,7 +98,7 @@ def _floor(rng: np.random.Generator, hz: Values, blade_hz: float) -> Values:
 def _strangers(rng: np.random.Generator, hz: Values, lobe_hz: float, smear: float) -> Values:
     """Lines of machinery and of a fainter vessel, relative to the vessel's strongest."""
     lines = np.zeros(len(hz))
-    for _ in range(rng.poisson(0.7)):
+    for _ in range(rng.poisson(0.4)):
         powers = log_uniform(rng, 0.05, 1.5) * rng.uniform(0, 0.7) ** np.arange(4)
         lines += _comb(hz, log_uniform(rng, 1.5, hz[-1]), powers, lobe_hz, smear * rng.random())
     if rng.random() < 0.15:  # an engine's firing, which can be louder than the propeller

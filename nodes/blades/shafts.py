@@ -13,7 +13,24 @@ CANDIDATES = 32
 ORDERS = 28  # four blade lines of a seven-bladed propeller
 # Lines between the harmonics say that the shaft is slower than this candidate.
 BETWEEN = np.array([1 / 2, 3 / 2, 5 / 2, 7 / 2, 1 / 3, 2 / 3, 4 / 3, 1 / 4, 3 / 4, 1 / 5, 1 / 6, 1 / 7])
-WIDTH = 3 * ORDERS + len(BETWEEN) + 10
+STRAYS = 3
+
+# The features of a candidate, by the column where each begins. Heights are in standard deviations of the noise.
+AT_HARMONIC = 0  # the height exactly at each harmonic
+NEAR_HARMONIC = AT_HARMONIC + ORDERS  # the greatest height near each
+AMPLITUDE = NEAR_HARMONIC + ORDERS  # the amplitude near each, as a share of the strongest line's
+NEAR_BETWEEN = AMPLITUDE + ORDERS  # the greatest height near each of `BETWEEN`
+STRAY = NEAR_BETWEEN + len(BETWEEN)  # the heights of the highest peaks that lie on no harmonic
+(
+    EXPLAINED,  # the share of all peaks' height that lies on harmonics
+    TOP_HEIGHT,
+    NOISE_SPREAD,
+    LOG_RATE,
+    LOG_RATE_IF_SLOW,
+    LOG_REACH,  # how many harmonics the spectrum is wide enough to show
+    TOP_ORDER,  # the harmonic on which the highest peak lies
+    WIDTH,
+) = range(STRAY + STRAYS, STRAY + STRAYS + 8)
 
 # Each of the highest peaks may be any of these harmonics: so the shaft line may be missing, or all but the blade line.
 PEAKS = 10
@@ -26,26 +43,28 @@ _NOTCHED = (np.abs(HZ[:, None] - NOTCH_HZ * np.maximum(np.rint(HZ[:, None] / NOT
 UNKNOWN = -2.0
 # Noise stands this many standard deviations high at some harmonic of about one candidate in thirty.
 SHOWN_SIGMA = 2.8
+# The highest few peaks of noise alone stand about this high.
+_NOISE_PEAK_SIGMA = 2.5
 # The noise is measured below this, where a cell holds one value.
 _NOISE_BELOW_HZ = 50.0
 
 
-class Evidence(NamedTuple):
-    """One spectrum, made ready for a classifier."""
+class Shafts(NamedTuple):
+    """A spectrum's candidate shaft rates, with their features."""
 
     ratio: Floats
     """(cells,): power over the floor, NaN where the spectrum has no value."""
     floor: Floats
-    shafts_hz: Floats
+    hz: Floats
     """(candidates,)"""
     inputs: Floats
     """(candidates, `WIDTH`)"""
 
 
-def examine(power: NDArray[np.floating], step_hz: float, *, line_hz: float | None = None) -> Evidence:
-    """The evidence in `power` (bins,), which begins at 0 Hz and is zero where it has no value.
+def find_shafts(power: NDArray[np.floating], step_hz: float, *, line_hz: float | None = None) -> Shafts:
+    """The shaft rates that may lie behind `power` (bins,), which begins at 0 Hz and is zero where it has no value.
 
-    With `line_hz`, only shafts that are kin to that comb are put forward.
+    With `line_hz`, only shafts that are harmonically related to that comb are put forward.
     """
     row = (power / max(power.max(), np.finfo(float).tiny)).astype(np.float32)[None]
     known = row[0, : int(_NOISE_BELOW_HZ / step_hz)] > 0
@@ -68,12 +87,12 @@ def examine(power: NDArray[np.floating], step_hz: float, *, line_hz: float | Non
     inputs = np.zeros((len(cells), WIDTH), np.float32)
     _describe(z, sizes, peaks, cells, reach, spread, inputs)
     shafts_hz = (LOWEST_HZ * np.exp(STEP * cells)).astype(np.float32)
-    return Evidence(np.where(present > 0.99, ratio, np.float32(np.nan)), floor, shafts_hz, inputs)
+    return Shafts(np.where(present > 0.99, ratio, np.float32(np.nan)), floor, shafts_hz, inputs)
 
 
-def shows_shaft(evidence: Evidence, shaft_hz: float, blades: int) -> bool:
+def shows_shaft(shafts: Shafts, shaft_hz: float, blades: int) -> bool:
     """Whether any line shows between the blade lines. Without one, shaft rate and blade count cannot be told apart."""
-    z = 2 * np.sinh(evidence.inputs[np.abs(evidence.shafts_hz - shaft_hz).argmin(), : 2 * blades])
+    z = 2 * np.sinh(shafts.inputs[np.abs(shafts.hz - shaft_hz).argmin(), AT_HARMONIC : AT_HARMONIC + 2 * blades])
     between = np.maximum(z[np.arange(1, 2 * blades + 1) % blades > 0], 0)
     return bool(between.max() > SHOWN_SIGMA or between[: blades - 1].sum() > SHOWN_SIGMA * np.sqrt(blades - 1))
 
@@ -145,7 +164,7 @@ def _candidates(z: Floats, peaks: NDArray[np.int64], comb: float) -> NDArray[np.
                     merit += height * height / (1 + height / 6) / (1 + order / 12)
                 if merit > best:
                     best, cells[count] = merit, start + nudge / 2
-            if comb == comb and not _kin(comb, cells[count]):
+            if comb == comb and not _harmonically_related(comb, cells[count]):
                 continue
             # The highest peak may be a lone blade line, so its fractions always stay.
             merits[count] = best * (1000 if rank == 0 and divisor <= 7 else 1)
@@ -163,11 +182,17 @@ def _candidates(z: Floats, peaks: NDArray[np.int64], comb: float) -> NDArray[np.
 
 
 @kernel
-def _kin(comb: float, shaft: float) -> bool:
+def _harmonically_related(comb: float, shaft: float) -> bool:
     """Whether one is a whole multiple of the other, as nearly as a comb's spacing is known."""
     apart = abs(comb - shaft)
     order = int(np.exp(apart * STEP) + 0.5)
     return bool(order <= 14 and abs(apart - _ORDER_CELLS[order - 1]) <= 10)
+
+
+@kernel
+def _compressed(height: float) -> float:
+    """Linear among the noise and logarithmic far above it."""
+    return float(np.arcsinh(height / 2))
 
 
 @kernel
@@ -180,30 +205,30 @@ def _describe(
     spread: float,
     inputs: Floats,
 ) -> None:
+    """Fill in each candidate's features. Offsets and factors only bring them to about ±1, where a network learns."""
     for row in range(len(cells)):
-        shaft, out = cells[row], inputs[row]
+        shaft, features = cells[row], inputs[row]
         for order in range(ORDERS):
             cell = shaft + _ORDER_CELLS[order]
             if cell <= reach:
-                out[order] = UNKNOWN if _NOTCHED[int(cell + 0.5)] else np.arcsinh(_at(z, cell) / 2)
-                out[ORDERS + order] = np.arcsinh(max(_near(z, cell) - 1, 0.0) / 2)
-                out[2 * ORDERS + order] = 2 * _near(sizes, cell)
+                features[AT_HARMONIC + order] = UNKNOWN if _NOTCHED[int(cell + 0.5)] else _compressed(_at(z, cell))
+                features[NEAR_HARMONIC + order] = _compressed(max(_near(z, cell) - 1, 0.0))
+                features[AMPLITUDE + order] = 2 * _near(sizes, cell)
         for i in range(len(BETWEEN)):
-            out[3 * ORDERS + i] = np.arcsinh(max(_near(z, shaft + _BETWEEN_CELLS[i]) - 1, 0.0) / 2)
-        rest = out[3 * ORDERS + len(BETWEEN) :]
-        own, total, strangers = 0.0, 1.0, 0
+            features[NEAR_BETWEEN + i] = _compressed(max(_near(z, shaft + _BETWEEN_CELLS[i]) - 1, 0.0))
+        explained, total, strays = 0.0, 1.0, 0
         for peak in peaks:
-            say = max(z[peak] - 2.5, 0.0)
-            total += say
+            excess = max(z[peak] - _NOISE_PEAK_SIGMA, 0.0)
+            total += excess
             if _order(peak, shaft):
-                own += say
-            elif strangers < 3:
-                rest[strangers] = np.arcsinh(say / 2)
-                strangers += 1
-        rest[3] = 2 * own / total
-        rest[4] = np.arcsinh(z[peaks[0]] / 2) - 2
-        rest[5] = np.log(spread) + 1
-        rest[6] = shaft * STEP - 1.5
-        rest[7] = min(shaft * STEP - 1.5, 0.0)
-        rest[8] = min((reach - shaft) * STEP, _ORDER_CELLS[-1] * STEP) - 3
-        rest[9] = np.log(1 + _order(peaks[0], shaft))
+                explained += excess
+            elif strays < STRAYS:
+                features[STRAY + strays] = _compressed(excess)
+                strays += 1
+        features[EXPLAINED] = 2 * explained / total
+        features[TOP_HEIGHT] = _compressed(z[peaks[0]]) - 2
+        features[NOISE_SPREAD] = np.log(spread) + 1
+        features[LOG_RATE] = shaft * STEP - 1.5
+        features[LOG_RATE_IF_SLOW] = min(features[LOG_RATE], 0.0)
+        features[LOG_REACH] = min(reach - shaft, _ORDER_CELLS[-1]) * STEP - 3
+        features[TOP_ORDER] = np.log(1 + _order(peaks[0], shaft))
