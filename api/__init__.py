@@ -1,10 +1,13 @@
 """Wakeline: a streaming sonar and radar pipeline. Public names load on first use, so importing this is quick."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-if TYPE_CHECKING:
+if _TYPE_CHECKING:
     from wakeline.jobs.archive.api import analyze as analyze
+    from wakeline.nodes.store import Filter as Filter
+    from wakeline.nodes.store import Store as Store
+    from wakeline.pipeline.conformance import check_node as check_node
     from wakeline.pipeline.errors import InputError as InputError
     from wakeline.pipeline.graph import Graph as Graph
     from wakeline.pipeline.messages import Message as Message
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
     from wakeline.pipeline.run import Run as Run
 
 _HOMES = {
+    "Filter": "nodes.store",
     "Graph": "pipeline.graph",
     "InputError": "pipeline.errors",
     "Message": "pipeline.messages",
@@ -25,12 +29,20 @@ _HOMES = {
     "Settings": "pipeline.node",
     "Sink": "pipeline.node",
     "Source": "pipeline.node",
+    "Store": "nodes.store",
     "analyze": "jobs.archive.api",
+    "check_node": "pipeline.conformance",
 }
 __all__ = list(_HOMES)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
+    if name == "__version__":
+        return _import_module("importlib.metadata").version("wakeline")
     if name not in _HOMES:
         raise AttributeError(f"module 'wakeline' has no attribute {name!r}")
-    return getattr(import_module(f"wakeline.{_HOMES[name]}"), name)
+    return getattr(_import_module(f"wakeline.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
