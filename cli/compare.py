@@ -59,7 +59,7 @@ def _row(one: Fields) -> tuple[object, ...]:
     words += [f"{name} {_shown(old)} → {_shown(new)}" for name, (old, new) in changes.items()]
     if not words:
         lone = one["a"] or one["b"]
-        names = ("duration_s", "line_hz", "shaft_hz", "blades", "labels")
+        names = ("duration_s", "cues", "line_hz", "shaft_hz", "blades", "labels")
         words = [f"{name} {_shown(lone[name])}" for name in names if lone.get(name)]
     start = one["start"] or f"{one['time']:.0f} s"
     return start, one["sensor"], one["channel"], f"{one['of']} {one['change']}", ", ".join(words)

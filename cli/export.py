@@ -9,10 +9,11 @@ from cyclopts import Parameter, validators
 
 from wakeline.cli.choice import chosen
 from wakeline.cli.output import print_json, print_table, say
-from wakeline.formats.sheets import write_rows
+from wakeline.formats.sheets import csv_lines
+from wakeline.formats.times import time_zone
 from wakeline.jobs import exports
-from wakeline.jobs.exports.tables import TABLES
 from wakeline.nodes.store import Filter, Store
+from wakeline.nodes.store.tables import TABLES
 from wakeline.pipeline.errors import InputError
 
 
@@ -25,6 +26,7 @@ def export(
     sensor: str | None = None,
     since: str | None = None,
     until: str | None = None,
+    timezone: str | None = None,
     clip_s: Annotated[float, Parameter(validator=validators.Number(gt=0, lte=3600))] = 30,
     json: bool = False,
 ) -> int:
@@ -43,21 +45,25 @@ def export(
     sensor
         Only this sensor.
     since
-        Only from this time, in UTC unless it names a zone.
+        Only passages that begin at this time or later. Any date leaves out undated recordings.
     until
-        Only up to this time.
+        Only passages that begin before this time.
+    timezone
+        The zone of --since and --until, where they name none. UTC by default. The tables' times are always UTC.
     clip_s
         The longest clip to cut from a recording.
     json
         List the files written as JSON lines.
     """
     with Store(store) as results:
-        where = chosen(results, sensor, since, until)
+        where = chosen(results, sensor, since, until, time_zone(timezone))
+        say_what_is_left_out(results, where)
         if out is None:
-            name, *more = format or ["csv"]
-            if more or json or name not in TABLES:
-                raise InputError(f"without --out, one table is printed: {', '.join(TABLES)}. Add --out FOLDER")
-            write_rows(sys.stdout, *TABLES[name][1](results, where))
+            table, *more = map(exports.table_name, format or ["csv"])
+            if more or json or table not in TABLES:
+                known = ", ".join(each for each in exports.USUAL if exports.table_name(each) in TABLES)
+                raise InputError(f"without --out, one table is printed: {known}. Add --out FOLDER")
+            sys.stdout.writelines(csv_lines(*TABLES[table](results, where)))
             return 0
         missed: list[str] = []
         files = defaultdict(list)
@@ -67,7 +73,7 @@ def export(
             files[name].append(path)
             if json:
                 print_json([{"type": "export", "format": name, "file": str(path)}])
-        if "presence" in files and results.count(Filter(clock=False)):
+        if "presence" in files and not where.omits_undated and results.count(Filter(clock=False)):
             say("Recordings with no start time are in no hour of presence.csv.")
     if not json:
         rows = ((name, len(paths), paths[0].parent if paths[1:] else paths[0]) for name, paths in files.items())
@@ -77,3 +83,11 @@ def export(
     for cause in missed:
         say(f"wakeline: {cause}")
     return 1 if missed else 0
+
+
+def say_what_is_left_out(results: Store, where: Filter) -> None:
+    """Tell of the undated recordings that a date omits, and of reviews that fit no passage."""
+    if any((undated := results.undated(where)).values()):
+        say("Left out, since they have no date: {recordings} recordings, with {passages} passages.".format(**undated))
+    if unplaced := results.unplaced_reviews():
+        say(f"Reviews that no longer fit a passage: {len(unplaced)}. The console and the report list them.")

@@ -30,14 +30,15 @@ def report(
     timezone
         The zone of the report's days and hours, and of --since and --until, such as Europe/Oslo. UTC by default.
     since
-        Leave out what came before this date or time.
+        Leave out what began before this date or time. Any date leaves out undated recordings.
     until
-        Leave out what came from this date or time on.
+        Leave out what began from this date or time on.
     sensor
         Report on this sensor alone.
     """
     from wakeline.cli.choice import chosen
     from wakeline.console.report import render
+    from wakeline.formats.sheets import write_file
     from wakeline.formats.times import time_zone
     from wakeline.nodes.store import Store
     from wakeline.pipeline.errors import InputError
@@ -51,5 +52,5 @@ def report(
             raise InputError(f"{out}: the report is HTML, so end its name with .html. A browser can print it as PDF")
     with Store(store) as results:
         html = render(results, chosen(results, sensor, since, until, zone), zone=zone, title=title)
-    out.write_text(html, encoding="utf-8")
+    write_file(out, [html.encode()])
     say(f"Wrote {out}")

@@ -7,9 +7,10 @@ from typing import Any
 from wakeline.cli.output import plain, print_json
 from wakeline.pipeline.messages import Data, Message, Record
 
+_WHERE = ("state", "sensor", "channel", "start", "offset_s", "duration_s")
 # What people look for first in a line, by the record's type.
 _LEADING = {
-    "passage": ("state", "sensor", "channel", "start", "offset_s", "duration_s", "line_hz", "shaft_hz", "blades"),
+    "passage": (*_WHERE, "cues", "line_hz", "shaft_hz", "blades"),
     "contact": ("state", "id", "sensors", "start", "duration_s", "labels", "disagreement"),
     "unassigned": ("state", "id", "sensors", "start", "duration_s", "labels", "could_be"),
 }

@@ -10,7 +10,8 @@ from starlette.exceptions import HTTPException
 from wakeline.formats.times import parse_time
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS
 from wakeline.nodes.store import Filter
-from wakeline.nodes.store.reader import SORTS, VERDICTS
+from wakeline.nodes.store.reader import SORTS
+from wakeline.nodes.store.reviews import VERDICTS
 from wakeline.nodes.store.rows import AisStatus
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.settings import validate

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from wakeline.console.sound import clip_path
 from wakeline.nodes.store import Fields, Filter, Store
-from wakeline.nodes.store.reader import REVIEWED, STANDING
+from wakeline.nodes.store.filter import REVIEWED, STANDING
 
 MOST_UNDER_WAY = 50
 LATEST = 4

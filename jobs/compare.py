@@ -13,7 +13,9 @@ from wakeline.nodes.store import Fields, Store, differences
 RATE_SHARE = 0.02
 TIME_S = 10
 LEVEL_DB = 0.5
-_COMPARED = ("time", "duration_s", "line_hz", "shaft_hz", "blades", "level_db", "ais", "mmsi", "labels", "tracks")
+_MEASURED = ("time", "duration_s", "cues", "line_hz", "shaft_hz", "blades", "level_db")
+_COMPARED = (*_MEASURED, "ais", "mmsi", "labels", "tracks")
+_JUDGING = ("confirmed", "corrected", "rejected")
 # Settings that say where a run worked and wrote, and change no result.
 _PLACES = (".out", ".folder", ".index", ".process", ".host", ".publish", ".updates")
 
@@ -124,7 +126,7 @@ def _reviews(pairs: Iterable[tuple[Fields | None, Fields | None]]) -> Fields:
     """Of the passages that a person judged in either store, how many each run has as that person would."""
     judged, agree = 0, [0, 0]
     for pair in pairs:
-        reviewed = next((one for one in pair if one and one["review"] and one["review"]["verdict"] != "named"), None)
+        reviewed = next((one for one in pair if one and one["review"] and one["review"]["verdict"] in _JUDGING), None)
         if reviewed:
             review = reviewed["review"]
             fallback = reviewed if review["verdict"] == "confirmed" else {}
@@ -142,19 +144,7 @@ def _passages(store: Store) -> defaultdict[Channel, list[Fields]]:
     found = defaultdict(list)
     for record in store.passages():
         ais = record.get("ais") or {}
-        kept = (
-            "id",
-            "sensor",
-            "channel",
-            "start",
-            "time",
-            "duration_s",
-            "line_hz",
-            "shaft_hz",
-            "blades",
-            "level_db",
-            "review",
-        )
+        kept = ("id", "sensor", "channel", "start", *_MEASURED, "review")
         brief = {name: record.get(name) for name in kept} | {"ais": ais.get("status"), "mmsi": ais.get("mmsi")}
         found[record["sensor"], record["channel"], record["start"] is not None].append(brief)
     return found
@@ -164,7 +154,7 @@ def _contacts(store: Store) -> list[Fields]:
     return [
         {name: record[name] for name in ("id", "sensor", "start", "time", "duration_s")}
         | {
-            "labels": [verdict["label"] for verdict in record["classes"]],
+            "labels": [found["label"] for found in record["classes"]],
             "tracks": sorted({f"{piece['sensor']} {piece['track']}" for piece in record["evidence"]}),
         }
         for record in store.records("contact")

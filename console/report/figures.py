@@ -9,8 +9,8 @@ import numpy as np
 
 from wakeline.console.views import listened_s
 from wakeline.nodes.store import Fields, Filter, Store
+from wakeline.nodes.store.filter import REVIEWED, STANDING
 from wakeline.nodes.store.presence import Floats, presence
-from wakeline.nodes.store.reader import REVIEWED, STANDING
 from wakeline.nodes.store.rows import LEVEL_BANDS
 
 HOUR_S, DAY_S = 3600, 86400

@@ -5,11 +5,16 @@ from pathlib import Path
 from typing import Literal
 
 from wakeline.formats.sheets import write_csv
-from wakeline.jobs.exports.tables import TABLES
 from wakeline.nodes.store import Filter, Store
+from wakeline.nodes.store.tables import TABLES
 
 Format = Literal["csv", "presence", "effort", "levels", "unheard", "contacts", "raven", "audacity", "clips", "reviews"]
 USUAL: tuple[Format, ...] = ("csv", "presence", "effort", "levels", "unheard", "contacts", "raven", "audacity")
+
+
+def table_name(format: Format) -> str:
+    """The store's name for the table of a format."""
+    return "passages" if format == "csv" else format
 
 
 def export(
@@ -25,9 +30,8 @@ def export(
     where = where or Filter()
     out.mkdir(parents=True, exist_ok=True)
     for format in dict.fromkeys(formats):
-        if format in TABLES:
-            name, table = TABLES[format]
-            yield format, write_csv(out / name, *table(store, where))
+        if (name := table_name(format)) in TABLES:
+            yield format, write_csv(out / f"{name}.csv", *TABLES[name](store, where))
         elif format == "clips":
             from wakeline.jobs.exports.clips import write_clips
 

@@ -1,7 +1,6 @@
 """An audio clip for each passage."""
 
 import io
-import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 import soundfile
 
 from wakeline.formats.audio import read_header, read_samples
-from wakeline.formats.sheets import write_csv
+from wakeline.formats.sheets import write_csv, write_file
 from wakeline.jobs.exports.recordings import Part, Recordings
 from wakeline.nodes.clips.shelf import file_name
 from wakeline.nodes.store import Fields, Filter, Store
@@ -23,8 +22,8 @@ def write_clips(
 ) -> Iterator[Path]:
     """A WAV file a passage, and a table of them.
 
-    A clip is cut from the recordings, around the passage's loudest moment or else its middle. Where they are gone, or
-    the sound was live, it is the clip that the run kept.
+    A clip is cut from the recordings, around the passage's loudest moment, its closest approach or else its middle.
+    Where they are gone, or the sound was live, it is the clip that the run kept.
     """
     recordings = Recordings(store)
     rows = []
@@ -40,7 +39,7 @@ def write_clips(
                 continue
             source, offset_s = None, None
             if kept != target.resolve():
-                shutil.copyfile(kept, target)
+                write_file(target, [kept.read_bytes()])
         rows.append(
             (target.name, passage["id"], passage["sensor"], passage["channel"], passage["start"], source, offset_s)
         )
@@ -52,7 +51,7 @@ def write_clips(
 def _cut(parts: list[Part], passage: Fields, clip_s: float, target: Path) -> tuple[str | None, float | None]:
     """Write the clip, sample for sample. Returns the file and the offset at which it begins."""
     total_s = sum(part.duration_s for part in parts)
-    centre_s = passage.get("loudest_s") or total_s / 2
+    centre_s = passage.get("loudest_s") or passage["closest_s"] or total_s / 2
     skip_s, left_s = max(0, min(centre_s - clip_s / 2, total_s - clip_s)), clip_s
     blocks, begins, rate_hz = [], None, 0
     for part in parts:
@@ -75,5 +74,5 @@ def _cut(parts: list[Part], passage: Fields, clip_s: float, target: Path) -> tup
         blocks = [b if b.dtype.kind == "f" else b / np.float32(-np.iinfo(b.dtype).min) for b in blocks]
     samples, wav = np.nan_to_num(np.concatenate(blocks)), io.BytesIO()
     soundfile.write(wav, samples, rate_hz, SUBTYPES.get(samples.dtype.name, "FLOAT"), format="WAV")
-    target.write_bytes(wav.getbuffer())
+    write_file(target, [wav.getvalue()])
     return begins

@@ -1,13 +1,13 @@
 """Passages as Raven selection tables and Audacity label tracks. Those that a person rejected are left out."""
 
-import csv
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from wakeline.formats.sheets import as_text
+from wakeline.formats.sheets import as_text, write_file
 from wakeline.jobs.exports.recordings import Recordings
 from wakeline.nodes.store import Fields, Filter, Store
 
@@ -51,9 +51,8 @@ def write_raven(store: Store, where: Filter, folder: Path) -> Iterator[Path]:
         stem = names.stem(sensor)
         yield _write(folder / f"{stem}.Table.1.selections.txt", [RAVEN, *rows])
         if len(sequences[sensor]) > 1:
-            listed = folder / f"{stem}.files.txt"
-            listed.write_text("".join(f"{path}\n" for path in sequences[sensor] if path), "utf-8", "surrogateescape")
-            yield listed
+            paths = (os.fsencode(f"{path}\n") for path in sequences[sensor] if path)
+            yield write_file(folder / f"{stem}.files.txt", paths)
 
 
 def write_audacity(store: Store, where: Filter, folder: Path) -> Iterator[Path]:
@@ -72,11 +71,14 @@ def write_audacity(store: Store, where: Filter, folder: Path) -> Iterator[Path]:
 
 
 def caption(passage: Fields) -> str:
-    """Such as `vessel ADA, 101 rpm, 4 blades`. A person's corrections come before the machine's verdict."""
+    """Such as `vessel ADA, 101 rpm, 4 blades`. A person's corrections come before the machine's reading."""
     review = passage["review"] or {}
     name = review.get("vessel") or (passage.get("ais") or {}).get("name")
     shaft_hz, blades = (review.get(field) or passage[field] for field in ("shaft_hz", "blades"))
-    rate = f"{60 * shaft_hz:.0f} rpm" if shaft_hz else f"lines {passage['line_hz']:.2f} Hz apart"
+    if shaft_hz:
+        rate = f"{60 * shaft_hz:.0f} rpm"
+    else:
+        rate = f"lines {passage['line_hz']:.2f} Hz apart" if passage["line_hz"] else "no propeller heard"
     return ", ".join(filter(None, (f"vessel {name}" if name else "vessel", rate, blades and f"{blades} blades")))
 
 
@@ -100,8 +102,10 @@ class _Names:
 
 def _write(path: Path, rows: Iterable[Sequence[object]]) -> Path:
     """Neither program knows quoting, so no cell may hold a tab or a line break, or begin with a quote."""
-    with path.open("w", encoding="utf-8", newline="") as file:
-        lines = csv.writer(file, delimiter="\t", quoting=csv.QUOTE_NONE, quotechar=None, lineterminator="\n")
-        for row in rows:
-            lines.writerow(as_text(re.sub(r'[\t\r\n]|^"', " ", c) if isinstance(c, str) else c) for c in row)
-    return path
+    return write_file(path, (("\t".join(map(_cell, row)) + "\n").encode() for row in rows))
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, str):
+        value = as_text(re.sub(r'[\t\r\n]|^"', " ", value))
+    return "" if value is None else str(value)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wakeline.formats.audio import read_header
-from wakeline.formats.rates import LOWEST_RATE_HZ
+from wakeline.formats.rates import LOWEST_PROPELLER_RATE_HZ
 from wakeline.nodes.store import Fields, Store
 from wakeline.pipeline.errors import InputError
 
@@ -79,12 +79,12 @@ class Recordings:
 
 def _measured(name: str | None, time: float, least_s: float) -> Stretch:
     if name is None:
-        return Stretch(None, 0.0, time, least_s, LOWEST_RATE_HZ)
+        return Stretch(None, 0.0, time, least_s, LOWEST_PROPELLER_RATE_HZ)
     path = str(Path(name).absolute())
     try:
         header = read_header(path)
     except InputError:
-        return Stretch(path, 0.0, time, least_s, LOWEST_RATE_HZ)
+        return Stretch(path, 0.0, time, least_s, LOWEST_PROPELLER_RATE_HZ)
     return Stretch(path, 0.0, time, header.frames / header.rate_hz, header.rate_hz)
 
 

@@ -1,6 +1,7 @@
 """The store's database: its tables, its format version, and how it is opened."""
 
 import errno
+import math
 import os
 import sqlite3
 from collections.abc import Container, Iterator
@@ -53,6 +54,24 @@ MIGRATIONS: list[str] = [
         note TEXT
     );
     """,
+    """
+    ALTER TABLE passages ADD COLUMN cues TEXT NOT NULL DEFAULT 'propeller';
+    ALTER TABLE passages ADD COLUMN mmsi INTEGER;
+    ALTER TABLE passages ADD COLUMN continues TEXT;
+    UPDATE passages SET mmsi = (
+        SELECT json_extract(record, '$.ais.mmsi') FROM passage_details d WHERE d.id = passages.id
+    ) WHERE vessel IS NOT NULL;
+    ALTER TABLE passage_details ADD COLUMN pictures BLOB;
+    CREATE TABLE withdrawn (
+        id TEXT PRIMARY KEY, sensor TEXT NOT NULL, channel INTEGER NOT NULL, clock INTEGER NOT NULL,
+        time REAL NOT NULL, duration_s REAL NOT NULL, line_hz REAL, successor TEXT
+    );
+    CREATE INDEX withdrawn_waiting ON withdrawn (sensor, channel, time) WHERE successor IS NULL;
+    CREATE TABLE troubles (
+        sensor TEXT, kind TEXT, channels TEXT, time REAL NOT NULL, text TEXT NOT NULL,
+        PRIMARY KEY (sensor, kind, channels)
+    );
+    """,
 ]
 
 
@@ -84,6 +103,11 @@ def connect(folder: Path, *, create: bool = False) -> sqlite3.Connection:
             db.close()
             raise
     db.row_factory = sqlite3.Row
+    db.create_function("casefold", 1, str.casefold, deterministic=True)
+    # SQLite has its own, which are faster, from 3.35 on, and only where it was built with them.
+    if not db.execute("SELECT sqlite_compileoption_used('ENABLE_MATH_FUNCTIONS')").fetchone()[0]:
+        db.create_function("exp", 1, lambda x: None if x is None else math.exp(x), deterministic=True)
+        db.create_function("log10", 1, lambda x: math.log10(x) if x else None, deterministic=True)
     return db
 
 

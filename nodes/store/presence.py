@@ -32,21 +32,27 @@ def presence(
     step_s: float,
     since: float = -np.inf,
     until: float = np.inf,
+    *,
+    continued: Iterable[Sequence[Any]] = (),
+    origin: float = 0.0,
 ) -> list[Presence]:
-    """Presence for each channel, from stretches of effort and of passages as (sensor, channel, begin, end)."""
-    channels: defaultdict[tuple[str, int], tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
-    for side, rows in enumerate((listened, heard)):
+    """Presence for each channel, from stretches of effort and of passages as (sensor, channel, begin, end).
+
+    `continued` stretches have a vessel, and begin no passage. One of the steps begins at `origin`.
+    """
+    channels: defaultdict[tuple[str, int], list[list[float]]] = defaultdict(lambda: [[], [], []])
+    for side, rows in enumerate((listened, heard, continued)):
         for sensor, channel, begin, end in rows:
             channels[sensor, channel][side].extend((begin, end))
     found = []
     for (sensor, channel), sides in sorted(channels.items()):
-        effort, passages = (np.reshape(side, (-1, 2)) for side in sides)
+        effort, passages, continuations = (np.reshape(side, (-1, 2)) for side in sides)
         starts = passages[passages[:, 0] >= since, 0]
-        effort, passages = effort.clip(since, until), passages.clip(since, until)
+        effort, passages = effort.clip(since, until), np.concatenate([passages, continuations]).clip(since, until)
         either = np.concatenate([effort, passages])
-        first = either.min() // step_s
-        last = max(np.ceil(either.max() / step_s), either[:, 0].max() // step_s + 1)
-        edges = np.arange(first, last + 1) * step_s
+        steps = (either - origin) / step_s
+        first, last = np.floor(steps.min()), max(np.ceil(steps.max()), np.floor(steps[:, 0].max()) + 1)
+        edges = origin + np.arange(first, last + 1) * step_s
         effort_s = _covered_s(effort, edges)
         # A passage may bridge a short break in effort, and only the time within both counts.
         present_s = np.clip(effort_s + _covered_s(passages, edges) - _covered_s(either, edges), 0, effort_s)

@@ -6,84 +6,55 @@ import sqlite3
 import time
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from wakeline.nodes.store.database import connect, explained, transaction
+from wakeline.nodes.store.filter import ALL, COUNTED, REVIEWED, VESSEL, Filter
 from wakeline.nodes.store.levels import mean_levels
 from wakeline.nodes.store.presence import Presence, presence
-from wakeline.nodes.store.rows import LEVEL_BANDS, Fields, storable
+from wakeline.nodes.store.reviews import PLACE, REVIEW_FIELDS, VERDICTS, StaleReviewError
+from wakeline.nodes.store.rows import (
+    FORMAT_1_FIELDS,
+    LEVEL_BANDS,
+    Fields,
+    Row,
+    as_record,
+    record_row,
+    storable,
+    unpacked_pictures,
+)
 from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.messages import Notice
+
+if TYPE_CHECKING:
+    import pandas
 
 SORTS = ("time", "duration_s", "sensor", "line_hz", "shaft_hz", "blades", "score", "level_db", "excess_db", "vessel")
-VERDICTS = ("confirmed", "corrected", "rejected", "named")
-_REVIEW = ("time", "verdict", "shaft_hz", "blades", "vessel", "note")
 _LEVEL = ("sensor", "channel", "time", "duration_s", "unit", *LEVEL_BANDS)
 _EFFORT = "(SELECT *, until - time AS duration_s FROM effort) p"
-REVIEWED = "passages p LEFT JOIN reviews r USING (id)"
-STANDING = "r.verdict IS NOT 'rejected'"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Filter:
-    """Which passages. A field left at None lets all through."""
-
-    id: str | None = None
-    sensor: str | None = None
-    channel: int | None = None
-    clock: bool | None = None
-    since: float | None = None
-    """Those that last to this time, in seconds since 1970."""
-    until: float | None = None
-    """Those that begin before this time."""
-    state: str | None = None
-    blades: int | None = None
-    ais: str | None = None
-    """The status of the AIS match."""
-    review: str | None = None
-    """A verdict, `none`, `any`, or `standing` for all that are not rejected."""
-    text: str | None = None
-    """Part of the id, sensor, file, vessel or note, in any letter case."""
-
-    @property
-    def span(self) -> tuple[float, float]:
-        """`since` and `until`, infinite where they are not given."""
-        return -math.inf if self.since is None else self.since, math.inf if self.until is None else self.until
-
-    def sql(self) -> tuple[str, list[Any]]:
-        """A condition on passages `p` and reviews `r`, and its values."""
-        words = (
-            f"coalesce({column}, '')" for column in ("p.id", "p.sensor", "p.file", "p.vessel", "r.vessel", "r.note")
-        )
-        # SQLite's own is much the faster, and knows the letter case of ASCII alone.
-        fold = "lower" if (self.text or "").isascii() else "casefold"
-        special = {"none": "r.id IS NULL", "any": "r.id IS NOT NULL", "standing": STANDING}.get(self.review or "")
-        tests = {
-            f"p.{name} = ?": getattr(self, name)
-            for name in ("id", "sensor", "channel", "clock", "state", "blades", "ais")
-        } | {
-            "p.time + p.duration_s >= ?": self.since,
-            "p.time < ?": self.until,
-            "r.verdict = ?": None if special else self.review,
-            f"instr({fold}({' || char(10) || '.join(words)}), {fold}(?))": self.text,
-        }
-        given = {test: value for test, value in tests.items() if value is not None}
-        return " AND ".join([special or "1", *given]), list(given.values())
-
-
-ALL = Filter()
 
 
 class Store:
-    """A store's results as plain JSON values. Use one in one thread at a time; opening another is cheap."""
+    """A store's results, as plain JSON values or pandas tables. It can be read while a run goes on.
+
+    Use one in one thread at a time; opening another is cheap.
+
+    Example:
+        >>> with Store("results") as store:
+        ...     passages = store.table("passages")
+        >>> passages.blades.tolist()
+        [4]
+    """
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
         self._db = connect(self.folder)
-        self._db.create_function("casefold", 1, str.casefold, deterministic=True)
 
     def close(self) -> None:
         self._db.close()
@@ -103,29 +74,48 @@ class Store:
         self, where: Filter = ALL, *, sort: str = "time", descending: bool = False, limit: int = -1, offset: int = 0
     ) -> Iterator[Fields]:
         """Passage records, each with its `time` in seconds and its `review` or None. Unknown values sort last."""
-        if sort not in SORTS:
-            raise InputError(f"passages cannot be sorted by {sort!r}; choose from {', '.join(SORTS)}")
         condition, values = where.sql()
-        way = "DESC" if descending else "ASC"
         rows = self.query(
             # The page is chosen first, so that only its own long records are read.
             "SELECT page.*, (SELECT record FROM passage_details d WHERE d.id = page.id) AS record FROM"
-            f" (SELECT p.id, p.time AS began, {', '.join(f'r.{name}' for name in _REVIEW)} FROM {REVIEWED}"
-            f" WHERE {condition} ORDER BY p.{sort} {way} NULLS LAST, p.time {way}, p.id {way} LIMIT ? OFFSET ?) page",
+            f" (SELECT p.id, p.time AS began, {', '.join(f'r.{name}' for name in REVIEW_FIELDS)} FROM {REVIEWED}"
+            f" WHERE {condition} ORDER BY {_order(sort, descending)} LIMIT ? OFFSET ?) page",
             [*values, limit, offset],
         )
         for row in rows:
-            review = {name: row[name] for name in _REVIEW} if row["verdict"] else None
-            yield {**json.loads(row["record"]), "time": row["began"], "review": review}
+            record = json.loads(row["record"])
+            lacking = {name: copy(value) for name, value in FORMAT_1_FIELDS.items() if name not in record}
+            review = {name: row[name] for name in REVIEW_FIELDS} if row["verdict"] else None
+            yield {**record, **lacking, "time": row["began"], "review": review}
+
+    def neighbours(self, id: str, where: Filter = ALL, *, sort: str = "time", descending: bool = False) -> Fields:
+        """Where a passage stands in a list: its `offset`, and the ids of the `previous` and the `next`, or None.
+
+        It need not pass the filter, since its own review may have taken it off the list.
+        """
+        condition, values = where.sql()
+        rows = self.query(
+            'SELECT "offset", previous, next FROM (SELECT p.id, row_number() OVER list - 1 AS "offset",'
+            f" lag(p.id) OVER list AS previous, lead(p.id) OVER list AS next FROM {REVIEWED}"
+            f" WHERE p.id = ? OR ({condition}) WINDOW list AS (ORDER BY {_order(sort, descending)})) WHERE id = ?",
+            [id, *values, id],
+        )
+        return dict(next(rows, None) or {"offset": 0, "previous": None, "next": None})
 
     def passage(self, id: str) -> Fields | None:
-        """One passage's record."""
-        return next(self.passages(Filter(id=id)), None)
+        """One passage's record. Where it was judged again and got another id, the old id leads there."""
+        while (found := next(self.passages(Filter(id=id)), None)) is None:
+            row = next(self.query("SELECT successor FROM withdrawn WHERE id = ? AND successor NOT NULL", [id]), None)
+            if row is None:
+                return None
+            id = row["successor"]
+        return found
 
     def arrays(self, id: str) -> dict[str, Any] | None:
-        """Its `spectrum`, `step_hz`, `averages`, `features`, `waterfall` and `waterfall_hz`, as in `Passage`."""
+        """Its `spectrum`, `step_hz`, `averages`, `features`, `waterfall`, `waterfall_hz` and `pictures`."""
         for row in self.query("SELECT * FROM passage_details WHERE id = ?", [id]):
             found = {name: row[name] for name in ("step_hz", "averages", "waterfall_hz")} | {"waterfall": None}
+            found["pictures"] = unpacked_pictures(row["pictures"])
             for name in ("spectrum", "features"):
                 found[name] = None if row[name] is None else np.frombuffer(row[name], "<f4")
             if rows := row["waterfall_rows"]:
@@ -134,16 +124,20 @@ class Store:
         return None
 
     def count(self, where: Filter = ALL) -> int:
-        """How many passages there are."""
+        """How many passages are listed. Unlike `totals`, it counts a continuation as one more."""
         condition, values = where.sql()
         return int(next(self.query(f"SELECT count(*) FROM {REVIEWED} WHERE {condition}", values))[0])
 
     def totals(self, where: Filter = ALL) -> Fields:
-        """The count, summed length and span of passages, and their counts by AIS status, blades and verdict."""
+        """The count, summed length and span of passages, and their counts by AIS status, blades and verdict.
+
+        A passage and its `continuations` count once. `undated` has the `recordings` and `passages` that a date omits.
+        """
         condition, values = where.sql()
         groups = list(
             self.query(
-                "SELECT p.ais, p.blades, r.verdict AS review, count(*) AS n, sum(p.duration_s) AS duration_s,"
+                f"SELECT p.ais, p.blades, r.verdict AS review, count(*) AS listed, sum({COUNTED}) AS n,"
+                " sum(p.duration_s) AS duration_s,"
                 " min(iif(p.clock, p.time, NULL)) AS since, max(iif(p.clock, p.time + p.duration_s, NULL)) AS until"
                 f" FROM {REVIEWED} WHERE {condition} GROUP BY 1, 2, 3",
                 values,
@@ -151,16 +145,25 @@ class Store:
         )
         totals: Fields = {
             "passages": sum(group["n"] for group in groups),
+            "continuations": sum(group["listed"] - group["n"] for group in groups),
             "duration_s": sum(group["duration_s"] for group in groups),
             "since": min((group["since"] for group in groups if group["since"] is not None), default=None),
             "until": max((group["until"] for group in groups if group["until"] is not None), default=None),
+            "undated": self.undated(where),
         }
         for name in ("ais", "blades", "review"):
             counts = totals[name] = {}
-            for group in groups:
+            for group in filter(itemgetter("n"), groups):
                 key = "unknown" if group[name] is None else str(group[name])
                 counts[key] = counts.get(key, 0) + group["n"]
         return totals
+
+    def undated(self, where: Filter) -> dict[str, int]:
+        """How many `recordings` and `passages` the filter leaves out only because it has a date and they have none."""
+        if not where.omits_undated:
+            return {"recordings": 0, "passages": 0}
+        undated = replace(where, clock=False, since=None, until=None)
+        return {"recordings": len({one["sensor"] for one in self.effort(undated)}), "passages": self.count(undated)}
 
     def sensors(self) -> list[str]:
         """The sensors that were listened to, or that have a passage or a contact."""
@@ -175,31 +178,33 @@ class Store:
 
     def effort(self, where: Filter = ALL) -> list[Fields]:
         """The stretches listened to, cut to the filter's times: `sensor`, `channel`, `clock`, `time`, `duration_s`."""
-        condition, values = _stretches(where).sql()
+        condition, values = where.stretch_sql(overlapping=True)
         cut = "max(time, ?1) AS time, min(until, ?2) - max(time, ?1) AS duration_s"
         sql = f"SELECT sensor, channel, clock, {cut} FROM {_EFFORT} WHERE {condition}"
         rows = self.query(sql, [*where.span, *values])
         return [dict(row, clock=bool(row["clock"])) for row in rows]
 
-    def presence(self, where: Filter = ALL, step_s: float = 3600) -> list[Presence]:
-        """For each channel: effort, time with a vessel and passages begun, in UTC steps within the filter's times.
+    def presence(self, where: Filter = ALL, step_s: float = 3600, origin: float = 0) -> list[Presence]:
+        """For each channel: effort, time with a vessel and passages begun, in even steps within the filter's times.
 
-        Rejected passages do not count. Recordings with no clock are left out, unless the filter asks for them.
+        One step begins at `origin`. Rejected passages and undated recordings are left out, unless they are asked for.
         """
-        where = replace(where, clock=where.clock is not False)
-        condition, values = where.sql()
-        heard = self.query(
-            "SELECT p.sensor, p.channel, p.time, p.time + p.duration_s"
-            f" FROM {REVIEWED} WHERE {STANDING} AND {condition}",
-            values,
-        )
-        condition, values = _stretches(where).sql()
+        where = replace(where.vessels(), clock=where.clock is not False)
+        heard, continued = self.stretches_heard(where)
+        condition, values = where.stretch_sql(overlapping=True)
         listened = self.query(f"SELECT sensor, channel, time, until FROM {_EFFORT} WHERE {condition}", values)
-        return presence(listened, heard, step_s, *where.span)
+        return presence(listened, heard, step_s, *where.span, continued=continued, origin=origin)
+
+    def stretches_heard(self, where: Filter) -> tuple[list[Row], list[Row]]:
+        """The passages that overlap the period, and the continuations, as (sensor, channel, begin, end)."""
+        condition, values = where.sql(overlapping=True)
+        sql = f"SELECT p.sensor, p.channel, p.time, p.time + p.duration_s, {COUNTED} FROM {REVIEWED} WHERE {condition}"
+        rows = list(self.query(sql, values))
+        return [row[:4] for row in rows if row[4]], [row[:4] for row in rows if not row[4]]
 
     def levels(self, where: Filter = ALL, step_s: float | None = None) -> Iterator[Fields]:
-        """Minute levels, or with `step_s` their mean power over UTC steps of that length."""
-        condition, values = _stretches(where).sql()
+        """The levels of the minutes that begin in the period, or their mean power over UTC steps of `step_s`."""
+        condition, values = where.stretch_sql()
         if step_s is None:
             rows = self.query(f"SELECT * FROM levels p WHERE {condition}", values)
         else:
@@ -239,6 +244,20 @@ class Store:
         """The first run's record, and that of each run whose settings, models or versions differed, with `changes`."""
         return [json.loads(record) for (record,) in self.query("SELECT record FROM runs ORDER BY number")]
 
+    def troubles(self) -> list[Fields]:
+        """What the last run left as wrong: each trouble's `sensor`, `kind`, `channels`, start `time` and `text`."""
+        rows = self.query("SELECT * FROM troubles ORDER BY time, sensor, channels")
+        return [dict(row, channels=json.loads(row["channels"])) for row in rows]
+
+    def table(self, name: str = "passages", where: Filter = ALL) -> "pandas.DataFrame":
+        """What `wakeline export` writes as `NAME.csv`, as a pandas table whose times are UTC timestamps.
+
+        The names are `passages`, `presence`, `effort`, `levels`, `unheard` and `contacts`.
+        """
+        from wakeline.nodes.store.tables import data_frame
+
+        return data_frame(self, name, where)
+
     def review(
         self,
         id: str,
@@ -248,21 +267,53 @@ class Store:
         blades: int | None = None,
         vessel: str | None = None,
         note: str | None = None,
+        replaces: float | None = None,
     ) -> None:
-        """Keep a person's verdict beside the machine's, in place of any earlier review. None takes a review back."""
+        """Keep a person's review beside the machine's reading, in place of any earlier one. None takes a review back.
+
+        `replaces` is the `time` of the review that the person saw, or 0 for none. If another is stored, it is refused.
+        """
         if verdict is not None and verdict not in VERDICTS:
             raise InputError(f"{verdict!r} is no verdict; choose from {', '.join(VERDICTS)}")
-        if not self.count(Filter(id=id)):
-            raise InputError(f"{self.folder}: no passage {id!r}")
         with explained(self.folder), transaction(self._db):
+            passage = self.passage(id)
+            if passage is None:
+                raise InputError(f"{self.folder}: no passage {id!r}")
+            if replaces not in (None, passage["review"]["time"] if passage["review"] else 0):
+                raise StaleReviewError("this passage's review has changed since it was read")
             if verdict is None:
-                self._db.execute("DELETE FROM reviews WHERE id = ?", storable(id))
+                self._db.execute("DELETE FROM reviews WHERE id = ?", storable(passage["id"]))
             else:
-                row = storable(id, time.time(), verdict, shaft_hz, blades, vessel, note)
+                row = storable(passage["id"], time.time(), verdict, shaft_hz, blades, vessel, note)
                 self._db.execute("REPLACE INTO reviews VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
+    def unplaced_reviews(self) -> list[Fields]:
+        """The reviews whose passage was withdrawn, and that fit no passage without a review of its own.
 
-def _stretches(where: Filter) -> Filter:
-    """The part of a filter that speaks of channels and time. A stretch that ends as the period begins is not in it."""
-    since = None if where.since is None else math.nextafter(where.since, math.inf)
-    return Filter(sensor=where.sensor, channel=where.channel, clock=where.clock, since=since, until=where.until)
+        Each has the old `id`, the `review`, the id of any `successor`, and where the passage was, if that is known.
+        """
+        rows = self.query(
+            f"SELECT r.id, w.successor, {', '.join(f'w.{name}' for name in PLACE)},"
+            f" {', '.join(f'r.{name} AS review_{name}' for name in REVIEW_FIELDS)}"
+            " FROM reviews r LEFT JOIN withdrawn w USING (id)"
+            " WHERE NOT EXISTS (SELECT 1 FROM passages p WHERE p.id = r.id) ORDER BY w.time, r.id"
+        )
+        return [
+            {name: row[name] for name in ("id", "successor", *PLACE)}
+            | {"review": {name: row[f"review_{name}"] for name in REVIEW_FIELDS}}
+            for row in rows
+        ]
+
+    def add_notice(self, notice: Notice) -> None:
+        """Keep what the runtime says of a run's workers, which reaches no node and so no writer."""
+        with explained(self.folder), transaction(self._db):
+            row = record_row(notice, as_record(notice) or {})
+            self._db.execute("INSERT OR IGNORE INTO records VALUES (?, ?, ?, ?, ?)", row)
+
+
+def _order(sort: str, descending: bool) -> str:
+    if sort not in SORTS:
+        raise InputError(f"passages cannot be sorted by {sort!r}; choose from {', '.join(SORTS)}")
+    way = "DESC" if descending else "ASC"
+    key = f"{VESSEL} COLLATE NOCASE" if sort == "vessel" else f"p.{sort}"
+    return f"{key} {way} NULLS LAST, p.time {way}, p.id {way}"

@@ -1,17 +1,23 @@
 """Messages as the records that users see, and as rows of the store."""
 
+import hashlib
 import json
 import zlib
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from wakeline.nodes.messages.acoustic import Passage
+import msgpack
+import numpy as np
+
+from wakeline.nodes.messages.acoustic import Detection, Passage, Picture
 from wakeline.pipeline.messages import Gap, Message, Notice, Record
 
 Fields = dict[str, Any]
 Row = tuple[Any, ...]
 AisStatus = Literal["matched", "ambiguous", "none", "no coverage", "unknown"]
 LEVEL_BANDS = ("broadband_db", "band_63_db", "band_125_db")
+# What a passage of format 1, which was always heard by its propeller, has for the fields that came later.
+FORMAT_1_FIELDS: Fields = {"cues": ["propeller"], "tones": [], "closest_s": None, "closest": None}
 
 
 def as_record(message: Message) -> Fields | None:
@@ -19,13 +25,16 @@ def as_record(message: Message) -> Fields | None:
     match message:
         case Passage():
             return message.record()
+        case Detection() if message.state == "rejected":
+            return message.record()
         case Record():
             return message.fields
         case Gap() if message.cause != "end":
             # A feed tells of an outage when it notices it, and again with its length.
             return {"type": "gap", "id": f"{message.sensor} {message.time:.3f}", **vars(message)}
         case Notice():
-            return {"type": "notice", **vars(message)}
+            fields = {"type": "notice", **vars(message), "channels": list(message.channels)}
+            return {name: value for name, value in fields.items() if value or name not in ("trouble", "channels")}
     return None
 
 
@@ -56,6 +65,7 @@ def passage_row(passage: Passage) -> Row:
         *(passage.id, passage.state, passage.sensor, passage.channel, passage.clock, passage.time, passage.duration_s),
         *(passage.file, passage.line_hz, passage.shaft_hz, passage.blades, passage.score),
         *(found.get("level_db"), found.get("excess_db"), ais.get("status"), vessel or None),
+        *(" ".join(passage.cues), ais.get("mmsi"), found.get("continues")),
     )
 
 
@@ -67,7 +77,34 @@ def details_row(passage: Passage, line: str) -> Row:
         None if waterfall is None else len(waterfall),
         *(None if array is None else array.astype("<f4").tobytes() for array in (passage.features, passage.spectrum)),
         None if waterfall is None else zlib.compress(waterfall.tobytes(), 1),
+        _packed(passage.pictures) if passage.pictures else None,
     )
+
+
+def _packed(pictures: Mapping[str, Picture]) -> bytes:
+    plain = {
+        name: {**vars(picture), "levels": picture.levels.tobytes(), "rows": len(picture.levels)}
+        for name, picture in pictures.items()
+        if picture.levels.size
+    }
+    return zlib.compress(msgpack.packb(plain, default=float), 1)
+
+
+def unpacked_pictures(packed: bytes | None) -> dict[str, Picture]:
+    """The `pictures` of a row of `passage_details`."""
+    pictures = {}
+    for name, fields in (msgpack.unpackb(zlib.decompress(packed)) if packed else {}).items():
+        levels = np.frombuffer(fields.pop("levels"), np.uint8).reshape(fields.pop("rows"), -1)
+        pictures[name] = Picture(levels=levels, **fields)
+    return pictures
+
+
+def record_row(message: Message, fields: Fields) -> Row:
+    """A row of `records`. A record with no `id` is known by its content."""
+    line = to_json(fields)
+    content = ascii((message.sensor, float(message.time), line)).encode()
+    id = str(fields.get("id") or hashlib.sha256(content).hexdigest()[:24])
+    return storable(fields["type"], id, message.sensor, message.time, line)
 
 
 def level_row(record: Record) -> Row:

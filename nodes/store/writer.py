@@ -1,6 +1,5 @@
 """The one writer of a store."""
 
-import hashlib
 import json
 import os
 from collections.abc import Iterable
@@ -10,6 +9,7 @@ from typing import Self
 
 from wakeline.nodes.messages.acoustic import Effort, Passage
 from wakeline.nodes.store.database import LINES, connect, explained, transaction
+from wakeline.nodes.store.reviews import follow_vessels, note_withdrawal
 from wakeline.nodes.store.rows import (
     Fields,
     Row,
@@ -19,12 +19,14 @@ from wakeline.nodes.store.rows import (
     is_final,
     level_row,
     passage_row,
+    record_row,
     storable,
     to_json,
 )
+from wakeline.nodes.store.troubles import Troubles
 from wakeline.pipeline.disk import sync_folder, take_lock, write_whole
 from wakeline.pipeline.errors import InputError
-from wakeline.pipeline.messages import Message, Record
+from wakeline.pipeline.messages import Gap, Message, Notice, Record
 
 # Stretches of effort that lie closer than this are one: a few samples at the lowest rate, and well above rounding.
 TOUCHING_S = 1e-3
@@ -42,7 +44,7 @@ class Writer:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
         self._passages: dict[str, tuple[Passage | None, str]] = {}
-        self._records: dict[tuple[str, str], tuple[Row, Fields]] = {}
+        self._records: dict[Row, tuple[Row, Fields]] = {}
         self._effort: dict[Row, list[list[float]]] = {}
         self._levels: list[Row] = []
         self._runs: list[str] = []
@@ -56,13 +58,13 @@ class Writer:
                 raise InputError(f"{self.folder}: another run is using this store; stop it, or choose another folder")
             self._db = stack.enter_context(closing(connect(self.folder, create=True)))
             self._append_lines()
-            self._end_open()
+            self._troubles = Troubles(self._db)
             for parent in (self.folder, self.folder.absolute().parent):
                 sync_folder(parent)
             self._held = stack.pop_all()
 
     def add(self, message: Message) -> None:
-        """Keep a `Passage`, `Effort`, `Gap`, `Notice` or `Record` for the next commit, and pass over the rest."""
+        """Keep `Effort`, and any message that has a record, for the next commit. Pass over the rest."""
         if isinstance(message, Effort):
             stretches = self._effort.setdefault(storable(message.sensor, message.channel, message.clock), [])
             if stretches and abs(message.time - stretches[-1][1]) <= TOUCHING_S:
@@ -71,18 +73,37 @@ class Writer:
                 stretches.append([message.time, message.time + message.duration_s])
         elif isinstance(message, Record) and message.fields["type"] == "level":
             self._levels.append(level_row(message))
-        elif (fields := as_record(message)) is not None:
-            line = to_json(fields)
-            if isinstance(message, Passage):
-                self._passages[message.id] = message, line
-            elif fields["type"] == "run":
-                self._runs.append(line)
-            else:
-                key = fields["type"], str(fields.get("id") or _content_id(message, line))
-                self._records[key] = storable(*key, message.sensor, message.time, line), fields
+        elif isinstance(message, Passage):
+            self._passages[message.id] = message, to_json(message.record() | self._troubles.warnings(message))
+        elif isinstance(message, Record) and message.fields["type"] == "run":
+            self.end_open()
+            self._runs.append(to_json(message.fields))
+        elif isinstance(message, Gap | Notice):
+            self._troubles.add(message)
+            self._add_record(message)
+        else:
+            self._add_record(message)
+
+    def _add_record(self, message: Message) -> None:
+        if (fields := as_record(message)) is not None:
+            row = record_row(message, fields)
+            self._records[row[:2]] = row, fields
+
+    def end_open(self) -> None:
+        """End what is stored as under way, and every trouble. A run does so as it begins and as it finishes.
+
+        A worker that only restarts does not, since its run goes on.
+        """
+        end = "SET record = json_set(record, '$.state', 'ended', '$.interrupted', json('true'))"
+        self._troubles.clear()
+        with explained(self.folder), transaction(self._db):
+            self._db.execute(f"UPDATE records {end} WHERE json_extract(record, '$.state') = 'open'")
+            self._db.execute(f"UPDATE passage_details {end} WHERE id IN (SELECT id FROM passages WHERE state = 'open')")
+            self._db.execute("UPDATE passages SET state = 'ended' WHERE state = 'open'")
+            self._db.execute("DELETE FROM troubles")
 
     def withdraw(self, passage_ids: Iterable[str]) -> None:
-        """Remove these passages at the next commit, unless they are added again first."""
+        """Remove these passages at the next commit, unless they are added again first. Their reviews are kept."""
         for id in passage_ids:
             self._passages[id] = None, to_json({"type": "passage", "id": id, "state": "withdrawn"})
 
@@ -94,6 +115,7 @@ class Writer:
             with transaction(self._db):
                 lines = [*self._write_runs(), *self._write_passages(), *self._write_records()]
                 self._write_effort()
+                self._troubles.write()
                 self._db.executemany("REPLACE INTO levels VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", self._levels)
                 path = self.folder / LINES
                 self._db.execute(
@@ -147,25 +169,21 @@ class Writer:
                 os.fsync(file.fileno())
         self._lines_owed = False
 
-    def _end_open(self) -> None:
-        """What a killed run left under way is over, unless this run takes it up again."""
-        end = "SET record = json_set(record, '$.state', 'ended', '$.interrupted', json('true'))"
-        with transaction(self._db):
-            self._db.execute(f"UPDATE records {end} WHERE json_extract(record, '$.state') = 'open'")
-            self._db.execute(f"UPDATE passage_details {end} WHERE id IN (SELECT id FROM passages WHERE state = 'open')")
-            self._db.execute("UPDATE passages SET state = 'ended' WHERE state = 'open'")
-
     def _write_passages(self) -> list[str]:
         lines = []
         for id, (passage, line) in self._passages.items():
             known = self._db.execute("SELECT record FROM passage_details WHERE id = ?", storable(id)).fetchone()
             if passage is None:
+                note_withdrawal(self._db, *storable(id))
                 self._db.execute("DELETE FROM passage_details WHERE id = ?", storable(id))
                 self._db.execute("DELETE FROM passages WHERE id = ?", storable(id))
             else:
-                self._db.execute(f"REPLACE INTO passages VALUES (?{', ?' * 15})", passage_row(passage))
-                self._db.execute(f"REPLACE INTO passage_details VALUES (?{', ?' * 8})", details_row(passage, line))
+                self._db.execute(f"REPLACE INTO passages VALUES (?{', ?' * 18})", passage_row(passage))
+                self._db.execute(f"REPLACE INTO passage_details VALUES (?{', ?' * 9})", details_row(passage, line))
+                self._db.execute("DELETE FROM withdrawn WHERE id = ?", storable(id))
             lines += self._line(line, known)
+        if self._db.execute("SELECT 1 FROM withdrawn WHERE successor IS NULL").fetchone():
+            follow_vessels(self._db, storable(*self._passages))
         return lines
 
     def _write_records(self) -> list[str]:
@@ -203,14 +221,13 @@ class Writer:
     def _write_effort(self) -> None:
         """Effort is kept as the union of all stretches, so that time heard twice counts once."""
         channel = "sensor = ?1 AND channel = ?2 AND clock = ?3"
+        last_before = f"coalesce((SELECT max(time) FROM effort WHERE {channel} AND time <= ?4), ?4)"
+        touching = f"FROM effort WHERE {channel} AND until >= ?4 AND time BETWEEN {last_before} AND ?5"
         for key, stretches in self._effort.items():
             for time, until in stretches:
-                touched = self._db.execute(
-                    f"DELETE FROM effort WHERE {channel} AND until >= ?4 AND time BETWEEN"
-                    f" coalesce((SELECT max(time) FROM effort WHERE {channel} AND time <= ?4), ?4) AND ?5"
-                    " RETURNING time, until",
-                    (*key, time - TOUCHING_S, until + TOUCHING_S),
-                ).fetchall()
+                values = (*key, time - TOUCHING_S, until + TOUCHING_S)
+                touched = self._db.execute(f"SELECT time, until {touching}", values).fetchall()
+                self._db.execute(f"DELETE {touching}", values)
                 starts, ends = zip((time, until), *touched, strict=True)
                 self._db.execute("INSERT INTO effort VALUES (?, ?, ?, ?, ?)", (*key, min(starts), max(ends)))
 
@@ -230,7 +247,3 @@ def _drop_replaced(path: Path) -> None:
         lines.seek(0)
         if dropped:
             write_whole(path, (line for number, line in enumerate(lines) if number not in dropped))
-
-
-def _content_id(message: Message, line: str) -> str:
-    return hashlib.sha256(ascii((message.sensor, float(message.time), line)).encode()).hexdigest()[:24]

@@ -1,6 +1,8 @@
 import csv
 import io
 import json
+import resource
+import signal
 
 import numpy as np
 import pytest
@@ -126,3 +128,29 @@ def test_the_command_prints_one_table_or_fills_a_folder(wakeline, results, tmp_p
     done = wakeline("export", results, "--out", tmp_path / "some", "--format", "clips", status=1)
     assert "passage p1 has no clip" in done.stderr
     assert len(list((tmp_path / "some" / "clips").glob("*.wav"))) == 1
+
+
+def test_a_passage_with_no_propeller_is_in_every_export(results):
+    heard = passage("p3", 7201, 3, file="more/b.wav", offset_s=1, line_hz=None, cues=("tonals",), closest_s=2.0)
+    paths = {path.name: path for path in written(fill(results, heard), "csv", "audacity", "clips")}
+    row = next(row for row in rows(paths["passages.csv"]) if row["id"] == "p3")
+    assert (row["line_hz"], row["cues"], row["closest"]) == ("", "tonals", "2025-06-16T14:00:03.000Z")
+    assert "vessel, no propeller heard" in paths["b-2.txt"].read_text()
+    assert "p3" in [row["id"] for row in rows(paths["clips.csv"])]
+
+
+@pytest.mark.parametrize("words", [["report", "--out", "out/a.html"], ["export", "--out", "out"]])
+def test_a_full_disk_leaves_the_earlier_file_whole(wakeline, results, words):
+    def small_disk():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        # Room for SQLite's shared memory, and not for the file.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))
+
+    fill(results, passage("long", 3, findings={"ais": {"status": "matched", "name": "x" * 50_000}}, score=9.0))
+    out = results.parent / "out"
+    out.mkdir()
+    for name in ("a.html", "passages.csv"):
+        (out / name).write_text("earlier")
+    done = wakeline(words[0], results, *words[1:], status=1, cwd=results.parent, preexec_fn=small_disk)
+    assert "The earlier file is unchanged" in done.stderr
+    assert {path.name: path.read_text() for path in out.iterdir()} == {"a.html": "earlier", "passages.csv": "earlier"}

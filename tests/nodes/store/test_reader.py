@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from results import NOON, effort, fill, level, passage
 
+from wakeline.nodes.messages.acoustic import Picture, Tone
 from wakeline.nodes.store import DATABASE, Filter, Store, Writer, database
 from wakeline.nodes.store.presence import presence
 from wakeline.pipeline.errors import InputError
@@ -20,7 +21,7 @@ def store(tmp_path):
         tmp_path,
         passage("a", 3000, 1200, blades=4, findings=matched),
         passage("b", 3300, 100, findings={"level_db": 130.0, "ais": {"status": "none"}}),
-        passage("c", 9000, 60, channel=1),
+        passage("c", 9000, 60, channel=1, line_hz=None, cues=("tonals", "level"), tones=[Tone(hz=61.5, excess_db=9)]),
         effort(0, 5400),
         level(0, 100.0),
         level(60, 110.0),
@@ -39,9 +40,13 @@ def ids(passages):
     [
         (Filter(), "abc"),
         (Filter(channel=0), "ab"),
-        (Filter(since=NOON + 4000), "ac"),
+        (Filter(since=NOON + 3300), "bc"),
         (Filter(until=NOON + 3100), "a"),
         (Filter(ais="none"), "b"),
+        (Filter(ais="unknown"), "c"),
+        (Filter(cue="level"), "c"),
+        (Filter(text="mmsi 257000001"), "a"),
+        (Filter(text="pier · ch 1"), "c"),
         (Filter(blades=4, sensor="pier"), "a"),
         (Filter(text="% o'n"), "a"),
         (Filter(text="_"), ""),
@@ -75,6 +80,34 @@ def test_pages_are_sorted_with_unknown_values_last(store):
     assert ids(store.passages(sort="level_db", descending=True, limit=1, offset=1)) == "a"
     with pytest.raises(InputError, match="cannot be sorted by"):
         list(store.passages(sort="1; DROP TABLE passages"))
+
+
+def test_sorting_by_vessel_takes_names_from_reviews(store):
+    store.review("c", "named", vessel="ada")
+    store.review("b", "named", vessel="Bris")
+    assert ids(store.passages(sort="vessel")) == "acb"
+    store.review("a", "named", vessel="Tern")
+    assert ids(store.passages(sort="vessel")) == "cba"
+
+
+def test_a_passage_knows_its_neighbours_in_a_list_that_it_has_left(store):
+    store.review("b", "confirmed")
+    assert store.neighbours("b", Filter(review="none"), descending=True) == {"offset": 1, "previous": "c", "next": "a"}
+    assert store.neighbours("a", Filter(review="none")) == {"offset": 0, "previous": None, "next": "c"}
+
+
+def test_tables_are_pandas_with_times_and_numbers_of_their_own_types(store):
+    passages = store.table().set_index("id")
+    assert passages.start["a"].timestamp() == NOON + 3000 and passages.blades.sum() == 4
+    assert (passages.cues["c"], passages.tones_hz["c"], np.isnan(passages.line_hz["c"])) == (
+        "tonals level",
+        "61.5",
+        True,
+    )
+    assert store.table("presence", Filter(channel=0)).present_s.tolist() == [600, 600]
+    assert store.table("levels").broadband_db.max() == 110 and store.table("contacts").empty
+    with pytest.raises(InputError, match="choose from passages, presence"):
+        store.table("vessels")
 
 
 def test_totals_count_by_ais_and_blades(store):
@@ -124,17 +157,21 @@ def test_levels_are_averaged_within_one_channel_step_and_unit(tmp_path):
             (one["channel"], one["time"] - NOON, round(one["broadband_db"], 1)) for one in opened.levels(step_s=120)
         ]
         assert steps == [(0, 0, 100), (0, 0, 101), (0, 120, 102.5), (1, 240, 104)]
-        assert len(list(opened.levels(Filter(channel=0, since=NOON + 130), 120))) == 1
+        assert len(list(opened.levels(Filter(channel=0, since=NOON + 120), 120))) == 1
 
 
 def test_arrays_come_back_as_they_went_in(tmp_path):
     spectrum, waterfall = np.arange(9, dtype=np.float32), np.arange(12, dtype=np.uint8).reshape(3, 4).T
-    with Store(fill(tmp_path, passage("a", spectrum=spectrum, waterfall=waterfall, step_hz=0.25))) as opened:
+    pictures = {"lofar": Picture(levels=waterfall, low_hz=np.float32(10), high_hz=500.0)}
+    heard = passage("a", spectrum=spectrum, waterfall=waterfall, step_hz=0.25, pictures=pictures)
+    with Store(fill(tmp_path, heard)) as opened:
         arrays = opened.arrays("a")
         assert opened.arrays("nothing") is None
     assert np.array_equal(arrays["spectrum"], spectrum)
     assert np.array_equal(arrays["waterfall"], waterfall)
     assert (arrays["step_hz"], arrays["features"]) == (0.25, None)
+    lofar = arrays["pictures"]["lofar"]
+    assert np.array_equal(lofar.levels, waterfall) and (lofar.low_hz, lofar.high_hz) == (10, 500)
 
 
 def test_a_review_is_written_during_a_run_and_outlives_updates_of_its_passage(store):
@@ -180,7 +217,7 @@ def test_a_store_of_format_1_opens_in_this_release_and_later_ones(tmp_path, monk
     before = (tmp_path / DATABASE).read_bytes()
     with Store(tmp_path) as old:
         assert next(old.query("PRAGMA user_version"))[0] == len(database.MIGRATIONS)
-        (found,) = old.passages(Filter(ais="matched", text="ada"))
+        (found,) = old.passages(Filter(ais="matched", text="MMSI 257000001"))
         assert (found["start"], found["blades"], found["review"]["blades"]) == ("2025-06-16T12:01:00.000Z", 4, 5)
         assert old.arrays("p1")["waterfall"].tolist() == [[0, 1], [2, 3]]
         assert old.presence()[0].present_s.tolist() == [120]

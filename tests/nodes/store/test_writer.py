@@ -162,12 +162,42 @@ def test_what_is_under_way_is_stored_without_a_line_and_ends_if_its_run_dies(tmp
     with Store(tmp_path) as store:
         assert store.passage("0")["state"] == "open"
         assert len(list(store.records("contact", under_way=True))) == 1
-        fill(tmp_path)
+        fill(tmp_path)  # as a worker that restarts does
+        assert store.passage("0")["state"] == "open"
+        fill(tmp_path, record("run"))
         for one in (store.passage("0"), store.record("contact", "c")):
             assert (one["state"], one["interrupted"]) == ("ended", True)
-        assert lines(tmp_path) == []
+        assert [one["type"] for one in lines(tmp_path)] == ["run"]
         fill(tmp_path, passage("0"))
         assert "interrupted" not in store.passage("0")
+
+
+def trouble(kind, level="warning", channels=(), start_s=0):
+    fields = {"sensor": "pier", "place": "pier", "text": f"{kind} at {start_s}"}
+    return Notice(time=NOON + start_s, level=level, trouble=kind, channels=channels, **fields)
+
+
+@pytest.mark.parametrize(
+    ("ending", "left"),
+    [
+        (trouble("quiet", start_s=9), [("quiet", []), ("silent", [1])]),
+        (trouble("silent", "info", (0,)), [("quiet", []), ("silent", [1])]),
+        (trouble("quiet", "info"), [("silent", [1])]),
+        (Gap(time=NOON, sensor="pier", cause="stalled"), [("quiet", [])]),
+        (record("run"), []),
+    ],
+)
+def test_a_trouble_lasts_from_its_first_warning_until_it_is_ended(tmp_path, ending, left):
+    fill(fill(tmp_path, trouble("quiet"), trouble("silent", channels=(1,), start_s=1)), ending)
+    with Store(tmp_path) as store:
+        assert [(one["kind"], one["channels"]) for one in store.troubles()] == left
+        assert all(one["time"] <= NOON + 1 for one in store.troubles())
+
+
+def test_a_passage_keeps_the_warning_that_spoils_its_figures(tmp_path):
+    fill(tmp_path, trouble("rate"), passage("a"), passage("b", sensor="buoy"), trouble("rate", "info"), passage("c"))
+    with Store(tmp_path) as store:
+        assert [one.get("warnings") for one in store.passages()] == [["rate at 0"], None, None]
 
 
 def test_a_withdrawn_passage_leaves_the_store_and_at_the_close_the_lines(tmp_path):

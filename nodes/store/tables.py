@@ -2,11 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wakeline.formats.times import iso_utc
-from wakeline.nodes.store import Fields, Filter, Store
-from wakeline.nodes.store.rows import LEVEL_BANDS
+from wakeline.nodes.store.filter import Filter
+from wakeline.nodes.store.reader import Store
+from wakeline.nodes.store.rows import LEVEL_BANDS, Fields
+from wakeline.pipeline.errors import InputError, require
+
+if TYPE_CHECKING:
+    import pandas
 
 Table = tuple[Sequence[str], Iterable[Sequence[object]]]
 
@@ -17,7 +22,11 @@ _PASSAGE = """
     level_db band_63_db band_125_db loudest_db loudest excess_db level_unit
     ais.status ais.mmsi ais.name ais.range_m ais.speed_kn
     review.verdict review.shaft_hz review.blades review.vessel review.note
+    cues tones_hz closest continues warnings
 """
+_TIMES = ("start", "end", "closest", "loudest", "hour")
+# The endings of columns' names, by which a column with no value at all still gets its type.
+_WHOLE_NUMBERS, _MEASURES = ("blades", "mmsi", "passages"), ("_s", "_hz", "_db", "_m", "_kn", "_p", "_share")
 _UNHEARD = "sensor start end closest mmsi name range_m speed_kn masked"
 _CONTACT = """
     id type start end time duration_s disagreement
@@ -27,7 +36,16 @@ _CONTACT = """
 
 def passages(store: Store, where: Filter) -> Table:
     """A row a passage, with its best candidate, which is there even where no answer is stated."""
-    records = (record | {"best": next(iter(record["candidates"]), None)} for record in store.passages(where))
+    records = (
+        record
+        | {
+            "best": next(iter(record["candidates"]), None),
+            "cues": " ".join(record["cues"]),
+            "tones_hz": " ".join(f"{tone['hz']:.1f}" for tone in record["tones"]) or None,
+            "warnings": "; ".join(record.get("warnings", ())) or None,
+        }
+        for record in store.passages(where)
+    )
     return _columns(_PASSAGE, records)
 
 
@@ -73,14 +91,33 @@ def contacts(store: Store, where: Filter) -> Table:
     return _columns(_CONTACT, records)
 
 
-TABLES: dict[str, tuple[str, Callable[[Store, Filter], Table]]] = {
-    "csv": ("passages.csv", passages),
-    **{table.__name__: (f"{table.__name__}.csv", table) for table in (presence, effort, levels, unheard, contacts)},
+TABLES: dict[str, Callable[[Store, Filter], Table]] = {
+    table.__name__: table for table in (passages, presence, effort, levels, unheard, contacts)
 }
 
 
+def data_frame(store: Store, name: str, where: Filter) -> "pandas.DataFrame":
+    """One of the `TABLES`, with its times as UTC timestamps."""
+    if name not in TABLES:
+        raise InputError(f"a store has no table {name!r}; choose from {', '.join(TABLES)}")
+    require("pandas", "tables")
+    import pandas
+
+    headings, rows = TABLES[name](store, where)
+    frame = pandas.DataFrame(list(rows), columns=list(headings))
+    for column in frame.columns:
+        if column in _TIMES:
+            frame[column] = pandas.to_datetime(frame[column], utc=True, format="ISO8601")
+        elif column.endswith(_WHOLE_NUMBERS):
+            frame[column] = frame[column].astype("Int64")
+        elif column.endswith(_MEASURES) and column != "tones_hz":
+            frame[column] = frame[column].astype(float)
+    return frame
+
+
 def _records(store: Store, type: str, where: Filter) -> Iterator[Fields]:
-    return store.records(type, since=where.span[0], until=where.span[1])
+    records = store.records(type, since=where.span[0], until=where.span[1])
+    return (one for one in records if one.get("start") or not where.omits_undated)
 
 
 def _timed(stretch: Fields) -> Fields:
