@@ -55,9 +55,11 @@ def is_audio_name(name: str) -> bool:
 def check_rate(rate_hz: float, place: object) -> None:
     """Raise unless sound at this rate can be analysed."""
     if rate_hz < LOWEST_RATE_HZ:
-        raise InputError(f"{place}: its rate of {rate_hz:g} Hz is too low: propeller noise needs {LOWEST_RATE_HZ} Hz")
+        raise InputError(
+            f"its rate of {rate_hz:g} Hz is too low: a vessel's tones need {LOWEST_RATE_HZ} Hz", place=place
+        )
     if not rate_hz <= HIGHEST_RATE_HZ:
-        raise InputError(f"{place}: its rate of {rate_hz:.0f} Hz is above the limit of {HIGHEST_RATE_HZ} Hz")
+        raise InputError(f"its rate of {rate_hz:.0f} Hz is above the limit of {HIGHEST_RATE_HZ} Hz", place=place)
 
 
 def read_header(path: str | Path) -> Header:
@@ -70,13 +72,13 @@ def read_header(path: str | Path) -> Header:
                 raise ValueError("it is a pipe or a device, which `wakeline listen` reads")
             header = _read(path, file, os.fstat(file.fileno()).st_size)
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
+        raise InputError(str(error.strerror), place=path) from error
     except ValueError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise InputError(str(error), place=path) from error
     if header.channels > MOST_CHANNELS:
-        raise InputError(f"{path}: its {header.channels} channels are above the limit of {MOST_CHANNELS}")
+        raise InputError(f"its {header.channels} channels are above the limit of {MOST_CHANNELS}", place=path)
     if not header.frames:
-        raise InputError(f"{path}: it has a header and no samples")
+        raise InputError("it has a header and no samples", place=path)
     return header
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +13,19 @@ from wakeline.formats.rates import GRID_S
 
 # Enough that the cost of a message vanishes, and few enough that a block stays in the processor's cache.
 BLOCK_SAMPLES = 1 << 20
+# A job cuts streams at multiples of this, which must move no edge of a block.
+CUT_S = 120
 
 
+@cache
 def block_frames(rate_hz: int, channels: int) -> int:
-    """The length of a block: whole envelopes, or an even part of one where there are many channels."""
-    envelope = GRID_S * rate_hz
+    """The length of a block: whole envelopes, or a part of one where there are many channels. It divides `CUT_S`."""
+    envelope, cut = GRID_S * rate_hz, CUT_S * rate_hz
     if envelope * channels <= 4 * BLOCK_SAMPLES:
-        return envelope * max(1, BLOCK_SAMPLES // (envelope * channels))
-    return max(1, envelope >> (envelope * channels // (4 * BLOCK_SAMPLES)).bit_length())
+        most = max(1, BLOCK_SAMPLES // (envelope * channels))
+        return envelope * next(count for count in range(most, 0, -1) if cut % (count * envelope) == 0)
+    most = 4 * BLOCK_SAMPLES // channels
+    return next(cut // parts for parts in range(-(-cut // most), cut + 1) if cut % parts == 0)
 
 
 def read_samples(

@@ -95,7 +95,7 @@ def _read(path: str, sensors: Mapping[str, Sensor]) -> File:
     try:
         header = read_header(path)
     except InputError as error:
-        return File(path, fault=str(error).removeprefix(f"{path}: "))
+        return File(path, fault=error.cause)
     entry = claimed_by(sensors, path)
     sensor = sensors.get(entry or ANY)
     start = read_start(header, sensor.time_format, sensor.timezone) if sensor else read_start(header)
@@ -105,7 +105,7 @@ def _read(path: str, sensors: Mapping[str, Sensor]) -> File:
     try:
         check_rate(header.rate_hz, path)
     except InputError as error:
-        return File(path, header, start, entry, str(error).removeprefix(f"{path}: "))
+        return File(path, header, start, entry, error.cause)
     return File(path, header, start, entry)
 
 

@@ -107,7 +107,7 @@ def test_sound_after_a_bad_sector_keeps_its_place(tmp_path):
         (b"fLaC\0\0", "cut off"),
         (b"\x89MCAP0\r\n", "wakeline replay"),
         (wav(noise(0)), "no samples"),
-        (wav(noise(0.1), rate=2000), "2000 Hz is too low"),
+        (wav(noise(0.1), rate=500), "500 Hz is too low"),
     ],
     ids=range(10),
 )
