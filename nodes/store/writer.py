@@ -78,6 +78,8 @@ class Writer:
         elif isinstance(message, Record) and message.fields["type"] == "run":
             self.end_open()
             self._runs.append(to_json(message.fields))
+        elif isinstance(message, Record) and _is_withdrawn_passage(message.fields):
+            self.withdraw([message.fields["id"]])
         elif isinstance(message, Gap | Notice):
             self._troubles.add(message)
             self._add_record(message)
@@ -230,6 +232,10 @@ class Writer:
                 self._db.execute(f"DELETE {touching}", values)
                 starts, ends = zip((time, until), *touched, strict=True)
                 self._db.execute("INSERT INTO effort VALUES (?, ?, ?, ?, ?)", (*key, min(starts), max(ends)))
+
+
+def _is_withdrawn_passage(fields: Fields) -> bool:
+    return (fields["type"], fields.get("state")) == ("passage", "withdrawn")
 
 
 def _drop_replaced(path: Path) -> None:

@@ -1,14 +1,12 @@
 import pytest
-from results import fill, passage
+from results import fill, passage, record
 
-from wakeline.nodes.store import Store, Writer
+from wakeline.nodes.store import Store
 from wakeline.nodes.store.reviews import StaleReviewError
 
 
 def withdraw(folder, *ids):
-    with Writer(folder) as writer:
-        writer.withdraw(ids)
-        writer.commit()
+    fill(folder, *(record("passage", id=id, state="withdrawn") for id in ids))
 
 
 def verdicts(store):
