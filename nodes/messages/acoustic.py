@@ -229,6 +229,8 @@ class Passage(Heard):
     stationary: bool = False
     hold_s: float = 0.0
     """Where the sound broke off while the vessel was still held: how long after its end it may be carried on."""
+    quiet_s: float = 0.0
+    """Once it has ended: for how long the channel was listened to after its end."""
     shaft_hz: float | None = None
     blade_hz: float | None = None
     blades: int | None = None

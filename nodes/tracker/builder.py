@@ -1,7 +1,7 @@
 """Passages from the detections of any detector: one passage a vessel, whichever cues heard it."""
 
 from collections.abc import Iterator
-from dataclasses import field, fields
+from dataclasses import field, fields, replace
 from typing import Literal
 
 import numpy as np
@@ -38,6 +38,7 @@ class PassageBuilder(Data):
 
     drafts: list[PassageDraft] = field(default_factory=list)
     tentative: dict[str, Detection] = field(default_factory=dict)
+    listened_until: float = 0.0
 
     def add(self, detection: Detection, stationary_s: float) -> Iterator[Passage]:
         """The passages that this detection opens, brings up to date or ends."""
@@ -60,15 +61,19 @@ class PassageBuilder(Data):
             patient = now < max(map(_end, own)) + LONGEST_WAIT_S
             if all(detection.state == "ended" for detection in own) and not (awaited and patient):
                 self.drafts.remove(draft)
-                yield _passage(draft, "ended", stationary_s)
+                yield self._ended(draft, stationary_s)
 
     def finish(self, stationary_s: float) -> list[Passage]:
         """End every passage, since no detector has more to say."""
-        return [_passage(draft, "ended", stationary_s) for draft in self.drafts]
+        return [self._ended(draft, stationary_s) for draft in self.drafts]
 
     def passage_id(self, detection_id: str) -> str:
         """The id of the passage that a confirmed detection belongs to."""
         return next((draft.id for draft in self.drafts if detection_id in draft.detections), detection_id)
+
+    def _ended(self, draft: PassageDraft, stationary_s: float) -> Passage:
+        passage = _passage(draft, "ended", stationary_s)
+        return replace(passage, quiet_s=round(max(self.listened_until - _end(passage), 0.0), 3))
 
     def _draft_for(self, detection: Detection) -> PassageDraft:
         for draft in self.drafts:

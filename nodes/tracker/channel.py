@@ -12,7 +12,16 @@ from wakeline.nodes.messages.acoustic import ENVELOPE_S, Detection, Envelope, Sp
 from wakeline.nodes.messages.evidence import Features
 from wakeline.nodes.tracker.kinship import KIN, SLIGHT, relation, same_speed
 from wakeline.nodes.tracker.search import HISTORY, WINDOW, search, threshold
-from wakeline.nodes.tracker.segments import FLOOR_CODE, SEGMENT_S, STEP_HZ, WHOLE_BEAM, Segment, encode, whiten
+from wakeline.nodes.tracker.segments import (
+    FLOOR_CODE,
+    SEGMENT_S,
+    STEP_HZ,
+    WHOLE_BEAM,
+    Segment,
+    encode,
+    on_even_steps,
+    whiten,
+)
 from wakeline.nodes.tracker.settings import SHORTEST_S, TrackerSettings
 from wakeline.nodes.tracker.track import CLICKS, NARROWBAND, Track
 from wakeline.nodes.tracker.vetting import impostor
@@ -36,7 +45,6 @@ REVIEW = 6
 # So does one found with less than `MARGINAL` times the threshold, since a call or a gust does not come again.
 WAIT, MARGINAL = 3, 1.6
 WATERFALL_STEP_HZ = 0.1
-_SPECTRUM_HZ = np.arange(round(HIGHEST_HZ / STEP_HZ)) * STEP_HZ
 
 
 class Channel(Data):
@@ -203,7 +211,7 @@ class Channel(Data):
             p=float(track.announced),
             reason=None if track.announced else track.objection or "too brief",
             step_hz=STEP_HZ,
-            spectrum=np.interp(_SPECTRUM_HZ, HZ, ratio * track.floor, left=0).astype(np.float32),
+            spectrum=on_even_steps(ratio * track.floor),
             averages=averages,
             features=harmonics.features(ratio, track.floor, line_hz, speeds, sizes),
             waterfall=track.waterfall.picture(int(np.ceil(duration_s / SEGMENT_S))),

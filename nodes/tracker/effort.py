@@ -22,6 +22,8 @@ class Account(Data):
     sound_s: float = 0.0
     invalid_s: float = 0.0
     first_invalid: Place | None = None
+    until: float = 0.0
+    """The event time at which its sound ends so far."""
     silent_s: float = 0.0
     """How long it has now been without sound."""
 
@@ -35,6 +37,7 @@ class Account(Data):
         if envelope.invalid_s and not self.first_invalid:
             self.first_invalid = place
         if sound_s:
+            self.until = place.time + envelope.duration_s
             self.since = place.time if self.since is None else self.since
             self.unsent_s += envelope.duration_s
         if not sound_s or round(place.stream_s + ENVELOPE_S) % EFFORT_S == 0:

@@ -82,26 +82,28 @@ class Tracker(Node):
             channel = self._channel(sensor=sensor, number=number, clock=envelope.clock)
             channels[number] = channel, Account(start=envelope.places[0])
         channel, account = channels[number]
+        accounted = list(account.add(envelope, number, channel.clock))
         heard = channel.feed(envelope, self.settings) if len(envelope.modulation) else ()
-        yield from self._build(heard, sensor, number, envelope.time)
-        yield from account.add(envelope, number, channel.clock)
+        yield from self._build(heard, sensor, number)
+        yield from accounted
 
     def _end(self, sensor: str, *, whole_recording: bool) -> Iterator[Message]:
-        channels = self.state.streams.pop(sensor, {})
+        channels = self.state.streams.get(sensor, {})
         for number, (channel, account) in channels.items():
             yield from map(self._cut_off, self._build(channel.end(self.settings), sensor, number))
             yield from account.effort(sensor, number, channel.clock)
         yield from notices(sensor, {number: account for number, (_, account) in channels.items()}, whole_recording)
+        self.state.streams.pop(sensor, None)
 
     def _cut_off(self, message: Message) -> Message:
         return replace(message, hold_s=self.settings.hold_s) if isinstance(message, Passage) else message
 
-    def _build(
-        self, messages: Iterable[Message], sensor: str, channel: int, now: float | None = None
-    ) -> Iterator[Message]:
+    def _build(self, messages: Iterable[Message], sensor: str, channel: int) -> Iterator[Message]:
         """A detector's output, with passages in place of its detections."""
         builders = self.state.builders.setdefault(sensor, {})
         builder = builders.setdefault(channel, PassageBuilder())
+        if stream := self.state.streams.get(sensor, {}).get(channel):
+            builder.listened_until = stream[1].until
         for message in messages:
             if isinstance(message, Detection):
                 yield from builder.add(message, self.settings.stationary_s)
@@ -111,8 +113,7 @@ class Tracker(Node):
                 yield replace(message, track=builder.passage_id(message.track))
             else:
                 yield message
-        if now is not None:
-            yield from builder.settle(now, self.settings.stationary_s)
+        yield from builder.settle(builder.listened_until, self.settings.stationary_s)
         if not builder.drafts and not builder.tentative:
             del builders[channel]
         if not builders:

@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, Envelope, Place
+from wakeline.formats.rates import LOWEST_PROPELLER_RATE_HZ
+from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, ENVELOPE_S, Envelope, Place
+from wakeline.nodes.tracker.settings import SHORTEST_S
 from wakeline.numerics.jit import Floats, kernel
 from wakeline.numerics.loggrid import HIGHEST_HZ, HZ, MAINS, NOTCH_HZ, NOTCH_STRAYS, floor_of, to_grid
+from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Data
 
 SEGMENT_S = 10
@@ -16,6 +20,7 @@ SEGMENT_S = 10
 POINTS = 2 * SEGMENT_S * ENVELOPE_RATE_HZ
 STEP_HZ = ENVELOPE_RATE_HZ / POINTS
 BINS = int(1.05 * HIGHEST_HZ / STEP_HZ)
+SPECTRUM_HZ = np.arange(round(HIGHEST_HZ / STEP_HZ)) * STEP_HZ
 TAPER_S = 1.2
 
 # Bands are summed into groups that end at 3.4, 6.4, 11.6 and 18 kHz, and a beam is a run of groups.
@@ -43,6 +48,37 @@ class Segment(Data):
     """The sound in it, as a share of a whole segment."""
     codes: NDArray[np.uint8]
     """(beams, cells): power over the floor, as indices of `RATIOS`. The lines of known combs are erased."""
+
+
+class DemonSpectra(NamedTuple):
+    """The DEMON spectrum of a stretch of sound, in all its bands."""
+
+    hz: NDArray[np.float64]
+    """(bins,): even steps from 0 Hz."""
+    power: Floats
+    """(bins,): the mean over the segments, on a relative scale."""
+    waterfall_db: Floats
+    """(segments, bins): each `SEGMENT_S` by itself, in dB above its floor."""
+
+
+def demon_spectra(envelopes: Sequence[Envelope]) -> DemonSpectra:
+    """From one channel's consecutive envelopes. Each segment counts by the sound in it."""
+    each = SEGMENT_S // ENVELOPE_S
+    segments = [envelopes[first : first + each] for first in range(0, len(envelopes), each)]
+    sound_s = [sum(it.sound_s for it in segment if len(it.modulation)) for segment in segments]
+    if max(sound_s, default=0) < SHORTEST_S:
+        raise InputError(f"a DEMON spectrum needs {SHORTEST_S:g} s of sound, at {LOWEST_PROPELLER_RATE_HZ} Hz or more")
+    if sum(envelope.duration_s for envelope in segments[-1]) < SHORTEST_S:
+        del segments[-1], sound_s[-1]
+    ratios, floors = np.array([whiten(segment) for segment in segments])[:, :, WHOLE_BEAM].swapaxes(0, 1)
+    power = on_even_steps(np.average(ratios * floors, 0, sound_s))
+    waterfall = np.array([on_even_steps(ratio) for ratio in ratios])
+    return DemonSpectra(SPECTRUM_HZ, power, 10 * np.log10(np.maximum(waterfall, RATIOS[0])))
+
+
+def on_even_steps(values: Floats) -> Floats:
+    """(cells,) to (bins,) at `SPECTRUM_HZ`. Zero below the grid."""
+    return np.interp(SPECTRUM_HZ, HZ, values, left=0).astype(np.float32)
 
 
 def encode(ratio: Floats) -> NDArray[np.uint8]:

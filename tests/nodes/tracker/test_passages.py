@@ -177,7 +177,9 @@ def test_sound_too_slow_for_a_propeller_still_counts_as_effort(rate_hz):
 
 def test_only_a_passage_that_the_end_of_the_sound_cuts_off_may_be_carried_on():
     samples = scene(150, vessel(duration_s=40)).samples()
-    assert [ended(tracked(part))[0].hold_s for part in (samples, samples[: 60 * RATE])] == [0, 90]
+    faded, cut_off = (ended(tracked(part))[0] for part in (samples, samples[: 60 * RATE]))
+    assert (faded.hold_s, cut_off.hold_s) == (0, 90)
+    assert cut_off.quiet_s == pytest.approx(60 - cut_off.duration_s)
 
 
 @pytest.mark.parametrize("seed", range(6))
