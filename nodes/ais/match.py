@@ -20,6 +20,8 @@ LIKELY = 0.75
 # One with this share of a passage may have been heard, and so is not listed as unheard.
 POSSIBLE = 0.25
 MOST_CANDIDATES = 5
+# Even a lone ship is not certain, since a boat without AIS may be beside it.
+HIGHEST_P = 0.999
 # A vessel that came closer just outside a passage, while the sensor listened for this long, is an unlikely source.
 OUTSIDE_S, MISTIMED = 20.0, 0.1
 # A ship's range is taken this long before and after a passage.
@@ -66,7 +68,7 @@ def finding(near: list[AisApproach], name: Namer, mistimed: Collection[int] = ()
     weights = {it.mmsi: max(it.range_m, NEAREST_M) ** -2 * (MISTIMED if it.mmsi in mistimed else 1) for it in near}
     ranked, total = sorted(near, key=lambda it: -weights[it.mmsi])[:MOST_CANDIDATES], sum(weights.values())
     total += weights[ranked[0].mmsi] * (ranked[0].mmsi in mistimed)
-    candidates = [describe(it, name) | {"p": round(weights[it.mmsi] / total, 3)} for it in ranked]
+    candidates = [describe(it, name) | {"p": min(round(weights[it.mmsi] / total, 3), HIGHEST_P)} for it in ranked]
     if candidates[0]["p"] < LIKELY:
         return no_vessel("ambiguous") | {"candidates": candidates}
     return {"status": "matched", **describe(ranked[0], name), "candidates": candidates}

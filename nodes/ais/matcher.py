@@ -70,6 +70,8 @@ class AisState(Data):
     names: dict[int, str] = field(default_factory=dict)
     watches: dict[str, AisWatch] = field(default_factory=dict)
     greeted: bool = False
+    received: float = 0.0
+    """When the last live reports came."""
 
 
 class AisMatch(Node):
@@ -139,6 +141,9 @@ class AisMatch(Node):
 
     def _receive(self, reports: AisReports) -> Iterator[Evidence]:
         state = self.state
+        if reports.time < state.received - REFRESH_S:  # the clock was set back, so what is known is misdated
+            state.recent = state.recent[:0]
+        state.received = reports.time
         new = geometry.relevant(reports.rows, *self._extent)
         known = state.recent[state.recent[:, TIME] >= reports.time - LONGEST_MATCH_S - 2 * LONGEST_LEG_S]
         # Only the latest reports can share a slot with the new ones, so the rest need no sorting.

@@ -49,7 +49,7 @@ def associate(tracks: Iterable[SensorTrack], pairs: list[tuple[SensorTrack, Sens
 
     The surest joins come first: position with position, then position with reach, then reach with reach.
     """
-    owner = {track: Group([track]) for track in sorted(tracks, key=lambda track: track.key)}
+    owner = _with_continuations(tracks)
     doubts: list[tuple[SensorTrack, SensorTrack, SensorTrack]] = []
     for located in (2, 1, 0):
         doubted = {track for doubt in doubts for track in doubt}
@@ -68,9 +68,24 @@ def associate(tracks: Iterable[SensorTrack], pairs: list[tuple[SensorTrack, Sens
             if h not in g.could_be:
                 g.could_be.append(h)
                 h.could_be.append(g)
-        if len(g.tracks) == 1 and all(h not in torn or _vagueness(h) < _vagueness(g) for h in owners):
+        one_report = len({(track.sensor, track.first_name) for track in g.tracks}) == 1
+        if one_report and all(h not in torn or _vagueness(h) < _vagueness(g) for h in owners):
             g.unassigned = True
     return groups
+
+
+def _with_continuations(tracks: Iterable[SensorTrack]) -> dict[SensorTrack, Group]:
+    """Each track's group: one of its own, or that of the passage that it carries on."""
+    owner: dict[SensorTrack, Group] = {}
+    latest: dict[tuple[str, str], Group] = {}
+    for track in sorted(tracks, key=lambda track: track.key):
+        name = track.sensor, track.first_name
+        carries_on = track.first_name != track.name and name in latest
+        if not carries_on or track.end - latest[name].tracks[0].start > LONGEST_S:
+            latest[name] = Group([])
+        latest[name].tracks.append(track)
+        owner[track] = latest[name]
+    return owner
 
 
 def _join(

@@ -1,17 +1,19 @@
 """The part of fusion that makes contacts. It touches no file and no socket."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 from pydantic import Field
 
 from wakeline.formats.sensors import Position
+from wakeline.nodes.fusion.continuations import Continuations
 from wakeline.nodes.fusion.memory import Contacts
 from wakeline.nodes.fusion.sensor_tracks import Reach, point_m
 from wakeline.nodes.messages.acoustic import Effort, Passage
 from wakeline.nodes.messages.evidence import Evidence
 from wakeline.nodes.store import Fields
-from wakeline.pipeline.messages import Message, Notice, Record, Watermark
+from wakeline.pipeline.messages import Gap, Message, Notice, Record, Watermark
 from wakeline.pipeline.node import Settings
 
 MOST_WARNINGS = 20
@@ -49,14 +51,25 @@ class Associator:
             memory_s=settings.memory_s,
             correlation=settings.correlation,
         )
-        self._unplaced: list[str] = []
+        self.restore(None)
+
+    def begin_anew(self) -> None:
+        """A new run starts. What the last one left is kept only if this one goes on from where that one ended."""
+        self._inherited, self._unplaced = self._latest > -math.inf, []
+        if not self._inherited:
+            self.restore(None)
 
     def step(self, message: Message) -> list[Message]:
         """Any warning about the message, the message, and then the contacts that have changed."""
         if isinstance(message, Passage | Evidence):
+            self._note_time(message)
+            if isinstance(message, Passage):
+                message = self._continuations.mark(message)
             self._contacts.add(message)
         elif isinstance(message, Watermark | Effort):
             self._contacts.advance(message.sensor, message.time)
+        elif isinstance(message, Gap) and message.cause == "clock set back":
+            self._contacts.forget_clocks()
         return [*self._warn(message), message, *map(_as_message, self._contacts.changes())]
 
     def finish(self) -> list[Record]:
@@ -65,12 +78,28 @@ class Associator:
 
     def save(self) -> dict[str, Any]:
         """All that is remembered."""
-        return self._contacts.save() | {"unplaced": list(self._unplaced)}
+        return self._contacts.save() | {
+            "unplaced": list(self._unplaced),
+            "continuations": self._continuations,
+            "latest": self._latest,
+            "inherited": self._inherited,
+        }
 
     def restore(self, state: dict[str, Any] | None) -> None:
         """Go on from what `save` gave, or from nothing."""
         self._contacts.restore(state)
-        self._unplaced = list(state["unplaced"]) if state else []
+        state = state or {}
+        self._unplaced: list[str] = list(state.get("unplaced", ()))
+        self._continuations: Continuations = state.get("continuations") or Continuations()
+        # The end of the latest dated report, and whether all that is remembered is from an earlier run.
+        self._latest: float = state.get("latest", -math.inf)
+        self._inherited: bool = state.get("inherited", False)
+
+    def _note_time(self, report: Passage | Evidence) -> None:
+        end = report.time + report.duration_s if report.clock else -math.inf
+        if self._inherited and end <= self._latest:
+            self.restore(None)  # the same input again, or another
+        self._inherited, self._latest = False, max(self._latest, end)
 
     def _warn(self, message: Message) -> Iterator[Notice]:
         """Where some sensors have places, one without is likely a slip in its name."""

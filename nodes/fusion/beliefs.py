@@ -1,7 +1,8 @@
-"""Probabilities combined within one set of labels."""
+"""Probabilities combined over time, and across the models that share labels."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,10 @@ from wakeline.nodes.fusion.sensor_tracks import CELL_S, Report
 
 # No one report rules a label out: a classifier is not to be believed beyond a thousand to one.
 FLOOR_P = 1e-3
+# Nor is anything stated with more than this, since the object may be of a kind that no model knows.
+HIGHEST_P = 1 - FLOOR_P
+# Models are compared where they share this many labels. One alone, such as `other`, says nothing of the rest.
+LEAST_SHARED = 2
 # The least probability at which a label is stated.
 SURE_P = 0.8
 
@@ -19,6 +24,19 @@ class Belief(NamedTuple):
     """The answer, or None where the evidence supports none."""
     candidates: dict[str, float]
     """Best first."""
+
+
+class Opinion(NamedTuple):
+    """What one model of one sensor believes."""
+
+    sensor: str
+    kinds: list[str]
+    """The stages that its reports came from."""
+    belief: Belief
+
+    def contradicts(self, label: str) -> bool:
+        """Whether it knows `label`, and states another."""
+        return label in self.belief.candidates and self.belief.label not in (None, label)
 
 
 def disjoint(reports: Iterable[Report]) -> list[Report]:
@@ -42,25 +60,53 @@ def over_time(reports: Iterable[Report], correlation: float) -> Belief:
     windows = disjoint(reports)
     if len(windows) == 1:
         return Belief(windows[0].label, _best_first(windows[0].candidates))
-    candidates = _product([window.candidates for window in windows], 1 / (1 + (len(windows) - 1) * correlation))
+    weight = 1 / (1 + (len(windows) - 1) * correlation)
+    candidates = _product([window.candidates for window in windows], [weight] * len(windows))
     best = next(iter(candidates))
     stated_s = sum(max(one.end - one.start, CELL_S) * (1 if one.label == best else -1) for one in windows)
     return Belief(best if stated_s >= 0 else None, candidates)
 
 
-def across_sensors(beliefs: Sequence[Belief]) -> Belief:
-    """The product of independent sensors' beliefs. A label needs a sensor that states it, and none against it."""
-    if len(beliefs) == 1:
-        return beliefs[0]
-    candidates = _product([belief.candidates for belief in beliefs], 1)
+def comparable(opinions: Iterable[Opinion]) -> list[list[Opinion]]:
+    """The opinions in groups that are linked by shared labels."""
+    groups: list[list[Opinion]] = []
+    for opinion in opinions:
+        own = opinion.belief.candidates.keys()
+        linked = [group for group in groups if any(_share(own, other.belief.candidates.keys()) for other in group)]
+        groups = [group for group in groups if group not in linked]
+        groups.append([*(other for group in linked for other in group), opinion])
+    return groups
+
+
+def combined(opinions: Sequence[Opinion]) -> Belief:
+    """The product of independent sensors' beliefs. The models of one sensor share one sensor's weight.
+
+    A label needs a model that states it, and none that knows it and states another.
+    """
+    if len(opinions) == 1:
+        return opinions[0].belief
+    models = Counter(one.sensor for one in opinions)
+    candidates = _product([one.belief.candidates for one in opinions], [1 / models[one.sensor] for one in opinions])
     best = next(iter(candidates))
-    agreed = {belief.label for belief in beliefs} - {None} == {best}
+    agreed = any(one.belief.label == best for one in opinions) and not any(one.contradicts(best) for one in opinions)
     return Belief(best if agreed and candidates[best] >= SURE_P else None, candidates)
 
 
-def _product(opinions: Sequence[Mapping[str, float]], power: float) -> dict[str, float]:
-    labels = sorted(opinions[0])
-    log_p = power * np.log(np.maximum([[one[label] for label in labels] for one in opinions], FLOOR_P)).sum(axis=0)
+def disagreeing(opinions: Sequence[Opinion]) -> list[Opinion]:
+    """Those that state different labels, each of which the other knows."""
+    stated = [(one, one.belief.label) for one in opinions if one.belief.label is not None]
+    return [a for a, label in stated if any(a.contradicts(other) and b.contradicts(label) for b, other in stated)]
+
+
+def _share(some: Collection[str], others: Collection[str]) -> bool:
+    return some == others or sum(label in others for label in some) >= LEAST_SHARED
+
+
+def _product(opinions: Sequence[Mapping[str, float]], weights: Sequence[float]) -> dict[str, float]:
+    """Each opinion multiplies a label's odds by its probability over an even share, or by 1 if it lacks the label."""
+    labels = sorted({label for one in opinions for label in one})
+    ratios = [[max(one[label], FLOOR_P) * len(one) if label in one else 1 for label in labels] for one in opinions]
+    log_p = (np.log(ratios) * np.array(weights)[:, None]).sum(axis=0)
     p = np.exp(log_p - log_p.max())
     return _best_first(dict(zip(labels, (p / p.sum()).tolist(), strict=True)))
 

@@ -1,11 +1,11 @@
 """A group of tracks as the record that users see."""
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from wakeline.formats.times import iso_utc
-from wakeline.nodes.fusion.beliefs import Belief, across_sensors, over_time
+from wakeline.nodes.fusion.beliefs import HIGHEST_P, Belief, Opinion, combined, comparable, disagreeing, over_time
 from wakeline.nodes.fusion.sensor_tracks import Report, SensorTrack
 from wakeline.nodes.store.rows import Fields
 
@@ -19,12 +19,14 @@ def contact_id(tracks: Sequence[SensorTrack]) -> str:
 
 
 def describe(tracks: Sequence[SensorTrack], correlation: float) -> Fields:
-    """The span, last position, classes and evidence of one object's tracks."""
+    """The name, span, last position, classes and evidence of one object's tracks."""
     start, end = tracks[0].start, max(track.end for track in tracks)
     clock = all(report.clock for track in tracks for report in track.latest.values())
     fixes = [track.fixes[-1] for track in tracks if track.fixes]
     classes = list(_classes(tracks, correlation))
+    evidence = [piece for track in tracks for piece in _evidence(track, correlation)]
     return {
+        **_identity(evidence),
         "sensors": sorted({track.sensor for track in tracks}),
         "time": start,
         "start": iso_utc(start) if clock else None,
@@ -33,25 +35,43 @@ def describe(tracks: Sequence[SensorTrack], correlation: float) -> Fields:
         "position": list(max(fixes)[1:]) if fixes else None,
         "disagreement": any(found["disagreement"] for found in classes),
         "classes": classes,
-        "evidence": [piece for track in tracks for piece in _evidence(track, correlation)],
+        "evidence": evidence,
     }
 
 
+def _identity(evidence: Sequence[Fields]) -> Fields:
+    """The vessel's `mmsi`, and its `name`: from AIS, or else as it was identified."""
+    reported = [{"name": one["label"], "mmsi": one["details"].get("mmsi")} for one in evidence if one["kind"] == "ais"]
+    matched = [one["details"].get("ais") or {} for one in evidence if one["kind"] == "passage"]
+    identified = [{"name": one["label"]} for one in evidence if one["kind"] == "identify"]
+    sources = [*reported, *matched, *identified]
+    return {key: next((source[key] for source in sources if source.get(key)), None) for key in ("name", "mmsi")}
+
+
 def _classes(tracks: Sequence[SensorTrack], correlation: float) -> Iterator[Fields]:
-    """One classification for each set of labels. A sensor's channels and stages rest on the same observations."""
-    sets: defaultdict[tuple[str, ...], defaultdict[str, list[Report]]] = defaultdict(lambda: defaultdict(list))
+    """One classification for each group of models that share labels. A sensor's channels count as one."""
+    by_model: defaultdict[tuple[tuple[str, ...], str], list[Report]] = defaultdict(list)
     for track in tracks:
         for report in track.reports.values():
             if report.candidates:
-                sets[tuple(report.candidates)][track.sensor].append(report)
-    for _, by_sensor in sorted(sets.items()):
-        beliefs = {sensor: over_time(reports, correlation) for sensor, reports in sorted(by_sensor.items())}
-        stated = {sensor: belief.label for sensor, belief in beliefs.items() if belief.label is not None}
+                by_model[tuple(report.candidates), track.sensor].append(report)
+    opinions = [
+        Opinion(sensor, sorted({report.kind for report in reports}), over_time(reports, correlation))
+        for (_, sensor), reports in sorted(by_model.items())
+    ]
+    for group in comparable(opinions):
         yield {
-            "kinds": sorted({report.kind for reports in by_sensor.values() for report in reports}),
-            **_classification(across_sensors(list(beliefs.values()))),
-            "disagreement": stated if len(set(stated.values())) > 1 else {},
+            "kinds": sorted({kind for one in group for kind in one.kinds}),
+            **_classification(combined(group)),
+            "disagreement": _by_speaker(disagreeing(group)),
         }
+
+
+def _by_speaker(opinions: Sequence[Opinion]) -> dict[str, str | None]:
+    """Each one's label, by its sensor, and by its stage too where a sensor has several."""
+    models = Counter(one.sensor for one in opinions)
+    names = [one.sensor if models[one.sensor] == 1 else " ".join([one.sensor, *one.kinds]) for one in opinions]
+    return {name: one.belief.label for name, one in zip(names, opinions, strict=True)}
 
 
 def _evidence(track: SensorTrack, correlation: float) -> Iterator[Fields]:
@@ -68,7 +88,9 @@ def _evidence(track: SensorTrack, correlation: float) -> Iterator[Fields]:
             "sensor": track.sensor,
             "kind": kind,
             "track": track.name,
+            "channel": track.passage.get("channel"),
             "time": start,
+            "start": iso_utc(start) if latest.clock else None,
             "duration_s": round(latest.end - start, 3),
             **_classification(belief),
             "position": next((report.position for report in reversed(reports) if report.position), None),
@@ -77,5 +99,5 @@ def _evidence(track: SensorTrack, correlation: float) -> Iterator[Fields]:
 
 
 def _classification(belief: Belief) -> Fields:
-    candidates = [{"label": label, "p": round(p, 4)} for label, p in belief.candidates.items()]
+    candidates = [{"label": label, "p": round(min(p, HIGHEST_P), 4)} for label, p in belief.candidates.items()]
     return {"label": belief.label, "candidates": candidates}

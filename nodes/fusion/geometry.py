@@ -24,8 +24,8 @@ def same_source(a: SensorTrack, b: SensorTrack) -> bool:
 
 
 def same_name(a: SensorTrack, b: SensorTrack) -> bool:
-    """Whether a sensor gave both the same name."""
-    return a.sensor == b.sensor and a.name == b.name
+    """Whether a sensor gave both the same name, or one carries the other on."""
+    return a.sensor == b.sensor and a.first_name == b.first_name
 
 
 def shared_s(a: SensorTrack, b: SensorTrack, gate_m: float) -> float:

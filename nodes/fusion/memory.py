@@ -71,6 +71,10 @@ class Contacts:
             if elapsed_s >= self.elapsed_s:
                 self.elapsed_s, self._now = elapsed_s, time
 
+    def forget_clocks(self) -> None:
+        """Let each sensor join at the present again, as after a clock was set back."""
+        self._clocks.clear()
+
     def changes(self) -> list[Fields]:
         """The records that have changed, where it is time to look."""
         if len(self._trails) > MOST_TRAILS:
@@ -116,7 +120,7 @@ class Contacts:
 
     def _age(self, by_s: float) -> None:
         self.elapsed_s += by_s
-        self._clocks.clear()
+        self.forget_clocks()
 
     def _refresh(self) -> list[Fields]:
         self._refreshed_s = self.elapsed_s

@@ -43,6 +43,7 @@ class Fusion(Sink):
 
     accepts = (Passage, Detection, Evidence, Effort, Spectrum, RangeProfile, Record, Gap, Notice, Watermark)
     emits = (Record, Notice)
+    lasting = True
     settings: FusionSettings
 
     def __init__(self, settings: FusionSettings) -> None:
@@ -65,6 +66,10 @@ class Fusion(Sink):
     @state.setter
     def state(self, state: dict[str, Any] | None) -> None:
         self._associator.restore(state)
+
+    def begin(self, *, carried_on: bool) -> None:
+        if not carried_on:
+            self._associator.begin_anew()
 
     def step(self, message: Message) -> list[Message]:
         made = self._associator.step(message)

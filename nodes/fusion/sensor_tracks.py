@@ -20,6 +20,8 @@ CELL_S = 15
 CUT_S = 3 * 3600
 UNCUT_S = 2 * 3600
 EARTH_RADIUS_M = 6_371_000
+# What a contact keeps of the findings of a passage.
+_FINDINGS = ("level_db", "ais", "continues")
 
 
 class Report(NamedTuple):
@@ -69,6 +71,8 @@ class SensorTrack:
         self.heard = max(report.heard for report in reports)
         self.latest = {report.kind: report for report in reports}
         self.passage = self.latest["passage"].details if "passage" in self.latest else {}
+        self.first_name: str = self.passage.get("continues", self.name)
+        """The name of the passage that it carries on, or else its own."""
         self.fixes = [(report.end, *report.position) for report in reports if report.position]
         self.key = self.start, self.sensor, self.name, self.end
 
@@ -105,8 +109,8 @@ def as_report(message: Passage | Evidence) -> Report:
         kind, position = "passage", None
         label, candidates = message.blades and f"{message.blades} blades", _blade_counts(message)
         details = {name: getattr(message, name) for name in ("state", "channel", "line_hz", "shaft_hz", "blades")}
-        details |= {"stationary": message.stationary, "cut": start != float(message.time)}
-        details |= {name: message.findings[name] for name in ("level_db", "ais") if name in message.findings}
+        details |= {"stationary": message.stationary, "cues": message.cues, "cut": start != float(message.time)}
+        details |= {name: message.findings[name] for name in _FINDINGS if name in message.findings}
     else:
         kind, position, label = message.kind, message.position, message.label
         sound = all(p >= 0 for p in message.candidates.values()) and 0 < sum(message.candidates.values()) < math.inf

@@ -47,11 +47,40 @@ def test_sensors_that_do_not_know_do_not_add_up_to_an_answer():
     assert verdict(seen("radar", 0.9, label=None), seen("camera", 0.9, label=None))[0] is None
 
 
-def test_other_sets_of_labels_stand_beside():
-    other = replace(seen("camera", 0.5), label="ferry", candidates={"ferry": 0.6, "tanker": 0.3, "tug": 0.1})
-    (contact,) = fuse([seen("radar", 0.8), other, seen("ais", None, label="ADA")])
-    assert sorted(one["candidates"][0]["p"] for one in contact["classes"]) == [0.6, 0.8]
-    assert "ADA" in [one["label"] for one in contact["evidence"]]
+def says(sensor, label, others, **fields):
+    return replace(
+        seen(sensor, 0.5, **fields), label=label, candidates={label: 1.0} | dict.fromkeys(others.split(), 0.0)
+    )
+
+
+def test_models_with_no_two_labels_in_common_stand_beside_each_other():
+    reports = says("radar", "tug", "ferry other"), says("camera", "Ada", "Bea other"), seen("ais", None, label="ADA")
+    (contact,) = fuse(reports)
+    assert sorted(one["label"] for one in contact["classes"]) == ["Ada", "tug"]
+    assert (contact["name"], contact["disagreement"]) == ("ADA", False)
+
+
+@pytest.mark.parametrize(
+    ("image", "label", "disagreement"),
+    [
+        (says("camera", "tug", "tanker yacht"), None, {"camera": "tug", "radar": "tanker"}),
+        (says("camera", "tanker", "tug yacht"), "tanker", {}),
+        (says("camera", "yacht", "tanker tug"), "yacht", {}),
+        (says("camera", "yacht", "ferry tug"), None, {}),
+        (says("radar", "tug", "tanker yacht", kind="imagery"), None, {"radar hrrp": "tanker", "radar imagery": "tug"}),
+    ],
+)
+def test_models_are_compared_on_the_labels_that_they_share(image, label, disagreement):
+    (contact,) = fuse([says("radar", "tanker", "ferry tug"), image])
+    (found,) = contact["classes"]
+    assert (found["label"], found["disagreement"], contact["disagreement"]) == (label, disagreement, bool(disagreement))
+    assert {one["label"] for one in found["candidates"]} == {"ferry", "tanker", "tug", "yacht"}
+
+
+@pytest.mark.parametrize("sensors", [["radar"], ["radar", "camera", "satellite"]])
+def test_nothing_is_passed_on_as_certain(sensors):
+    (contact,) = fuse([says(sensor, "tug", "ferry") for sensor in sensors])
+    assert {one["candidates"][0]["p"] for one in contact["classes"] + contact["evidence"]} == {0.999}
 
 
 def test_blade_counts_combine_across_hydrophones_but_not_across_channels():

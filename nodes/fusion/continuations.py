@@ -1,0 +1,79 @@
+"""Passages that carry on after a short gap in the sound, or after a restart."""
+
+from dataclasses import field, replace
+
+from wakeline.nodes.messages.acoustic import BLADE_COUNTS, ENVELOPE_S, Passage
+from wakeline.pipeline.messages import Data
+
+# A vessel's speed may change by this share across a gap.
+SPEED_CHANGE = 0.1
+# Only the latest passages that were cut can be carried on. The largest array has a quarter as many channels.
+MOST_CUT = 1024
+
+
+class CutPassage(Data):
+    """A passage whose sound broke off while its vessel was still there."""
+
+    first_id: str
+    """Of the passage that it carries on, or else its own."""
+    sensor: str
+    channel: int
+    start: float
+    end: float
+    hold_s: float
+    line_hz: float | None
+
+    def mismatch(self, passage: Passage) -> float | None:
+        """How far the comb of `passage` is from this one's, as a share. None where it cannot carry this one on."""
+        # Either may be heard up to a window short of the gap.
+        follows = self.start < passage.time and abs(passage.time - self.end) <= self.hold_s + ENVELOPE_S
+        if not follows or (passage.sensor, passage.channel) != (self.sensor, self.channel):
+            return None
+        if self.line_hz is None or passage.line_hz is None:
+            return SPEED_CHANGE
+        # One may show the shaft's comb, and the other the blades'.
+        ratio = max(self.line_hz, passage.line_hz) / min(self.line_hz, passage.line_hz)
+        share = abs(ratio / min(round(ratio), max(BLADE_COUNTS)) - 1)
+        return share if share <= SPEED_CHANGE else None
+
+
+class Continuations(Data):
+    """Gives a passage that carries another on the finding `continues`: the id of the first passage of its vessel."""
+
+    cut: list[CutPassage] = field(default_factory=list)
+    first_ids: dict[str, str] = field(default_factory=dict)
+    """Of the continuations that are under way, by their own ids."""
+
+    def mark(self, passage: Passage) -> Passage:
+        """The passage, marked if it is a continuation."""
+        if not passage.clock:
+            return passage
+        if passage.id not in self.first_ids and (earlier := self._carried_on_by(passage)):
+            self.cut.remove(earlier)
+            self.first_ids[passage.id] = earlier.first_id
+        first_id = self.first_ids.get(passage.id)
+        if passage.state == "ended":
+            self.first_ids.pop(passage.id, None)
+            self._note_end(passage, first_id or passage.id)
+        return replace(passage, findings=passage.findings | {"continues": first_id}) if first_id else passage
+
+    def _carried_on_by(self, passage: Passage) -> CutPassage | None:
+        fitting = {earlier: share for earlier in self.cut if (share := earlier.mismatch(passage)) is not None}
+        return min(fitting, key=fitting.__getitem__, default=None)
+
+    def _note_end(self, passage: Passage, first_id: str) -> None:
+        """Remember a passage that was cut, in place of those on its channel that are too old to be carried on."""
+        if not passage.hold_s:
+            return
+        place = passage.sensor, passage.channel
+        kept = [it for it in self.cut if (it.sensor, it.channel) != place or it.end > passage.time]
+        cut = CutPassage(
+            first_id=first_id,
+            sensor=passage.sensor,
+            channel=passage.channel,
+            start=passage.time,
+            end=passage.time + passage.duration_s,
+            hold_s=passage.hold_s,
+            line_hz=passage.line_hz,
+        )
+        self.cut = [*kept, cut][-MOST_CUT:]
