@@ -77,6 +77,8 @@ class Fusion(Sink):
         return [*warnings, *self.report(made)]
 
     def finish(self) -> list[Record]:
+        if self._writer:
+            self._writer.end_open()
         return self.report(self._associator.finish())
 
     @classmethod

@@ -48,7 +48,7 @@ def test_each_of_two_vessels_is_carried_on_once_and_names_its_first_passage():
 
 def test_a_continuation_is_marked_in_the_output_and_joins_its_contact():
     scene = [cut("P", 0, 300), passage("Q", 320, 200), evidence("pier", "Q", 330, 30, kind="identify", label="Ada")]
-    _, second, contact = (one.fields for one in check_node(Fusion, {"sensors": SENSORS}, scene))
+    _, second, contact = (one.fields for one in check_node(Fusion, {"sensors": SENSORS}, scene, stores=False))
     assert (second["continues"], tracks([contact]), contact["name"]) == ("P", ["P Q"], "Ada")
 
 

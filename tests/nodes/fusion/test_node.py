@@ -32,8 +32,20 @@ SCENE = [
 
 
 def test_it_conforms():
-    outputs = check_node(Fusion, {"sensors": SENSORS}, SCENE)
+    outputs = check_node(Fusion, lambda folder: {"sensors": SENSORS, "out": folder}, SCENE)
     assert [one.fields["type"] for one in outputs] == ["unheard", "passage", "contact"]
+
+
+def test_a_worker_that_restarts_leaves_a_passage_open_and_a_new_run_ends_it(tmp_path):
+    def state_after(*messages):
+        with closing(Fusion(FusionSettings(out=tmp_path))) as node:
+            for message in messages:
+                node.step(message)
+            node.commit(b"")
+        with Store(tmp_path) as store:
+            return store.passage("P")["state"]
+
+    assert [state_after(SCENE[0]), state_after(effort(0, 60)), state_after(record("run"))] == ["open", "open", "ended"]
 
 
 def test_without_out_no_file_is_written(tmp_path, monkeypatch):
@@ -130,7 +142,8 @@ def test_a_number_that_is_not_finite_is_unknown_and_stops_nothing(tmp_path):
 
 def test_a_hydrophone_that_is_missing_among_the_places_is_named_once():
     heard = [passage(name, sensor="Pier") for name in "PQ"]
-    (notice,) = (one for one in check_node(Fusion, {"sensors": SENSORS}, heard) if isinstance(one, Notice))
+    output = check_node(Fusion, {"sensors": SENSORS}, heard, stores=False)
+    (notice,) = (one for one in output if isinstance(one, Notice))
     assert "sensors.Pier" in notice.text
 
 
