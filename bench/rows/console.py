@@ -74,7 +74,6 @@ def ten_pages(trial: Trial) -> Pair:
             browser.start()
             try:
                 with Run(console.graph) as run:
-                    console.follow(run.status)
                     list(run)
                 assert browser.is_alive(), "a page failed"
             finally:
