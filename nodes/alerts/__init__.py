@@ -1,1 +1,1 @@
-"""Alerts: a rule over passages, and a webhook that is told of each one once."""
+"""Alerts: a rule over passages, and a webhook or a service that is told of each one once."""

@@ -1,84 +1,71 @@
 """The `alert` node."""
 
-import re
-from pathlib import Path
+import math
+from dataclasses import field
 from typing import Literal
-from urllib.parse import urlsplit
-
-from pydantic import Field, SecretStr, field_validator
 
 from wakeline.nodes.alerts.courier import Courier
 from wakeline.nodes.alerts.outbox import Outbox
-from wakeline.nodes.alerts.rule import Rule, body
+from wakeline.nodes.alerts.rule import body
+from wakeline.nodes.alerts.settings import AlertSettings
 from wakeline.nodes.messages.acoustic import Passage
 from wakeline.nodes.store import Fields, as_record
-from wakeline.nodes.store.rows import storable
-from wakeline.pipeline.messages import Message, Notice, Record, Watermark
+from wakeline.pipeline.messages import Data, Message, Notice, Record, Watermark
 from wakeline.pipeline.node import Node
 
 # At the end of a run, the last alerts get this long. The rest wait for the next run.
 FINISH_S = 15.0
+# An open passage is written to the outbox again when it has grown by this much, or the rule's answer changes.
+KEEP_EVERY_S = 60.0
 
 
-class AlertSettings(Rule):
-    url: SecretStr
-    """The webhook, http or https. It is left out of stores, recordings and reports."""
-    outbox: Path
-    """A file of this node's own, in which alerts wait and are remembered, such as `results/alerts.sqlite`."""
-    title: str = "Vessel passage"
-    """How the alert's sentence begins."""
-    headers: dict[str, SecretStr] = Field(default_factory=dict)
-    """More HTTP headers, such as `Authorization`."""
-    retry_s: float = Field(2, gt=0, le=300)
-    """The first wait after a failed post. Each further one is twice as long, up to five minutes."""
-
-    @field_validator("url")
-    @classmethod
-    def _is_webhook(cls, url: SecretStr) -> SecretStr:
-        text = url.get_secret_value()
-        parts = urlsplit(text)
-        if not re.fullmatch(r"https?://[!-~]+", text) or not parts.hostname or parts.port == 0:
-            raise ValueError("should be an address such as https://example.org/hook, in ASCII with no spaces")
-        if parts.username is not None:
-            raise ValueError('put the password in headers = { Authorization = "Basic ..." }, not in the address')
-        return url
-
-    @field_validator("headers")
-    @classmethod
-    def _are_headers(cls, headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
-        for name, value in headers.items():
-            if not (re.fullmatch(r"[A-Za-z0-9_-]+", name) and re.fullmatch(r"[ -~]*", value.get_secret_value())):
-                raise ValueError(f"{name!r}: a header's name and its value are each one line of ASCII")
-        return headers
+class AlertState(Data):
+    missing: list[str] = field(default_factory=list)
+    """The kinds of node that it has said are missing."""
+    under_way: dict[str, tuple[float, bool]] = field(default_factory=dict)
+    """For each open passage: its length when it was last kept in the outbox, and whether it would have alerted."""
 
 
 class Alert(Node):
-    """Posts each passage that meets a rule to a webhook, once. It emits only notices of how delivery goes."""
+    """Sends each passage that meets a rule to a webhook or a service, once. It emits only notices of how that goes."""
 
     accepts = (Passage, Record, Watermark)
     emits = (Notice,)
     in_order = True
+    incidental = ("plain",)
     settings: AlertSettings
-    state: list[str]
-    """The kinds of node that it has said are missing."""
 
     def __init__(self, settings: AlertSettings) -> None:
         super().__init__(settings)
-        self.state = []
-        self._time = 0.0
+        self._state = AlertState()
+        self._time, self._latest = 0.0, -math.inf
+        receiver = settings.receiver()
+        self._place = receiver.name
         self._outbox = Outbox(settings.outbox)
-        url = settings.url.get_secret_value()
-        self._place = f"the webhook at {urlsplit(url).netloc}"
-        headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
-        self._courier = Courier(self._outbox, url, headers, settings.retry_s)
+        self._left_open = self._outbox.under_way()
+        self._courier = Courier(self._outbox, receiver, settings.retry_s)
+
+    @property
+    def state(self) -> AlertState:
+        return self._state
+
+    @state.setter
+    def state(self, state: AlertState | list[str]) -> None:
+        self._state = AlertState(missing=state) if isinstance(state, list) else state  # format 1 had only those
+
+    @classmethod
+    def memory_s(cls, settings: AlertSettings) -> float:
+        return 0.0
 
     def step(self, message: Message) -> list[Notice]:
-        self._time = message.time
+        self._time, self._latest = message.time, max(self._latest, message.time)
         record = as_record(message)
         notices = self._judge(record) if record and record["type"] == "passage" else []
+        self._end_left_open(self._latest)
         return notices + self._news()
 
     def finish(self) -> list[Notice]:
+        self._end_left_open(math.inf)
         self._courier.finish(FINISH_S)
         notices = self._news()
         if waiting := self._outbox.waiting():
@@ -86,23 +73,39 @@ class Alert(Node):
             notices.append(self._notice("warning", text))
         return notices
 
-    @classmethod
-    def memory_s(cls, settings: AlertSettings) -> float:
-        return 0.0
-
     def close(self) -> None:
         self._courier.close()
         self._outbox.close()
 
     def _judge(self, passage: Fields) -> list[Notice]:
-        rule = self.settings
-        if rule.holds(passage) and self._outbox.add(storable(passage["id"])[0], body(passage, rule.title)):
+        rule, state = self.settings, self._state
+        self._left_open = [(time, left) for time, left in self._left_open if left["id"] != passage["id"]]
+        # A continuation is the same vessel, so it shares its first passage's one alert.
+        if rule.holds(passage) and self._outbox.add(passage.get("continues", passage["id"]), body(passage, rule.title)):
             self._courier.wake()
-        missing = [kind for kind in rule.lacks(passage) if kind not in self.state and passage["state"] == "ended"]
-        self.state += missing
+        if passage["state"] == "open":
+            self._keep(passage)
+            return []
+        self._outbox.drop_under_way(passage["id"])
+        state.under_way.pop(passage["id"], None)
+        missing = [kind for kind in rule.lacks(passage) if kind not in state.missing]
+        state.missing += missing
         return [
             self._notice("error", f"the alert's rule can never hold: put a {kind} node before it") for kind in missing
         ]
+
+    def _keep(self, passage: Fields) -> None:
+        would_alert = self.settings.holds(passage | {"state": "ended"})
+        kept_s, would_have = self._state.under_way.get(passage["id"], (-math.inf, False))
+        if would_alert != would_have or passage["duration_s"] >= kept_s + KEEP_EVERY_S:
+            self._outbox.keep_under_way(passage, self._latest)
+            self._state.under_way[passage["id"]] = passage["duration_s"], would_alert
+
+    def _end_left_open(self, now: float) -> None:
+        """Judge the passages that a killed run left open, once the input has gone past them and not taken them up."""
+        for time, passage in list(self._left_open):
+            if time < now and passage["id"] not in self._state.under_way:
+                self._judge(passage | {"state": "ended", "interrupted": True})
 
     def _news(self) -> list[Notice]:
         return [

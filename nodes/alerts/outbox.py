@@ -1,26 +1,29 @@
-"""Alerts on disk, from when they are raised until the webhook has taken them."""
+"""Alerts on disk, from when they are raised until the receiver has taken them."""
 
+import json
 import sqlite3
 import threading
 from pathlib import Path
 from typing import NamedTuple
 
+from wakeline.nodes.store import Fields
 from wakeline.nodes.store.database import explained
+from wakeline.nodes.store.rows import storable, to_json
 from wakeline.pipeline.errors import InputError
 
 # "WKAL": what tells an outbox from any other SQLite file.
 APPLICATION_ID = 0x574B414C
-FORMAT = 1
 # A killed worker holds its lock until its process is gone.
 LOCK_S = 2
-SCHEMA = f"""
-    BEGIN;
+# Entry n turns format n into format n + 1.
+MIGRATIONS = [
+    f"""
     CREATE TABLE alerts (id TEXT PRIMARY KEY, body BLOB, tries INTEGER NOT NULL DEFAULT 0);
     CREATE INDEX waiting ON alerts (tries) WHERE body IS NOT NULL;
     PRAGMA application_id = {APPLICATION_ID};
-    PRAGMA user_version = {FORMAT};
-    COMMIT;
-"""
+    """,
+    "CREATE TABLE under_way (id TEXT PRIMARY KEY, time REAL NOT NULL, record TEXT NOT NULL);",
+]
 
 
 class Waiting(NamedTuple):
@@ -53,7 +56,10 @@ class Outbox:
     def add(self, id: str, body: bytes) -> bool:
         """Keep an alert, safe from a power cut. Returns whether it is new."""
         with self._lock, explained(self._path.parent):
-            return self._db.execute("INSERT OR IGNORE INTO alerts (id, body) VALUES (?, ?)", (id, body)).rowcount > 0
+            return (
+                self._db.execute("INSERT OR IGNORE INTO alerts (id, body) VALUES (?, ?)", storable(id, body)).rowcount
+                > 0
+            )
 
     def next(self) -> Waiting | None:
         """The oldest new alert, or else each failed one in turn, so that one which is always refused holds up none."""
@@ -73,6 +79,21 @@ class Outbox:
         with self._lock:
             return int(self._db.execute("SELECT count(*) FROM alerts WHERE body IS NOT NULL").fetchone()[0])
 
+    def keep_under_way(self, passage: Fields, time: float) -> None:
+        """Keep the record of an open passage as it stood at `time`, in case its run never ends it."""
+        with self._lock, explained(self._path.parent):
+            self._db.execute("REPLACE INTO under_way VALUES (?, ?, ?)", storable(passage["id"], time, to_json(passage)))
+
+    def drop_under_way(self, id: str) -> None:
+        with self._lock, explained(self._path.parent):
+            self._db.execute("DELETE FROM under_way WHERE id = ?", storable(id))
+
+    def under_way(self) -> list[tuple[float, Fields]]:
+        """The time and the record of each passage that is kept so."""
+        with self._lock:
+            rows = self._db.execute("SELECT time, record FROM under_way ORDER BY time").fetchall()
+        return [(time, json.loads(record)) for time, record in rows]
+
     def close(self) -> None:
         with self._lock:
             self._db.close()
@@ -85,13 +106,13 @@ class Outbox:
             ).fetchone()
             if tables and owner != APPLICATION_ID:
                 raise InputError(f"{self._path}: not an outbox of alerts; choose another name")
-            if version > FORMAT:
+            if version > len(MIGRATIONS):
                 raise InputError(f"{self._path}: outbox format {version} needs a newer Wakeline")
             self._db.executescript(
                 "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL; BEGIN EXCLUSIVE; COMMIT"
             )
-            if not tables:
-                self._db.executescript(SCHEMA)
+            if scripts := MIGRATIONS[version if tables else 0 :]:
+                self._db.executescript(f"BEGIN; {' '.join(scripts)} PRAGMA user_version = {len(MIGRATIONS)}; COMMIT")
         except sqlite3.Error as error:
             if error.sqlite_errorname == "SQLITE_BUSY":
                 raise InputError(f"{self._path}: another alert node is using this outbox; give each its own") from error

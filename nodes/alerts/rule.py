@@ -33,7 +33,7 @@ class Rule(Settings):
     min_duration_s: float | None = Field(None, ge=0)
     """The shortest passage that counts."""
     early: bool = False
-    """Alert as soon as the rule holds, though a verdict may yet change. Otherwise when it ends, or is stationary."""
+    """Alert as soon as the rule holds, though its findings may yet change. Otherwise when it ends, or is stationary."""
 
     _listed = field_validator("ais", "mmsi", "sensors", "blades", mode="before")(one_or_more)
 
@@ -67,16 +67,26 @@ class Rule(Settings):
         return [kind for kind, lacking in needs.items() if lacking]
 
 
-def body(passage: Fields, title: str) -> bytes:
-    """The JSON to post: the record, and a sentence in `text`, which chat services show."""
+def sentence(passage: Fields, title: str) -> str:
+    """An alert in words."""
     ais = passage.get("ais") or {}
     facts = [
-        f"{60 * passage['shaft_hz']:.0f} RPM" if passage["shaft_hz"] else f"lines {passage['line_hz']:.2f} Hz apart",
+        _sound(passage),
         passage["blades"] and f"{passage['blades']} blades",
         ais.get("name") or (ais.get("mmsi") and f"MMSI {ais['mmsi']}") or AIS_WORDS.get(ais.get("status", "")),
     ]
     when = f"{passage['start'][:19].replace('T', ' ')} UTC" if passage["start"] else f"{passage['offset_s']:.0f} s"
-    text = f"{title}: {passage['sensor']} channel {passage['channel']}, from {when}: {', '.join(filter(None, facts))}"
+    return f"{title}: {passage['sensor']} channel {passage['channel']}, from {when}: {', '.join(filter(None, facts))}"
+
+
+def body(passage: Fields, title: str) -> bytes:
+    """The JSON to post: the record, and its sentence in `text`, which Slack shows."""
     # Chat services read <...> as a link or a call to everyone, and some do the same with @ and [...](...).
-    text = html.escape(text, quote=False).translate(str.maketrans("@[]", "＠［］"))
+    text = html.escape(sentence(passage, title), quote=False).translate(str.maketrans("@[]", "＠［］"))
     return json.dumps({"type": "alert", "id": passage["id"], "title": title, "text": text, "passage": passage}).encode()
+
+
+def _sound(passage: Fields) -> str:
+    if passage["shaft_hz"]:
+        return f"{60 * passage['shaft_hz']:.0f} RPM"
+    return f"lines {passage['line_hz']:.2f} Hz apart" if passage["line_hz"] else "no propeller heard"

@@ -1,9 +1,12 @@
 import json
 import os
 import signal
+import sqlite3
 import threading
+import time
 import tomllib
 from contextlib import closing
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -12,9 +15,11 @@ from conformance import check_node, scripted
 from toys import wait_for
 
 from wakeline.nodes.alerts.node import Alert, AlertSettings
-from wakeline.nodes.alerts.outbox import Outbox
+from wakeline.nodes.alerts.outbox import MIGRATIONS, Outbox
+from wakeline.nodes.alerts.receivers import is_service
 from wakeline.nodes.alerts.rule import Rule, body
 from wakeline.nodes.messages.acoustic import Passage
+from wakeline.pipeline.codec import dumps, loads
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.identity import describe
@@ -35,11 +40,13 @@ class Webhook(ThreadingHTTPServer):
 
     def __init__(self):
         self.tries, self.taken, self.answer = [], [], lambda alert: 200
+        self.times, self.headers, self.says = [], {}, "Cannot POST {path}"
         hook = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 alert = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                hook.times.append(time.time())
                 status = hook.answer(alert)
                 hook.taken += [alert] if status == 200 else []
                 hook.tries.append(self.headers)
@@ -48,7 +55,10 @@ class Webhook(ThreadingHTTPServer):
             def do_GET(self, status=200):
                 self.send_response(status)
                 self.send_header("Location", "/elsewhere")
+                for name, value in hook.headers.items():
+                    self.send_header(name, value)
                 self.end_headers()
+                self.wfile.write(hook.says.format(path=self.path, key=self.headers["X-Key"]).encode())
 
             def log_message(self, *_):
                 pass
@@ -123,6 +133,111 @@ def test_an_alert_that_is_always_refused_holds_up_no_other_and_waits_for_the_nex
     assert webhook.ids() == ["b", "c", "a"]
 
 
+@pytest.fixture(params=["webhook", "Mattermost"])
+def either(request, webhook, table):
+    """The settings for the plain form, and for a service's."""
+    return table if request.param == "webhook" else table | {"url": webhook.url.replace("http:", "mmost:")}
+
+
+def test_a_service_gets_its_own_form_in_which_a_name_is_only_text(webhook, table):
+    with alert_node(table | {"url": webhook.url.replace("http:", "mmost:")}) as node:
+        node.step(passage(findings={"ais": {"status": "none", "name": "<!all> @all & [x]"}}))
+        assert node.finish() == []
+    (post,) = webhook.taken
+    assert post.keys() == {"text", "username"} and post["text"].endswith("4 blades, ＜!all＞ ＠all & ［x］")
+
+
+@pytest.mark.parametrize(
+    ("url", "service"),
+    [
+        ("https://discord.com/api/webhooks/1/x", True),
+        ("https://chat.googleapis.com/v1/spaces/x/messages?key=x", True),
+        ("https://x.logic.azure.com:443/workflows/x/triggers/manual/paths/invoke?sig=x", True),
+        ("https://example.org/discord.com/api/webhooks/", False),
+    ],
+)
+def test_the_web_addresses_of_chat_services_are_told_from_plain_webhooks(url, service):
+    assert is_service(url) is service
+
+
+@pytest.mark.parametrize("status", [400, 302])
+def test_a_refusal_is_logged_in_its_own_words_less_the_secrets(webhook, either, status, caplog, capfd):
+    webhook.answer, webhook.says = lambda alert: status, "No such\n\x1bchannel: {path} {key}"
+    headers = {"X-Key": "Bearer hunter2"} if either["url"] == webhook.url else {}
+    with alert_node(either | {"headers": headers}) as node:
+        notices = node.step(passage()) + node.finish()
+    assert f"it answered {status}: No such channel: /" in notices[0].text
+    logged = f"{notices} {caplog.text} {capfd.readouterr()} {either['outbox'].read_bytes()}"
+    assert "secret-path" not in logged and "hunter2" not in logged
+
+
+def test_no_alert_is_sent_before_the_time_that_the_receiver_asks_for(webhook, either):
+    webhook.answer, webhook.headers = lambda alert: 200 if webhook.tries else 429, {"Retry-After": "1"}
+    with alert_node(either) as node:
+        node.step(passage("a"))
+        wait_for(lambda: webhook.tries)
+        node.step(passage("b"))
+        node.finish()
+    assert len(webhook.taken) == 2 and webhook.times[1] - webhook.times[0] >= 1
+
+
+def test_a_long_wait_that_is_given_as_a_date_leaves_the_alert_for_the_next_run(webhook, table):
+    webhook.answer, webhook.headers = lambda alert: 503, {"Retry-After": formatdate(time.time() + 3600, usegmt=True)}
+    with alert_node(table) as node:
+        node.step(passage("a"))
+        node.step(passage("b"))
+        assert "not delivered: 2" in node.finish()[-1].text
+    assert len(webhook.tries) == 1
+
+
+def later(seconds):
+    return Watermark(time=passage().time + seconds, sensor="mole")
+
+
+def test_a_passage_that_a_killed_run_left_open_is_judged_by_the_next_runs_rule(webhook, table):
+    with alert_node(table | {"min_duration_s": 3600}) as node:
+        for message in (later(100), passage("a", state="open"), passage("b", "matched", state="open")):
+            node.step(message)
+    for _ in range(2):
+        with alert_node(table) as node:
+            node.step(later(200))
+            wait_for(lambda: webhook.taken)
+            node.finish()
+    assert webhook.ids() == ["a"] and webhook.taken[0]["passage"]["interrupted"]
+
+
+@pytest.mark.parametrize("saved_after", [1, 3])
+def test_a_worker_that_restarts_does_not_take_an_open_passage_for_interrupted(webhook, table, saved_after):
+    messages = [later(90), later(100), passage(state="open"), later(110), passage("a", "matched")]
+    with alert_node(table) as node:
+        states = [node.step(message) or dumps(node.state) for message in messages[:4]]
+    with alert_node(table) as node:
+        node.state = loads(states[saved_after - 1])
+        for message in messages[saved_after:]:
+            node.step(message)
+        node.finish()
+    assert webhook.tries == []
+
+
+def test_a_continuation_does_not_alert_again_and_a_passage_needs_no_propeller(webhook, table):
+    tonal = {"line_hz": None, "shaft_hz": None, "blades": None, "cues": ("tonals",)}
+    with alert_node(table) as node:
+        node.step(passage("a", **tonal))
+        node.step(passage("b", findings={"ais": {"status": "none"}, "continues": "a"}))
+        node.finish()
+    assert webhook.ids() == ["a"] and webhook.taken[0]["text"].endswith("no propeller heard, no AIS nearby")
+
+
+def test_an_outbox_and_a_state_of_format_1_go_on(webhook, table):
+    with closing(sqlite3.connect(table["outbox"])) as db, db:
+        db.executescript(f"{MIGRATIONS[0]} PRAGMA user_version = 1")
+        db.execute("INSERT INTO alerts VALUES ('a', ?, 3), ('b', NULL, 1)", [body(passage().record(), "Seen")])
+    with alert_node(table) as node:
+        node.state = ["ais-match"]
+        assert node.step(passage("b")) + node.step(passage("c", findings={})) + node.finish() == []
+    assert webhook.ids() == ["a"]
+
+
 def test_retries_survive_a_kill(webhook, table):
     webhook.answer = lambda alert: 503
     if (pid := os.fork()) == 0:
@@ -186,6 +301,8 @@ def test_a_vessels_name_cannot_call_a_chat_channel():
     ("wrong", "cause"),
     [
         ({"url": "ftp://localhost/hunter2"}, "alert.url: should be an address"),
+        ({"url": "https://me:hunter2/"}, "alert.url: should be an address"),
+        ({"url": "json://127.0.0.1/hunter2", "headers": {"X-Key": "hunter2"}}, "only a plain webhook takes headers"),
         ({"url": "https://me:hunter2@localhost/"}, "alert.url: put the password in headers"),
         ({"headers": {"X-Key": "hunter2\r\nX-More: 1"}}, "one line"),
         ({"ais": "dark"}, "alert.ais"),
