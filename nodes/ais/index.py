@@ -9,19 +9,23 @@ from typing import Literal
 import numpy as np
 
 from wakeline.nodes.ais.geometry import SLOT_S, Position, relevant
-from wakeline.nodes.ais.logs import find_logs, read_log
+from wakeline.nodes.ais.logs import HOUR_S, find_logs, read_log
+from wakeline.nodes.ais.particulars import Particulars, known
 from wakeline.nodes.ais.reports import Batch, Rows
-from wakeline.nodes.messages.ais import COLUMNS
+from wakeline.nodes.messages.ais import COLUMNS, MMSI
 from wakeline.pipeline.errors import InputError
 
 Level = Literal["warning", "error"]
 
 # The index only saves reading the logs again, so one of another version is simply rebuilt.
-VERSION = 2
+VERSION = 3
 _TABLES = """
     DROP TABLE IF EXISTS ais_reports; DROP TABLE IF EXISTS ais_names; DROP TABLE IF EXISTS ais_logs;
     CREATE TABLE ais_reports (slot INTEGER, mmsi INTEGER, time REAL, latitude REAL, longitude REAL, speed_kn REAL,
         course REAL, PRIMARY KEY (slot, mmsi)) WITHOUT ROWID;
+    DROP TABLE IF EXISTS ais_particulars;
+    CREATE TABLE ais_particulars (mmsi INTEGER, hour INTEGER, field TEXT, value REAL, PRIMARY KEY (mmsi, field, hour))
+        WITHOUT ROWID;
     CREATE TABLE ais_names (mmsi INTEGER PRIMARY KEY, name TEXT);
     CREATE TABLE ais_logs (identity TEXT PRIMARY KEY, size INTEGER, changed_ns INTEGER, level TEXT, notice TEXT);
 """
@@ -53,9 +57,9 @@ class Index:
             path.parent.mkdir(parents=True, exist_ok=True)
         try:
             self._db = sqlite3.connect(path or "")
-            known = self._known(files)
+            unchanged = self._unchanged(files)
             for identity, file in files.items():
-                level, text = known.get(identity) or self._read(identity, file)
+                level, text = unchanged.get(identity) or self._read(identity, file)
                 if text:
                     self.notices.append((level, file, json.loads(text)))
         except sqlite3.Error as error:
@@ -65,20 +69,20 @@ class Index:
         """All that the rows from a log depend on, apart from what it holds."""
         return json.dumps([str(file.resolve()), VERSION, self._positions, self._reach_m, self._times])
 
-    def _known(self, files: dict[str, Path]) -> dict[str, tuple[Level, str]]:
+    def _unchanged(self, files: dict[str, Path]) -> dict[str, tuple[Level, str]]:
         """The logs that need no reading. One that has grown is read again; any other change empties the index."""
-        known = {}
+        unchanged = {}
         if self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'ais_logs'").fetchone():
             for identity, size, changed_ns, level, text in self._db.execute("SELECT * FROM ais_logs").fetchall():
                 about = files[identity].stat() if identity in files else None
                 if about and (about.st_size, about.st_mtime_ns) == (size, changed_ns):
-                    known[identity] = level, text
+                    unchanged[identity] = level, text
                 elif not about or about.st_size <= size:
-                    known.clear()
+                    unchanged.clear()
                     break
-        if not known:
+        if not unchanged:
             self._db.executescript(_TABLES)
-        return known
+        return unchanged
 
     def _read(self, identity: str, file: Path) -> tuple[Level, str]:
         about = file.stat()
@@ -100,7 +104,16 @@ class Index:
 
     def _add(self, batch: Batch) -> None:
         rows, names = batch.take()
-        self._db.executemany(_ADD, relevant(rows, self._positions, self._reach_m).tolist())
+        kept = relevant(rows, self._positions, self._reach_m)
+        self._db.executemany(_ADD, kept.tolist())
+        far = set(np.setdiff1d(rows[:, MMSI], kept[:, MMSI]).tolist())
+        values = (
+            (mmsi, time // HOUR_S, *item)
+            for time, mmsi, particulars in batch.take_particulars()
+            if mmsi not in far
+            for item in particulars.items()
+        )
+        self._db.executemany("INSERT OR REPLACE INTO ais_particulars VALUES (?, ?, ?, ?)", values)
         self._db.executemany("INSERT OR REPLACE INTO ais_names VALUES (?, ?)", names.items())
 
     def between(self, start: float, end: float) -> Rows:
@@ -112,6 +125,11 @@ class Index:
     def name(self, mmsi: int) -> str | None:
         found = self._db.execute("SELECT name FROM ais_names WHERE mmsi = ?", (mmsi,)).fetchone()
         return found[0] if found else None
+
+    def particulars(self, mmsi: int, time: float) -> Particulars:
+        """Each one as it was given nearest to `time`, since a draught changes from voyage to voyage."""
+        query = "SELECT field, value, min(abs(hour - ?)) FROM ais_particulars WHERE mmsi = ? GROUP BY field"
+        return known({field: value for field, value, _ in self._db.execute(query, (time // HOUR_S, mmsi))})
 
     def close(self) -> None:
         self._db.close()

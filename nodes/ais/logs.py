@@ -18,12 +18,14 @@ import pyzstd
 
 from wakeline.formats.tables import Table
 from wakeline.formats.times import parse_time, time_zone, to_utc
+from wakeline.nodes.ais import particulars
 from wakeline.nodes.ais.layouts import SENTENCE, Clock
 from wakeline.nodes.ais.nmea import LONGEST_LINE, Nmea, Untimed
 from wakeline.nodes.ais.reports import Batch
 from wakeline.pipeline.errors import InputError
 
 BATCH = 50_000
+HOUR_S = 3600
 # A log's kind is told from this much of its start.
 HEAD_BYTES = 1 << 16
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zst": pyzstd.open}
@@ -154,6 +156,9 @@ def _csv(table: Table, batch: Batch, clock: Clock) -> Iterator[None]:
     mmsi, time, latitude, longitude = map(table.column, (MMSI, TIME, LATITUDE, LONGITUDE))
     speed, course, name, day = map(table.find, (SPEED, COURSE, NAME, "date"))
     signed_course = table.find(CADASTRE_COLUMN) is not None
+    static = {field: at for field, names in particulars.COLUMNS.items() if (at := table.find(names)) is not None}
+    # Each row repeats them, and once an hour is enough.
+    described: dict[float, tuple[float, list[str]]] = {}
 
     def skip(error: Exception) -> None:
         batch.skip(str(error).removeprefix(f"{table.place}, "))
@@ -175,11 +180,15 @@ def _csv(table: Table, batch: Batch, clock: Clock) -> Iterator[None]:
             values[-1] = round(values[-1] + COURSE_RANGE, 1)
         text = row.cells[time]
         try:
-            batch.add(
-                clock(f"{row.cells[day]} {text}" if day is not None and ":" in text[:3] else text), int(number), *values
-            )
+            seconds = clock(f"{row.cells[day]} {text}" if day is not None and ":" in text[:3] else text)
+            batch.add(seconds, int(number), *values)
         except (InputError, ValueError) as error:
             _bad_time(batch, f"line {row.line}: {error}")
+            continue
+        cells = [row.cells[at] for at in static.values()]
+        if described.get(number) != (seconds // HOUR_S, cells):
+            described[number] = seconds // HOUR_S, cells
+            batch.describe(seconds, int(number), particulars.from_cells(dict(zip(static, cells, strict=True))))
         if name is not None:
             batch.name(int(number), row.cells[name])
         yield

@@ -5,6 +5,7 @@ from dataclasses import field, replace
 from typing import Any, NamedTuple
 
 from wakeline.formats.times import iso_utc
+from wakeline.nodes.ais import particulars
 from wakeline.nodes.ais.geometry import KNOT_M_S, AisApproach
 from wakeline.nodes.messages.acoustic import Passage
 from wakeline.pipeline.messages import Data
@@ -54,7 +55,8 @@ def describe(approach: AisApproach, name: Namer) -> dict[str, Any]:
 
 def no_vessel(status: str) -> dict[str, Any]:
     """A finding that names no vessel."""
-    return {"status": status, **dict.fromkeys(("mmsi", "name", "range_m", "speed_kn", "closest")), "candidates": []}
+    unknown = dict.fromkeys(("mmsi", "name", "range_m", "speed_kn", "closest", *particulars.FIELDS))
+    return {"status": status, **unknown, "candidates": []}
 
 
 def finding(near: list[AisApproach], name: Namer, mistimed: Collection[int] = ()) -> dict[str, Any]:
@@ -71,7 +73,7 @@ def finding(near: list[AisApproach], name: Namer, mistimed: Collection[int] = ()
     candidates = [describe(it, name) | {"p": min(round(weights[it.mmsi] / total, 3), HIGHEST_P)} for it in ranked]
     if candidates[0]["p"] < LIKELY:
         return no_vessel("ambiguous") | {"candidates": candidates}
-    return {"status": "matched", **describe(ranked[0], name), "candidates": candidates}
+    return no_vessel("matched") | describe(ranked[0], name) | {"candidates": candidates}
 
 
 class Hearing(NamedTuple):
@@ -156,7 +158,7 @@ class AisWatch(Data):
             closest=start + (passage.closest_s or 0.0) if has_closest else None,
             still_open=still_open,
             true_start=self.since <= start - OUTSIDE_S < self.listened,
-            true_end=not still_open and self.listened >= end + OUTSIDE_S,
+            true_end=not still_open and max(self.listened - end, passage.quiet_s) >= OUTSIDE_S,
         )
 
     def unclaimed(self, near: list[AisApproach], passage: Passage, hearing: Hearing) -> list[AisApproach]:

@@ -17,6 +17,7 @@ from wakeline.formats.times import iso_utc, time_zone
 from wakeline.nodes.ais import geometry, match
 from wakeline.nodes.ais.geometry import LONGEST_LEG_S, RECKONING_S, Position
 from wakeline.nodes.ais.match import AROUND_S, LONGEST_MATCH_S, UNDER_WAY_KN, AisHeard, AisWatch
+from wakeline.nodes.ais.particulars import Particulars
 from wakeline.nodes.ais.reports import Rows
 from wakeline.nodes.messages.acoustic import Effort, Passage
 from wakeline.nodes.messages.ais import COLUMNS, MMSI, SPEED, TIME, AisReports
@@ -68,6 +69,7 @@ class AisState(Data):
     recent: Rows = field(default_factory=lambda: np.empty((0, COLUMNS)))
     """The last hours of live reports, thinned."""
     names: dict[int, str] = field(default_factory=dict)
+    particulars: dict[int, Particulars] = field(default_factory=dict)
     watches: dict[str, AisWatch] = field(default_factory=dict)
     greeted: bool = False
     received: float = 0.0
@@ -150,9 +152,12 @@ class AisMatch(Node):
         latest = known[:, TIME] >= new[:, TIME].min(initial=math.inf) - REFRESH_S
         state.recent = np.concatenate([known[~latest], geometry.thin(np.concatenate([known[latest], new]))])
         state.names |= reports.names
-        if reports.names:
+        for _, mmsi, given in reports.particulars:
+            state.particulars[mmsi] = state.particulars.get(mmsi, {}) | given
+        if reports.names or reports.particulars:
             vessels = set(state.recent[:, MMSI].astype(int).tolist())
             state.names = {mmsi: name for mmsi, name in state.names.items() if mmsi in vessels}
+            state.particulars = {mmsi: given for mmsi, given in state.particulars.items() if mmsi in vessels}
         told = {(row[MMSI], row[TIME] // REFRESH_S) for row in known[latest].tolist()}
         yield from self._evidence(new, told)
 
@@ -199,6 +204,9 @@ class AisMatch(Node):
             mistimed = {it.mmsi for it in near if hearing.is_mistimed(it)}
         covered = near or geometry.covered(rows, position, reach_m)
         found = match.finding(near, self._name, mistimed) if covered else match.no_vessel("no coverage")
+        if mmsi := found["mmsi"]:
+            found |= self._index.particulars(mmsi, end) if self._index else {}
+            found |= self.state.particulars.get(mmsi, {})
         watch.passages[passage.id] = AisHeard(
             channel=passage.channel,
             start=passage.time,

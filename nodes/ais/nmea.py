@@ -9,6 +9,7 @@ from pyais.exceptions import AISBaseException
 from pyais.messages import AISSentence, GatehouseSentence
 
 from wakeline.formats.times import parse_time
+from wakeline.nodes.ais import particulars
 from wakeline.nodes.ais.layouts import SENTENCE, TAG_BLOCK, Clock, json_sentences, logged_time, tagged_time
 from wakeline.nodes.ais.reports import Batch
 
@@ -95,6 +96,7 @@ class Nmea:
         message: Any = sentence.decode()
         if kind in NAME_TYPES:
             self._batch.name(message.mmsi, getattr(message, "shipname", None) or "")
+            self._batch.describe(time or 0.0, message.mmsi, particulars.from_message(message))
         if kind in POSITION_BITS:
             if time is None:
                 raise Untimed("it has no time")

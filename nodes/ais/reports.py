@@ -6,6 +6,7 @@ from array import array
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeline.nodes.ais.particulars import Particulars
 from wakeline.nodes.messages.ais import COLUMNS
 
 Rows = NDArray[np.float64]
@@ -30,11 +31,12 @@ class Batch:
     def __init__(self) -> None:
         self._values = array("d")
         self._names: dict[int, str] = {}
+        self._particulars: list[tuple[float, int, Particulars]] = []
         self.used = self.skipped = 0
         self.first_fault = ""
 
     def __len__(self) -> int:
-        return len(self._values) // COLUMNS + len(self._names)
+        return len(self._values) // COLUMNS + len(self._names) + len(self._particulars)
 
     def add(self, time: float, mmsi: int, latitude: float, longitude: float, speed_kn: float, course: float) -> None:
         """Keep a report, unless it has no position. Raises ValueError for a time that cannot be right."""
@@ -51,6 +53,10 @@ class Batch:
         if name := name.strip(" @")[:LONGEST_NAME]:
             self._names[mmsi] = name
 
+    def describe(self, time: float, mmsi: int, particulars: Particulars) -> None:
+        if particulars:
+            self._particulars.append((time, mmsi, particulars))
+
     def skip(self, fault: str) -> None:
         self.skipped += 1
         self.first_fault = self.first_fault or fault
@@ -59,3 +65,7 @@ class Batch:
         rows, names = np.array(self._values).reshape(-1, COLUMNS), self._names
         self._values, self._names = array("d"), {}
         return rows, names
+
+    def take_particulars(self) -> list[tuple[float, int, Particulars]]:
+        taken, self._particulars = self._particulars, []
+        return taken

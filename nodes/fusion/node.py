@@ -13,6 +13,7 @@ from wakeline.nodes.fusion.associator import AssociationSettings, Associator
 from wakeline.nodes.messages.acoustic import Detection, Effort, Passage, Spectrum
 from wakeline.nodes.messages.evidence import Evidence
 from wakeline.nodes.messages.radar import RangeProfile
+from wakeline.nodes.messages.soundscape import MinuteSpectrum
 from wakeline.nodes.store import Writer, as_record, is_final
 from wakeline.nodes.store.rows import to_json
 from wakeline.pipeline.messages import Gap, Message, Notice, Record, Watermark
@@ -41,7 +42,19 @@ class FusionSettings(AssociationSettings):
 class Fusion(Sink):
     """Gathers evidence into contacts, and stores, publishes and hands on every result."""
 
-    accepts = (Passage, Detection, Evidence, Effort, Spectrum, RangeProfile, Record, Gap, Notice, Watermark)
+    accepts = (
+        Passage,
+        Detection,
+        Evidence,
+        Effort,
+        Spectrum,
+        MinuteSpectrum,
+        RangeProfile,
+        Record,
+        Gap,
+        Notice,
+        Watermark,
+    )
     emits = (Record, Notice)
     lasting = True
     settings: FusionSettings

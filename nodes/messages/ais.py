@@ -21,3 +21,5 @@ class AisReports(Message):
     """
     names: dict[int, str] = field(default_factory=dict)
     """Vessels' names, by MMSI."""
+    particulars: list[tuple[float, int, dict[str, float]]] = field(default_factory=list)
+    """A time, an MMSI, and what was then given of `ship_type`, `length_m`, `beam_m`, `draught_m` and `imo`."""

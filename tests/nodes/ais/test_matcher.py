@@ -1,11 +1,16 @@
+from contextlib import closing
+
 import numpy as np
 import pytest
 from conformance import check_node
 from hypothesis import given
 from hypothesis import strategies as st
+from pyais import encode_dict
 
 from wakeline.nodes.ais import geometry
 from wakeline.nodes.ais.matcher import AisMatch, AisMatchSettings
+from wakeline.nodes.ais.nmea import Nmea
+from wakeline.nodes.ais.reports import Batch
 from wakeline.nodes.messages.acoustic import Effort, Passage
 from wakeline.nodes.messages.ais import AisReports
 from wakeline.nodes.messages.evidence import Evidence
@@ -129,6 +134,53 @@ def test_the_closest_approach_in_the_sound_tells_two_ships_apart_with_no_propell
     heard = [passage(-500, 500, line_hz=None, cues=("tonals",), closest_s=at) for at in (None, 320, 690)]
     found = [of(Passage, run(*effort(-800, 800), each))[0].findings["ais"] for each in heard]
     assert [it["mmsi"] for it in found] == [None, 211000001, 211000002]
+
+
+def test_the_listening_after_a_passage_counts_before_its_effort_has_come(traffic, run):
+    traffic.sail(211000001, 0, 4500)
+    assert status(run(*effort(-400, 0), passage(-90, 90, quiet_s=50))) == "none"
+
+
+PARTICULARS = {"ship_type": 70, "length_m": 120, "beam_m": 20, "draught_m": 7.5, "imo": 9074729}
+SIZES = {"to_bow": 100, "to_stern": 20, "to_port": 12, "to_starboard": 8, "ship_type": 70}
+
+
+def particulars(*messages, logs=()):
+    with closing(AisMatch(AisMatchSettings(sensors=SENSORS, logs=logs))) as node:
+        *_, heard = (each for message in (*messages, passage(-90, 90)) for each in node.step(message))
+    return {field: heard.findings["ais"][field] for field in PARTICULARS}
+
+
+@pytest.mark.parametrize(
+    ("fields", "unknown"),
+    [({"type": 5, "draught": 7.5, "imo": 9074729}, ()), ({"type": 24, "partno": 1}, ("draught_m", "imo"))],
+)
+def test_a_passage_gets_its_ships_particulars_from_a_log_and_live(fields, unknown, traffic, tmp_path):
+    static = encode_dict({"mmsi": 211000001, **SIZES, **fields})
+    lines = [*traffic.sail(211000001, 0, 500).sentences(), *((NOON, each) for each in static)]
+    (tmp_path / "log").write_text("".join(f"{time} {each}\n" for time, each in lines))
+    nmea = Nmea(batch := Batch())
+    for time, each in lines:
+        nmea.add(each.encode(), time)
+    live = AisReports(time=NOON, sensor="ais", rows=batch.take()[0], particulars=batch.take_particulars())
+    assert particulars(logs=[tmp_path / "log"]) == particulars(live) == PARTICULARS | dict.fromkeys(unknown)
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("VesselType,Length,Width,Draft,IMO", "70.0,120,20,{},IMO9074729"),
+        ("Ship type,Length,Width,Draught,IMO", "Cargo,120,20,{},9074729"),
+    ],
+)
+def test_an_export_gives_the_particulars_with_the_draught_of_that_voyage(header, cells, traffic, tmp_path):
+    traffic.sail(211000001, -86_400, 500).sail(211000001, 0, 500).sail(211000001, 86_400, 500)
+    rows = [
+        f"{time},{mmsi},{lat},{lon},{cells.format(7.5 if abs(time - NOON) < 9000 else 4)}"
+        for time, mmsi, lat, lon, *_ in traffic.reports
+    ]
+    (tmp_path / "a.csv").write_text("\n".join([f"time,mmsi,lat,lon,{header}", *rows]))
+    assert particulars(logs=[tmp_path / "a.csv"]) == PARTICULARS
 
 
 def busy_day(traffic):
