@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wakeline.formats.sheets import as_text, write_file
+from wakeline.jobs.exports.names import Names
 from wakeline.jobs.exports.recordings import Recordings
 from wakeline.nodes.store import Fields, Filter, Store
 
@@ -15,8 +16,6 @@ RAVEN = (
     *("Selection", "View", "Channel", "Begin Time (s)", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)"),
     *("Begin Path", "File Offset (s)", "Annotation", "Passage", "Start (UTC)"),
 )
-# With its suffix, within the 255 bytes of a file's name.
-LONGEST_STEM = 60
 
 
 def write_raven(store: Store, where: Filter, folder: Path) -> Iterator[Path]:
@@ -46,7 +45,7 @@ def write_raven(store: Store, where: Filter, folder: Path) -> Iterator[Path]:
                 *(caption(passage), passage["id"], passage["start"]),
             )
         )
-    names = _Names(folder)
+    names = Names(folder)
     for sensor, rows in tables.items():
         stem = names.stem(sensor)
         yield _write(folder / f"{stem}.Table.1.selections.txt", [RAVEN, *rows])
@@ -64,7 +63,7 @@ def write_audacity(store: Store, where: Filter, folder: Path) -> Iterator[Path]:
         text = f"channel {passage['channel']}: " * (passage["sensor"] in several) + caption(passage)
         for part in recordings.parts(passage):
             tracks[part.stretch.path, passage["sensor"]].append((part.offset_s, part.offset_s + part.duration_s, text))
-    names = _Names(folder)
+    names = Names(folder)
     for (path, sensor), labels in tracks.items():
         rows = ((f"{start_s:.6f}", f"{end_s:.6f}", text) for start_s, end_s, text in sorted(labels))
         yield _write(folder / f"{names.stem(Path(path).stem if path else sensor)}.txt", rows)
@@ -80,24 +79,6 @@ def caption(passage: Fields) -> str:
     else:
         rate = f"lines {passage['line_hz']:.2f} Hz apart" if passage["line_hz"] else "no propeller heard"
     return ", ".join(filter(None, (f"vessel {name}" if name else "vessel", rate, blades and f"{blades} blades")))
-
-
-class _Names:
-    """Stems that stay inside the folder, and differ even where letter case does not count."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._taken: set[str] = set()
-        self._numbers: defaultdict[str, int] = defaultdict(lambda: 1)
-
-    def stem(self, name: str) -> str:
-        self._folder.mkdir(exist_ok=True)
-        stem = plain = re.sub(r"[^\w.+$ -]", "_", name)[-LONGEST_STEM:].strip(". ") or "_"
-        while stem.casefold() in self._taken:
-            self._numbers[plain] += 1
-            stem = f"{plain}-{self._numbers[plain]}"
-        self._taken.add(stem.casefold())
-        return stem
 
 
 def _write(path: Path, rows: Iterable[Sequence[object]]) -> Path:

@@ -71,6 +71,17 @@ MIGRATIONS: list[str] = [
         sensor TEXT, kind TEXT, channels TEXT, time REAL NOT NULL, text TEXT NOT NULL,
         PRIMARY KEY (sensor, kind, channels)
     );
+    CREATE TABLE spectra (id INTEGER PRIMARY KEY, millidecades BLOB NOT NULL);
+    CREATE TABLE spectrum_minutes (
+        sensor TEXT, channel INTEGER, clock INTEGER, calibrated INTEGER, time REAL, start REAL,
+        duration_s REAL NOT NULL, effort_s REAL NOT NULL, flag INTEGER NOT NULL, decidecades BLOB NOT NULL,
+        spectrum INTEGER NOT NULL, PRIMARY KEY (sensor, channel, clock, calibrated, time, start)
+    ) WITHOUT ROWID;
+    CREATE TABLE spectrum_hours (
+        sensor TEXT NOT NULL, channel INTEGER NOT NULL, clock INTEGER NOT NULL, calibrated INTEGER NOT NULL,
+        time REAL NOT NULL, effort_s REAL NOT NULL, flag INTEGER NOT NULL, millidecades BLOB NOT NULL,
+        UNIQUE (sensor, channel, clock, calibrated, time)
+    );
     """,
 ]
 

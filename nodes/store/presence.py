@@ -53,15 +53,15 @@ def presence(
         steps = (either - origin) / step_s
         first, last = np.floor(steps.min()), max(np.ceil(steps.max()), np.floor(steps[:, 0].max()) + 1)
         edges = origin + np.arange(first, last + 1) * step_s
-        effort_s = _covered_s(effort, edges)
+        effort_s = covered_s(effort, edges)
         # A passage may bridge a short break in effort, and only the time within both counts.
-        present_s = np.clip(effort_s + _covered_s(passages, edges) - _covered_s(either, edges), 0, effort_s)
+        present_s = np.clip(effort_s + covered_s(passages, edges) - covered_s(either, edges), 0, effort_s)
         begun = np.histogram(starts, edges)[0]
         found.append(Presence(sensor, channel, edges[:-1], effort_s.round(3), present_s.round(3), begun))
     return found
 
 
-def _covered_s(spans: Floats, edges: Floats) -> Floats:
+def covered_s(spans: Floats, edges: Floats) -> Floats:
     """How much of the time between each two `edges` lies in any of the (n, 2) `spans`."""
     if not len(spans):
         return np.zeros(len(edges) - 1)
@@ -70,5 +70,5 @@ def _covered_s(spans: Floats, edges: Floats) -> Floats:
     begins = np.maximum(spans[:, 0], np.concatenate([[-np.inf], ends[:-1]]))
     total = np.cumsum(ends - begins)
     so_far = np.column_stack([total - (ends - begins), total])
-    covered_s: Floats = np.interp(edges, np.column_stack([begins, ends]).ravel(), so_far.ravel())
-    return np.diff(covered_s)
+    total_s: Floats = np.interp(edges, np.column_stack([begins, ends]).ravel(), so_far.ravel())
+    return np.diff(total_s)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from wakeline.nodes.messages.acoustic import Effort, Passage
+from wakeline.nodes.messages.soundscape import MinuteSpectrum
 from wakeline.nodes.store.database import LINES, connect, explained, transaction
 from wakeline.nodes.store.reviews import follow_vessels, note_withdrawal
 from wakeline.nodes.store.rows import (
@@ -23,6 +24,7 @@ from wakeline.nodes.store.rows import (
     storable,
     to_json,
 )
+from wakeline.nodes.store.spectra import write_spectra
 from wakeline.nodes.store.troubles import Troubles
 from wakeline.pipeline.disk import sync_folder, take_lock, write_whole
 from wakeline.pipeline.errors import InputError
@@ -47,6 +49,7 @@ class Writer:
         self._records: dict[Row, tuple[Row, Fields]] = {}
         self._effort: dict[Row, list[list[float]]] = {}
         self._levels: list[Row] = []
+        self._spectra: list[MinuteSpectrum] = []
         self._runs: list[str] = []
         self._lines_owed = True
         with explained(self.folder), ExitStack() as stack:
@@ -64,7 +67,7 @@ class Writer:
             self._held = stack.pop_all()
 
     def add(self, message: Message) -> None:
-        """Keep `Effort`, and any message that has a record, for the next commit. Pass over the rest."""
+        """Keep effort, a minute's spectrum or anything that has a record for the next commit. Pass over the rest."""
         if isinstance(message, Effort):
             stretches = self._effort.setdefault(storable(message.sensor, message.channel, message.clock), [])
             if stretches and abs(message.time - stretches[-1][1]) <= TOUCHING_S:
@@ -73,6 +76,8 @@ class Writer:
                 stretches.append([message.time, message.time + message.duration_s])
         elif isinstance(message, Record) and message.fields["type"] == "level":
             self._levels.append(level_row(message))
+        elif isinstance(message, MinuteSpectrum):
+            self._spectra.append(message)
         elif isinstance(message, Passage):
             self._passages[message.id] = message, to_json(message.record() | self._troubles.warnings(message))
         elif isinstance(message, Record) and message.fields["type"] == "run":
@@ -118,6 +123,7 @@ class Writer:
                 lines = [*self._write_runs(), *self._write_passages(), *self._write_records()]
                 self._write_effort()
                 self._troubles.write()
+                write_spectra(self._db, self._spectra)
                 self._db.executemany("REPLACE INTO levels VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", self._levels)
                 path = self.folder / LINES
                 self._db.execute(
@@ -128,7 +134,7 @@ class Writer:
                         "".join(f"{x}\n" for x in lines).encode(),
                     ),
                 )
-            for gathered in (self._passages, self._records, self._effort, self._levels, self._runs):
+            for gathered in (self._passages, self._records, self._effort, self._levels, self._spectra, self._runs):
                 gathered.clear()
             if lines:
                 self._append_lines()

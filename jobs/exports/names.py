@@ -1,0 +1,26 @@
+"""Names for exported files."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+# With its suffix, within the 255 bytes of a file's name.
+LONGEST_STEM = 60
+
+
+class Names:
+    """Stems that stay inside the folder, and differ even where letter case does not count."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._taken: set[str] = set()
+        self._numbers: defaultdict[str, int] = defaultdict(lambda: 1)
+
+    def stem(self, name: str) -> str:
+        self._folder.mkdir(exist_ok=True)
+        stem = plain = re.sub(r"[^\w.+$ -]", "_", name)[-LONGEST_STEM:].strip(". ") or "_"
+        while stem.casefold() in self._taken:
+            self._numbers[plain] += 1
+            stem = f"{plain}-{self._numbers[plain]}"
+        self._taken.add(stem.casefold())
+        return stem
