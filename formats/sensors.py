@@ -2,21 +2,25 @@
 
 from collections.abc import Mapping
 from datetime import date, datetime
-from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from wakeline.formats.calibration import FULL_SCALE_DB, Curve, CurveSetting
 from wakeline.formats.times import format_pattern, parse_time, time_zone
-from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.errors import InputError, naming
 from wakeline.pipeline.graph import read_tables
 from wakeline.pipeline.node import Settings
+from wakeline.pipeline.settings import validate
 
 ANY = "*"
 # A clock that gains or loses more than this share of the deployment is a slip of the keyboard.
 _WORST_CLOCK = 0.01
+_CALIBRATIONS = {"calibration", "full_scale_db"}
 
 
 def _seconds(value: object) -> object:
@@ -24,6 +28,14 @@ def _seconds(value: object) -> object:
         return parse_time(str(value)) if isinstance(value, str | date | datetime) else value
     except InputError as error:
         raise ValueError(str(error)) from None
+
+
+def _full_scale(level_db: float) -> float:
+    """A negative figure is a sensitivity, typed in the wrong place."""
+    low, high = FULL_SCALE_DB
+    if level_db and not low <= level_db <= high:
+        raise ValueError(f"should be from {low} to {high}, or 0 for samples in µPa, not {level_db:g}")
+    return level_db
 
 
 def one_or_more(value: object) -> object:
@@ -35,8 +47,7 @@ Time = Annotated[float, BeforeValidator(_seconds), Field(ge=0)]
 # A clock that lost its battery may have begun again at 1970.
 ClockError = Annotated[float, Field(ge=-4e9, le=4e9)]
 Position = tuple[Annotated[float, Field(ge=-90, le=90)], Annotated[float, Field(ge=-180, le=180)]]
-# Hydrophone recorders clip between about 120 and 220 dB. A negative figure is a sensitivity, typed in the wrong place.
-FullScale = Annotated[tuple[Annotated[float, Field(ge=60, le=300)], ...], BeforeValidator(one_or_more)]
+FullScale = Annotated[tuple[Annotated[float, AfterValidator(_full_scale)], ...], BeforeValidator(one_or_more)]
 
 
 class Sensor(Settings):
@@ -59,7 +70,16 @@ class Sensor(Settings):
     reach_m: float | None = Field(None, gt=0)
     """How far off it hears a vessel."""
     full_scale_db: FullScale | None = None
-    """The level, in dB re 1 µPa, of a sample at full scale: one figure, or one for each of the recorder's channels."""
+    """The level, in dB re 1 µPa, of a sample at full scale: one figure, or one for each of the recorder's channels.
+    0 where the samples are in µPa already."""
+    calibration: CurveSetting = None
+    """In place of that, a table of sensitivity against frequency, with a column for each channel or one for all."""
+    full_scale_v: float | None = Field(None, gt=0)
+    """The peak volts of a sample at full scale, which a `calibration` in dB re 1 V/µPa needs."""
+    gain_db: float | None = Field(None, ge=-60, le=120)
+    """The gain between the hydrophone and the recorder, for the same."""
+    depth_m: float | None = Field(None, gt=0, le=11_000)
+    """The hydrophone's depth, for ships' source levels."""
     deployed: Time | None = None
     """When it entered the water, in true UTC. Earlier sound is left out."""
     recovered: Time | None = None
@@ -74,7 +94,20 @@ class Sensor(Settings):
     @model_validator(mode="after")
     def _checked(self) -> Self:
         self.check()
+        if self.calibration and self.full_scale_db:
+            raise ValueError("give either calibration or full_scale_db")
+        if isinstance(self.calibration, Curve) and self.calibration.per_volt and not self.full_scale_v:
+            raise ValueError("its calibration is in dB re 1 V/µPa, so it needs full_scale_v")
         return self
+
+    def full_scale(self, channel: int, hz: NDArray[np.float64]) -> NDArray[np.float64] | None:
+        """The level of full scale in dB re 1 µPa at each frequency, NaN beyond a curve. None with no calibration."""
+        if isinstance(self.calibration, Curve):
+            return self.calibration.full_scale_db(channel, hz, self.full_scale_v, self.gain_db or 0.0)
+        scales = self.full_scale_db
+        if not scales or 1 < len(scales) <= channel:
+            return None
+        return np.full(len(hz), scales[min(channel, len(scales) - 1)])
 
     def check(self) -> None:
         """Raise `ValueError` where a zone or a format cannot be read, or the times do not fit together."""
@@ -110,18 +143,20 @@ class Sensor(Settings):
 def read_sensors(path: Path) -> dict[str, Sensor]:
     """A TOML table for each recorder, under its name. The table `"*"` gives what the others leave out."""
     tables = read_tables(path)
-    for name, table in tables.items():
-        if not isinstance(table, dict):
-            raise InputError(
-                f'{path}: {name} needs a recorder\'s name above it, such as ["67416073"], or ["*"] for all'
-            )
-    sensors = {}
-    for name, table in tables.items():
-        try:
-            sensors[name] = Sensor.model_validate(tables.get(ANY, {}) | table)
-        except ValidationError as error:
-            raise InputError(f"{path}: [{name}] {_explain(error, name)}") from None
-    return sensors
+    with naming(path):
+        for name, table in tables.items():
+            if not isinstance(table, dict):
+                raise InputError(f'{name} needs a recorder\'s name above it, such as ["67416073"], or ["*"] for all')
+            for key in (key for key in table.keys() - Sensor.model_fields if isinstance(table[key], dict)):
+                raise InputError(f'[{name}] holds a table: put a name with a dot in quotes, as in ["{name}.{key}"]')
+        for_all = tables.get(ANY, {})
+        return {name: validate(Sensor, _over(for_all, table), name, path.parent) for name, table in tables.items()}
+
+
+def _over(defaults: Mapping[str, object], table: Mapping[str, object]) -> dict[str, object]:
+    """`table`, filled in from `defaults`. A recorder's own calibration stands, in whichever form."""
+    replaced = _CALIBRATIONS if _CALIBRATIONS & table.keys() else ()
+    return {key: value for key, value in defaults.items() if key not in replaced} | dict(table)
 
 
 def gather_sensors(given: Path | Mapping[str, Sensor] | None, **for_all: object) -> dict[str, Sensor]:
@@ -131,10 +166,7 @@ def gather_sensors(given: Path | Mapping[str, Sensor] | None, **for_all: object)
         return sensors
     tables = {name: sensor.model_dump(exclude_none=True) for name, sensor in sensors.items()}
     tables.setdefault(ANY, {})
-    try:
-        return {name: Sensor.model_validate(for_all | table) for name, table in tables.items()}
-    except ValidationError as error:
-        raise InputError(_explain(error, ANY)) from None
+    return {name: validate(Sensor, _over(for_all, table), folder=Path.cwd()) for name, table in tables.items()}
 
 
 def find_sensor(sensors: Mapping[str, Sensor], name: str) -> Sensor | None:
@@ -153,14 +185,3 @@ def claimed_by(sensors: Mapping[str, Sensor], path: str) -> str | None:
         ):
             return name
     return None
-
-
-def _explain(error: ValidationError, name: str) -> str:
-    first = error.errors()[0]
-    key = str(first["loc"][0]) if first["loc"] else ""
-    if first["type"] != "extra_forbidden":
-        return f"{key}{': ' * bool(key)}{first['msg'].removeprefix('Value error, ').removeprefix('Input ')}"
-    if isinstance(first["input"], dict):
-        return f'holds a table, {key}: put a name with a dot in quotes, as in ["{name}.{key}"]'
-    near = get_close_matches(key.lower(), Sensor.model_fields, 1) or Sensor.model_fields
-    return f"{key} is not a setting: use {', '.join(near)}"

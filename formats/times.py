@@ -12,9 +12,10 @@ from wakeline.pipeline.errors import InputError
 YEARS = range(1970, 2100)
 
 _CLOCK = r"(?P<H>\d\d)(?P<tick>[-_.:h]?)(?P<M>\d\d)(?:(?P=tick)|m)(?P<S>\d\d)s?"
-_FRACTION = r"(?:(?:[.,]|_(?=\d{3}Z?$))(?P<f>\d{1,6})(?!\d))?"
-# A dash before an offset is a minus sign only in ISO 8601's form, with its T.
-_END = _FRACTION + r"(?P<z>Z(?![a-z]{2})|[_ ]?UTC|(?(T)[-+]|\+)(?:0\d|1[0-4]):?(?:00|30|45))?(?!\d)"
+# Frontier Labs writes microseconds straight after the seconds, and PAMGuard milliseconds after an underscore.
+_END = (
+    r"(?:(?:[.,]|_(?=\d{3}(?:Z|[-+]\d{4})?$)|(?=\d{6}[-+]\d{4}))(?P<f>\d{1,6}))?(?:[_ ]?(?P<p>[AP]M)(?![a-z]))?(?!\d)"
+)
 _BETWEEN = r"(?:(?P<T>T)|[-_$. ]?|--|__)"
 _YEAR = r"(?P<Y>(?:19|20)\d\d)"
 _NAMES = [
@@ -32,6 +33,24 @@ _NAMES = [
         ),
     ]
 ]
+_OFFSET = r"(?P<hours>[-+](?:1[0-2]|0?\d)|\+1[34])(?:[-:_h]?(?P<minutes>00|30|45))?h?"
+_WORD_ENDS = r"(?![\da-z]|[.,:]\d)[)\]]?"
+_ZONE_AFTER = re.compile(rf"Z(?![a-z]{{2}}|[-+]\d\d\b)|[_ ]*[(\[]?{_OFFSET}{_WORD_ENDS}", re.IGNORECASE)
+_ZONE_ANYWHERE = re.compile(
+    rf"[(\[]?(?<![a-z])(?:UTC|GMT|Zulu)(?:[_ ]?{_OFFSET}|(?![_ ]?[-+]\d)){_WORD_ENDS}", re.IGNORECASE
+)
+# Abbreviations are not read: many stand for several zones, and people write the winter's all year round.
+_ABBREVIATION = (
+    r"(?!TEST|EAST|[LMCF]AST|COAST|FIRST|[PH]OST|[NBR]EST|LIST)[A-Z]{1,3}[SD]T|[ECMP]T|[CEW]AT|[CEMW]ET|ART|PET|WIT"
+    r"|(?i:[ce]es?t|[ecmp][sd]t|a[cekw][sd]t|nz[sd]?t|[bhijk]st|sast|mes?z|msk|hkt|sgt|pht|ict|wib|wita|brt|clt)"
+    r"|(?i:lt|loc|local(?:time)?|(?:Europe|America|Africa|Asia|Australia|Pacific|Atlantic|US)[-_:][a-z]+)"
+)
+_MAY_BE_ZONE = re.compile(
+    rf"[-_. (\[]*(?P<text>(?:{_ABBREVIATION})(?![A-Za-z])|[pm][01]\d[03]0(?!\d)"
+    r"|Z?\+\d+(?:[.,]\d)?(?!\d|\.\d|dB|V)|(?<=^-)(?:0[1-9]|1[0-2])(?!\w)|Z-\d\d)"
+    r"|.*?(?<![A-Za-z])(?P<named>(?i:UTC|GMT)[-+_ ]?(?:[pm]|plus|minus)?\d[\d.:]*)"
+)
+_ABBREVIATION_BEFORE = re.compile(rf".[-_. ]+(?P<text>(?=\w{{3}})(?:{_ABBREVIATION}))[-_. ]+$")
 _DIRECTIVES = {
     **dict.fromkeys("ymdHIMS", r"\d\d"),
     **dict.fromkeys("bBp", "[A-Za-z]+"),
@@ -59,6 +78,10 @@ class Stamp(NamedTuple):
     after: str
     fine: bool
     """Whether it has fractions of a second."""
+    zoned: bool
+    """Whether the name states its zone."""
+    shown: float
+    """Its digits, as if they were UTC."""
 
 
 @cache
@@ -95,10 +118,10 @@ def recorded(local: datetime, zone: tzinfo = UTC) -> float:
     return to_utc(local, zone)
 
 
-def parse_time(text: str, zone: tzinfo = UTC) -> float:
+def parse_time(text: str, zone: tzinfo = UTC, *, near: float | None = None) -> float:
     """A date and time as typed or exported: ISO 8601, day or month first where only one can be meant, or Unix seconds.
 
-    The `InputError` gives the cause alone; the caller adds the place.
+    Where both can be meant, a time that it is known to lie `near` decides.
     """
     text = text.strip()
     if re.fullmatch(r"\d{9,10}(\.\d+)?", text):
@@ -114,9 +137,9 @@ def parse_time(text: str, zone: tzinfo = UTC) -> float:
         readings = ["abc"] if len(parts["a"]) == 4 else ["cba", "cab"] if len(parts["c"]) == 4 else []
         if parts["b"][:3].lower() in _MONTHS:
             parts["b"], readings = str(_MONTHS.index(parts["b"][:3].lower()) + 1), readings[:1]
-        if match["p"]:
-            parts["H"] = str(int(parts["H"]) % 12 + 12 * (parts["p"].lower() == "pm"))
         times = _read(parts, readings, time_zone(match["z"]) if match["z"] else zone)
+        if len(times) > 1 and near is not None:
+            return min(times, key=lambda time: abs(time - near))
         if len(times) > 1:
             raise InputError(f"{text!r} can be read day first or month first: write it as 2024-01-31 12:00:00")
         if times:
@@ -124,27 +147,63 @@ def parse_time(text: str, zone: tzinfo = UTC) -> float:
     raise InputError(f"{text!r} is no date and time: write it as 2024-01-31 12:00:00")
 
 
-def time_in_name(stem: str, time_format: str | None = None, zone: tzinfo = UTC) -> Stamp | None:
+def time_in_name(
+    stem: str, time_format: str | None = None, zone: tzinfo | None = None, *, numbered: bool = False
+) -> Stamp | None:
     """The start time in a file's name, less its extension, or None. Of two stamps the first is the start.
 
-    A `strptime` format, looked for anywhere in the name, comes before the schemes of known recorders. A name that can
-    be read two ways raises `InputError`, with the cause alone.
+    A `strptime` format, looked for anywhere in the name, comes before the schemes of known recorders. A zone in the
+    name comes before `zone`, and with neither the time is UTC. A name that can be read two ways raises `InputError`.
+    Where the files are known to be `numbered`, a dash and digits after the time are no zone.
     """
-    if time_format and (stamp := _by_format(stem, time_format, zone)):
+    if time_format and (stamp := _by_format(stem, time_format, zone, numbered)):
         return stamp
     for pattern, readings in _NAMES:
         match = pattern.search(stem)
         while match:
             parts = match.groupdict("")
-            times = _read(parts, readings, time_zone(parts["z"]) if parts.get("z") else zone)
-            if len(times) > 1:
-                days = " or ".join(str(datetime.fromtimestamp(time, zone).date()) for time in times)
-                raise InputError(f"the date in its name may be {days}: say which with --time-format")
-            if times:
-                after = pattern.sub("", stem[match.end() :])
-                return Stamp(times[0], stem[: match.start()], after, bool(parts.get("f")))
+            if shown := _read(parts, readings, UTC):
+                before, after = stem[: match.start()], _without_stamps(pattern, stem[match.end() :])
+                own, before, after = _zone_beside(before, after, zone, numbered=numbered, iso=bool(parts.get("T")))
+                times = _read(parts, readings, own or zone or UTC)
+                if len(times) > 1:
+                    days = " or ".join(str(datetime.fromtimestamp(time, own or zone or UTC).date()) for time in times)
+                    raise InputError(f"the date in its name may be {days}: say which with --time-format")
+                return Stamp(times[0], before, after, bool(parts.get("f")), bool(own), shown[0])
             match = pattern.search(stem, match.start() + 1)
     return None
+
+
+def _without_stamps(pattern: re.Pattern[str], text: str) -> str:
+    """`text` less any further stamp, such as that of the file's end, and its zone."""
+    if not (match := pattern.search(text)):
+        return text
+    zone = _ZONE_AFTER.match(text, match.end())
+    return text[: match.start()] + _without_stamps(pattern, text[(zone or match).end() :])
+
+
+def _zone_beside(
+    before: str, after: str, given: tzinfo | None, *, numbered: bool, iso: bool
+) -> tuple[tzinfo | None, str, str]:
+    """The zone that a name states, and the text on each side of its time without that."""
+    # A dash parts fields as often as it is a minus sign. It is taken for one before four digits, and in ISO 8601.
+    dashed = re.match(r"-\d+", after)
+    is_number = dashed and (numbered or len(dashed[0]) < (3 if iso else 5)) and not re.match(r"-\d\d:\d\d", after)
+    if not is_number and (found := _ZONE_AFTER.match(after)):
+        return _offset(found), before, after[found.end() :]
+    if found := _ZONE_ANYWHERE.search(after):
+        return _offset(found), before, after.replace(found[0], "", 1)
+    if found := _ZONE_ANYWHERE.search(before):
+        return _offset(found), before.replace(found[0], "", 1), after
+    unclear = None if dashed and numbered else _MAY_BE_ZONE.match(after) or _ABBREVIATION_BEFORE.search(before)
+    if unclear and given is None:
+        text = unclear["text"] or unclear["named"]
+        raise InputError(f"{text} beside the time in its name may be a zone: give the zone with --timezone")
+    return None, before, after
+
+
+def _offset(found: re.Match[str]) -> tzinfo:
+    return time_zone(f"{found['hours']}:{found['minutes'] or '00'}" if found["hours"] else None)
 
 
 @cache
@@ -161,14 +220,21 @@ def format_pattern(time_format: str) -> re.Pattern[str]:
     return re.compile(rf"(?<!\d){body}(?!\d)")
 
 
-def _by_format(stem: str, time_format: str, zone: tzinfo) -> Stamp | None:
+def _by_format(stem: str, time_format: str, zone: tzinfo | None, numbered: bool) -> Stamp | None:
     pattern = format_pattern(time_format)
     for match in pattern.finditer(stem):
+        # Letters that the format spells out before the time still name the recorder.
+        before = stem[: match.start()] + time_format.partition("%")[0]
+        after = pattern.sub("", stem[match.end() :])
+        if time_format == "%s":
+            return Stamp(float(match[0]), before, after, fine=False, zoned=True, shown=float(match[0]))
         with suppress(ValueError):
-            time = float(match[0]) if time_format == "%s" else recorded(datetime.strptime(match[0], time_format), zone)
-            # Letters that the format spells out before the time still name the recorder.
-            before = stem[: match.start()] + time_format.partition("%")[0]
-            return Stamp(time, before, pattern.sub("", stem[match.end() :]), "%f" in time_format)
+            local = datetime.strptime(match[0], time_format)
+            own = local.tzinfo
+            if own is None:
+                own, before, after = _zone_beside(before, after, zone, numbered=numbered, iso="T%H" in time_format)
+            time, shown = recorded(local, own or zone or UTC), local.replace(tzinfo=UTC).timestamp()
+            return Stamp(time, before, after, "%f" in time_format, bool(own), shown)
     return None
 
 
@@ -177,13 +243,22 @@ def _read(parts: dict[str, str], readings: list[str], zone: tzinfo) -> list[floa
     times = set()
     # NOAA's recorders write a second of 60.
     seconds = int(parts["S"]) + float(f"0.{parts.get('f', '')}0")
+    hour = int(parts["H"])
+    if (half := parts.get("p", "").upper()) in ("AM", "PM") and hour <= 12:
+        hour = hour % 12 + 12 * (half == "PM")
     for year, month, day in map(tuple, readings):
         full_year = int(parts[year]) + 2000 * (len(parts[year]) == 2)
         with suppress(ValueError):
-            minute = datetime(full_year, int(parts[month]), int(parts[day]), int(parts["H"]), int(parts["M"]))
+            minute = datetime(full_year, int(parts[month]), int(parts[day]), hour, int(parts["M"]))
             if seconds < 61 and full_year in YEARS:
                 times.add(to_utc(minute, zone) + seconds)
     return sorted(times)
+
+
+def never_set(time: float) -> bool:
+    """Whether a time lies just after one from which clocks begin to count: 1970, 1980 or 2000."""
+    day = 86400
+    return time < 365 * day or any(-day < time - begins < 31 * day for begins in (315_532_800, 946_684_800))
 
 
 def iso_utc(time: float) -> str:

@@ -4,6 +4,7 @@ from wakeline.formats.audio.clock import Start, read_start
 from wakeline.formats.audio.container import Chunk, Samples, decode_container
 from wakeline.formats.audio.header import Header, check_rate, is_audio_name, read_header
 from wakeline.formats.audio.samples import read_samples
+from wakeline.formats.audio.takes import read_channel
 
 __all__ = [
     "Chunk",
@@ -13,6 +14,7 @@ __all__ = [
     "check_rate",
     "decode_container",
     "is_audio_name",
+    "read_channel",
     "read_header",
     "read_samples",
     "read_start",

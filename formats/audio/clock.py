@@ -1,26 +1,37 @@
 """When a file begins and which recorder made it, from its name, its header and its sidecar."""
 
 import re
-import struct
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
-from pathlib import Path
 from typing import NamedTuple
 
-from wakeline.formats.audio.header import Header
-from wakeline.formats.times import YEARS, Stamp, iso_utc, recorded, time_in_name, time_zone, to_utc
+from wakeline.formats.audio.harp import harp_rows
+from wakeline.formats.audio.header import Header, stem
+from wakeline.formats.audio.soundtrap import read_log
+from wakeline.formats.audio.stretches import Dropout, Stretch, between, duty_cycles, skipped_blocks
+from wakeline.formats.times import YEARS, Stamp, iso_utc, parse_time, recorded, time_in_name, time_zone, to_utc
 from wakeline.pipeline.errors import InputError
 
+# The first firmware states no zone, and kept UTC.
 _AUDIOMOTH = re.compile(
-    rb"Recorded at (\d\d:\d\d:\d\d)(\.\d{1,6})? (\d\d/\d\d/\d{4}) \((UTC(?:[-+]\d\d?(?::\d\d)?)?)\) by (AudioMoth \w+)"
+    rb"Recorded at (\d\d:\d\d:\d\d)(\.\d{1,6})? (\d\d/\d\d/\d{4}) (?:\((UTC[-+:\d]*)\) )?(?:by|during) "
 )
-_SOUNDTRAP_NAME = re.compile(r"\d+\.\d{12}$")
-_SOUNDTRAP_START = re.compile(rb'SamplingStartTimeUTC="([-0-9T:]{19})')
-# A SoundTrap log of a day's file, with a line a second, stays under this.
-_LONGEST_LOG = 1 << 24
-# Year from 2000, month, day, hour, minute, second, millisecond; place and length in bytes.
-_HARP_CYCLE = struct.Struct("<6BHII16x")
-_HARP_HEAD = 56
+_AUDIOMOTH_DEVICE = re.compile(rb"AudioMoth [0-9A-F]+\b"), re.compile(rb"deployment [0-9A-F]+\b")
+_TRIGGERED_NAME, _TRIGGERED_COMMENT = re.compile(r"[0-9A-F]{6}T\b"), re.compile(rb"threshold was|Frequency trigger")
+_GUANO_FIELD = re.compile(r"^\s*(Timestamp|Serial)\s*:\s*(.*?)[\s\0]*$", re.MULTILINE)
+_SOUNDTRAP_NAME = re.compile(r"\d+\.\d{12}(?!\d)")
+# What file managers and browsers add to the name of a copy.
+_COPY = re.compile(r"^Copy of |(?:[-_ ]+(?:copy|kopie|copie|copia)(?: ?\(?\d+\)?)?| ?\((\d{1,3})\))$", re.IGNORECASE)
+# What some recorders measure anew for each file's name: the battery, the temperature, and a GPS fix.
+_READING = re.compile(
+    r"(?<![a-z\d.])(?:(?:v?batt?)?(?:\d\d?[.,p]\d+ ?V|\d{4,5} ?mV|\d\d?V\d\d?|\d{1,3}%)|v?batt?\d[\d.]*|\d\d?\.\d+C)"
+    r"(?![a-z\d])",
+    re.IGNORECASE,
+)
+_FIX = re.compile(
+    r"[\[(]?((?:lat)?[-+NS]?\d\d?\.\d\d)\d+([NS]?)[ _,]*((?:lon)?[-+EW]?\d{1,3}\.\d\d)\d+([EW]?)[\])]?", re.IGNORECASE
+)
 # A name is written a moment apart from the header or the log. Every zone is a whole number of quarter hours from UTC.
 _NAME_SLACK_S, _ZONE_STEP_S, _WIDEST_ZONE_S = 5, 900, 14 * 3600
 
@@ -30,60 +41,94 @@ class Start(NamedTuple):
 
     time: float | None = None
     source: str | None = None
-    """`name`, `log`, `audiomoth`, `bext` or `harp`."""
+    """`name`, `log`, `audiomoth`, `guano`, `bext` or `harp`."""
     recorder: str = ""
     """Empty where neither the name nor the header says."""
     tag: str = ""
-    """A number in the name that may be a channel or may count the files."""
+    """More of the name, which may tell two recorders apart or may change from file to file."""
     fine: bool = False
     """Whether `time` is known to a fraction of a second."""
-    cycles: tuple[tuple[int, float], ...] = ()
-    """The first sample and the time of each duty cycle, where one file holds many."""
+    stretches: tuple[Stretch, ...] = ()
+    """Where the file is not one unbroken stretch."""
     doubt: str | None = None
     """What the user should know of how the time was read, or why it was not."""
+    named: float | None = None
+    """The time in the name, read as UTC. A copy keeps it even where it loses its header or its log."""
 
 
-def read_start(header: Header, time_format: str | None = None, timezone: str | None = None) -> Start:
-    """A clock that states its zone comes before the name, unless they differ by more than a zone can explain."""
-    zone = time_zone(timezone)
-    name = header.path.rpartition("/")[2]
-    stem = name.rpartition(".")[0] or name
-    stamp, doubt = None, None
+def read_start(
+    header: Header, time_format: str | None = None, timezone: str | None = None, *, numbered: bool = False
+) -> Start:
+    """A clock that states its zone comes before the name, unless they differ by more than a zone can explain.
+
+    `numbered` is as for `time_in_name`.
+    """
+    zone = None if timezone is None else time_zone(timezone)
+    name = stem(header.path)
+    start, zoned = _by_name(name, time_format, zone, numbered)
+    if rows := harp_rows(header.chunks, header.channels):
+        recorder = start.recorder or name.removesuffix(".x")
+        return Start(rows[0].time, "harp", recorder, start.tag, True, duty_cycles(header, rows), named=start.named)
+
+    dropouts: Iterable[Dropout] = ()
+    comment = header.chunks.get(b"LIST", b"")
+    if _TRIGGERED_NAME.search(name) or _TRIGGERED_COMMENT.search(comment):
+        dropouts = skipped_blocks(header)
     try:
-        stamp = time_in_name(stem, time_format, zone)
+        if moth := _AUDIOMOTH.search(comment):
+            start = _audiomoth(start, moth)
+        elif guano := header.chunks.get(b"guan"):
+            start = _guano(start, guano, zone)
+        elif _SOUNDTRAP_NAME.search(name):
+            log = read_log(header.path.rpartition(".")[0])
+            dropouts = log.dropouts(header) if log else ()
+            if log and (time := log.start(start.time)) is not None:
+                start = _prefer(start, time, "log", fine=False)
+            elif zone is None and not zoned and start.time is not None:
+                start = start._replace(doubt="SoundTrap names are often local time, and it has no log: UTC is assumed")
+        if start.time is None and (bext := header.chunks.get(b"bext")):
+            start = _broadcast(start, bext, header.rate_hz, zone)
     except InputError as error:
-        doubt = str(error)
-    start = Start(stamp.time, "name", *_recorder(stamp), stamp.fine) if stamp else Start(doubt=doubt)
+        # The name may be in local time, and what would have told cannot be read.
+        known = start if zoned or zone else Start(named=start.named)
+        start = known._replace(doubt=f"the time in its header or log cannot be read: {error}")
+    if time_format and start.time is None and not start.doubt:
+        start = start._replace(doubt=f"its name has no time of the form {time_format}")
+    try:
+        return start._replace(stretches=between(header, dropouts))
+    except OSError as error:
+        raise InputError(str(error.strerror), place=header.path) from error
 
-    if cycles := _harp(header):
-        recorder = start.recorder or stem.removesuffix(".x")
-        return Start(cycles[0][1], "harp", recorder, start.tag, fine=True, cycles=cycles)
-    if moth := _AUDIOMOTH.search(header.chunks.get(b"LIST", b"")):
-        clock, fraction, day, offset, device = (part.decode() for part in moth.groups(b""))
-        with suppress(ValueError, InputError):
-            time = recorded(datetime.strptime(f"{day} {clock}", "%d/%m/%Y %H:%M:%S"), time_zone(offset))
-            start = start._replace(recorder=start.recorder or device)
-            return _prefer(start, time + float(f"0{fraction}"), "audiomoth", bool(fraction))
-    if _SOUNDTRAP_NAME.search(stem):
-        if (logged := _soundtrap(header.path.removesuffix(name) + stem)) is not None:
-            return _prefer(start, logged, "log", fine=False)
-        if timezone is None and stamp:
-            return start._replace(doubt="SoundTrap names are often local time, and it has no log: UTC is assumed")
-    if not stamp and (bext := header.chunks.get(b"bext")):
-        try:
-            return _broadcast(bext, header.rate_hz, zone) or start
-        except InputError as error:
-            return Start(doubt=str(error))
-    if time_format and not stamp and not doubt:
-        return Start(doubt=f"its name has no time of the form {time_format}")
-    return start
+
+def _by_name(name: str, time_format: str | None, zone: tzinfo | None, numbered: bool) -> tuple[Start, bool]:
+    """The start that the name gives, and whether it states its zone."""
+    copy = _COPY.search(name)
+    name, doubt = _COPY.sub("", name) if copy else name, None
+    try:
+        stamp = time_in_name(name, time_format, zone, numbered=numbered)
+    except InputError as error:
+        stamp, doubt = None, str(error)
+        # It may still name the recorder, and the header may give the time.
+        with suppress(InputError):
+            stamp = time_in_name(name, time_format, UTC, numbered=numbered)
+    if stamp is None:
+        return Start(doubt=doubt), False
+    recorder, tag = _recorder(stamp)
+    tag = tag or (copy and copy[1]) or ""
+    if doubt:
+        return Start(recorder=recorder, tag=tag, doubt=doubt, named=stamp.shown), False
+    return Start(stamp.time, "name", recorder, tag, stamp.fine, named=stamp.shown), stamp.zoned
 
 
 def _recorder(stamp: Stamp) -> tuple[str, str]:
-    before, after = (part.strip("-_.$ ") for part in (stamp.before, stamp.after.removesuffix(".x")))
+    """The recorder's name and the tag, which is a number at the end or else a fix to about a kilometre."""
+    before, after, tag = stamp.before, re.sub(r"^T$|\.x$", "", stamp.after), ""
+    if fix := _FIX.search(f"{before}/{after}"):
+        before, after, tag = _FIX.sub("", before), _FIX.sub("", after), "{}{}_{}{}".format(*fix.groups())
+    before, after = (re.sub(r"([-_ ])\1+", r"\1", _READING.sub("", part)).strip("-_.$ ") for part in (before, after))
     if before and after.isdigit():
         return before, after
-    return "_".join(filter(None, (before, after))), ""
+    return "_".join(filter(None, (before, after))), tag
 
 
 def _prefer(named: Start, time: float, source: str, fine: bool) -> Start:
@@ -96,46 +141,43 @@ def _prefer(named: Start, time: float, source: str, fine: bool) -> Start:
     return named._replace(time=time, source=source, fine=fine, doubt=None)
 
 
-def _soundtrap(base: str) -> float | None:
-    for extension in (".log.xml", ".LOG.XML"):
-        with suppress(OSError, ValueError), Path(base + extension).open("rb") as log:
-            # The sound's entry comes before the click detector's.
-            if found := _SOUNDTRAP_START.search(log.read(_LONGEST_LOG)):
-                return recorded(datetime.fromisoformat(found[1].decode()))
-    return None
+def _audiomoth(named: Start, comment: re.Match[bytes]) -> Start:
+    clock, fraction, day, offset = (part.decode() for part in comment.groups(b""))
+    device = next((found[0].decode() for it in _AUDIOMOTH_DEVICE if (found := it.search(comment.string))), "")
+    try:
+        time = recorded(datetime.strptime(f"{day} {clock}", "%d/%m/%Y %H:%M:%S"), time_zone(offset))
+    except ValueError:
+        return named
+    named = named._replace(recorder=named.recorder or device)
+    return _prefer(named, time + float(f"0{fraction}"), "audiomoth", bool(fraction))
 
 
-def _harp(header: Header) -> tuple[tuple[int, float], ...]:
-    table = header.chunks.get(b"harp", b"")[_HARP_HEAD:]
-    rows = list(_HARP_CYCLE.iter_unpack(table[: len(table) - len(table) % _HARP_CYCLE.size]))
-    form = header.chunks.get(b"fmt ", b"")
-    frame_size = int.from_bytes(form[12:14], "little") or 2 * header.channels
-    cycles, position = [], 0
-    for year, month, day, hour, minute, second, millisecond, _, size in rows:
-        try:
-            time = datetime(2000 + year, month, day, hour, minute, tzinfo=UTC).timestamp()
-        except ValueError:
-            return ()
-        if size >= frame_size and position < header.frames:
-            cycles.append((position, time + second + millisecond / 1000))
-        position += size // frame_size
-    return tuple(cycles)
+def _guano(named: Start, chunk: bytes, zone: tzinfo | None) -> Start:
+    """Its time is local where it has no offset, and then no better than the name's."""
+    fields = dict(_GUANO_FIELD.findall(chunk.decode(errors="replace")))
+    named = named._replace(recorder=named.recorder or fields.get("Serial", ""))
+    text = fields.get("Timestamp", "")
+    zoned = re.search(r":\d\d(?:\.\d+)? ?(?:Z|UTC|[-+]\d)", text)
+    if not text or not (zoned or (named.time is None and not named.doubt)):
+        return named
+    return _prefer(named, parse_time(text, zone or UTC), "guano", fine=bool(re.search(r":\d\d\.\d*[1-9]", text)))
 
 
-def _broadcast(chunk: bytes, rate_hz: int, zone: tzinfo) -> Start | None:
+def _broadcast(named: Start, chunk: bytes, rate_hz: int, zone: tzinfo | None) -> Start:
     """EBU Tech 3285: a date, a time, and the samples since midnight, in no stated zone."""
     text = re.fullmatch(rb"(\d{4}).(\d\d).(\d\d)(\d\d).(\d\d).(\d\d)", chunk[320:338])
-    if not text:
-        return None
+    if not text or "may be a zone" in (named.doubt or ""):
+        return named
     year, month, day, hour, minute, second = map(int, text.groups())
     try:
         local = datetime(year, month, day, hour, minute, second)
     except ValueError:
-        return None
+        return named
     if year not in YEARS:
-        return None
+        return named
     # The count is the finer, but editors use it for a place on their own timeline.
     shift_s = int.from_bytes(chunk[338:346], "little") / rate_hz - (hour * 3600 + minute * 60 + second)
     fine = 0 < abs(shift_s) < _NAME_SLACK_S
     maker = chunk[256:288].partition(b"\0")[0].decode(errors="replace").strip()
-    return Start(to_utc(local + timedelta(seconds=shift_s * fine), zone), "bext", maker, fine=fine)
+    time = to_utc(local + timedelta(seconds=shift_s * fine), zone or UTC)
+    return Start(time, "bext", named.recorder or maker, fine=fine, named=named.named)

@@ -50,6 +50,11 @@ def to_full_scale(samples: Samples) -> Samples:
     return (samples >> 32).astype(np.int32) if size == 8 else samples.astype(f"i{size}", copy=False)
 
 
+def as_floats(samples: Samples) -> NDArray[np.float32]:
+    """Samples of one of those three types as float32, with full scale at 1."""
+    return samples if samples.dtype.kind == "f" else samples.astype(np.float32) * 0.5 ** (8 * samples.itemsize - 1)
+
+
 def _frame_samples(frame: "AudioFrame") -> Samples:
     form, channels = frame.format, frame.layout.nb_channels
     sample_type = _SAMPLE_TYPES[form.name.removesuffix("p")]

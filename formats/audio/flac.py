@@ -38,7 +38,7 @@ def read_flac(file: BinaryIO, length: int) -> Flac:
         if kind == _STREAM_INFO:
             info = body
         elif kind == _COMMENTS:
-            chunks.setdefault(b"LIST", body)
+            chunks[b"LIST"] = chunks.get(b"LIST", b"") + body
         elif body[:4] == b"riff" and body[4:8] in WANTED:
             chunks[body[4:8]] = body[12:]
         position += 4 + size

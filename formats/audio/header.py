@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, BinaryIO, Literal
 
 from wakeline.formats.audio.container import Samples, decode_container
 from wakeline.formats.audio.flac import read_flac
+from wakeline.formats.audio.harp import harp_rows
 from wakeline.formats.audio.riff import read_riff
 from wakeline.formats.rates import HIGHEST_RATE_HZ, LOWEST_RATE_HZ
 from wakeline.pipeline.errors import InputError
@@ -17,8 +18,16 @@ from wakeline.pipeline.messages import Data
 if TYPE_CHECKING:
     from av.container import InputContainer
 
-_EXTENSIONS = "aac aif aifc aiff au bwf caf flac m4a mp3 mp4 ogg opus rf64 ts w64 wav wave"
+_EXTENSIONS = "aac aif aifc aiff au bwf caf flac m4a mka mp3 mp4 oga ogg opus rf64 ts w64 wav wave wma wv"
 EXTENSIONS = frozenset(f".{name}" for name in _EXTENSIONS.split())
+# Recorders' own formats, which nothing here decodes, and what makes WAV files of each.
+CONVERTERS = {
+    ".sud": "SoundTrap Host or PAMGuard",
+    ".dsg": "Loggerhead's DSG2WAV",
+    ".dtg": "the DTAG tools",
+    **dict.fromkeys((".w4v", ".wac"), "Wildlife Acoustics' Kaleidoscope"),
+    **dict.fromkeys((".mseed", ".miniseed", ".msd"), "ObsPy"),
+}
 # The most that libsndfile takes, and far above any hydrophone array on one recorder.
 MOST_CHANNELS = 1024
 # Time stamps jitter by less than the first. A jump past the second is a restarted encoder, not missing time.
@@ -43,13 +52,30 @@ class Header(Data):
     exact: bool = True
     """False where `frames` is the container's estimate. `count_frames` finds the true number."""
     damage: str | None = None
+    cut: bool = False
+    """Whether it holds less than its header claims, as while it is being copied."""
+    gain: int = 1
+    """What the recorder multiplied its samples by. Reading divides them again."""
+    tracks: tuple["Header", ...] = ()
+    """For a take with a file for each track, their headers. Its channels are theirs, in this order."""
     chunks: dict[bytes, bytes] = field(default_factory=dict)
     """The recorder's own metadata, by the name of its WAV chunk."""
 
 
 def is_audio_name(name: str) -> bool:
     """Whether a file in a folder is a recording by its name, and no sidecar or hidden file."""
-    return not name.startswith(".") and name[name.rfind(".") :].lower() in EXTENSIONS
+    return not name.startswith(".") and extension(name) in EXTENSIONS
+
+
+def extension(name: str) -> str:
+    """The end of a file's name from its last dot, in lower case."""
+    return name[name.rfind(".") :].lower()
+
+
+def stem(path: str) -> str:
+    """A file's name with no folder and no extension."""
+    name = os.path.basename(path)  # noqa: PTH119 (ten times quicker, which counts in a scan)
+    return name.rpartition(".")[0] or name
 
 
 def check_rate(rate_hz: float, place: object) -> None:
@@ -65,6 +91,8 @@ def check_rate(rate_hz: float, place: object) -> None:
 def read_header(path: str | Path) -> Header:
     """Raises `InputError`, with the file and the cause, unless the file holds some sound."""
     path = os.fspath(path)
+    if converter := CONVERTERS.get(extension(path)):
+        raise InputError(f"its format cannot be read: convert it to WAV with {converter}", place=path)
     try:
         # Opening a named pipe would otherwise wait for its writer.
         with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
@@ -79,6 +107,9 @@ def read_header(path: str | Path) -> Header:
         raise InputError(f"its {header.channels} channels are above the limit of {MOST_CHANNELS}", place=path)
     if not header.frames:
         raise InputError("it has a header and no samples", place=path)
+    if rows := harp_rows(header.chunks, header.channels):
+        # The rate in `fmt` may be a stand-in, so Triton too takes the first row's.
+        return replace(header, rate_hz=rows[0].rate_hz or header.rate_hz, gain=rows[0].gain)
     return header
 
 
@@ -160,6 +191,7 @@ def _wav(path: str, file: BinaryIO, length: int) -> Header:
         sample_type=riff.sample_type,
         offset=riff.offset,
         damage=None if riff.claimed == 0xFFFFFFFF else _unfinished(claimed, frames, riff.rate_hz),
+        cut=riff.claimed != 0xFFFFFFFF and frames < claimed,
         chunks=riff.chunks,
     )
 
@@ -178,7 +210,9 @@ def _flac(path: str, file: BinaryIO, length: int) -> Header:
     if flac.whole:
         return header
     header = count_frames(replace(header, decoder="av"))
-    return replace(header, damage=_unfinished(flac.frames, header.frames, flac.rate_hz))
+    return replace(
+        header, damage=_unfinished(flac.frames, header.frames, flac.rate_hz), cut=header.frames < flac.frames
+    )
 
 
 def _soundfile(path: str) -> Header:

@@ -1,13 +1,17 @@
 """A file's samples, in blocks."""
 
 import os
-from collections.abc import Callable, Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
+from io import BufferedReader, FileIO
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from wakeline.formats.audio.container import Samples, to_full_scale
+from wakeline.formats.audio.container import Samples, as_floats, to_full_scale
 from wakeline.formats.audio.header import Header, open_container, placed_chunks
 from wakeline.formats.rates import GRID_S
 
@@ -51,18 +55,15 @@ def read_samples(
     def missing(position: int, until: int, cause: str) -> Iterator[Samples]:
         if position < until:
             damaged(f"{position / header.rate_hz:.2f} s to {until / header.rate_hz:.2f} s cannot be read: {cause}")
-        while position < until:
-            count = min(room(position), until - position)
-            yield np.full((count, header.channels), np.nan, np.float32)
-            position += count
+        return missing_samples(header, position, until, origin=origin, step=step)
 
     position, cause = first, "the file ends early"
     try:
-        for at, samples in _READERS[header.decoder](header, first, room):
+        for at, samples in (_tracks if header.tracks else _READERS[header.decoder])(header, first, room):
             yield from missing(position, min(at, end), "it is damaged")
             position = at + len(samples)
             if len(samples):
-                yield samples
+                yield samples if header.gain == 1 else as_floats(samples) / np.float32(header.gain)
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or str(error)
         if stop is None and not header.exact:
@@ -71,30 +72,93 @@ def read_samples(
         yield from missing(position, end, cause)
 
 
+def missing_samples(header: Header, first: int, stop: int, *, origin: int, step: int | None) -> Iterator[Samples]:
+    """NaN, in the blocks that `read_samples` would give."""
+    length = step or block_frames(header.rate_hz, header.channels)
+    while first < stop:
+        count = min(length - (first - origin) % length, stop - first)
+        yield np.full((count, header.channels), np.nan, np.float32)
+        first += count
+
+
 # Each reader yields blocks with the number of their first sample. `room` says how long a block may be, or that none is.
 Room = Callable[[int], int]
 
 
+def read_first_channel(header: Header, first: int, stop: int) -> NDArray[np.float32]:
+    """Samples `first` to `stop` of channel 0, in one array."""
+    return np.concatenate([as_floats(block[:, 0]) for block in read_samples(header, first, stop)])
+
+
+def _tracks(header: Header, position: int, room: Room) -> Iterator[tuple[int, Samples]]:
+    """A take's tracks side by side. One that has ended is silent."""
+    while (count := room(position)) > 0:
+        columns = []
+        for track in header.tracks:
+            stop = min(position + count, track.frames)
+            blocks = list(read_samples(track, position, stop, origin=position, step=count)) if position < stop else []
+            blocks.append(np.zeros((position + count - max(stop, position), track.channels), np.int16))
+            columns.append(np.concatenate(_of_one_type(blocks)))
+        yield position, np.hstack(_of_one_type(columns))
+        position += count
+
+
+def _of_one_type(blocks: list[Samples]) -> list[Samples]:
+    blocks = [block for block in blocks if len(block)]
+    return blocks if len({block.dtype for block in blocks}) == 1 else [as_floats(block) for block in blocks]
+
+
+def read_windows(header: Header, places: Sequence[int], frames: int) -> Iterator[Samples]:
+    """Up to `frames` samples from each of the rising `places`, as floats. Fewer come where the file cannot be read."""
+    with suppress(OSError, ValueError, RuntimeError):
+        if header.decoder == "pcm":
+            with Path(header.path).open("rb", buffering=0) as file:
+                for place in places:
+                    yield as_floats(_read_pcm(header, file, place, min(frames, header.frames - place)))
+        elif header.decoder == "soundfile":
+            import soundfile
+
+            with soundfile.SoundFile(os.fsencode(header.path)) as sound:
+                for place in places:
+                    sound.seek(place)
+                    yield sound.read(frames, "float32", always_2d=True)
+        else:
+            yield from _decoded_windows(header, places, frames)
+
+
+def _decoded_windows(header: Header, places: Sequence[int], frames: int) -> Iterator[Samples]:
+    """In one pass, since a compressed file can only be decoded from its start."""
+    edges = [edge for place in places for edge in (place, place + frames)]
+
+    def room(position: int) -> int:
+        after = bisect_right(edges, position)
+        return min(edges[after] - position, BLOCK_SAMPLES) if after < len(edges) else 0
+
+    return (as_floats(samples) for at, samples in _container(header, 0, room) if at in places)
+
+
 def _pcm(header: Header, position: int, room: Room) -> Iterator[tuple[int, Samples]]:
+    with Path(header.path).open("rb") as file:
+        while (count := room(position)) > 0 and len(samples := _read_pcm(header, file, position, count)):
+            yield position, samples
+            position += len(samples)
+
+
+def _read_pcm(header: Header, file: BufferedReader | FileIO, position: int, count: int) -> Samples:
     width = int(header.sample_type[2])
     frame_size = width * header.channels
-    with Path(header.path).open("rb") as file:
-        file.seek(header.offset + position * frame_size)
-        while (count := room(position)) > 0:
-            # Three bytes are read as four, with a neighbour's byte that is then masked. The ends need a spare one.
-            spare = int(width == 3)
-            raw = np.empty(count * frame_size + 2 * spare, np.uint8)
-            count = file.readinto(raw[spare : len(raw) - spare].data) // frame_size
-            if not count:
-                return
-            if spare:
-                order = header.sample_type[0]
-                samples = np.ndarray(count * header.channels, f"{order}i4", raw, int(order == ">"), (3,)).astype("i4")
-                samples &= -256
-            else:
-                samples = to_full_scale(raw[: count * frame_size].view(header.sample_type))
-            yield position, samples.reshape(count, -1)
-            position += count
+    # Three bytes are read as four, with a neighbour's byte that is then masked. The ends need a spare one.
+    spare = int(width == 3)
+    raw = np.empty(count * frame_size + 2 * spare, np.uint8)
+    file.seek(header.offset + position * frame_size)
+    count = file.readinto(raw[spare : len(raw) - spare].data) // frame_size
+    if spare:
+        order = header.sample_type[0]
+        samples = np.ndarray(count * header.channels, f"{order}i4", raw, int(order == ">"), (3,)).astype("i4")
+        samples &= -256
+    else:
+        samples = to_full_scale(raw[: count * frame_size].view(header.sample_type))
+    return samples.reshape(count, header.channels)
 
 
 def _soundfile(header: Header, position: int, room: Room) -> Iterator[tuple[int, Samples]]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from wakeline.formats.sensors import Sensor
 from wakeline.formats.times import iso_utc
 from wakeline.nodes.ingest.catalog import catalog
-from wakeline.nodes.ingest.files import File, read_files
+from wakeline.nodes.ingest.files import BadFile, File, read_files
 from wakeline.nodes.ingest.streams import Stream
 from wakeline.nodes.store import Fields
 from wakeline.pipeline.progress import Progress
@@ -22,7 +22,7 @@ def survey(
     by_sensor = defaultdict(list)
     for stream in found.streams:
         by_sensor[stream.sensor].append(stream)
-    names = {piece.header.path: stream.sensor for stream in found.streams for piece in stream.pieces}
+    names = {path: stream.sensor for stream in found.streams for path in _paths(stream)}
     for file in files:
         name = names.get(file.path)
         yield _file(file, name, None if name is None else found.sensors[name])
@@ -36,7 +36,7 @@ def survey(
         yield {"type": "notice", "level": notice.level, "place": notice.place, "text": notice.text}
 
 
-def _file(file: File, name: str | None, sensor: Sensor | None) -> Fields:
+def _file(file: File | BadFile, name: str | None, sensor: Sensor | None) -> Fields:
     header, start = file.header, file.start
 
     def utc(time: float) -> str:
@@ -51,12 +51,17 @@ def _file(file: File, name: str | None, sensor: Sensor | None) -> Fields:
         "duration_s": header and round(header.frames / header.rate_hz, 6),
         "rate_hz": header and header.rate_hz,
         "channels": header and header.channels,
-        "error": file.fault,
+        "error": file.fault if isinstance(file, BadFile) else None,
         "warning": (header and header.damage) or start.doubt,
     }
-    if header and len(start.cycles) > 1:
-        return fields | {"cycles": [{"start": utc(time), "offset_s": at / header.rate_hz} for at, time in start.cycles]}
+    if start.time is not None and len(start.stretches) > 1:
+        cycles = [{"start": utc(start.time + it.after_s), "offset_s": it.first / it.rate_hz} for it in start.stretches]
+        return fields | {"cycles": cycles}
     return fields
+
+
+def _paths(stream: Stream) -> Iterator[str]:
+    return (track.path for it in stream.pieces for track in it.header.tracks or [it.header] if track.frames)
 
 
 def _sensor(name: str, streams: list[Stream]) -> Fields:
@@ -70,10 +75,10 @@ def _sensor(name: str, streams: list[Stream]) -> Fields:
     return {
         "type": "sensor",
         "sensor": name,
-        "files": len({piece.header.path for stream in streams for piece in stream.pieces}),
+        "files": len({path for stream in streams for path in _paths(stream)}),
         "start": iso_utc(streams[0].pieces[0].time) if clock else None,
         "end": iso_utc(max(stream.end for stream in streams)) if clock else None,
-        "effort_s": round(sum(stream.stop / stream.rate_hz for stream in streams) - lengths_s["overlap"], 3),
+        "effort_s": round(sum(it.sound_s for stream in streams for it in stream.pieces) - lengths_s["overlap"], 3),
         "gaps": counts["gap"],
         "gap_s": round(lengths_s["gap"], 3),
         "overlaps": counts["overlap"],

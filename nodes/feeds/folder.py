@@ -136,7 +136,7 @@ class Folder(Transport):
                 when = max(when, place.end) if start.time is None else when
                 yield Break("between files", max(when - place.end, 0.0))
             place = FolderPlace(order=order, start=when, frames=0, end=when, recorder=start.recorder)
-        cycles = dict(start.cycles[1:])
+        cycles = {it.first: (start.time or 0.0) + it.after_s for it in start.stretches[1:]}
         for stop in [*(first for first in cycles if first > place.frames), None]:
             if cycle := cycles.get(place.frames):
                 if abs(cycle - place.end) > JOIN_S:

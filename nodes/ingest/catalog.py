@@ -2,20 +2,26 @@
 
 import math
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from itertools import zip_longest
 from typing import Any
 
+from wakeline.formats.audio.stretches import Stretch
 from wakeline.formats.sensors import ANY, Sensor, find_sensor
-from wakeline.nodes.ingest.files import File, notice
-from wakeline.nodes.ingest.naming import Claim, name_recorders, name_recordings
+from wakeline.nodes.ingest.copies import Copies, without_copies
+from wakeline.nodes.ingest.files import BadFile, File, Row, notice
+from wakeline.nodes.ingest.ledger import Ledger
+from wakeline.nodes.ingest.naming import name_sensors
+from wakeline.nodes.ingest.rows import has_grown, heard_frames, known_by, settings_of, stretch_id
 from wakeline.nodes.ingest.streams import Piece, Stream, join
+from wakeline.nodes.ingest.takes import gather_takes
 from wakeline.pipeline.messages import Notice
 
-Earlier = Mapping[str, Mapping[str, Any]]
-"""The `file` records of a store, each with its `sensor` and `time`, by the id of the piece that it stands for."""
+# A dropout of up to this long is missing samples within a stream, so that a vessel stays one passage across it.
+BRIDGED_S = 5.0
 
 
 @dataclass
@@ -31,42 +37,36 @@ class Catalog:
 
 
 def catalog(
-    files: Sequence[File], sensors: Mapping[str, Sensor], earlier: Earlier | None = None, *, look: bool = True
+    files: Sequence[File | BadFile], sensors: Mapping[str, Sensor], ledger: Ledger | None = None, *, look: bool = True
 ) -> Catalog:
-    """Join files into streams. Pieces keep the place that an `earlier` run gave them. `look` allows reading samples."""
-    earlier = earlier or {}
-    found = Catalog(notices=[notice("error", file.path, file.fault) for file in files if file.fault])
-    good = list(_without_copies([file for file in files if not file.fault], found.notices))
-    found.notices += _doubts(good)
+    """Join files into streams. Pieces keep the place that the `ledger` has for them. `look` allows reading much."""
+    ledger = ledger or Ledger()
+    files = [ledger.recognise(file) if isinstance(file, File) else file for file in files]
+    found = Catalog(resumed=bool(ledger.sensors))
+    found.notices += [notice("error", file.path, file.fault) for file in files if isinstance(file, BadFile)]
+    takes = gather_takes([file for file in files if isinstance(file, File)], sensors, ledger.sensors)
+    good, copies = without_copies(list(takes), look=look)
+    found.notices += _warnings(good, copies)
     singles: dict[str, list[Stream]] = defaultdict(list)
     used, everyone = {ANY}, sensors.get(ANY) or Sensor.model_construct()
     forms: dict[int, dict[str, Any]] = {}
-    for file, name in zip(good, _names(good, sensors, earlier), strict=True):
-        assert file.header
+    for file, name in zip(good, name_sensors(good, copies, sensors, ledger.rows), strict=True):
         sensor = find_sensor(sensors, name) or everyone
         if file.entry and sensor is everyone:
             sensor = sensors[file.entry]
         if id(sensor) not in forms:
-            forms[id(sensor)] = sensor.model_dump(mode="json", exclude_none=True) if sensors else {}
+            forms[id(sensor)] = settings_of(sensor) if sensors else {}
             used |= {key for key in sensors if sensors[key] is sensor}
         found.sensors[name] = sensor
         channels = sensor.channels or tuple(range(file.header.channels))
         if fault := _misfit(sensor, channels, file.header.channels):
             found.notices.append(notice("error", file.path, fault))
             continue
-        clock = file.start.time is not None
-        for piece in _pieces(file, sensor, earlier):
-            singles[name].append(
-                Stream(
-                    sensor=name,
-                    clock=clock,
-                    rate_hz=file.header.rate_hz,
-                    channels=channels,
-                    pace=sensor.pace if clock else 1.0,
-                    settings=forms[id(sensor)],
-                    pieces=[piece],
-                )
-            )
+        clock = file.rows[0]["clock"] if file.rows else file.start.time is not None
+        form: dict[str, Any] = {"sensor": name, "clock": clock, "channels": channels, "settings": forms[id(sensor)]}
+        for piece in _pieces(file, sensor, known_by(file, ledger.new_name(file))):
+            pace = sensor.pace if clock else 1.0
+            singles[name].append(Stream(rate_hz=piece.header.rate_hz, pace=pace, pieces=[piece], **form))
     for name, sensor in found.sensors.items():
         if name in singles:
             found.streams += join(singles.pop(name), look=look)
@@ -78,64 +78,20 @@ def catalog(
     return found
 
 
-def piece_ids(file: File) -> list[str]:
-    """The id of each duty cycle of a file."""
-    return [file.path, *(f"{file.path}#{number}" for number in range(1, len(file.start.cycles)))]
-
-
-def _without_copies(files: list[File], notices: list[Notice]) -> Iterator[File]:
-    """A recording that lies in one folder in two formats counts once."""
-    firsts: dict[tuple[object, ...], File] = {}
+def _warnings(files: list[File], copies: Copies) -> Iterator[Notice]:
+    """Each file's damage. Each kind of doubt about times, and each folder's copies of another's, once."""
+    alike: dict[object, list[tuple[str, str]]] = defaultdict(list)
+    for copy, file in copies:
+        other = file.path.removeprefix(f"{copy.folder}/")
+        alike[copy.folder, file.folder].append((copy.path, f"left out as a copy of {other}"))
     for file in files:
-        assert file.header
-        key = (
-            file.path.rpartition(".")[0],
-            file.start.time,
-            file.header.rate_hz,
-            file.header.channels,
-            file.header.frames,
-        )
-        if file.start.time is None or firsts.setdefault(key, file) is file:
-            yield file
-        else:
-            notices.append(notice("warning", file.path, f"left out as a copy of {Path(firsts[key].path).name}"))
-
-
-def _doubts(files: list[File]) -> Iterator[Notice]:
-    """Each file's damage, and each kind of doubt about times once."""
-    doubted = defaultdict(list)
-    for file in files:
-        if file.header and file.header.damage:
+        if file.header.damage:
             yield notice("warning", file.path, file.header.damage)
-        if file.start.doubt:
-            doubted[re.sub(r"\d", "", file.start.doubt)].append(file)
-    for first, *more in doubted.values():
-        outcome = ". It has no clock" if first.start.time is None else ""
-        yield notice(
-            "warning", first.path, f"{first.start.doubt}{outcome}" + f" ({len(more)} more like it)" * bool(more)
-        )
-
-
-def _names(files: list[File], sensors: Mapping[str, Sensor], earlier: Earlier) -> list[str]:
-    """Each file's sensor. What is in the store takes part, so that a new recorder never gets an old one's name."""
-    paths = {file.path for file in files}
-    claims = []
-    for file in files:
-        if file.header and (time := file.start.time) is not None:
-            recorder = file.entry if file.entry and sensors[file.entry].files else file.start.recorder
-            claims.append(
-                Claim(file.path, recorder, file.start.tag, time, time + file.header.frames / file.header.rate_hz)
-            )
-    for key, row in earlier.items():
-        if row["clock"] and key == row["path"] and key not in paths:
-            claims.append(Claim(key, row["sensor"], "", row["time"], row["time"] + row["duration_s"]))
-    names = {claim.path: name for claim, name in zip(claims, name_recorders(claims), strict=True)}
-    renamed = {name: earlier[path]["sensor"] for path, name in names.items() if path in earlier}
-    names = {path: renamed.get(name, name) for path, name in names.items()}
-    alone = [file.path for file in files if file.start.time is None and file.path not in earlier]
-    taken = {*names.values(), *(row["sensor"] for row in earlier.values())}
-    names |= zip(alone, name_recordings(alone, taken), strict=True)
-    return [earlier[file.path]["sensor"] if file.path in earlier else names[file.path] for file in files]
+        if doubt := file.start.doubt:
+            outcome = ". It has no clock" if file.start.time is None else ""
+            alike[re.sub(r"\d", "", doubt)].append((file.path, doubt + outcome))
+    for (path, text), *more in alike.values():
+        yield notice("warning", path, text + f" ({len(more)} more like it)" * bool(more))
 
 
 def _misfit(sensor: Sensor, channels: tuple[int, ...], count: int) -> str | None:
@@ -146,24 +102,60 @@ def _misfit(sensor: Sensor, channels: tuple[int, ...], count: int) -> str | None
     return None
 
 
-def _pieces(file: File, sensor: Sensor, earlier: Earlier) -> Iterator[Piece]:
-    header, start = file.header, file.start
-    assert header
-    cycles = start.cycles or ((0, start.time or 0.0),)
-    stops = [*(first for first, _ in cycles[1:]), header.frames]
-    for key, (first, time), stop in zip(piece_ids(file), cycles, stops, strict=True):
-        if start.time is not None:
-            time, frames_a_second = sensor.true_time(time), header.rate_hz / sensor.pace
-            if sensor.recovered is not None:
-                stop = min(stop, first + math.floor((sensor.recovered - time) * frames_a_second))
-            if sensor.deployed is not None and (dry := math.ceil((sensor.deployed - time) * frames_a_second)) > 0:
-                first, time = first + dry, time + dry / frames_a_second
-        piece = Piece(id=key, header=header, offset=first, frames=stop - first, time=time, named=time, fine=start.fine)
-        if row := earlier.get(key):
-            first = round(row["offset_s"] * header.rate_hz)
-            # The length that was used stands in place of an estimate, which would take decoding to check.
-            frames = row["done"] if row["state"] == "ended" and not header.exact else stop - first
-            place = {"time": row["time"], "first": row["first"], "done": row["done"]}
-            piece = replace(piece, offset=first, frames=frames, placed=True, **place)
+def _pieces(file: File, sensor: Sensor, facts: dict[str, Any]) -> Iterator[Piece]:
+    """A piece for each stretch, in the place that its row has if it has one."""
+    rows, heard_until = {_offset(row): row for row in file.rows}, 0
+    offsets = sorted(rows)
+    for stretch, following in zip_longest(file.stretches, file.stretches[1:]):
+        piece = _piece(file, stretch, following, sensor, facts)
+        if own := offsets[bisect_left(offsets, stretch.first) : bisect_left(offsets, stretch.stop)]:
+            piece = _placed(piece, rows[own[0]])
+            heard_until = piece.offset + min(piece.done, round(rows[own[0]]["duration_s"] * stretch.rate_hz))
+        elif stretch.stop <= heard_until:
+            continue  # A store of format 1 took the file for one stretch.
         if piece.frames > 0:
             yield piece
+
+
+def _piece(file: File, stretch: Stretch, following: Stretch | None, sensor: Sensor, facts: dict[str, Any]) -> Piece:
+    header, start = file.header, file.start
+    first, stop, held, time = stretch.first, stretch.stop, None, stretch.after_s
+    if (stretch.rate_hz, stretch.gain) != (header.rate_hz, header.gain) and not header.tracks:
+        header = replace(header, rate_hz=stretch.rate_hz, gain=stretch.gain)
+    # The rows of a HARP file are timed by a clock, whose jitter is no dropout.
+    if following and start.source != "harp":
+        lost_s = following.after_s - stretch.after_s - (stop - first) / stretch.rate_hz
+        if lost_s <= BRIDGED_S:
+            held, stop = stop, stop + round(lost_s * stretch.rate_hz)
+    if start.time is not None:
+        time, frames_a_second = sensor.true_time(start.time + time), stretch.rate_hz / sensor.pace
+        if sensor.recovered is not None:
+            stop = min(stop, first + math.floor((sensor.recovered - time) * frames_a_second))
+        if sensor.deployed is not None and (dry := math.ceil((sensor.deployed - time) * frames_a_second)) > 0:
+            first, time = first + dry, time + dry / frames_a_second
+    return Piece(
+        id=stretch_id(facts["recording"], stretch),
+        header=header,
+        offset=first,
+        frames=stop - first if first < stretch.stop else 0,
+        time=time,
+        named=time,
+        fine=start.fine,
+        by_name=start.source == "name" and not stretch.first,
+        held=held,
+        known_by=facts,
+    )
+
+
+def _placed(piece: Piece, row: Row) -> Piece:
+    header, first = piece.header, _offset(row)
+    frames = piece.offset + piece.frames - first
+    if row["state"] == "ended" and not header.exact and not has_grown(row, header):
+        # The length that was used stands in place of an estimate, which would take decoding to check.
+        frames = row["done"]
+    place = {"id": row["id"], "time": row["time"], "first": row["first"], "done": heard_frames(row, header)}
+    return replace(piece, offset=first, frames=frames, placed=True, **place)
+
+
+def _offset(row: Row) -> int:
+    return round(float(row["offset_s"] * row["rate_hz"]))

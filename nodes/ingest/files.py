@@ -1,27 +1,85 @@
 """Finding recordings, and reading what each says of itself."""
 
 import os
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal
 
 from wakeline.formats.audio import Header, Start, check_rate, is_audio_name, read_header, read_start
+from wakeline.formats.audio.header import CONVERTERS, extension, stem
+from wakeline.formats.audio.probes import probe, probe_places
+from wakeline.formats.audio.stretches import Stretch
+from wakeline.formats.audio.takes import split_track
+from wakeline.formats.folders import find_files, is_new
 from wakeline.formats.sensors import ANY, Sensor, claimed_by, find_sensor
-from wakeline.nodes.store.database import may_hold_recordings
+from wakeline.formats.times import never_set
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Notice
 from wakeline.pipeline.progress import Progress
 
+Row = Mapping[str, Any]
+"""A `file` record of a store, with its `sensor` and `time`. It stands for one stretch of a file."""
 
-class File(NamedTuple):
-    """A file's header and start. Where it cannot be analysed, `fault` says why, and they may be missing."""
+_DASHED = re.compile(r"(.*(?:\d{6}|\d\d[-_.:h]\d\d[-_.:m]\d\ds?)(?:[.,]\d+)?)-(\d\d|\d{4})(?![\d:])(.*)")
+_OFFSET = re.compile(r"(?:0\d|1[0-2])(?:00|30|45)?")
 
-    path: str
-    header: Header | None = None
-    start: Start = Start()
+
+@dataclass(frozen=True)
+class File:
+    """A recording that can be read."""
+
+    header: Header
+    start: Start
     entry: str | None = None
     """Its table in the sensors file, other than the one for all."""
-    fault: str | None = None
+    tracks: tuple[str, ...] = ()
+    """For a take, the name of each track."""
+    rows: tuple[Row, ...] = ()
+    """What a store has heard of it."""
+
+    @property
+    def path(self) -> str:
+        return self.header.path
+
+    @property
+    def folder(self) -> str:
+        return self.header.path.rpartition("/")[0] or "/"
+
+    @property
+    def stated(self) -> float | None:
+        """The time that it gives itself. The date on which it was written is none."""
+        return None if self.start.source == "written" else self.start.time
+
+    @property
+    def stretches(self) -> tuple[Stretch, ...]:
+        """Its unbroken parts."""
+        header = self.header
+        return self.start.stretches or (Stretch(0, header.frames, 0.0, header.rate_hz, header.gain),)
+
+    @property
+    def length_s(self) -> float:
+        """From its first sample to its last, by the clock."""
+        last = self.stretches[-1]
+        return last.after_s + (last.stop - last.first) / last.rate_hz
+
+    @cached_property
+    def opening(self) -> int:
+        """The checksum of its first probe."""
+        return probe(self.header, probe_places(self.header)[:1])[0][1]
+
+
+@dataclass(frozen=True)
+class BadFile:
+    """A file or folder that cannot be analysed, with what could be read of it."""
+
+    path: str
+    fault: str
+    header: Header | None = None
+    start: Start = field(default_factory=Start)
 
 
 def notice(level: Literal["info", "warning", "error"], place: str, text: str) -> Notice:
@@ -29,84 +87,100 @@ def notice(level: Literal["info", "warning", "error"], place: str, text: str) ->
     return Notice(time=0.0, sensor="", level=level, place=place, text=text)
 
 
+def is_recording(name: str) -> bool:
+    """Whether a file's name is that of a recording, even one that has to be converted first."""
+    return is_audio_name(name) or extension(name) in CONVERTERS
+
+
 def read_files(
     paths: Iterable[str | Path], sensors: Mapping[str, Sensor], progress: Progress | None = None
-) -> list[File]:
+) -> list[File | BadFile]:
     """Each file that is named, and each recording in or below a folder that is, once."""
-    found = list(_find([os.path.abspath(path) for path in paths]))  # noqa: PTH100 (a link keeps its own name)
-    files = []
-    for done, file in enumerate(found):
-        files.append(file if file.fault else _read(file.path, sensors))
+    files: list[File | BadFile] = []
+    found = without_converted(list(_find([os.path.abspath(path) for path in paths], files)))  # noqa: PTH100 (keeps links)
+    numbered = numbered_files(found)
+    for done, path in enumerate(found):
+        files.append(read_file(path, sensors, numbered=path in numbered))
         if progress and done % 256 == 255:
             progress(done, len(found))
     return files
 
 
-def _find(paths: list[str]) -> Iterator[File]:
-    seen: set[str] = set()
-    for path in paths:
-        if Path(path).is_dir():
-            known = len(seen)
-            files = list(_walk(path, seen))
-            nothing = not files and len(seen) > known and not any(other.startswith(path + "/") for other in paths)
-            yield from [File(path, fault="there is no recording in this folder")] if nothing else files
-        # A shell's `*` brings the sidecars along.
-        elif not (len(paths) > 1 and _is_sidecar(path)) and _is_new(os.path.realpath(path), seen):
-            yield File(path)
+def read_file(path: str, sensors: Mapping[str, Sensor], *, numbered: bool = False) -> File | BadFile:
+    """`numbered` says that it is one of `numbered_files`."""
 
+    def start_by(sensor: Sensor | None) -> Start:
+        time_format, timezone = (sensor.time_format, sensor.timezone) if sensor else (None, None)
+        start = read_start(header, time_format, timezone, numbered=numbered and not time_format)
+        if start.time is not None and never_set(sensor.true_time(start.time) if sensor else start.time):
+            return start._replace(doubt="its recorder's clock seems never to have been set: give clock_error_s")
+        return start
 
-def _walk(top: str, seen: set[str]) -> Iterator[File]:
-    folders = [top]
-    while folders:
-        folder = folders.pop()
-        if not _is_new(real := os.path.realpath(folder), seen):
-            continue
-        try:
-            with os.scandir(folder) as listing:
-                entries = sorted(listing, key=lambda entry: entry.name)
-        except OSError as error:
-            yield File(folder, fault=error.strerror)
-            continue
-        names = {entry.name for entry in entries}
-        below = []
-        for entry in entries:
-            if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112 (it never raises)
-                if may_hold_recordings(entry.name, names):
-                    below.append(entry.path)
-            elif is_audio_name(entry.name):
-                target = os.path.realpath(entry) if entry.is_symlink() else f"{real}/{entry.name}"
-                if _is_new(target, seen):
-                    yield File(entry.path)
-        folders += reversed(below)
-
-
-def _is_new(path: str, seen: set[str]) -> bool:
-    known = len(seen)
-    seen.add(path)
-    return len(seen) > known
-
-
-def _is_sidecar(path: str) -> bool:
-    name = path.rpartition("/")[2].lower()
-    return name.startswith("._") or name.endswith((".log.xml", ".sud", ".bcl", ".dwv", ".accel.csv", ".temp.csv"))
-
-
-def _read(path: str, sensors: Mapping[str, Sensor]) -> File:
+    entry = claimed_by(sensors, path)
     try:
         header = read_header(path)
+        start = start_by(sensors.get(entry or ANY))
+        if entry is None and (entry := _entry_by_name(sensors, path, start)):
+            start = start_by(sensors[entry])
     except InputError as error:
-        return File(path, fault=error.cause)
-    entry = claimed_by(sensors, path)
-    sensor = sensors.get(entry or ANY)
-    start = read_start(header, sensor.time_format, sensor.timezone) if sensor else read_start(header)
-    if entry is None and (entry := _entry_by_name(sensors, path, start)):
-        start = read_start(header, sensors[entry].time_format, sensors[entry].timezone)
+        return BadFile(path, error.cause)
     header.chunks = {}
     try:
         check_rate(header.rate_hz, path)
     except InputError as error:
-        return File(path, header, start, entry, error.cause)
-    return File(path, header, start, entry)
+        return BadFile(path, error.cause, header, start)
+    return File(header, start, entry)
+
+
+def numbered_files(paths: Iterable[str]) -> set[str]:
+    """Those with a dash and digits after the time, as in `-0100`, that their neighbours show to be a count."""
+    families = defaultdict(list)
+    for path in paths:
+        folder, _, name = path.rpartition("/")
+        if "-" in name and (found := _DASHED.match(name)):
+            families[folder, re.sub(r"\d", "", found[1]), len(found[2])].append((path, found))
+    numbered = set()
+    for family in families.values():
+        numbers = {found[2] for _, found in family}
+        side_by_side = len({(found[1], found[3]) for _, found in family}) < len(family)
+        if side_by_side or {"01", "02"} <= numbers or not all(map(_OFFSET.fullmatch, numbers)):
+            numbered |= {path for path, _ in family}
+    return numbered
+
+
+def without_converted(paths: list[str]) -> list[str]:
+    """The paths, less those of an unreadable format that are there as a readable file too."""
+    raw = {path for path in paths if extension(path) in CONVERTERS}
+    readable = {stem(path) for path in paths if path not in raw} if raw else set()
+    return [path for path in paths if path not in raw or stem(path) not in readable]
+
+
+def with_start(file: File, **changes: Any) -> File:
+    """The file with these fields of its `Start` changed."""
+    return replace(file, start=file.start._replace(**changes))
+
+
+def _find(paths: list[str], faults: list[File | BadFile]) -> Iterator[str]:
+    def unreadable(folder: str, error: OSError) -> None:
+        faults.append(BadFile(folder, str(error.strerror)))
+
+    seen: set[str] = set()
+    for path in paths:
+        if Path(path).is_dir():
+            known, failed = len(seen), len(faults)
+            files = list(find_files(path, is_recording, seen=seen, unreadable=unreadable))
+            searched = len(seen) > known and len(faults) == failed
+            if searched and not files and not any(other.startswith(path + "/") for other in paths):
+                faults.append(BadFile(path, "there is no recording in this folder"))
+            yield from files
+        # A shell's `*` brings the sidecars along.
+        elif not (len(paths) > 1 and _is_sidecar(path)) and is_new(os.path.realpath(path), seen):
+            yield path
+
+
+def _is_sidecar(path: str) -> bool:
+    name = path.rpartition("/")[2].lower()
+    return name.startswith("._") or name.endswith((".log.xml", ".bcl", ".dwv", ".accel.csv", ".temp.csv"))
 
 
 def _entry_by_name(sensors: Mapping[str, Sensor], path: str, start: Start) -> str | None:
@@ -114,7 +188,8 @@ def _entry_by_name(sensors: Mapping[str, Sensor], path: str, start: Start) -> st
         return None
     named = {name: sensor for name, sensor in sensors.items() if name != ANY}
     if start.time is not None:
-        sensor = find_sensor(named, f"{start.recorder}_{start.tag}") or find_sensor(named, start.recorder)
+        names = f"{start.recorder}_{start.tag}", start.recorder, split_track(start.recorder)[0]
+        sensor = next(filter(None, (find_sensor(named, name) for name in names)), None)
         return next((name for name in named if named[name] is sensor), None)
     # Until the time in a name is read, only its beginning can tell the recorder.
     name = Path(path).name.casefold()

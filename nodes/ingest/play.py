@@ -1,17 +1,19 @@
 """A stream as messages: its sound, what is wrong with it, and a record of each file that is done."""
 
-import os
-import zlib
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
 
-from wakeline.formats.audio import read_samples
+import numpy as np
+
+from wakeline.formats.audio import Samples, read_samples
+from wakeline.formats.audio.samples import missing_samples
+from wakeline.formats.audio.tones import LONGEST_TONES_S, tones_end
+from wakeline.nodes.ingest.rows import check_readable, file_record
 from wakeline.nodes.ingest.streams import Piece, Stream, part
 from wakeline.nodes.messages.acoustic import Audio
-from wakeline.pipeline.errors import InputError
-from wakeline.pipeline.messages import Gap, Message, Notice, Record
+from wakeline.pipeline.messages import Gap, Message, Notice
 
-_PRINT_BYTES = 4096
+__all__ = ["file_record", "play"]
+
 # So many samples of any real sound hold one that is not zero.
 _GLANCE = 256
 
@@ -30,57 +32,16 @@ def play(stream: Stream, first: int, stop: int, *, ends: bool, step: int | None 
             yield file_record(stream, piece, reached)
 
 
-def file_record(stream: Stream, piece: Piece, done: int) -> Record:
-    """What a store keeps of a piece: where it lies, how to know it again, and how much of it is done."""
-    path = piece.header.path
-    size = _size(path)
-    fields = {
-        "type": "file",
-        "id": piece.id,
-        "state": "ended" if done >= piece.frames else "open",
-        "path": path,
-        "file": path,
-        "clock": stream.clock,
-        "rate_hz": stream.rate_hz,
-        "offset_s": piece.offset / stream.rate_hz,
-        "duration_s": piece.frames / stream.rate_hz,
-        "first": piece.first,
-        "done": done,
-        "bytes": size,
-        "print": fingerprint(path, size),
-        "damage": piece.header.damage,
-        "settings": stream.settings,
-    }
-    return Record(time=piece.time, sensor=stream.sensor, fields=fields)
-
-
-def fingerprint(path: str, size: int) -> int:
-    """A checksum of the middle of a file's first `size` bytes, which a recorder that is still writing leaves alone."""
-    try:
-        with Path(path).open("rb", buffering=0) as file:
-            return zlib.crc32(os.pread(file.fileno(), min(_PRINT_BYTES, size // 4), size // 2))
-    except OSError as error:
-        raise _gone(path, error) from None
-
-
 def _play_piece(stream: Stream, piece: Piece, done: int, stop: int, step: int | None) -> Iterator[Message]:
     header = piece.header
     causes: list[str] = []
-    to_end = not header.exact and piece.offset + stop == header.frames
-    blocks = read_samples(
-        header,
-        piece.offset + done,
-        None if to_end else piece.offset + stop,
-        origin=piece.offset - piece.first,
-        step=step,
-        damaged=causes.append,
-    )
+    blocks = _blocks(piece, done, stop, step, causes.append)
     told = False
     while True:
         samples = next(blocks, None)
         if causes:
             # A disk that has gone would turn all its files into missing sound, and they would count as done.
-            fingerprint(header.path, _size(header.path))
+            check_readable(header.path)
             if not told:
                 time = stream.time_at(piece, done)
                 yield Notice(time=time, sensor=stream.sensor, level="warning", place=header.path, text=causes[0])
@@ -106,16 +67,25 @@ def _play_piece(stream: Stream, piece: Piece, done: int, stop: int, step: int | 
         done += len(samples)
 
 
+def _blocks(
+    piece: Piece, done: int, stop: int, step: int | None, damaged: Callable[[str], object]
+) -> Iterator[Samples]:
+    """A piece's samples, with silence in place of calibration tones and NaN for a dropout."""
+    header, origin = piece.header, piece.offset - piece.first
+    position, end = piece.offset + done, piece.offset + stop
+    held = end if piece.held is None else min(end, piece.held)
+    quiet = tones_end(header) if position < LONGEST_TONES_S * header.rate_hz else 0
+    # Levels are measured by the second, so a second is silenced whole.
+    quiet += (origin - quiet) % header.rate_hz if quiet else 0
+    until = None if not header.exact and end == header.frames else held
+    for samples in read_samples(header, position, until, origin=origin, step=step, damaged=damaged):
+        yield (
+            samples if position >= quiet else np.where(np.arange(len(samples))[:, None] < quiet - position, 0, samples)
+        )
+        position += len(samples)
+    if held < end:
+        yield from missing_samples(header, max(position, held), end, origin=origin, step=step)
+
+
 def _is_silent(piece: Piece) -> bool:
     return not any(block.any() for block in read_samples(piece.header, piece.offset, piece.offset + piece.frames))
-
-
-def _size(path: str) -> int:
-    try:
-        return Path(path).stat().st_size
-    except OSError as error:
-        raise _gone(path, error) from None
-
-
-def _gone(path: str, error: OSError) -> InputError:
-    return InputError(f"{path}: it can no longer be read: {error.strerror}. Run the command again to go on")

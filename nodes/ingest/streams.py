@@ -2,13 +2,16 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import field, replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
-from wakeline.formats.audio import Header, read_samples
+from wakeline.formats.audio import Header
 from wakeline.formats.audio.header import count_frames
+from wakeline.formats.audio.probes import find_samples
+from wakeline.formats.audio.samples import read_first_channel
 from wakeline.pipeline.messages import Data, Gap
 
 # Most names give whole seconds. Those with milliseconds come from a computer's clock, which lags by a buffer or two.
@@ -17,6 +20,12 @@ COARSE_S, FINE_S = 1.0, 0.1
 WORST_CRYSTAL = 5e-4
 # Some recorders begin a file with the last seconds of the one before. This many equal samples are no chance.
 LONGEST_REPEAT_S, REPEAT_FRAMES = 60, 64
+# A computer names a file when it gets round to opening it. So many files on each side show whether it lags or pauses.
+LAG_S, NEIGHBOURS = 2.0, 8
+# The samples on each side of a join that tell whether the sound runs on, and those from which its spectrum is learnt.
+SEAM_FRAMES, SEAM_LEARNT_FRAMES = 8, 8192
+# Odds of 50 to 1, as a log.
+CLEAR_BREAK = -4.0
 
 
 class Piece(Data):
@@ -32,6 +41,12 @@ class Piece(Data):
     named: float
     """The time as the file gives it."""
     fine: bool = False
+    by_name: bool = False
+    """Whether only the file's name gives the time."""
+    held: int | None = None
+    """The sample of the file at which its sound ends, where a short dropout then makes up its length."""
+    known_by: dict[str, Any] = field(default_factory=dict)
+    """What its file says of itself, for the ledger."""
     first: int = 0
     """Its first sample in the stream."""
     joined: bool = False
@@ -40,6 +55,11 @@ class Piece(Data):
     """Whether an earlier run fixed `offset` and `time`, and `first` unless new sound has come before it."""
     done: int = 0
     """The samples whose results an earlier run stored."""
+
+    @property
+    def sound_s(self) -> float:
+        """Its length, less any dropout."""
+        return (self.frames if self.held is None else min(self.frames, self.held - self.offset)) / self.header.rate_hz
 
 
 class Stream(Data):
@@ -81,10 +101,11 @@ def join(singles: list[Stream], *, look: bool) -> Iterator[Stream]:
     """One sensor's streams of a piece each, joined where they follow each other. With `look`, samples may be read."""
     singles = sorted(singles, key=lambda single: (single.pieces[0].time, single.pieces[0].id))
     stream, covered = singles[0], -np.inf
-    for single in singles[1:]:
-        piece = single.pieces[0]
+    pieces = [single.pieces[0] for single in singles]
+    for number, single in enumerate(singles[1:], 1):
+        piece = pieces[number]
         same_form = (single.rate_hz, single.channels) == (stream.rate_hz, stream.channels)
-        if same_form and _continues(stream, piece, look):
+        if same_form and _continues(stream, piece, look, pieces[max(0, number - NEIGHBOURS) : number + NEIGHBOURS]):
             stream.pieces[-1].joined = piece.joined = True
             stream.pieces.append(piece)
             continue
@@ -102,10 +123,10 @@ def join(singles: list[Stream], *, look: bool) -> Iterator[Stream]:
     yield stream
 
 
-def _continues(stream: Stream, piece: Piece, look: bool) -> bool:
-    """Whether `piece` is the next of `stream`. If so it gets its place."""
+def _continues(stream: Stream, piece: Piece, look: bool, near: list[Piece]) -> bool:
+    """Whether `piece`, which is one of those `near`, is the next of `stream`. If so it gets its place."""
     before = stream.pieces[-1]
-    if look and abs(piece.time - stream.end) < 2 * COARSE_S and piece.done < piece.frames:
+    if look and abs(piece.time - stream.end) < LAG_S + COARSE_S and piece.done < piece.frames:
         _measure(before)
         _measure(piece)
     if piece.placed and before.placed and piece.first == stream.stop:
@@ -117,17 +138,64 @@ def _continues(stream: Stream, piece: Piece, look: bool) -> bool:
     grain_s, slack_s = (FINE_S, drift_s) if piece.fine and before.fine else (COARSE_S, slack_s)
     if abs(late_s) >= grain_s + slack_s:
         movable = look and not piece.placed
-        if not (movable and -LONGEST_REPEAT_S < late_s < 0 and (repeated := _repeated(before, piece, -late_s))):
+        if movable and -LONGEST_REPEAT_S < late_s < 0 and (repeated := _repeated(before, piece, -late_s)):
+            piece.offset, piece.frames = piece.offset + repeated, piece.frames - repeated
+            piece.time = stream.time_at(piece, repeated)
+            late_s = piece.time - stream.end
+        elif piece.by_name and abs(late_s) < LAG_S + grain_s + slack_s and length_s > LAG_S:
+            return _lags(stream, piece, near, LAG_S + grain_s + slack_s, look)
+        else:
             return False
-        piece.offset, piece.frames = piece.offset + repeated, piece.frames - repeated
-        piece.time = stream.time_at(piece, repeated)
-        late_s = piece.time - stream.end
     # A name gives the second in which a file begins, and the count of samples gives the fraction. But the count drifts,
     # so where it leaves that second, or where files follow their names as closely as a crystal can, the name stands.
     if not (piece.fine or piece.placed) and -grain_s < late_s < (-drift_s if before.time == before.named else 0):
         piece.time = stream.end
     piece.first = stream.stop
     return True
+
+
+def _lags(stream: Stream, piece: Piece, near: list[Piece], most_s: float, look: bool) -> bool:
+    """Whether a piece whose name is a second or two out follows on all the same. If so it gets its place.
+
+    A recorder that names its files a little late makes the time up again. One that pauses between files never does.
+    """
+    rate_hz, before = stream.rate_hz, stream.pieces[-1]
+    steps_s = [b.named - a.named - a.frames / rate_hz * stream.pace for a, b in pairwise(near)]
+    low = high = near.index(piece) - 1
+    while low and abs(steps_s[low - 1]) < most_s:
+        low -= 1
+    while high < len(steps_s) and abs(steps_s[high]) < most_s:
+        high += 1
+    steps_s, least_s = steps_s[low:high], (most_s - LAG_S) / 2
+    lags_s = [0.0, *accumulate(steps_s)]
+    made_up = piece.time < stream.end or min(steps_s, default=0) < -least_s
+    if piece.time > stream.end and max(lags_s) - min(lags_s) >= most_s:
+        return False
+    if not made_up:
+        pauses_each_time = len(steps_s) > 1 and min(steps_s) > least_s
+        if (_seam(before, piece) if look else 0.0) <= (0.0 if pauses_each_time else CLEAR_BREAK):
+            return False
+    elif not piece.placed:
+        piece.time = min(stream.end, piece.named + LAG_S)
+    piece.first = stream.stop
+    return True
+
+
+def _seam(before: Piece, piece: Piece) -> float:
+    """The log of how much likelier the samples across a join are as one sound than as two, taken as Gaussian noise."""
+    count = min(SEAM_LEARNT_FRAMES, before.frames)
+    end = before.offset + before.frames
+    tail = read_first_channel(before.header, end - count, end).astype(float)
+    head = read_first_channel(piece.header, piece.offset, piece.offset + SEAM_FRAMES)
+    if not (np.isfinite(tail).all() and np.isfinite(head).all() and tail.std()):
+        return 0.0
+    tail, head = tail - tail.mean(), head - tail.mean()
+    lags = np.arange(2 * SEAM_FRAMES)
+    joined = np.array([tail[lag:] @ tail[: count - lag] / count for lag in lags])[abs(lags[:, None] - lags)]
+    apart = joined * np.kron(np.eye(2), np.ones((SEAM_FRAMES, SEAM_FRAMES)))
+    seam = np.r_[tail[-SEAM_FRAMES:], head]
+    as_one, as_two = (np.linalg.slogdet(it)[1] + seam @ np.linalg.solve(it, seam) for it in (joined, apart))
+    return float(as_two - as_one) / 2
 
 
 def _measure(piece: Piece) -> None:
@@ -146,15 +214,9 @@ def _repeated(before: Piece, piece: Piece, about_s: float) -> int:
     end, rate_hz = before.offset + before.frames, piece.header.rate_hz
     first = max(0, round((about_s - COARSE_S) * rate_hz) - REPEAT_FRAMES)
     stop = min(piece.frames - 1, round((about_s + COARSE_S) * rate_hz))
-    if stop - first < REPEAT_FRAMES:
-        return 0
-    tail = np.concatenate(list(read_samples(before.header, end - REPEAT_FRAMES, end)))[:, 0]
-    head = np.concatenate(list(read_samples(piece.header, piece.offset + first, piece.offset + stop)))[:, 0]
-    places = np.flatnonzero(head[: len(head) - REPEAT_FRAMES + 1] == tail[0])
-    for ahead in range(1, REPEAT_FRAMES):
-        places = places[head[places + ahead] == tail[ahead]]
-    # Silence and pure tones match in many places.
-    return first + int(places[0]) + REPEAT_FRAMES if len(places) == 1 else 0
+    tail = read_first_channel(before.header, end - REPEAT_FRAMES, end)
+    place = find_samples(tail, piece.header, piece.offset + first, piece.offset + stop)
+    return 0 if place is None else place + REPEAT_FRAMES - piece.offset
 
 
 def part(stream: Stream, first: int, stop: int) -> Stream:

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from wakeline.formats.sensors import find_sensor, gather_sensors, read_sensors
@@ -17,6 +18,15 @@ def test_the_table_for_all_and_then_the_options_fill_in_what_a_recorder_leaves_o
     assert find_sensor(sensors, "south").full_scale_db == (170,)
 
 
+def test_a_recorders_own_curve_is_read_from_beside_the_file_and_replaces_the_figure_for_all(tmp_path):
+    (tmp_path / "curve.csv").write_text("frequency_hz,sensitivity_db\n10,-170\n1000,-160\n")
+    sensors = read(tmp_path, '["*"]\nfull_scale_db = 0\n[a]\ncalibration = "curve.csv"\nfull_scale_v = 10\ngain_db = 5')
+    assert sensors["a"].full_scale(0, np.array([100.0])) == pytest.approx([20 - 5 + 165])
+    assert sensors["*"].full_scale(3, np.array([100.0])) == [0]
+    with pytest.raises(InputError, match="needs full_scale_v"):
+        read(tmp_path, '[a]\ncalibration = "curve.csv"')
+
+
 def test_the_clock_error_is_spread_evenly_over_the_deployment(tmp_path):
     text = '[a]\ndeployed = 2024-01-01\nrecovered = "2024-01-11 00:00:00"\nclock_error_s = [2, 12]'
     sensor = read(tmp_path, text)["a"]
@@ -28,7 +38,7 @@ def test_the_clock_error_is_spread_evenly_over_the_deployment(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("[a]\npostion = [1, 2]", r"\[a\] postion is not a setting: use position"),
+        ("[a]\npostion = [1, 2]", r"a.postion: no such setting. Did you mean position"),
         ("[a]\nposition = [123, 48]", "position"),
         ("[a]\nfull_scale_db = -170", "full_scale_db"),
         ("[a]\nclock_error_s = [0, 3]", "needs both deployed and recovered"),

@@ -44,7 +44,7 @@ def test_a_broadcast_header_gives_the_time_to_the_sample(tmp_path):
 def test_a_harp_header_gives_each_duty_cycle(tmp_path):
     cycles = b"".join(struct.pack("<6BHII16x", 21, 6, 10, 3, minute, 0, 500, 0, RATE) for minute in (0, 15))
     start = start_of(tmp_path / "SITE_210610_030000.x.wav", chunk(b"harp", bytes(56) + cycles))
-    assert [(first, iso_utc(time)[11:]) for first, time in start.cycles] == [
+    assert [(it.first, iso_utc(start.time + it.after_s)[11:]) for it in start.stretches] == [
         (0, "03:00:00.500Z"),
         (4000, "03:15:00.500Z"),
     ]

@@ -61,7 +61,7 @@ def test_a_damaged_header_is_refused_or_gives_the_samples_that_it_promises(tmp_p
         (tmp_path / "a.wav").write_bytes(data)
         header = read_header(tmp_path / "a.wav")
         start = read_start(header, timezone=zone)
-        for time in [start.time or 0, *(time for _, time in start.cycles)]:
+        for time in [start.time or 0, *(start.time + it.after_s for it in start.stretches if start.time)]:
             assert_on_the_calendar(time)
         check_rate(header.rate_hz, "a")
         blocks = list(islice(read_samples(header), 50))

@@ -20,9 +20,7 @@ def look(*paths, **sensors):
 def imagined(starts_s, length_s, rate=96000):
     """The streams of files that are named for the second in which they begin."""
     form = {"rate_hz": rate, "channels": 1, "frames": round(length_s * rate), "decoder": "pcm"}
-    files = [
-        File(f"/{at}.wav", Header(path=f"/{at}.wav", **form), Start(NOON + int(at), "name", "a")) for at in starts_s
-    ]
+    files = [File(Header(path=f"/{at}.wav", **form), Start(NOON + int(at), "name", "a")) for at in starts_s]
     return catalog(files, {}, look=False).streams
 
 
@@ -81,9 +79,9 @@ def test_seconds_that_a_recorder_writes_twice_are_played_once(tmp_path):
     ],
 )
 def test_two_recorders_stay_apart(tmp_path, forms, names):
-    for form in forms:
+    for seed, form in enumerate(forms):
         for at_s in (0, 2):
-            write(tmp_path / form.format(stamp(NOON + at_s)), noise(2))
+            write(tmp_path / form.format(stamp(NOON + at_s)), noise(2, seed=seed))
     assert {(stream.sensor, len(stream.pieces)) for stream in look(tmp_path).streams} == {(name, 2) for name in names}
 
 
@@ -94,7 +92,7 @@ def test_one_recorder_is_followed_across_folders_formats_and_a_running_number(tm
 
 
 def test_files_with_no_clock_are_each_a_sensor(tmp_path):
-    paths = [write(tmp_path / name, noise(1)) for name in ("a/x.wav", "b/x.wav", "y.wav")]
+    paths = [write(tmp_path / name, noise(1, seed=n)) for n, name in enumerate(["a/x.wav", "b/x.wav", "y.wav"])]
     streams = look(*paths).streams
     assert [(stream.sensor, stream.clock) for stream in streams] == [
         ("a/x.wav", False),
@@ -112,7 +110,7 @@ def test_sidecars_links_and_copies_add_nothing(tmp_path):
     (tmp_path / "link.flac").symlink_to(path)
     found = look(tmp_path, path, tmp_path / "buoy.log.xml")
     assert [stream.stop for stream in found.streams] == [2 * RATE]
-    assert [notice.text for notice in found.notices] == [f"left out as a copy of {path.name}"]
+    assert [(it.place, it.text) for it in found.notices] == [(str(path), f"left out as a copy of {path.stem}.wav")]
 
 
 def test_a_folder_with_no_recording_is_an_error(tmp_path):
@@ -132,7 +130,7 @@ def test_the_sensors_file_chooses_channels_trims_the_deck_and_mends_the_clock(tm
 
 def test_the_sensors_file_can_name_a_recorder_and_say_how_it_writes_the_time(tmp_path):
     write(tmp_path / "n/010524-1400.wav", noise(1))
-    write(tmp_path / "pier_010524-1200.wav", noise(1))
+    write(tmp_path / "pier_010524-1200.wav", noise(1, seed=1))
     tables = {"north": {"files": "n/*", "timezone": "Europe/Oslo"}, "pier": {}}
     found = look(tmp_path, **{name: table | {"time_format": "%d%m%y-%H%M"} for name, table in tables.items()})
     assert {stream.sensor: stream.pieces[0].time for stream in found.streams} == {"north": NOON, "pier": NOON}

@@ -1,0 +1,75 @@
+"""Takes: recordings that have a file for each track."""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from wakeline.formats.audio.header import Header, is_audio_name, read_header, stem
+from wakeline.pipeline.errors import InputError
+
+# `Tr1`, `TrLR`, `ch02` and `channelA`, and the number between dots in `AMAR173.4.20190920T004248Z`.
+_TRACK = re.compile(
+    r"(?:(?<![a-z])(?i:tr|trk|track|ch|chan|channel)[-_ ]?(\d{1,4}(?:_\d(?!\d))?|[A-H]|LR|[LR])(?![A-Za-z\d])"
+    r"|(?<=[A-Za-z\d])\.(\d{1,2})(?=\.(?:\d{8}|$)|$))"
+)
+# This may as well be the number of another recorder.
+_BARE_TRACK = re.compile(r"[-_. ](\d{1,2}|[A-H]|[LR])(?=[-_.][A-Za-z]*\d{6}|[-_.]\d{4}-|$)")
+# Tracks differ in length by what a recorder still had in its buffers. One that is shorter by more has failed early.
+_RAGGED_S = 0.25
+
+
+def split_track(name: str, *, bare: bool = False) -> tuple[str, str]:
+    """A stem or a recorder's name without its track, and the track or "". A `bare` number counts only where asked."""
+    found = _TRACK.search(name) or (_BARE_TRACK.search(name) if bare else None)
+    if not found:
+        return name, ""
+    rest = name[: found.start()].rstrip("-_ ") + name[found.end() :]
+    return rest.strip("-_. "), found[found.lastindex or 0]
+
+
+def track_order(track: str) -> tuple[bool, int, str]:
+    """Numbers by their value, and then letters."""
+    number = re.match(r"\d+", track)
+    return number is None, int(number[0]) if number else 0, track
+
+
+def as_take(tracks: Sequence[Header]) -> Header:
+    """The tracks as one recording, which has the path of the first that holds sound."""
+    present = [track for track in tracks if track.frames]
+    longest = max(track.frames for track in present)
+    frames = min(track.frames for track in present if track.frames >= longest - _RAGGED_S * track.rate_hz)
+    return replace(
+        present[0],
+        channels=sum(track.channels for track in tracks),
+        frames=frames,
+        exact=True,
+        gain=1,
+        tracks=tuple(tracks),
+        damage=next((f"{Path(it.path).name} is {it.damage}" for it in present if it.damage), None),
+        cut=any(track.cut for track in present),
+    )
+
+
+def read_channel(path: str, channel: int) -> tuple[Header, int]:
+    """The file that holds a `channel` of the recording at `path`, and the column in it. Raises `InputError`."""
+    column = channel
+    for track in _tracks_from(path):
+        header = read_header(track)
+        if column < header.channels:
+            return header, column
+        column -= header.channels
+    raise InputError(f"it no longer has channel {channel}", place=path)
+
+
+def _tracks_from(path: str) -> list[str]:
+    take, own = split_track(stem(path), bare=True)
+    later = {}
+    with suppress(OSError):
+        for name in filter(is_audio_name, os.listdir(Path(path).parent) if own else ()):  # noqa: PTH208
+            other, track = split_track(stem(name), bare=True)
+            if other == take and track_order(track) > track_order(own) and track:
+                later[track] = str(Path(path).with_name(name))
+    return [path, *(later[track] for track in sorted(later, key=track_order))]

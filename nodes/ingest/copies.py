@@ -1,0 +1,152 @@
+"""Files that hold the same sound: the same samples at the same stated time or, with no clock, the same whole."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from wakeline.formats.audio.probes import MOST_PROBES, PROBE_FRAMES, SILENT, agree, find_samples, probe, probe_places
+from wakeline.formats.audio.samples import read_first_channel
+from wakeline.nodes.ingest.files import File
+from wakeline.nodes.ingest.rows import recording_of, stand_in_row
+from wakeline.nodes.ingest.streams import COARSE_S
+
+# The probes that a survey compares, which has to be quick.
+_FEW_PROBES = 3
+# Two recorders whose files lie within each other's so often, with other sound, are not compared again.
+_ENOUGH_MISSES = 3
+_BACKUP = re.compile(r"back.?up|cop(y|ie)|\bbak\b|\bold\b", re.IGNORECASE)
+
+Copies = list[tuple[File, File]]
+"""Each copy, and the file that is used in its place."""
+
+
+def without_copies(files: Sequence[File], *, look: bool) -> tuple[list[File], Copies]:
+    """The best file of each sound, with what a store has heard of any copy. Without `look`, fewer samples are read."""
+    most = MOST_PROBES if look else _FEW_PROBES
+    clockless = {_shape(file) for file in files if file.stated is None}
+    copies: Copies = []
+
+    def alike(file: File, other: File) -> bool:
+        places = probe_places(min(file.header, other.header, key=lambda header: header.frames), most)
+        return bool(agree(probe(file.header, places), probe(other.header, places)))
+
+    def whole(file: File, other: File) -> bool:
+        return None in (file.stated, other.stated) and alike(file, other)
+
+    kept = _sift(files, lambda file: file.rows and recording_of(file.rows[0]), None, copies)
+    kept = _sift(kept, lambda file: _at(file, file.stated), alike, copies)
+    kept = _sift(kept, lambda file: _at(file, file.start.named), alike, copies)
+    kept = _sift(kept, lambda file: _shape(file) in clockless and _shape(file), whole, copies)
+    kept = _sift(kept, _in_any_format, None, copies)
+    order = {file.path: number for number, file in enumerate(files)}
+    return sorted(_without_excerpts(kept, copies), key=lambda file: order[file.path]), copies
+
+
+def _shape(file: File) -> tuple[int, int, int]:
+    return file.header.rate_hz, file.header.channels, file.header.frames
+
+
+def _at(file: File, time: float | None) -> Hashable:
+    return None if time is None else (round(time), *_shape(file)[:2])
+
+
+def _in_any_format(file: File) -> Hashable:
+    """A lossy copy has other samples, so only its name and length tell it."""
+    return file.stated is not None and (file.path.rpartition(".")[0], file.header.channels, round(file.length_s))
+
+
+def _sift(
+    files: Sequence[File], key: Callable[[File], Hashable], same: Callable[[File, File], bool] | None, copies: Copies
+) -> list[File]:
+    """Compare the files that have one `key`, unless that is empty. With no test of being the `same`, the key is it."""
+    kept, groups = [], defaultdict(list)
+    for file in files:
+        (groups[name] if (name := key(file)) else kept).append(file)
+    for group in groups.values():
+        for candidates in _by_opening(group) if same and len(group) > 1 else [group]:
+            bests: list[File] = []
+            for file in sorted(candidates, key=_worth) if len(candidates) > 1 else candidates:
+                matches = (n for n, best in enumerate(bests) if not _both_stored(file, best))
+                number = next((n for n in matches if not same or same(file, bests[n])), None)
+                if number is None:
+                    bests.append(file)
+                else:
+                    bests[number] = replace(bests[number], rows=bests[number].rows or file.rows)
+                    copies.append((file, bests[number]))
+            kept += bests
+    return kept
+
+
+def _by_opening(files: Iterable[File]) -> Iterator[list[File]]:
+    """Groups that begin alike. Those that begin in silence are told by their middle, and if that is silent never."""
+    groups = defaultdict(list)
+    for file in files:
+        middle = SILENT if file.opening else probe(file.header, [file.header.frames // 2])[0][1]
+        groups[file.opening or middle or file.path].append(file)
+    return iter(groups.values())
+
+
+def _both_stored(file: File, other: File) -> bool:
+    return bool(file.rows and other.rows) and recording_of(file.rows[0]) != recording_of(other.rows[0])
+
+
+def _worth(file: File) -> tuple[object, ...]:
+    """First comes the one with the most sound and the best clock, then the one that a store names, then an original."""
+    header, start = file.header, file.start
+    sound = sum(checksum != SILENT for _, checksum in probe(header, probe_places(header, _FEW_PROBES)))
+    stored = bool(file.rows) and file.rows[0]["path"] == file.path
+    clock = file.stated is None, start.source == "name"
+    name = file.path.rpartition("/")[2]
+    copied = bool(_BACKUP.search(file.path)), header.decoder != "pcm", len(name), file.path
+    return not header.exact, -header.frames, -sound, *clock, not stored, *copied
+
+
+def _without_excerpts(files: list[File], copies: Copies) -> list[File]:
+    """Leave out what was cut from a longer file, or joined into one."""
+    kept = [file for file in files if file.stated is None or file.start.stretches or file.header.decoder == "av"]
+    others = {file.path for file in kept}
+    misses: Counter[tuple[str, ...]] = Counter()
+    running: list[tuple[float, int]] = []
+    for file in sorted((it for it in files if it.path not in others), key=lambda it: (it.stated, -it.header.frames)):
+        time = file.stated or 0.0
+        end = time + file.length_s
+        running = [(until, number) for until, number in running if until > time]
+        for until, number in running:
+            whole = kept[number]
+            pair = file.folder, file.start.recorder, whole.folder, whole.start.recorder
+            within = end < until + COARSE_S and file.length_s < whole.length_s - COARSE_S
+            if within and _shape(file)[:2] == _shape(whole)[:2] and misses[pair] < _ENOUGH_MISSES:
+                if _is_excerpt(file, whole):
+                    if file.rows and not whole.rows:
+                        # As soon as any of a file is done, what is stored for its time is judged again.
+                        heard, ahead_s = file.rows[0], time - (whole.stated or 0.0)
+                        row = stand_in_row(whole, whole.stretches[0], heard["sensor"], heard["time"] - ahead_s, 1)
+                        kept[number] = replace(whole, rows=(row,))
+                    copies.append((file, kept[number]))
+                    break
+                misses[pair] += 1
+        else:
+            running.append((end, len(kept)))
+            kept.append(file)
+    return kept
+
+
+def _is_excerpt(file: File, whole: File) -> bool:
+    rate_hz, frames = file.header.rate_hz, file.header.frames
+    count = min(PROBE_FRAMES, frames)
+    middle = (frames - count) // 2
+    about = round(((file.stated or 0.0) - (whole.stated or 0.0)) * rate_hz) + middle
+    first, stop = max(middle, about - rate_hz), min(about + rate_hz + count, whole.header.frames)
+    place = find_samples(read_first_channel(file.header, middle, middle + count), whole.header, first, stop)
+    if place is None or place - middle + frames > whole.header.frames:
+        return False
+    return all(
+        np.array_equal(
+            read_first_channel(file.header, at, at + count),
+            read_first_channel(whole.header, place - middle + at, place - middle + at + count),
+        )
+        for at in (0, frames - count)
+    )
