@@ -1,6 +1,6 @@
 """`wakeline listen`."""
 
-import re
+import os
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -46,8 +46,9 @@ def listen(
     Parameters
     ----------
     source
-        A dash for standard input, tcp://HOST:PORT (add ?listen to be called), udp://HOST:PORT, zmq://HOST:PORT,
-        zmq+pull://HOST:PORT, an HLS, Icecast or RTSP address, card: or card:NAME, or a folder that a recorder fills.
+        A dash for standard input, tcp://HOST:PORT (add ?listen to be called), udp://HOST:PORT, rtp://HOST:PORT,
+        zmq://HOST:PORT, zmq+pull://HOST:PORT, an HLS, Icecast or RTSP address, card: or card:NAME, or a folder that a
+        recorder fills.
     rate
         The sample rate of raw samples or of the sound card, in Hz.
     channels
@@ -80,13 +81,14 @@ def listen(
 
     choices, options = choices or PassageOptions(), options or RunOptions()
     with logging_errors(options, "listen"):
-        if Path(source).is_file():
+        # An address may be too long for a file's name, and the error that says so would repeat its password.
+        if os.path.isfile(source):  # noqa: PTH113
             raise InputError(f"{source}: this is a file. `wakeline analyze` reads it, and `wakeline replay` paces it")
         receivers = [each for each in ais or () if "://" in each]
         if len(receivers) > 1:
             raise InputError("--ais: give one live receiver. A graph file can have more")
         feed = {
-            **({"folder": Path(source)} if Path(source).is_dir() else {"source": source}),
+            **({"folder": Path(source)} if os.path.isdir(source) else {"source": source}),  # noqa: PTH112
             "rate_hz": rate,
             "channels": channels,
             "format": format,
@@ -109,8 +111,9 @@ def listen(
         try:
             graph = live_graph({key: value for key, value in feed.items() if value is not None}, analysis)
         except InputError as error:
-            named = re.sub(r"^feed\.([a-z_]+?)(_hz|_s)?(\.\d+)?:", r"--\1:", str(error))
-            raise InputError(named.removeprefix("feed: ")) from None
+            if error.key[:1] != ("feed",):
+                raise
+            raise InputError(error.cause, place=_option(error.key[1]) if error.key[1:] else "") from None
     name, entries = graph.nodes["audio"].settings.name, analysis.sensors.keys() - {ANY}  # type: ignore[attr-defined]
     if entries and name.casefold() not in map(str.casefold, entries):
         text = f"it has no table for this feed, {name}: give --sensor with one of {', '.join(sorted(entries))}"
@@ -121,6 +124,11 @@ def listen(
         else:
             _print_rows(records(run), updates=choices.updates)
     return run.exit_status
+
+
+def _option(setting: str) -> str:
+    """The option that gives one of the feed's settings."""
+    return "--" + setting.removesuffix("_hz").removesuffix("_s").replace("_", "-")
 
 
 def _print_rows(found: Iterable[Fields], *, updates: bool) -> None:

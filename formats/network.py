@@ -1,24 +1,21 @@
-"""TCP and UDP for live sources: addresses, the allow-list of senders, back-off, and counts of what is refused."""
+"""Addresses: what may be shown of one, who may send to it, and the fault of a sender that has gone."""
 
 import ipaddress
 import socket
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from wakeline.pipeline.errors import InputError
 
 # The longest that a source waits in one call, so that it can stop, or send a watermark, in good time.
 TICK_S = 0.2
-FIRST_RETRY_S = 0.25
-# Once a sender is back, no more than this is lost to waiting.
-LONGEST_RETRY_S = 15.0
 # A fault that goes on for months is repeated this often.
 REMINDER_S = 600.0
-LARGEST_DATAGRAM = 65_535
 # The system trims this to its own limit: net.core.rmem_max on Linux.
 RECEIVE_BUFFER = 8 << 20
+_ESCAPES = "In a password or a path, write / as %2F, ? as %3F, # as %23, [ as %5B, ] as %5D and @ as %40"
 
 
 class Lost(Exception):
@@ -34,18 +31,27 @@ def silent(timeout_s: float) -> Lost:
     return Lost(f"nothing has arrived for {timeout_s:g} s", "silent")
 
 
-def retry_delays() -> Iterator[float]:
-    """The seconds to wait before each further attempt."""
-    delay = FIRST_RETRY_S
-    while True:
-        yield delay
-        delay = min(2 * delay, LONGEST_RETRY_S)
+def split(url: str) -> SplitResult:
+    """The parts of an address. Raises a ValueError that repeats none of it, since any part may be a password."""
+    try:
+        parts = urlsplit(url)
+        port, host = parts.port, parts.hostname or ""
+    except ValueError:
+        raise ValueError(f"its host or port is not valid. {_ESCAPES}") from None
+    # In rtsp://admin:1234#5@camera, what looks like a host and a port is a user and half a password.
+    bare_name = host.isidentifier() and host != "localhost"
+    if bare_name and port is not None and "@" in url and "@" not in parts.netloc:
+        raise ValueError(f"it is not clear where its host is. {_ESCAPES}")
+    return parts
 
 
 def public(url: str) -> str:
-    """`url` without its user, password and query, which may hold secrets. Fit for messages and names."""
-    scheme, found, rest = url.partition("://")
-    return f"{scheme}://{rest.partition('?')[0].rpartition('@')[2]}" if found else url
+    """The scheme, host and port of an address, or the path of a local one. All else may hold a secret."""
+    try:
+        parts = split(url)
+    except ValueError:
+        return f"{url.partition(':')[0]}://…"
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2] if parts.netloc else parts.path}"
 
 
 class Tally:
@@ -66,7 +72,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class Address:
-    """`tcp://HOST:PORT` connects. `tcp://HOST:PORT?listen` and `udp://HOST:PORT` listen. No host means loopback."""
+    """`tcp://HOST:PORT` connects. With `?listen` it listens, as `udp://` and `rtp://` do. No host means loopback."""
 
     udp: bool
     listens: bool
@@ -77,8 +83,13 @@ class Address:
     @classmethod
     def parse(cls, url: str, allow: Sequence[str] = ()) -> "Address":
         """Raises ValueError for a bad address, or for one that would listen to strangers."""
-        parts = urlsplit(url)
-        if parts.port is None or parts.path.strip("/") or parts.query not in ("", "listen", "listen=1"):
+        parts = split(url)
+        if (
+            parts.port is None
+            or "@" in parts.netloc
+            or parts.path.strip("/")
+            or parts.query not in ("", "listen", "listen=1")
+        ):
             raise ValueError(f"write it as {parts.scheme}://HOST:PORT, with ?listen to wait for a TCP sender")
         host = "127.0.0.1" if parts.hostname in (None, "localhost") else str(parts.hostname)
         try:
@@ -86,7 +97,7 @@ class Address:
         except UnicodeError:
             raise ValueError(f"{host} is no host name or address") from None
         networks = tuple(ipaddress.ip_network(entry, strict=False) for entry in allow)
-        udp = parts.scheme == "udp"
+        udp = parts.scheme in ("udp", "rtp")
         address = cls(udp, udp or bool(parts.query), host, parts.port, networks)
         if address.listens and not ipaddress.ip_address(host).is_loopback and not allow:
             raise ValueError(f"other machines can reach {host}: list the senders in `allow`, such as 192.168.1.20")
@@ -118,26 +129,3 @@ class Address:
             raise InputError(f"cannot listen on {self.host} port {self.port}: {error.strerror}") from error
         listener.settimeout(TICK_S)
         return listener
-
-    def accept(self, listener: socket.socket, refused: Callable[[str], object]) -> socket.socket | None:
-        """The next TCP sender, if an allowed one calls within a tick. `refused` is given the address of any other."""
-        try:
-            connection, (sender, *_) = listener.accept()
-        except TimeoutError:
-            return None
-        if self.admits(sender):
-            return connection
-        connection.close()
-        refused(sender)
-        return None
-
-
-def listening(listener: socket.socket) -> str:
-    """The line that tells the user where to send."""
-    host, port = listener.getsockname()[:2]
-    return f"listening on {host} port {port}"
-
-
-def stranger(sender: str) -> str:
-    """The line for a sender that is not allowed."""
-    return f"refused {sender}, which is not an allowed sender"

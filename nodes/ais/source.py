@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Iterator
-from typing import Literal, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
-from wakeline.formats.network import TICK_S, Address, Lost, Tally, listening, retry_delays, stranger
+from wakeline.formats.network import TICK_S, Address, Tally
+from wakeline.formats.receiving import SET_BACK, Break, Note, with_clock_steps
+from wakeline.formats.sockets import nmea_lines
 from wakeline.nodes.ais.reports import Batch
 from wakeline.nodes.messages.ais import AisReports
 from wakeline.pipeline.messages import Gap, Message, Notice, Watermark
@@ -43,63 +45,35 @@ class AisSource(Source):
     state: float | None = None
     """The time of the last message."""
 
-    def __init__(self, settings: AisSettings) -> None:
-        super().__init__(settings)
-        self._tally = Tally()
-        self._notices: list[Notice] = []
-
     def read(self) -> Iterator[Message]:
-        from wakeline.nodes.ais.nmea import Nmea
+        from wakeline.nodes.ais.nmea import LONGEST_LINE, Nmea
 
-        sensor, batch = self.settings.sensor, Batch()
-        if self.state is not None:
-            yield Gap(time=self.state, sensor=sensor, cause="restart", duration_s=max(time.time() - self.state, 0))
+        settings, sensor, batch, tally = self.settings, self.settings.sensor, Batch(), Tally()
         nmea, batched, marked = Nmea(batch), 0.0, 0.0
-        for lines in self._lines():
-            now = self.state = max(time.time(), self.state or 0.0)
-            for line in lines:
-                try:
-                    nmea.add(line, now)
-                except ValueError as error:
-                    self._tell("bad", f"skipped a line: {error}")
-            while self._notices:
-                yield self._notices.pop(0)
+        stopped, heard = self.state, time.time()
+        now = self.state = heard
+        if stopped is not None:
+            cause = SET_BACK if stopped > now else "restart"
+            yield Gap(time=stopped, sensor=sensor, cause=cause, duration_s=max(now - stopped, 0))
+        address = Address.parse(settings.source, settings.allow)
+        for event in with_clock_steps(nmea_lines(address, settings.timeout_s, LONGEST_LINE)):
+            before, now = now, time.time()
+            self.state = now
+            if isinstance(event, Break) and event.cause == SET_BACK:
+                yield Gap(time=before, sensor=sensor, cause=SET_BACK)
+            elif isinstance(event, Note):
+                yield event.notice(heard if event.trouble and event.level != "info" else now, sensor)
+            elif isinstance(event, list):
+                heard = now
+                for line in event:
+                    try:
+                        nmea.add(line, now)
+                    except ValueError as error:
+                        if text := tally.add("bad", f"skipped a line: {error}", time.monotonic()):
+                            yield Note(text).notice(now, sensor)
             if len(batch) and time.monotonic() - batched >= BATCH_S:
                 (rows, names), batched = batch.take(), time.monotonic()
-                yield AisReports(time=now, sensor=sensor, rows=rows, names=names)
+                yield AisReports(time=now, sensor=sensor, rows=rows, names=names, particulars=batch.take_particulars())
             elif time.monotonic() - marked >= TICK_S / 2:
                 marked = time.monotonic()
                 yield Watermark(time=now, sensor=sensor)
-
-    def _lines(self) -> Iterator[list[bytes]]:
-        """Lines for ever, across connections, and none at each tick that brings nothing."""
-        from wakeline.nodes.ais.receiver import lines
-
-        address = Address.parse(self.settings.source, self.settings.allow)
-        listener, delays = address.listen() if address.listens else None, retry_delays()
-        try:
-            if listener:
-                self._tell("listening", listening(listener), "info")
-            while True:
-                try:
-                    for some in lines(address, listener, self.settings.timeout_s, self._refused):
-                        delays = retry_delays() if some else delays
-                        yield some
-                except (Lost, OSError) as fault:
-                    self._tell("down", f"{getattr(fault, 'strerror', None) or fault}; trying again")
-                for _ in range(0 if listener else round(next(delays) / TICK_S)):
-                    yield []
-                    time.sleep(TICK_S)
-        finally:
-            if listener:
-                listener.close()
-
-    def _refused(self, sender: str) -> None:
-        self._tell("stranger", stranger(sender))
-
-    def _tell(self, kind: str, text: str, level: Literal["info", "warning"] = "warning") -> None:
-        if line := self._tally.add(kind, text, time.monotonic()):
-            name = self.settings.sensor
-            self._notices.append(
-                Notice(time=self.state or time.time(), sensor=name, level=level, place=name, text=line)
-            )

@@ -6,18 +6,20 @@ import time
 from collections import deque
 from contextlib import closing, suppress
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
-from wakeline.formats.network import TICK_S, Lost, Tally, retry_delays
-from wakeline.nodes.feeds.timeline import STALL_S
-from wakeline.nodes.feeds.transport import Block, Break, Event, Note, Transport
+from wakeline.formats.network import TICK_S
+from wakeline.formats.receiving import ARRIVING, Break, Note, keep_receiving, with_clock_steps
+from wakeline.nodes.feeds.pace import STALL_S
+from wakeline.nodes.feeds.transport import Block, Event, Transport
 
 # A sender's opening burst is over when this long brings little more than this much sound.
 SETTLE_S = 0.25
 SETTLE_ROUNDS = 4
-# A connection that lasted this long was sound, so back-off starts afresh.
-STEADY_S = 10.0
+# Sound that gains a fifth on the clock, with no calm of two seconds, for five seconds, is a recording.
+LEAST_GAIN, CALM_S, LONGEST_BURST_S = 0.2, 2.0, 5.0
 # Dropping goes on until the buffer is nearly empty, which leaves few gaps and runs of sound long enough to judge.
 RESUME_FILL = 0.1
 # Up to this size, copying blocks costs less than sending them one by one.
@@ -107,18 +109,38 @@ class Backlog:
         Servers open with a burst of older sound, and a stalled link catches up in one, so this waits for its end.
         """
         began = block.arrived - block.duration_s
+        for _ in range(SETTLE_ROUNDS):
+            before, began = began, self._began_after_a_moment(block)
+            if before - began < SETTLE_S / 2:
+                break
+        return began
+
+    def is_recording(self, block: Block) -> bool:
+        """Whether the sound from `block` on outruns the clock for longer than a live sender's opening burst does."""
+        first = gained = time.monotonic()
+        lead_s = block.duration_s
+        while gained - first < LONGEST_BURST_S:
+            before_s, lead_s = lead_s, block.arrived - self._began_after_a_moment(block)
+            if self._complete():
+                return lead_s > STALL_S
+            if lead_s - before_s > LEAST_GAIN * SETTLE_S:
+                gained = time.monotonic()
+            elif time.monotonic() - gained >= min(lead_s, CALM_S):
+                return False
+        return True
+
+    def _complete(self) -> bool:
+        """Whether waiting would bring no more."""
+        return self._fill >= 1 or self.closed
+
+    def _began_after_a_moment(self, block: Block) -> float:
+        began, heard_s = block.arrived - block.duration_s, block.duration_s
         with self._changed:
-            for _ in range(SETTLE_ROUNDS):
-                before, heard_s = began, block.duration_s
-                self._changed.wait_for(lambda: self._fill >= 1 or self.closed, SETTLE_S)
-                for event in self._events:
-                    if isinstance(event, Break):
-                        break
-                    if isinstance(event, Block):
-                        heard_s += event.duration_s
-                        began = min(began, event.arrived - heard_s)
-                if before - began < SETTLE_S / 2:
-                    break
+            self._changed.wait_for(self._complete, SETTLE_S)
+            for event in takewhile(lambda event: not isinstance(event, Break), self._events):
+                if isinstance(event, Block):
+                    heard_s += event.duration_s
+                    began = min(began, event.arrived - heard_s)
         return began
 
     def close(self) -> None:
@@ -129,15 +151,15 @@ class Backlog:
 
 
 class Receiver(threading.Thread):
-    """Moves a transport's events into a backlog, reconnecting with back-off, and closes the backlog at the end."""
+    """Moves a transport's events into a backlog, connection after connection, and closes the backlog at the end."""
 
     def __init__(self, transport: Transport, backlog: Backlog) -> None:
         super().__init__(name="feed", daemon=True)
         self._transport, self._backlog = transport, backlog
         self._stopping = threading.Event()
-        self._tally = Tally()
         self._ready = time.monotonic()
-        self._heard = self._down = False
+        self._caught_up: float | None = None
+        """When real time catches up with the sound that has come since the last outage."""
         self.error: Exception | None = None
 
     def stop(self) -> None:
@@ -150,56 +172,31 @@ class Receiver(threading.Thread):
     def run(self) -> None:
         try:
             with closing(self._transport):
-                self._keep_connected()
+                self._receive()
         except Exception as error:
             self.error = error
         finally:
             self._backlog.close()
 
-    def _keep_connected(self) -> None:
-        delays = retry_delays()
-        while not self._stopping.is_set():
-            began = time.monotonic()
-            try:
-                return self._connection()
-            except (Lost, OSError) as fault:
-                if self._heard and self._transport.settings.once:
-                    return None
-                cause = fault.cause if isinstance(fault, Lost) else "disconnected"
-                text = f"{getattr(fault, 'strerror', None) or fault}; trying again"
-                if self._down:
-                    self._note(Note(text, "still down"))
-                else:
-                    self._backlog.put(Break(cause))
-                    self._note(Note(text, "down"))
-                self._down = True
-            if time.monotonic() - began > STEADY_S:
-                delays = retry_delays()
-            if self._transport.backs_off:
-                self._stopping.wait(next(delays))
-        return None
-
-    def _connection(self) -> None:
-        due = math.inf  # when real time catches up with the sound that has come
-        for event in self._transport.receive():
+    def _receive(self) -> None:
+        transport = self._transport
+        events = keep_receiving(transport.receive, backs_off=transport.backs_off, once=transport.settings.once)
+        for event in with_clock_steps(events):
             if isinstance(event, Block):
-                now = time.monotonic()
-                event.arrived, event.waited_s = time.time(), now - self._ready
-                due = (now if due == math.inf else due) + event.duration_s
-                if self._down:
-                    self._note(Note("sound is arriving", "up", "info"))
-                self._heard, self._down = True, False
-                waits_s = {"always": math.inf, "while ahead": due - now - event.duration_s, "never": 0.0}
-                self._backlog.put(event, wait_s=waits_s[self._transport.waits])
-                self._ready = time.monotonic()
-            elif isinstance(event, Note):
-                self._note(event)
+                self._put(event)
             elif event is not None:
                 self._backlog.put(event)
+                if event is ARRIVING:
+                    self._caught_up = None
             if self._stopping.is_set():
                 return
 
-    def _note(self, note: Note) -> None:
-        text = self._tally.add(note.kind, note.text, time.monotonic()) if note.kind else note.text
-        if text:
-            self._backlog.put(Note(text, level=note.level))
+    def _put(self, block: Block) -> None:
+        now = time.monotonic() - block.age_s
+        block.arrived, block.waited_s = time.time() - block.age_s, now - self._ready
+        block.live = self._transport.live
+        due = now if self._caught_up is None else self._caught_up
+        self._caught_up = due + block.duration_s
+        waits_s = {"always": math.inf, "while ahead": due - now, "never": 0.0}
+        self._backlog.put(block, wait_s=waits_s[self._transport.waits])
+        self._ready = time.monotonic() - block.age_s

@@ -1,12 +1,12 @@
 """A sound card, through PortAudio."""
 
-import time
 from collections.abc import Iterator
 from typing import Any
 
-from wakeline.formats.network import Lost, silent
+from wakeline.formats.network import Lost
+from wakeline.formats.receiving import Break, pause, until_silent
 from wakeline.nodes.feeds.settings import FeedSettings
-from wakeline.nodes.feeds.transport import Block, Break, Event, Transport
+from wakeline.nodes.feeds.transport import Block, Event, Transport
 from wakeline.pipeline.errors import InputError, require
 
 # The driver's buffer. It only has to outlast a pause of the receiving thread.
@@ -17,6 +17,7 @@ class Card(Transport):
     """`card:` is the system's default input, and `card:NAME` one chosen by part of its name, or by its number."""
 
     waits = "never"
+    live = True
 
     def __init__(self, settings: FeedSettings) -> None:
         super().__init__(settings)
@@ -56,19 +57,18 @@ class Card(Transport):
     def receive(self) -> Iterator[Event | None]:
         try:
             with self._open() as stream:
-                rate_hz, heard = round(stream.samplerate), time.monotonic()
-                least = max(round(self.settings.block_s * rate_hz), 1)
-                # A read from a card that has stopped would never return, so only what is there is read.
-                while time.monotonic() - heard < self.settings.patience_s:
-                    if (waiting := stream.read_available) < least:
-                        time.sleep(self.settings.block_s / 2)
-                        yield None
-                        continue
-                    samples, overflowed = stream.read(waiting)
-                    if overflowed:
-                        yield Break("dropped", dropped=1)
-                    yield Block(samples, rate_hz)
-                    heard = time.monotonic()
+                yield from until_silent(self._blocks(stream), self.settings.patience_s)
         except self._library.PortAudioError as error:
             raise Lost(str(error)) from error
-        raise silent(self.settings.patience_s)
+
+    def _blocks(self, stream: Any) -> Iterator[Event | None]:
+        rate_hz, block_s = round(stream.samplerate), self.settings.block_s
+        while True:
+            # A read from a card that has stopped would never return, so only what is there is read.
+            if (waiting := stream.read_available) < max(round(block_s * rate_hz), 1):
+                yield from pause(block_s / 2)
+                continue
+            samples, overflowed = stream.read(waiting)
+            if overflowed:
+                yield Break("dropped", dropped=1)
+            yield Block(samples, rate_hz)

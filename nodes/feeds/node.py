@@ -1,21 +1,22 @@
 """The source node for live sound."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import chain
 from pkgutil import resolve_name
 
 from wakeline.formats.audio import check_rate
-from wakeline.formats.network import Tally
+from wakeline.formats.network import TICK_S, Tally, silent
+from wakeline.formats.receiving import ARRIVING, Break, Note
 from wakeline.nodes.feeds.backlog import Backlog, Receiver
 from wakeline.nodes.feeds.deployment import in_water
+from wakeline.nodes.feeds.pace import STALL_S
 from wakeline.nodes.feeds.settings import FeedSettings, Kind
 from wakeline.nodes.feeds.timeline import Timeline
-from wakeline.nodes.feeds.transport import Block, Break, Event, FeedState, Note, Transport
+from wakeline.nodes.feeds.transport import Block, Event, FeedState, Transport
 from wakeline.nodes.messages.acoustic import Audio
-from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.errors import InputError, naming
 from wakeline.pipeline.messages import Gap, Message, Notice, Watermark
 from wakeline.pipeline.node import Source
 
@@ -23,14 +24,16 @@ from wakeline.pipeline.node import Source
 TRANSPORTS: dict[Kind, str] = {
     "pipe": "pipe:Pipe",
     "tcp": "raw:Tcp",
-    "udp": "raw:Udp",
+    "udp": "udp:Udp",
     "zeromq": "zeromq:ZeroMq",
-    "stream": "stream:Stream",
+    "media": "media:MediaServer",
     "card": "card:Card",
     "folder": "folder:Folder",
 }
 # Inputs from other sources wait on this one's word, so this bounds the delay that an idle feed adds.
 WATERMARK_S = 0.1
+# A feed that ends with less sound than this may be too short to judge, which is an error unless it was stopped.
+BRIEF_S = 30
 
 
 class Feed(Source):
@@ -53,15 +56,22 @@ class Feed(Source):
         self._backlog = Backlog(settings.buffer_s, settings.buffer_mb * 1e6)
         self._receiver: Receiver | None = None
         self._tally = Tally()
-        self._finished = False
+        self._quiet = self._ended = self._finished = False
+
+    def follow(self, state: object) -> None:
+        if not isinstance(state, FeedState) or state.sensor != self._sensor:
+            return
+        self.state.undated_s = state.undated_s
+        if state.clock and state.arrived and state.time is not None and self.settings.start is None:
+            # Sound that came at a wrong rate may have been counted into the future.
+            self.state.time, self.state.arrived = min(state.time, state.arrived + STALL_S), state.arrived
 
     def read(self) -> Iterator[Message]:
         settings = self.settings
+        self.state.sensor = self._sensor
         self._timeline = Timeline(self.state, self._sensor, settings.patience_s, settings.start, timed=self._timed)
-        try:
+        with naming(self._sensor):
             yield from self._in_water(self._read())
-        except InputError as error:
-            raise InputError(f"{self._sensor}: {error}") from error
 
     @cached_property
     def _transport(self) -> Transport:
@@ -98,30 +108,45 @@ class Feed(Source):
             self._timeline.go_on(time.time())
         else:
             yield from self._timeline.restart()
-        heard = time.monotonic()
+        self._heard = time.monotonic()
         while True:
             closed = self._backlog.closed
             if (event := self._backlog.get(WATERMARK_S)) is not None:
                 yield from self._messages(event)
-                heard = time.monotonic() if isinstance(event, Block) else heard
             elif closed:
                 break
             elif not self._backlog.closed:
-                yield from self._timeline.idle(time.time(), time.monotonic() - heard)
+                yield from self._idle()
         if self._receiver.error:
             raise self._receiver.error
-        if self.state.time is None:
+        if self.state.frames <= BRIEF_S * self.state.rate_hz:
+            # Ctrl-C also ends the program that fills a pipe. The runtime gets time to say that this is a stop.
+            time.sleep(WATERMARK_S)
+            yield from self._idle()
+        if not self.state.rate_hz:
             raise InputError("the feed ended before any sound came")
+        self._ended = True
 
-    def _messages(self, event: Event) -> Iterable[Message]:
+    def _idle(self) -> Iterator[Message]:
+        patience_s, quiet_s = self.settings.patience_s, time.monotonic() - self._heard
+        # A socket tells of its own silence as it reconnects. A pipe, or a decoder that is kept waiting, cannot.
+        if quiet_s > patience_s + 2 * TICK_S and not self._quiet:
+            yield self._notice(Note(str(silent(patience_s)), trouble="quiet"))
+        yield from self._timeline.idle(time.time(), quiet_s)
+
+    def _messages(self, event: Event) -> Iterator[Message]:
         if isinstance(event, Block):
             check_rate(event.rate_hz, "the feed")
-            return map(self._chosen, self._timeline.add(event, self._backlog.began))
-        if not isinstance(event, Break):
-            return [self._notice(event)]
-        if not event.dropped:
-            return self._timeline.end(event)
-        return chain(self._timeline.end(event), self._dropped(event))
+            if self._quiet:
+                yield self._notice(ARRIVING)
+            for message in self._timeline.add(event, self._backlog):
+                yield self._notice(message) if isinstance(message, Note) else self._chosen(message)
+            self._heard = time.monotonic()
+        elif isinstance(event, Break):
+            yield from self._timeline.end(event)
+            yield from self._dropped(event) if event.dropped else ()
+        else:
+            yield self._notice(event)
 
     def _chosen(self, message: Message) -> Message:
         if not (self.settings.use and isinstance(message, Audio)):
@@ -139,8 +164,14 @@ class Feed(Source):
             yield self._notice(Note(text))
 
     def _notice(self, note: Note) -> Notice:
-        when = max(self.state.time or 0.0, self.state.promised)
-        return Notice(time=when, sensor=self._sensor, level=note.level, place=self._sensor, text=note.text)
+        """A trouble is dated by this machine's clock, and quiet from the last sound."""
+        when = time.time()
+        if note.trouble == "quiet":
+            self._quiet = note.level != "info"
+            when -= time.monotonic() - self._heard if self._quiet else 0.0
+        elif not note.trouble and self.state.frames and self.state.time:
+            when = self.state.time
+        return note.notice(when, self._sensor)
 
     def finish(self) -> Iterator[Message]:
         """What is still in the buffer, and the end of the stream."""
@@ -151,7 +182,7 @@ class Feed(Source):
         # A folder's files stay where they are, for the next run.
         while not self.lasting and (event := self._backlog.get(0)) is not None:
             yield from self._in_water(self._messages(event))
-        yield from self._in_water(self._timeline.finish(time.time()))
+        yield from self._in_water(self._timeline.finish(time.time(), stopped=not self._ended))
 
     def close(self) -> None:
         if self._receiver:

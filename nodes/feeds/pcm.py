@@ -43,6 +43,10 @@ class Pcm:
             samples = raw.view(f"{order}{format[0].replace('s', 'i')}{int(format[1:3]) // 8}")
         return to_full_scale(samples).reshape(-1, self._channels)
 
+    def hole(self, frames: int) -> Block:
+        """That many missing samples. Every stage passes over NaN, where zeros would begin and end with a click."""
+        return Block(np.full((frames, self._channels), np.nan, np.float32), self.rate_hz)
+
     def room(self, waiting: int) -> memoryview:
         """Where to read the next bytes, of which `waiting` are ready. The caller adds what it read to `filled`."""
         if self.filled == len(self._buffer) or self.filled < self.frame_bytes:

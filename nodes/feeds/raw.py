@@ -5,7 +5,6 @@ import fcntl
 import os
 import select
 import socket
-import sys
 import termios
 import time
 from collections.abc import Generator, Iterator
@@ -13,20 +12,18 @@ from contextlib import suppress
 from io import BytesIO
 
 from wakeline.formats.audio.riff import Riff, read_riff
-from wakeline.formats.network import LARGEST_DATAGRAM, TICK_S, Address, Lost, listening, silent, stranger
+from wakeline.formats.network import TICK_S, Address, silent
+from wakeline.formats.receiving import Note
+from wakeline.formats.sockets import Port
 from wakeline.nodes.feeds.pcm import FORMATS, LARGEST_BLOCK_BYTES, Pcm
 from wakeline.nodes.feeds.settings import MOST_CHANNELS, FeedSettings
-from wakeline.nodes.feeds.transport import Break, Event, Note, Transport
+from wakeline.nodes.feeds.transport import Event, Transport
 
 # The first bytes of formats that say their own rate and type, and ffmpeg's names for them.
 CONTAINERS = {b"RIFF": "wav", b"RF64": "wav", b"fLaC": "flac", b"OggS": "ogg"}
 MAGIC_BYTES = 4
 # Recorders' WAV headers have a few kB. A longer one is left to the decoder.
 LONGEST_HEADER = 1 << 16
-# From <asm-generic/socket.h>: each datagram comes with the number that the system has dropped so far.
-SO_RXQ_OVFL = 40
-# A UDP sender that restarts has a new port. It is taken once the old one has been quiet this long.
-HANDOVER_S = 0.5
 
 
 class Bytes:
@@ -37,13 +34,14 @@ class Bytes:
         self._poller = select.poll()
         self._poller.register(descriptor, select.POLLIN)
         self._head = b""
-        self._quiet_s = 0.0
+        self._heard = time.monotonic()
 
     def _poll(self) -> int:
         """The poll flags after at most a tick. Zero where nothing came."""
         events = self._poller.poll(TICK_S * 1000)
-        self._quiet_s = 0.0 if events else self._quiet_s + TICK_S
-        if self._patience_s is not None and self._quiet_s >= self._patience_s:
+        if events:
+            self._heard = time.monotonic()
+        elif self._patience_s is not None and time.monotonic() - self._heard >= self._patience_s:
             raise silent(self._patience_s)
         return events[0][1] if events else 0
 
@@ -96,7 +94,7 @@ class Bytes:
         return None
 
     def _decoded(self, format: str) -> Iterator[Event]:
-        from wakeline.nodes.feeds.stream import decode_bytes
+        from wakeline.nodes.feeds.media import decode_bytes
 
         return decode_bytes(self, format)
 
@@ -123,80 +121,21 @@ class Socket(Transport):
 
     def __init__(self, settings: FeedSettings) -> None:
         super().__init__(settings)
-        self.address = Address.parse(settings.source, settings.allow)
-        self.listener = self.address.listen() if self.address.listens else None
-        self.backs_off = self.listener is None
-        self.greeting = [Note(listening(self.listener), level="info")] if self.listener else []
+        address = Address.parse(settings.source, settings.allow)
+        self.port = Port(address, settings.patience_s)
+        self.backs_off = not address.listens
 
     def close(self) -> None:
-        if self.listener:
-            self.listener.close()
+        self.port.close()
 
 
 class Tcp(Socket):
     """A server that we call, or one sender at a time that calls us."""
 
     def receive(self) -> Iterator[Event | None]:
-        while self.greeting:
-            yield self.greeting.pop()
         patience_s = self.settings.patience_s
-        if self.listener:
-            strangers: list[str] = []
-            while not (connection := self.address.accept(self.listener, strangers.append)):
-                yield Note(stranger(strangers.pop()), "stranger") if strangers else None
-        else:
-            connection = socket.create_connection((self.address.host, self.address.port), patience_s)
-        with connection:
-            yield from Bytes(connection.fileno(), patience_s).events(self.settings)
-        raise Lost("the sender closed the connection")
-
-
-class Udp(Socket):
-    """Datagrams of whole frames, from one sender at a time. They carry no numbers, so only the clock shows a loss."""
-
-    waits = "never"
-
-    def __init__(self, settings: FeedSettings) -> None:
-        super().__init__(settings)
-        self._overflows = 0
-        if self.listener and sys.platform == "linux":
-            self.listener.setsockopt(socket.SOL_SOCKET, SO_RXQ_OVFL, 1)
-
-    def receive(self) -> Iterator[Event | None]:
-        assert self.listener
-        while self.greeting:
-            yield self.greeting.pop()
-        pcm, datagram = Pcm(self.settings), memoryview(bytearray(LARGEST_DATAGRAM))
-        current, heard = None, time.monotonic()
-        while time.monotonic() - heard < self.settings.patience_s:
-            try:
-                size, extras, _, sender = self.listener.recvmsg_into([datagram], socket.CMSG_SPACE(4))
-            except TimeoutError:
-                yield from pcm.flush()
-                yield None
-                continue
-            if sender != current:
-                if not self.address.admits(sender[0]):
-                    yield Note(stranger(sender[0]), "stranger")
-                    continue
-                if current is not None and time.monotonic() - heard < HANDOVER_S:
-                    yield Note(f"passed over {sender[0]} port {sender[1]}: another is already sending", "second")
-                    continue
-                yield from pcm.flush()
-                yield Break("new sender")
-            current, heard = sender, time.monotonic()
-            overflows = int.from_bytes(extras[0][2], sys.byteorder) if extras else self._overflows
-            if lost := (overflows - self._overflows) % 2**32:
-                self._overflows = overflows
-                yield from pcm.flush()
-                yield Break("dropped", lost * (size // pcm.frame_bytes) / pcm.rate_hz, lost)
-            if size % pcm.frame_bytes:
-                # After a loss nothing would show where such a stream's frames begin.
-                mend = f"make the sender's packets a multiple of {pcm.frame_bytes} bytes (ffmpeg: ?pkt_size=N)"
-                text = f"a datagram of {size} bytes is not whole frames: check the format and channels, or {mend}"
-                yield from pcm.flush()
-                yield Break("bad datagram")
-                yield Note(text, "frame")
+        for event in self.port.connection(patience_s):
+            if isinstance(event, socket.socket):
+                yield from Bytes(event.fileno(), patience_s).events(self.settings)
             else:
-                yield from pcm.add(datagram[:size])
-        raise silent(self.settings.patience_s)
+                yield event

@@ -1,43 +1,51 @@
 """What a user says of a feed."""
 
+import re
+import zlib
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, field_serializer, model_validator
 
-from wakeline.formats.network import Address, public
+from wakeline.formats.network import Address, public, split
 from wakeline.formats.rates import HIGHEST_RATE_HZ, LOWEST_RATE_HZ
 from wakeline.formats.sensors import ClockError, Sensor, Time
+from wakeline.formats.sockets import zeromq_endpoint
 from wakeline.pipeline.node import Settings
 
 Format = Literal["u8", "s16le", "s16be", "s24le", "s24be", "s32le", "s32be", "f32le", "f32be"]
-Kind = Literal["pipe", "tcp", "udp", "zeromq", "stream", "card", "folder"]
+Kind = Literal["pipe", "tcp", "udp", "zeromq", "media", "card", "folder"]
 
 SCHEMES: dict[str, Kind] = {
     "tcp": "tcp",
     "udp": "udp",
+    "rtp": "udp",
     "zmq": "zeromq",
     "zmq+pull": "zeromq",
-    "http": "stream",
-    "https": "stream",
-    "rtsp": "stream",
+    "http": "media",
+    "https": "media",
+    "rtsp": "media",
 }
 # Four times the largest array that one machine is meant to carry.
 MOST_CHANNELS = 4096
 # HLS comes in segments of up to ten seconds, also through a pipe. Recorders close a file every few minutes.
-TIMEOUTS_S: dict[Kind, float] = {"pipe": 30, "stream": 30, "folder": 3600}
+TIMEOUTS_S: dict[Kind, float] = {"pipe": 30, "media": 30, "folder": 3600}
 SOCKET_TIMEOUT_S = 10.0
 RECORDER_KEYS = ("timezone", "time_format", "deployed", "recovered", "clock_error_s")
+# What follows one of these in a mistyped address may be a password.
+_BEFORE_ANY_SECRET = re.compile(r"[:@?=]")
+# A path keeps its name when only its password changes.
+_CREDENTIAL = re.compile(r"(pass|pwd|token|key|secret)\w*=[^&;/_]*", re.IGNORECASE)
 
 
 class FeedSettings(Settings):
     source: str = ""
-    """`-`, `tcp://HOST:PORT[?listen]`, `udp://HOST:PORT`, `zmq[+pull]://HOST:PORT`, an HTTP or RTSP address, or
-    `card:[NAME]`."""
+    """`-`, `tcp://HOST:PORT[?listen]`, `udp://HOST:PORT`, `rtp://HOST:PORT`, `zmq[+pull]://HOST:PORT`, an HTTP or
+    RTSP address, or `card:[NAME]`."""
     folder: Path | None = None
     """In place of `source`: a folder that a recorder fills."""
     sensor: str | None = None
-    """The name in the results. By default it comes from the source."""
+    """The name in the results. By default it comes from the source's host and port."""
     rate_hz: int | None = Field(None, ge=LOWEST_RATE_HZ, le=HIGHEST_RATE_HZ)
     """The rate of raw samples, or the rate to ask of a sound card."""
     channels: int = Field(1, ge=1, le=MOST_CHANNELS)
@@ -90,7 +98,9 @@ class FeedSettings(Settings):
         scheme, found, _ = self.source.partition("://")
         if not found or scheme not in SCHEMES:
             known = ", ".join(f"{name}://" for name in SCHEMES)
-            raise ValueError(f"'{public(self.source)}' is no feed: give a folder, -, card: or one of {known}")
+            given = _BEFORE_ANY_SECRET.split(self.source)[0] if not found else public(self.source)
+            cut = "" if given == self.source else "…"
+            raise ValueError(f"'{given}{cut}' is no feed: give a folder, -, card: or one of {known}")
         return SCHEMES[scheme]
 
     @property
@@ -100,7 +110,12 @@ class FeedSettings(Settings):
             return self.sensor
         if self.folder is not None:
             return self.folder.resolve().name
-        return "stdin" if self.kind == "pipe" else public(self.source).rpartition("://")[2].rstrip(":/")
+        if self.kind in ("pipe", "card"):
+            return "stdin" if self.kind == "pipe" else self.source.rstrip(":")
+        place = public(self.source).partition("://")[2].rstrip(":/")
+        # One server may offer many hydrophones. Four digits tell their paths apart, and cannot be turned back into one.
+        path = _CREDENTIAL.sub("", split(self.source).path.strip("/")) if self.kind == "media" else ""
+        return f"{place}-{zlib.crc32(ascii(path).encode()) % 10_000:04}" if path else place
 
     @property
     def patience_s(self) -> float:
@@ -110,7 +125,12 @@ class FeedSettings(Settings):
     @field_serializer("source")
     def _without_secrets(self, source: str) -> str:
         """Stores, recordings and reports keep the settings."""
-        return public(source) if self.kind == "stream" else source
+        return public(source) if self.kind == "media" else source
+
+    @field_serializer("sensor")
+    def _with_path(self, sensor: str | None) -> str | None:
+        """The name stands for the path that is left out, so that another path is still a change of the settings."""
+        return self.name if self.kind == "media" else sensor
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -122,7 +142,11 @@ class FeedSettings(Settings):
         self.recorder.check()
         if kind in ("tcp", "udp"):
             Address.parse(self.source, self.allow)
-        if kind == "udp" and self.rate_hz is None:
+        elif kind == "zeromq":
+            zeromq_endpoint(self.source)
+        elif kind == "media" and not split(self.source).hostname:
+            raise ValueError("the address has no host")
+        if self.source.startswith("udp:") and self.rate_hz is None:
             raise ValueError("raw samples do not say their rate: give it (--rate, or `rate_hz`)")
         if kind == "zeromq" and (self.rate_hz is None) != (self.format is None):
             raise ValueError("bare samples need both a rate and a format: GNU Radio's float is f32le, its short s16le")

@@ -1,21 +1,29 @@
-"""Event time for a live feed: counted in samples, and steered toward the clock.
+"""Event time for a feed: where each stream begins, whether it has a clock, and the gaps between streams."""
 
-Delays only ever make sound late. So the least lateness over a window measures how far the sender's sample clock has
-drifted, and the count is slewed by that much, as NTP slews a system clock. A larger error ends the stream.
-"""
-
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Protocol
 
-from wakeline.nodes.feeds.transport import Block, Break, FeedState
+from wakeline.formats.receiving import SET_BACK, SET_FORWARD, Break, Note
+from wakeline.nodes.feeds.pace import STALL_S, Pace, Window
+from wakeline.nodes.feeds.transport import Block, FeedState
 from wakeline.nodes.messages.acoustic import Audio
-from wakeline.pipeline.messages import Gap, Message, Notice, Watermark
+from wakeline.pipeline.messages import Gap, Message, Watermark
 
-# Ten times the error of a cheap crystal, and still only 4 ms in one envelope.
-SLEW = 1e-3
-# A pause this long that the sender never makes up is lost sound. Shorter ones are the scheduler's and the network's.
-STALL_S = 1.0
+AHEAD, CAUGHT_UP = "ahead of the clock", "caught up"
+UNDATED = Note(
+    "this is a recording, or sound that comes faster than real time, so it has no clock. --start gives it one",
+    level="info",
+)
+# Sound that comes faster than this is a recording, and not a live feed whose rate or channels are wrongly given.
+FASTEST_MISTAKE = 9
+
+
+class Lookahead(Protocol):
+    """What the sound that waits behind a block shows of it. An answer may take a moment."""
+
+    def began(self, block: Block) -> float: ...
+    def is_recording(self, block: Block) -> bool: ...
 
 
 class Timeline:
@@ -28,136 +36,178 @@ class Timeline:
         self, state: FeedState, sensor: str, patience_s: float, start: float | None = None, *, timed: bool = False
     ) -> None:
         self.state, self._sensor, self._patience_s, self._start = state, sensor, patience_s, start
+        self._by_arrival = start is None and not timed
+        self._pace = Pace(0.0, 0.0, patience_s)
+        self._origin = 0.0
         self._channels: tuple[int, ...] = ()
-        self._told_ahead, self._steered = False, start is None and not timed
-        self._begin(0.0, 0.0)
+        self._wrong_rate = False
 
-    def _begin(self, time: float, arrived: float) -> None:
-        self._origin, self._began, self._window_end = time, arrived, arrived + self._patience_s
-        self._slewed = self._drift = self._lateness = 0.0
-        self._floor, self._last_floor, self._held = math.inf, 0.0, False
+    @property
+    def _steered(self) -> bool:
+        """Whether event time follows this machine's clock."""
+        return self._by_arrival and self.state.clock
 
-    def add(self, block: Block, began: Callable[[Block], float]) -> Iterator[Message]:
-        """The messages for a block. `began` gives the clock time of its first sample, and may take a moment."""
+    def add(self, block: Block, ahead: Lookahead) -> Iterator[Message | Note]:
+        """The messages for a block."""
         state = self.state
-        if state.frames and (block.rate_hz, block.samples.shape[1]) != (state.rate_hz, state.columns):
-            yield from self.end(Break("rate change" if block.rate_hz != state.rate_hz else "channel change", 0.0))
-        if state.frames and self._steered:
-            yield from self._steer(block, began)
+        if state.frames and (why := self._why_not_next(block, ahead)):
+            yield from self.end(why)
         if not state.frames:
-            yield from self._open(block, began)
-        if block.timed is None:
-            audio = Audio(
-                time=self._origin + self._slewed + state.frames / block.rate_hz,
-                sensor=self._sensor,
-                samples=block.samples,
-                rate_hz=block.rate_hz,
-                first=state.frames,
-                channels=self._channels,
-                clock=True,
-                offset_s=state.frames / block.rate_hz,
-            )
-        else:
-            audio = replace(block.timed, sensor=self._sensor, first=state.frames)
+            yield from self._open(block, ahead)
+        audio = self._audio(block)
         state.frames += len(block.samples)
-        state.time, state.bookmark = audio.time + block.duration_s, block.bookmark
-        self._lateness = block.arrived - state.time
+        state.time, state.bookmark, state.clock = audio.time + block.duration_s, block.bookmark, audio.clock
+        state.arrived = block.arrived if self._start is None else 0.0
+        if self._by_arrival and not state.clock:
+            state.undated_s = state.time
         yield audio
+        if self._by_arrival and (window := self._pace.add(block)):
+            yield from self._judge(window, block)
 
-    def end(self, why: Break) -> Iterator[Message]:
+    def end(self, why: Break) -> Iterator[Gap]:
         """End the stream under way, if there is one."""
         state = self.state
+        if why.cause in (SET_BACK, SET_FORWARD) and not self._steered:
+            return
         if state.time is None or not (state.frames or (why.missing_s and not state.outage)):
             return
-        gap = Gap(
-            time=state.time, sensor=self._sensor, cause=why.cause, duration_s=why.missing_s or 0.0, dropped=why.dropped
-        )
+        gap = self._gap(state.time, why.cause, why.missing_s or 0.0, why.dropped)
         state.frames, state.time = 0, state.time + gap.duration_s
         state.outage = why.cause if why.missing_s is None else None
         yield gap
 
-    def restart(self) -> Iterator[Message]:
+    def restart(self) -> Iterator[Gap]:
         """Begin from a saved state. Whatever was sent after it was saved, that stream is over."""
         state = self.state
         if state.time is not None:
             state.frames, state.outage = 0, state.outage or "restart"
-            yield Gap(time=state.time, sensor=self._sensor, cause=state.outage)
+            yield self._gap(state.time, state.outage)
 
     def go_on(self, now: float) -> None:
         """Begin from a saved state, with a transport that has missed nothing."""
         state = self.state
-        origin = (state.time or 0.0) - state.frames / state.rate_hz
-        self._begin(origin, now)
-        self._began, self._channels = origin, tuple(range(state.columns))
+        heard_s = state.frames / state.rate_hz
+        self._origin, self._channels = (state.time or 0.0) - heard_s, tuple(range(state.columns))
+        self._pace = Pace(self._origin if state.clock else now - heard_s, now, self._patience_s, heard_s)
 
-    def finish(self, now: float) -> Iterator[Message]:
+    def finish(self, now: float, *, stopped: bool) -> Iterator[Gap]:
         """End the stream, or else give the length of the gap in which the run ends."""
         state = self.state
         if state.outage and state.time is not None and self._steered and now > state.time:
-            yield Gap(time=state.time, sensor=self._sensor, cause=state.outage, duration_s=now - state.time)
-        yield from self.end(Break("end"))
+            broke, state.time, state.arrived = state.time, now, now
+            yield self._gap(broke, state.outage, now - broke)
+        ends = list(self.end(Break("end")))
+        # `end` says that the whole of a recording has come, and one that is too short to judge is an error.
+        yield from () if stopped else ends
 
     def idle(self, now: float, quiet_s: float) -> Iterator[Message]:
         """The messages for a moment at which nothing has come for `quiet_s`."""
         state = self.state
         overdue = now - self._patience_s
         if state.frames and self._steered and quiet_s > self._patience_s and (state.time or 0) < overdue:
-            yield self._warning(f"nothing has arrived for {self._patience_s:g} s")
             yield from self.end(Break("silent"))
         state.promised = max(state.promised, state.time or self._start or 0.0)
-        if not state.frames and self._steered:
+        # Until the first sound has come, it is not known whether that has a clock.
+        if self._steered and state.rate_hz and not state.frames:
             state.promised = max(state.promised, overdue)
         yield Watermark(time=state.promised, sensor=self._sensor)
 
-    def _open(self, block: Block, began: Callable[[Block], float]) -> Iterator[Message]:
+    def _why_not_next(self, block: Block, ahead: Lookahead) -> Break | None:
+        """Why a block cannot belong to the stream under way, if it cannot."""
+        if block.rate_hz != self.state.rate_hz:
+            return Break("rate change", 0.0)
+        if block.samples.shape[1] != self.state.columns:
+            return Break("channel change", 0.0)
+        if not self._steered:
+            return None
+        due = self._pace.due
+        late_s, paused_s = block.arrived - block.duration_s - due, block.waited_s - block.duration_s
+        if late_s < -self._patience_s and not block.live:
+            return Break(AHEAD)
+        if late_s > STALL_S and paused_s > STALL_S:
+            # A sender that works in bursts, or a link that was only slow, makes up most of its pause.
+            late_s = ahead.began(block) - due
+            if late_s > STALL_S and late_s - self._pace.late_s > paused_s / 2:
+                return Break("stalled", late_s)
+        return None
+
+    def _open(self, block: Block, ahead: Lookahead) -> Iterator[Gap | Note]:
+        """Begin a stream at `block`."""
         state = self.state
+        follows_on = state.time is not None and not state.outage
+        if self._by_arrival and not follows_on:
+            yield from self._choose_clock(block, ahead)
         if block.timed is not None:
             time = block.timed.time
-        elif state.time is not None and not state.outage:
+        elif state.time is not None and follows_on:
             time = max(state.time, state.promised)
         elif self._start is not None:
             time = self._start if state.time is None else state.time + block.waited_s
+        elif not state.clock:
+            time = state.undated_s
         else:
-            time = max(began(block), state.time or 0.0, state.promised)
+            yield from self._notice_set_back(block)
+            began = block.began or max(ahead.began(block), state.promised)
+            time = max(began, state.time or 0.0)
         cause, state.outage = state.outage, None
         if cause and state.time is not None and time > state.time:
             broke, state.time = state.time, time
-            yield Gap(time=broke, sensor=self._sensor, cause=cause, duration_s=time - broke)
-        self._begin(time, block.arrived)
+            yield self._gap(broke, cause, time - broke)
+        self._origin = time
+        self._pace = Pace(time if state.clock else block.arrived - block.duration_s, block.arrived, self._patience_s)
         state.rate_hz, state.columns = block.rate_hz, block.samples.shape[1]
         self._channels = tuple(range(state.columns))
 
-    def _steer(self, block: Block, began: Callable[[Block], float]) -> Iterator[Message]:
-        due = self.state.time or 0.0
-        stall_s = block.waited_s - block.duration_s
-        if stall_s > STALL_S and block.arrived - block.duration_s - due > STALL_S:
-            # A sender that works in bursts, or a link that was only slow, makes up most of its pause.
-            late_s = began(block) - due
-            if late_s > STALL_S and late_s - self._lateness > stall_s / 2:
-                yield from self.end(Break("stalled", late_s))
-                return
-        self._floor = min(self._floor, block.arrived - block.duration_s - due + self._slewed)
-        self._held |= block.held
-        if block.arrived >= self._window_end:
-            yield from self._judge(block)
-        step = SLEW * block.duration_s
-        self._slewed += min(max(self._drift - self._slewed, -step), step)
+    def _choose_clock(self, block: Block, ahead: Lookahead) -> Iterator[Note]:
+        """Live sound is dated as it arrives. When a recording was made, nothing here can tell."""
+        state = self.state
+        live = state.outage != AHEAD and (not ahead.is_recording(block) if block.live is None else block.live)
+        if live != state.clock:
+            state.clock, state.time, state.promised = live, None, 0.0
+            yield from () if live else [UNDATED]
 
-    def _judge(self, block: Block) -> Iterator[Message]:
-        """At the end of a window: follow a small drift, and tell of a large one."""
-        error_s = self._floor - self._slewed
-        catching_up = self._held or self._floor < self._last_floor - STALL_S
-        measured_hz = self.state.frames / (block.arrived - self._began)
-        rates = f"samples arrive at about {measured_hz:,.0f} a second, and their rate is given as {block.rate_hz:,} Hz"
-        self._drift = self._slewed if catching_up or abs(error_s) > self._patience_s else self._floor
-        self._last_floor, self._floor, self._held = self._floor, math.inf, False
-        self._window_end = block.arrived + self._patience_s
-        if error_s > self._patience_s and not catching_up:
-            yield self._warning(f"{rates}: check the rate and channels, the network and this machine's clock")
-            yield from self.end(Break("behind the clock", error_s))
-        elif error_s < -self._patience_s and not self._told_ahead:
-            self._told_ahead = True
-            yield self._warning(f"{rates}: for a recording give its start time; otherwise check the rate and channels")
+    def _notice_set_back(self, block: Block) -> Iterator[Gap]:
+        """Forget times that the clock has not reached. It may also have been set back between two streams or runs."""
+        state = self.state
+        latest, told = max(state.time or 0.0, state.promised), state.outage == SET_BACK
+        if told or block.arrived < max(state.arrived - STALL_S, latest - self._patience_s, state.promised):
+            state.time, state.promised = None, 0.0
+            yield from () if told else [self._gap(latest, SET_BACK)]
 
-    def _warning(self, text: str) -> Notice:
-        return Notice(time=self.state.time or 0.0, sensor=self._sensor, level="warning", place=self._sensor, text=text)
+    def _audio(self, block: Block) -> Audio:
+        state = self.state
+        if block.timed is not None:
+            return replace(block.timed, sensor=self._sensor, first=state.frames)
+        offset_s = state.frames / block.rate_hz
+        return Audio(
+            time=self._pace.due if self._steered else self._origin + offset_s,
+            sensor=self._sensor,
+            samples=block.samples,
+            rate_hz=block.rate_hz,
+            first=state.frames,
+            channels=self._channels,
+            clock=state.clock,
+            offset_s=offset_s,
+        )
+
+    def _judge(self, window: Window, block: Block) -> Iterator[Gap | Note]:
+        """At the end of a window: tell of a wrong rate, and end a stream that no longer fits the clock."""
+        behind = window.late_s > self._patience_s and not window.catching_up
+        too_fast = window.late_s < -self._patience_s / 2 and block.live is not False and not window.in_step
+        too_fast &= window.measured_hz < FASTEST_MISTAKE * block.rate_hz and not window.held
+        if (behind and self.state.clock) or (too_fast and not self._wrong_rate):
+            self._wrong_rate = True
+            rates = f"samples arrive at about {window.measured_hz:,.0f} a second, and their rate is given as"
+            mend = "check the network too" if behind else "for a recording, give its start time"
+            yield Note(f"{rates} {block.rate_hz:,} Hz: check the rate and channels; {mend}", trouble="rate")
+        elif self._wrong_rate and window.in_step:
+            self._wrong_rate = False
+            yield Note("samples arrive at the given rate", level="info", trouble="rate")
+        if behind and self.state.clock:
+            yield from self.end(Break("behind the clock", window.late_s))
+        elif window.in_step and not self.state.clock and block.live is None:
+            # It was a live sender with a long backlog.
+            yield from self.end(Break(CAUGHT_UP))
+
+    def _gap(self, time: float, cause: str, duration_s: float = 0.0, dropped: int = 0) -> Gap:
+        return Gap(time=time, sensor=self._sensor, cause=cause, duration_s=duration_s, dropped=dropped)

@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from numpy.typing import NDArray
 
+from wakeline.formats.receiving import Break as Break
+from wakeline.formats.receiving import Note as Note
 from wakeline.nodes.feeds.settings import FeedSettings
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.messages import Data
@@ -21,35 +23,22 @@ class Block:
     """The same samples with their time and place, where the sender gives them."""
     bookmark: Any = None
     """Where the transport carries on after a restart, once this block is sent."""
+    age_s: float = 0.0
+    """How long the transport has held it."""
     arrived: float = 0.0
     """When its last sample came, in seconds since 1970."""
     waited_s: float = 0.0
     """How long the sender kept us waiting for it."""
     held: bool = False
     """Whether we kept the sender waiting."""
+    live: bool | None = None
+    """Whether it is the sound of the present or a recording, where the transport knows."""
+    began: float | None = None
+    """When its first sample was heard, where the transport knows that later sound already exists."""
 
     @property
     def duration_s(self) -> float:
         return len(self.samples) / self.rate_hz
-
-
-@dataclass(slots=True)
-class Break:
-    """The next block does not follow on from the last."""
-
-    cause: str
-    missing_s: float | None = None
-    """None where only the clock can tell."""
-    dropped: int = 0
-
-
-@dataclass(slots=True)
-class Note:
-    """A line for the user. Notes of one `kind` are counted, and not all shown."""
-
-    text: str
-    kind: str | None = None
-    level: Literal["info", "warning", "error"] = "warning"
 
 
 Event = Block | Break | Note
@@ -81,6 +70,13 @@ class FeedState(Data):
     outage: str | None = None
     """The cause of a gap whose length is not yet known."""
     bookmark: Any = None
+    sensor: str = ""
+    arrived: float = 0.0
+    """When the last sound came by this machine's clock, if that sound was live."""
+    undated_s: float = 0.0
+    """How much sound with no clock has come. More follows on from there, so that no two passages share a time."""
+    clock: bool = True
+    """Whether `time` is UTC."""
 
 
 class Transport:
@@ -88,6 +84,8 @@ class Transport:
 
     waits: Literal["always", "while ahead", "never"] = "while ahead"
     """Whether the sender can be held up. One that is ahead of real time is playing a recording, and so it can."""
+    live: bool | None = None
+    """Whether it is known to bring the sound of the present, or a recording. Otherwise its pace decides."""
     backs_off = True
     """Whether to pause before another attempt. A listener troubles nobody by waiting."""
     bookmark: Any = None

@@ -1,25 +1,26 @@
 """ZeroMQ: Wakeline's own `Audio` messages, or bare samples as GNU Radio sends them."""
 
-import time
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import zmq
 
 from wakeline.formats.audio.header import LONGEST_HOLE_S
-from wakeline.formats.network import TICK_S, silent
 from wakeline.formats.rates import HIGHEST_RATE_HZ, LOWEST_RATE_HZ
+from wakeline.formats.receiving import Break, Note, until_silent
+from wakeline.formats.sockets import zeromq_messages
 from wakeline.nodes.feeds.pcm import Pcm
 from wakeline.nodes.feeds.settings import MOST_CHANNELS, FeedSettings
-from wakeline.nodes.feeds.transport import Block, Break, Event, Note, Transport
+from wakeline.nodes.feeds.transport import Block, Event, Transport
 from wakeline.nodes.messages.acoustic import Audio
-from wakeline.pipeline.codec import LARGEST_BYTES, DecodeError, decode
-from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.codec import DecodeError, decode
 from wakeline.pipeline.messages import Gap
 
-# ZeroMQ's own queue counts messages and not bytes, so it is kept short. The feed's buffer does the holding.
-QUEUED_MESSAGES = 64
+UNKNOWN_LOSS = Note(
+    "losses cannot be known: a publisher drops messages without a word, and bare samples carry no numbers. "
+    "Lost sound makes shaft rates too high. A PUSH socket (zmq+pull://) loses nothing",
+    trouble="loss",
+)
 
 
 def check(audio: Any) -> None:
@@ -41,42 +42,28 @@ def check(audio: Any) -> None:
 class ZeroMq(Transport):
     """Connects to a PUB socket (`zmq://`) or a PUSH socket (`zmq+pull://`), over TCP or, given a path, ipc."""
 
+    backs_off = False
+
     def __init__(self, settings: FeedSettings) -> None:
         super().__init__(settings)
-        scheme, _, place = settings.source.partition("://")
-        self._endpoint = f"{'ipc' if place.startswith('/') else 'tcp'}://{place}"
-        self._kind = zmq.SUB if scheme == "zmq" else zmq.PULL
         # A publisher that is kept waiting drops messages, and tells nobody.
-        self.waits = "never" if self._kind == zmq.SUB else "while ahead"
-        self.backs_off = False
-        self._context = zmq.Context()
+        publishes = settings.source.startswith("zmq:")
+        self.waits, self.live = ("never", True) if publishes else ("while ahead", None)
+        self._to_tell = [UNKNOWN_LOSS] if publishes and settings.rate_hz else []
         self._last: Audio | None = None
-
-    def close(self) -> None:
-        self._context.destroy(linger=0)
 
     def receive(self) -> Iterator[Event | None]:
         pcm = Pcm(self.settings) if self.settings.rate_hz else None
         self._last = None
-        with self._context.socket(self._kind) as socket:
-            socket.rcvhwm, socket.maxmsgsize, socket.linger, socket.ipv6 = QUEUED_MESSAGES, LARGEST_BYTES, 0, True
-            if self._kind == zmq.SUB:
-                socket.subscribe(b"")
-            try:
-                socket.connect(self._endpoint)
-            except zmq.ZMQError as error:
-                raise InputError(f"cannot connect: {error.strerror}. Write it as zmq://HOST:PORT") from error
-            heard = time.monotonic()
-            while time.monotonic() - heard < self.settings.patience_s:
-                if not socket.poll(round(TICK_S * 1000)):
-                    yield from pcm.flush() if pcm else ()
-                    yield None
-                    continue
-                frames = [frame.buffer for frame in socket.recv_multipart(copy=False)]
-                # Where GNU Radio is given a key, that comes first.
-                yield from pcm.add(frames[-1]) if pcm else self._events(frames)
-                heard = time.monotonic()
-        raise silent(self.settings.patience_s)
+        for frames in until_silent(zeromq_messages(self.settings.source), self.settings.patience_s):
+            if frames is None:
+                yield from pcm.flush() if pcm else ()
+                yield None
+            elif pcm:
+                yield from pcm.add(frames[-1])  # where GNU Radio is given a key, that comes first
+                yield self._to_tell.pop() if self._to_tell else None
+            else:
+                yield from self._events(frames)
 
     def _events(self, frames: list[memoryview]) -> Iterator[Event | None]:
         yield None

@@ -77,9 +77,6 @@ def test_a_damaged_message_among_good_ones_is_refused_or_gives_sound(sound):
         events = [event for frames in sent for event in feed._events(frames)]
         assert_sound(events)
         if any(isinstance(event, Note) for event in events):
-            raise InputError
+            raise InputError("refused")
 
-    try:
-        fuzz(make, parse, InputError, 1500)
-    finally:
-        feed.close()
+    fuzz(make, parse, InputError, 1500)

@@ -200,7 +200,7 @@ def test_settings_that_cannot_work_are_refused_with_the_mend(settings, cause):
 
 def test_a_password_stays_out_of_the_sensors_name_and_the_stored_settings():
     settings = FeedSettings(source="rtsp://me:secret@buoy:554/live?token=secret")
-    assert (settings.name, settings.model_dump()["source"]) == ("buoy:554/live", "rtsp://buoy:554/live")
+    assert (settings.name[:9], settings.model_dump()["source"]) == ("buoy:554-", "rtsp://buoy:554")
 
 
 def test_only_the_chosen_channels_go_on(sound, tmp_path, stdin, listen):

@@ -1,24 +1,29 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from wakeline.nodes.feeds.timeline import SLEW, Timeline
-from wakeline.nodes.feeds.transport import Block, Break, FeedState
+from wakeline.formats.receiving import SET_BACK, SET_FORWARD, Break, Note
+from wakeline.nodes.feeds.pace import SLEW
+from wakeline.nodes.feeds.timeline import Timeline
+from wakeline.nodes.feeds.transport import Block, FeedState
 from wakeline.nodes.messages.acoustic import Audio
-from wakeline.pipeline.messages import Gap, Notice, Watermark
+from wakeline.pipeline.messages import Gap, Watermark
 
 NOW = 1.7e9
 SECOND = np.zeros((8000, 1), np.int16)
 
 
-def play(arrivals, timeline=None, **extras):
+def play(arrivals, timeline=None, recording=False, **extras):
     """One second of sound at each of these times. Blocks that arrive together are a burst."""
     timeline, messages = timeline or Timeline(FeedState(), "buoy", 30), []
     for number, arrived in enumerate(arrivals):
         waited_s = arrived - arrivals[max(number - 1, 0)]
         burst = sum(later - arrived < 0.1 for later in arrivals[number : number + 40])
         block = Block(SECOND, 8000, arrived=NOW + arrived, waited_s=waited_s, **extras)
-        messages += timeline.add(block, lambda block, burst=burst: block.arrived - burst)
-    return [[message for message in messages if isinstance(message, kind)] for kind in (Audio, Gap, Notice)]
+        ahead = SimpleNamespace(began=lambda it, burst=burst: it.arrived - burst, is_recording=lambda _: recording)
+        messages += timeline.add(block, ahead)
+    return [[message for message in messages if isinstance(message, kind)] for kind in (Audio, Gap, Note)]
 
 
 @pytest.mark.parametrize("error", [-300e-6, 300e-6])
@@ -55,9 +60,63 @@ def test_a_pipe_that_was_kept_waiting_has_no_gap():
     assert play(list(np.arange(1, 300) * 2.0), held=True)[1] == []
 
 
-def test_a_recording_that_outruns_the_clock_keeps_its_own_pace_and_is_told_once():
-    audio, gaps, notices = play(list(np.arange(1, 900) * 0.11))
-    assert (len(gaps), len(notices), audio[-1].time - audio[0].time) == (0, 1, 898)
+def test_a_recording_that_outruns_the_clock_has_none_and_is_told_once():
+    audio, gaps, notes = play(list(np.arange(1, 900) * 0.1), recording=True)
+    assert (len(gaps), len(notes), audio[0].time, audio[-1].time) == (0, 1, 0, 898)
+    assert not any(block.clock for block in audio)
+
+
+def test_a_feed_that_begins_to_outrun_the_clock_is_not_dated_far_into_the_future():
+    arrivals = [*range(1, 100), *(100 + np.arange(500) * 0.11)]
+    audio, gaps, _ = play(arrivals)
+    assert [gap.cause for gap in gaps] == ["ahead of the clock"]
+    assert all(block.time < NOW + arrived + 30 for block, arrived in zip(audio, arrivals, strict=True))
+    assert audio[0].clock and not audio[-1].clock
+
+
+def test_a_live_sender_gets_its_clock_once_it_has_sent_its_backlog():
+    timeline = Timeline(FeedState(), "buoy", 30)
+    play(list(np.arange(1, 500) * 0.01), timeline, recording=True)
+    audio, gaps, _ = play(list(range(6, 200)), timeline)
+    assert [gap.cause for gap in gaps] == ["caught up"]
+    assert (audio[-1].clock, audio[-1].time) == (True, NOW + 198)
+
+
+@pytest.mark.parametrize("live", [True, None])
+def test_twice_the_samples_are_a_trouble_in_the_first_window(live):
+    _, _, notes = play(list(np.arange(1, 64) * 0.5), recording=not live, live=live)
+    assert [note.trouble for note in notes if "about 16," in note.text] == ["rate"]
+
+
+def test_a_rate_that_is_right_again_ends_its_trouble():
+    _, _, notes = play([*(np.arange(1, 100) * 0.5), *range(50, 150)], live=True)
+    assert [(note.trouble, note.level) for note in notes] == [("rate", "warning"), ("rate", "info")]
+
+
+@pytest.mark.parametrize(
+    ("step_s", "cause", "missing_s"), [(-3600, SET_BACK, 0), (-3, SET_BACK, 0), (5, SET_FORWARD, 5)]
+)
+def test_times_follow_a_clock_that_is_set(step_s, cause, missing_s):
+    timeline = Timeline(FeedState(), "buoy", 30)
+    play([1, 2], timeline)
+    gaps = list(timeline.end(Break(cause)))
+    audio, more, _ = play([3 + step_s, 4 + step_s], timeline)
+    assert {gap.cause for gap in gaps + more} == {cause} and (gaps + more)[-1].duration_s == missing_s
+    assert [block.time - NOW for block in audio] == [2 + step_s, 3 + step_s]
+
+
+def test_a_clock_that_was_set_back_during_an_outage_is_followed_too():
+    timeline = Timeline(FeedState(), "buoy", 30)
+    play([1, 2], timeline)
+    list(timeline.idle(NOW + 500, 498))
+    audio, gaps, _ = play([100], timeline)
+    assert ([gap.cause for gap in gaps], audio[0].time) == ([SET_BACK], NOW + 99)
+
+
+def test_a_recording_takes_no_notice_of_the_clock():
+    timeline = Timeline(FeedState(), "buoy", 30, start=NOW)
+    play([1, 2], timeline)
+    assert not list(timeline.end(Break(SET_BACK)))
 
 
 def test_a_change_of_rate_begins_a_new_stream_with_no_time_missing():
@@ -71,7 +130,7 @@ def test_silence_ends_the_stream_and_sound_never_comes_before_a_watermark():
     timeline = Timeline(FeedState(), "buoy", 30)
     play([1, 2], timeline)
     assert [(type(message), message.time) for message in timeline.idle(NOW + 12, 10)] == [(Watermark, NOW + 2)]
-    _, gap, mark = timeline.idle(NOW + 102, 100)
+    gap, mark = timeline.idle(NOW + 102, 100)
     audio, gaps, _ = play([103] * 40, timeline)
     assert (gap.cause, gap.time, mark.time, audio[0].time) == ("silent", NOW + 2, NOW + 72, NOW + 72)
     assert [(gap.time, gap.duration_s) for gap in gaps] == [(NOW + 2, 70)]
@@ -80,7 +139,7 @@ def test_silence_ends_the_stream_and_sound_never_comes_before_a_watermark():
 def test_a_run_that_ends_while_the_feed_is_down_accounts_for_that_time():
     timeline = Timeline(FeedState(), "buoy", 30)
     play([1, 2], timeline)
-    gaps = [*timeline.end(Break("disconnected")), *timeline.finish(NOW + 50)]
+    gaps = [*timeline.end(Break("disconnected")), *timeline.finish(NOW + 50, stopped=True)]
     assert [(gap.cause, gap.time - NOW, gap.duration_s) for gap in gaps] == [
         ("disconnected", 2, 0),
         ("disconnected", 2, 48),

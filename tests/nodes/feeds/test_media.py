@@ -49,7 +49,7 @@ def test_a_playlist_that_stalls_is_noticed_and_no_segment_is_heard_twice(segment
     segments(2)
     feed = listen(source=f"{served}/live.m3u8", timeout_s=1.5).until(lambda feed: feed.causes).told("trying again")
     before = feed.frames
-    feed.until(lambda feed: feed.node._receiver._tally._counts["still down"])
+    feed.until(lambda feed: sum("trying again" in notice.text for notice in feed.of(Notice)) > 1)
     assert feed.frames == before <= 17_000
     segments(3)
     feed.until(lambda feed: feed.frames > before + 8000)
