@@ -52,15 +52,18 @@ Events = Iterator[T | Break | Note | None]
 ARRIVING = Note("data is arriving", level="info", trouble="quiet")
 
 
-def keep_receiving(connect: Callable[[], Events[T]], *, backs_off: bool, once: bool = False) -> Events[T]:
+def keep_receiving(
+    connect: Callable[[], Events[T]], *, backs_off: bool, once: bool = False, may_rest: bool = False
+) -> Events[T]:
     """The events of one connection after another. An outage gives one `Break`, and a note at each end.
 
     Args:
         backs_off: Pause before each further attempt. A listener troubles nobody by trying at once.
         once: End with the first connection that brought data.
+        may_rest: The sender has nothing to say while no ship is near, so its silence is no trouble.
     """
     tally = Tally()
-    for event in _reconnecting(connect, backs_off, once):
+    for event in _reconnecting(connect, backs_off, once, may_rest):
         if isinstance(event, Note) and event.kind:
             text = tally.add(event.kind, event.text, time.monotonic())
             yield replace(event, text=text) if text else None
@@ -68,7 +71,7 @@ def keep_receiving(connect: Callable[[], Events[T]], *, backs_off: bool, once: b
             yield event
 
 
-def _reconnecting(connect: Callable[[], Events[T]], backs_off: bool, once: bool) -> Events[T]:
+def _reconnecting(connect: Callable[[], Events[T]], backs_off: bool, once: bool, may_rest: bool) -> Events[T]:
     heard = down = False
     delay_s = FIRST_RETRY_S
     while True:
@@ -85,12 +88,13 @@ def _reconnecting(connect: Callable[[], Events[T]], backs_off: bool, once: bool)
             if heard and once:
                 return
             text = f"{getattr(fault, 'strerror', None) or fault}; trying again"
-            if down:
+            cause = fault.cause if isinstance(fault, Lost) else "disconnected"
+            if down or (may_rest and cause == "silent"):
                 yield Note(text, "still down")
             else:
-                yield Break(fault.cause if isinstance(fault, Lost) else "disconnected")
+                down = True
+                yield Break(cause)
                 yield Note(text, trouble="quiet")
-            down = True
         if time.monotonic() - began > STEADY_S:
             delay_s = FIRST_RETRY_S
         if backs_off:

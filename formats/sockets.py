@@ -127,7 +127,8 @@ def _pieces(connection: socket.socket) -> Iterator[bytes | None]:
 def nmea_lines(address: Address, patience_s: float, longest: int) -> Events[list[bytes]]:
     """The whole lines of each read, for ever. One that has passed `longest` bytes is given as far as it has come."""
     with closing(Port(address, patience_s)) as port:
-        yield from keep_receiving(partial(_lines, port, address.udp, longest), backs_off=not address.listens)
+        connect = partial(_lines, port, address.udp, longest)
+        yield from keep_receiving(connect, backs_off=not address.listens, may_rest=True)
 
 
 def _lines(port: Port, udp: bool, longest: int) -> Events[list[bytes]]:

@@ -18,8 +18,7 @@ from wakeline.pipeline.messages import Gap
 
 UNKNOWN_LOSS = Note(
     "losses cannot be known: a publisher drops messages without a word, and bare samples carry no numbers. "
-    "Lost sound makes shaft rates too high. A PUSH socket (zmq+pull://) loses nothing",
-    trouble="loss",
+    "Lost sound makes shaft rates too high. A PUSH socket (zmq+pull://) loses nothing"
 )
 
 
