@@ -26,7 +26,7 @@ $(BIN)/pip:
 	touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q torch==2.13.0 -e ".[radar,imagery,soundcard,alerts,tables,cluster,dev]"
+	$(BIN)/pip install -q torch==2.13.0 -e ".[radar,imagery,soundcard,alerts,tables,netcdf,cluster,dev]"
 	touch $@ .venv/installed
 
 $(LINKS): Makefile api | $(BIN)/pip

@@ -25,6 +25,7 @@ COMMANDS = {
     "hrrp": ("hrrp:app", "Classify radar range profiles."),
     "identify": ("identify:app", "Identify batches of feature rows by Mean Shift."),
     "imagery": ("imagery:app", "Match ship images across sensors."),
+    "track": ("track:track", "Follow vessels in radar plots, bearings or an NMEA log."),
     "bench": ("bench:bench", "Measure nodes and graphs on this machine."),
     "soak": ("soak:soak", "Stress a graph with crashes, overload and long runs."),
 }

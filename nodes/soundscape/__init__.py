@@ -1,0 +1,1 @@
+"""One-minute spectra of the whole soundscape, and the noise that each ship radiates."""
