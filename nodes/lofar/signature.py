@@ -1,0 +1,70 @@
+"""What the rows of a passage show, whichever cue found it: its tones, its closest approach and its LOFAR gram."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from wakeline.nodes.lofar.level import closest_approach, quietest, rise_db
+from wakeline.nodes.lofar.lines import MOST_TONES, Line, find_lines, gram_db, risen
+from wakeline.nodes.messages.acoustic import Passage, Picture, Tone
+from wakeline.nodes.messages.narrowband import LOW_HZ, ROW_S, Narrowband
+
+MOST_ROWS, COLUMNS = 96, 500
+# Tones are measured over this many rows, where the passage is loudest.
+LOUD_ROWS = 12
+# A line that has gained less than this since before the passage is the station's, or another vessel's.
+RISEN_DB = 2.0
+# The mains keep this close to their frequency. Harmonics past the last lie too densely to be told from a ship's lines.
+MAINS_HZ, MAINS_SHARE, MAINS_ORDERS = (50, 60), 0.002, 12
+# The picture's floor is the median of this many columns at a time.
+FLOOR_COLUMNS = 50
+
+
+def signed(passage: Passage, rows: Sequence[Narrowband], before: Sequence[Narrowband]) -> Passage:
+    """The passage with what its `rows` show. `before` are quiet rows from before it, if there are any."""
+    quiet = quietest(rows)
+    rise = rise_db(rows, quiet)
+    closest_s = passage.closest_s
+    if closest_s is None and (closest := closest_approach(rows, rise)) is not None:
+        closest_s = closest - passage.time
+    first = int(np.convolve(rise, np.ones(min(LOUD_ROWS, len(rows))), "valid").argmax())
+    tones = vessel_tones(rows[first : first + LOUD_ROWS], before) or passage.tones
+    picture = lofar_gram(rows, passage.time, passage.duration_s, quiet)
+    return replace(passage, closest_s=closest_s, tones=tones, pictures=passage.pictures | {"lofar": picture})
+
+
+def vessel_tones(rows: Sequence[Narrowband], before: Sequence[Narrowband] = ()) -> list[Tone]:
+    """The strongest lines of the rows, but for mains hum and those that were as strong `before`."""
+    lines = risen(find_lines(rows), before, RISEN_DB)
+    return [line.tone() for line in lines if not _is_mains(line)][:MOST_TONES]
+
+
+def stride(duration_s: float) -> int:
+    """One row in how many is kept of a passage this long: a power of two, so that a longer one needs no other rows."""
+    return 1 << int(duration_s / ROW_S / MOST_ROWS).bit_length()
+
+
+def lofar_gram(rows: Sequence[Narrowband], start: float, duration_s: float, quiet: Sequence[Narrowband]) -> Picture:
+    """The rows above the smooth floor of the `quiet` ones, which shows the lines, the swell and the U shapes together.
+
+    Frequency is on a log scale, since a ship's lines crowd below 200 Hz. A time with no row near it is blank.
+    """
+    step_hz, bins = rows[0].step_hz, len(rows[0].codes)
+    edges = np.rint(np.geomspace(LOW_HZ / step_hz, bins, COLUMNS + 1)[:-1]).astype(int)
+    stretches = np.sort(gram_db(quiet).mean(0)[edges].reshape(-1, FLOOR_COLUMNS))
+    centres = (np.arange(len(stretches)) + 0.5) * FLOOR_COLUMNS
+    floor_db = np.interp(np.arange(COLUMNS), centres, stretches[:, FLOOR_COLUMNS // 2])
+    # The greatest bin of each column, since a line is one bin wide.
+    quarters = np.clip(4 * (np.maximum.reduceat(gram_db(rows), edges, axis=1) - floor_db), 0, 255).astype(np.uint8)
+    row_s = ROW_S * stride(duration_s)
+    count = max(round(duration_s / row_s), 1)
+    times = start + (np.arange(count) + 0.5) * duration_s / count
+    apart_s = np.abs(times[:, None] - [row.time + row.duration_s / 2 for row in rows])
+    levels = quarters[apart_s.argmin(1)] * (apart_s.min(1, keepdims=True) <= row_s)
+    return Picture(levels=levels, low_hz=LOW_HZ, high_hz=round(bins * step_hz, 1), logarithmic=True)
+
+
+def _is_mains(line: Line) -> bool:
+    nearest_hz = (min(max(round(line.hz / hz), 1), MAINS_ORDERS) * hz for hz in MAINS_HZ)
+    return any(abs(line.hz - hz) < 0.1 + MAINS_SHARE * hz for hz in nearest_hz)
