@@ -1,19 +1,22 @@
 """`wakeline analyze`."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter
 
-from wakeline.cli.output import progress, say
-from wakeline.cli.passages import PassageOptions, Signed, clock_face, print_passages, records
+from wakeline.cli.output import print_table, progress, say
+from wakeline.cli.passages import COLUMNS, PassageOptions, Signed, clock_face, print_passages, records
+from wakeline.cli.results import print_messages
 from wakeline.cli.running import RunOptions, logging_errors, running
 from wakeline.pipeline.errors import InputError
-from wakeline.pipeline.messages import Message
+from wakeline.pipeline.messages import Message, Record
+
+# The types of record that the shipped graph gives. Any other comes from a user's node, and is printed as `run` does.
+_USUAL = ("passage", "rejected", "unheard", "contact", "unassigned")
 
 
 def analyze(
@@ -24,6 +27,8 @@ def analyze(
     ais: Annotated[list[Path] | None, Parameter(negative=())] = None,
     ais_timezone: Signed = None,
     ais_time_format: str | None = None,
+    graph: Path | None = None,
+    explain: bool = False,
     plot: Path | None = None,
     cores: int | None = None,
     cluster: str | None = None,
@@ -52,54 +57,76 @@ def analyze(
         The zone of the AIS logs' times, where they are not UTC and do not say.
     ais_time_format
         How the AIS logs write dates, such as "%d/%m/%Y %H:%M", where those can be read two ways.
+    graph
+        Run this graph file in place of the shipped one. Any PATHS replace those of its audio node.
+    explain
+        Also give what was heard and rejected, each with the reason.
     plot
-        Save a picture of each passage in this folder.
+        Save a picture of each passage in this folder, and with --explain of each rejected candidate.
     cores
         How many cores to use. By default, all.
     cluster
         The address of a Dask scheduler whose workers see the same files, such as tcp://head:8786.
     """
     from wakeline.jobs.archive.job import Job
+    from wakeline.jobs.archive.whole import whole_outputs
 
-    if not paths:
+    if not (paths or graph):
         raise InputError("name a recording or a folder, as in: wakeline analyze recording.flac")
     choices, options = choices or PassageOptions(), options or RunOptions()
     analysis = choices.analysis(timezone=timezone, time_format=time_format)
     analysis = replace(analysis, ais_logs=ais or (), ais_timezone=ais_timezone, ais_time_format=ais_time_format)
+    analysis = replace(analysis, explain=explain)
     if plot:
         plot.mkdir(parents=True, exist_ok=True)
     with logging_errors(options, "analyze"), progress("Reading headers") as report:
-        job = Job(paths, analysis, cores=cores, cluster=cluster, whole=bool(options.record), progress=report)
+        recorded = bool(options.record)
+        job = Job(paths, analysis, graph=graph, cores=cores, cluster=cluster, recorded=recorded, progress=report)
     if done := job.files_done:
-        say(f"{choices.out}: {done} of the files are already in it")
-    more: dict[str, Any] = job.options | ({"outputs": ["fusion", "blades"]} if plot else {})
+        say(f"{job.out}: {done} of the files are already in it")
+    more = job.options | {"outputs": whole_outputs(job.graph) if plot else None}
     with (
         ExitStack() as bar,
         running(job.graph, options, progress=bar.enter_context(progress("Analysing")), **more) as run,
     ):
         output = job.results(run, lambda: run.stopped)
-        found = records(_plotting(output, plot) if plot else output)
-        if not choices.json:
-            found = iter(list(found))
+        output = _plotting(output, plot) if plot else output
+        if choices.json:
+            print_messages(output, json=True)
+        else:
+            messages = list(output)
             bar.close()
-        count = print_passages(found, json=choices.json)
+            count = _print_tables(messages)
+            if job.sound_s and not run.stopped:
+                sound = f"{clock_face(job.sound_s)} of {'new ' * bool(done)}sound"
+                found = f"{count or 'No'} passage{'s' * (count > 1)} in" if job.finds_passages else "Read"
+                print(f"{found} {sound}.")
         if run.stopped:
-            say("Stopped before the end." + " The same command goes on from here." * bool(choices.out))
-        elif not choices.json and job.sound_s:
-            sound = f"{clock_face(job.sound_s)} of {'new ' * bool(done)}sound"
-            print(f"{count or 'No'} passage{'s' * (count > 1)} in {sound}.")
+            say("Stopped before the end." + " The same command goes on from here." * bool(job.out))
     return 130 if run.stopped else run.exit_status
+
+
+def _print_tables(messages: list[Message]) -> int:
+    """Returns the number of passages."""
+    print_messages((it for it in messages if not (isinstance(it, Record) and it.fields["type"] in _USUAL)), json=False)
+    if rejected := [record for record in records(messages) if record["type"] == "rejected"]:
+        names = ["Sensor", "Ch", "Start", "Length", "Line Hz"]
+        rows = [[*(COLUMNS[name](record) for name in names), record["reason"]] for record in rejected]
+        print_table([*names, "Reason"], rows, title="Heard, and rejected")
+    return print_passages(records(messages), json=False)
 
 
 def _plotting(messages: Iterable[Message], folder: Path) -> Iterator[Message]:
     from wakeline.formats.times import iso_utc
+    from wakeline.jobs.archive.whole import paired
     from wakeline.nodes.blades.plot import plot_passage
     from wakeline.nodes.clips.shelf import file_name
-    from wakeline.nodes.messages.acoustic import Passage
 
-    for message in messages:
-        if isinstance(message, Passage) and message.state == "ended":
-            start = re.sub(r"[-:]|\.\d+", "", iso_utc(message.time)) if message.clock else f"{message.offset_s:.0f}s"
-            name = f"{message.sensor}_ch{message.channel}_{start}_{message.line_hz:.2f}Hz"
-            plot_passage(message, folder / file_name(name, ".png"))
+    for message, heard in paired(messages):
+        if heard:
+            stamp = iso_utc(int(heard.time)).replace("-", "").replace(":", "").replace(".000", "")
+            start = stamp if heard.clock else f"{heard.offset_s:.0f}s"
+            what = f"{heard.line_hz:.2f}Hz" if heard.line_hz else heard.id[:6]
+            name = f"{heard.sensor}_ch{heard.channel}_{start}_{what}" + "_rejected" * (heard.state == "rejected")
+            plot_passage(heard, folder / file_name(name, ".png"))
         yield message

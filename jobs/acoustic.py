@@ -7,8 +7,10 @@ from typing import Any
 
 from wakeline import config
 from wakeline.formats.sensors import Sensor, find_sensor
+from wakeline.nodes.messages.acoustic import Effort, Passage
 from wakeline.pipeline.errors import InputError
-from wakeline.pipeline.graph import Graph, read_tables
+from wakeline.pipeline.graph import Graph, node_class, read_tables
+from wakeline.pipeline.messages import Message
 
 Tables = dict[str, dict[str, Any]]
 
@@ -30,6 +32,8 @@ class Analysis:
     out: Path | None = None
     updates: bool = False
     """Whether the output also has passages that are under way."""
+    explain: bool = False
+    """Whether the results also have what was heard and rejected, with the reason."""
     clips: Mapping[str, Any] = field(default_factory=dict)
     """Settings for the `clips` node, which runs where there is an `out`."""
     publish: str | None = None
@@ -41,40 +45,43 @@ def acoustic_nodes(source: Mapping[str, Any], analysis: Analysis, names: Iterabl
     `names` are the sensors that the source will send, where they are known. Only those join AIS tracks in contacts.
     """
     nodes: Tables = read_tables(Path(config.__file__).with_name("acoustic.toml"))["nodes"]
-    nodes["audio"] = dict(source)
-    nodes["tracker"] |= _given(false_per_day=analysis.false_per_day)
-    nodes["blades"] |= _given(model=analysis.model, prior=analysis.prior)
-    sensors = dict(analysis.sensors)
-    nodes["loudness"]["sensors"] = sensors
-    fusion = nodes["fusion"]
-    fusion |= _given(out=analysis.out, publish=analysis.publish, updates=analysis.updates)
-    stages = ["loudness"]
-    if analysis.ais_logs or analysis.ais_feed:
-        from wakeline.nodes.ais.matcher import REACH_M
+    return with_choices(nodes | {"audio": dict(source)}, analysis, names, "audio")
 
-        if not any(sensor.position for sensor in sensors.values()):
-            raise InputError("AIS needs the hydrophone's position: give it with --position, or in the sensors file")
-        table = {"inputs": ["loudness", "tracker"], "process": "fusion", "sensors": sensors}
-        table |= _given(timezone=analysis.ais_timezone, time_format=analysis.ais_time_format)
-        nodes["ais-match"] = table | {"logs": list(analysis.ais_logs)}
-        if analysis.ais_logs and analysis.out:
-            nodes["ais-match"]["index"] = analysis.out / "ais.sqlite"
+
+def with_choices(tables: Tables, analysis: Analysis, names: Iterable[str], source: str) -> Tables:
+    """Any graph that has a `fusion` node, with the settings and the further stages that `analysis` asks for."""
+    nodes = {name: dict(table) for name, table in tables.items()}
+    sensors = dict(analysis.sensors)
+    choices = {
+        "tracker": _given(false_per_day=analysis.false_per_day, explain=analysis.explain or None),
+        "blades": _given(model=analysis.model, prior=analysis.prior),
+        "loudness": _given(sensors=sensors or None),
+        "fusion": _given(out=analysis.out, publish=analysis.publish, updates=analysis.updates or None),
+    }
+    kinds = {name: table.get("kind", name) for name, table in nodes.items()}
+    for name, table in nodes.items():
+        table |= choices.get(kinds[name], {})
+    fusion = next(table for name, table in nodes.items() if kinds[name] == "fusion")
+
+    def sending(message: type[Message]) -> list[str]:
+        """Those of the sink's inputs that send this type."""
+        return [name for name in fusion["inputs"] if message in node_class(nodes[name].get("kind", name)).emits]
+
+    def add_stage(name: str, table: dict[str, Any]) -> None:
+        nodes[name], fusion["inputs"] = table, [name, *fusion["inputs"]]
+
+    if analysis.ais_logs or analysis.ais_feed:
+        if "ais-match" in (*nodes, *kinds.values()):
+            raise InputError("--ais: this graph has an ais-match node already. Name the logs in its table")
+        add_stage("ais-match", _ais_match(analysis, list(dict.fromkeys([*sending(Passage)[:1], *sending(Effort)]))))
         if analysis.ais_feed:
             nodes["ais"] = dict(analysis.ais_feed)
-            nodes["ais-match"]["inputs"].append("ais")
-        fusion["sensors"] = {
-            name: {"position": sensor.position, "reach_m": sensor.reach_m or REACH_M}
-            for name in names
-            if (sensor := find_sensor(sensors, name)) and sensor.position
-        }
-        stages.append("ais-match")
-    if analysis.out:
+        fusion["sensors"] = _places(analysis.sensors, names)
+    if analysis.out and "clips" not in (*nodes, *kinds.values()) and (last := sending(Passage)[:1]):
         # A feed's sound is gone once it has passed, so its clips are cut beside the source. A file can be read again.
-        beside = ["audio"] if source.get("kind") == "feed" else []
-        nodes["clips"] = {"inputs": [*beside, stages[-1]], "process": "audio" if beside else "fusion"}
-        nodes["clips"] |= {"folder": analysis.out / "clips", **analysis.clips}
-        stages.append("clips")
-    fusion["inputs"] = [*reversed(stages), *fusion["inputs"][1:]]
+        beside = [source] if kinds[source] == "feed" else []
+        table = {"inputs": [*beside, *last], "process": source if beside else "fusion"}
+        add_stage("clips", table | {"folder": analysis.out / "clips", **analysis.clips})
     return nodes
 
 
@@ -85,6 +92,29 @@ def checked_graph(nodes: Tables, name: str = "analyze") -> Graph:
     except InputError as error:
         setting = error.key[2:3]  # after "nodes" and the node's name
         raise (InputError(error.cause, key=setting) if setting else error) from None
+
+
+def _ais_match(analysis: Analysis, inputs: list[str]) -> dict[str, Any]:
+    if not any(sensor.position for sensor in analysis.sensors.values()):
+        raise InputError("AIS needs the hydrophone's position: give it with --position, or in the sensors file")
+    return {
+        "inputs": [*inputs, "ais"] if analysis.ais_feed else inputs,
+        "process": "fusion",
+        "sensors": dict(analysis.sensors),
+        "logs": list(analysis.ais_logs),
+        **_given(timezone=analysis.ais_timezone, time_format=analysis.ais_time_format),
+        **_given(index=analysis.out / "ais.sqlite" if analysis.ais_logs and analysis.out else None),
+    }
+
+
+def _places(sensors: Mapping[str, Sensor], names: Iterable[str]) -> Tables:
+    from wakeline.nodes.ais.matcher import REACH_M
+
+    return {
+        name: {"position": sensor.position, "reach_m": sensor.reach_m or REACH_M}
+        for name in names
+        if (sensor := find_sensor(sensors, name)) and sensor.position
+    }
 
 
 def _given(**settings: Any) -> dict[str, Any]:

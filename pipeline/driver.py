@@ -20,10 +20,11 @@ from wakeline.pipeline.counters import Counters
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.identity import fingerprint
 from wakeline.pipeline.link import END, START, Inlet, Outlet, Output
-from wakeline.pipeline.messages import Message, Stamp
+from wakeline.pipeline.messages import Message, Notice, Stamp
 from wakeline.pipeline.node import Node
 from wakeline.pipeline.plan import CALLER, Part, Plan
 from wakeline.pipeline.ring import Ring
+from wakeline.pipeline.split.work import Split, Work
 
 # A node works this long before its process turns to its sockets, so that small messages travel in batches.
 TURN_S = 0.001
@@ -48,6 +49,10 @@ class Launch:
     checkpoint_s: float
     states: Mapping[str, bytes]
     opening: Sequence[Message]
+    notices: list[Notice]
+    """For the caller, from drivers in its own process."""
+    work: Work | None
+    split: Split | None
     rings: dict[str, Ring] = field(default_factory=dict)
     """By link."""
     started: float = field(default_factory=time.time)
@@ -105,9 +110,8 @@ class Driver:
 
     def start(self) -> None:
         """Make the node, and put it and its links where its checkpoint says."""
-        assert self.part
         self.row[counters.PID], self.row[counters.PHASE] = os.getpid(), counters.STARTING
-        self.node = self.part.spec.make()
+        self.node = self._make()
         self._retain_bytes = self.node.retain_bytes
         saved = self._load()
         if saved and self._store and saved["run"] == self._store.run:
@@ -164,6 +168,10 @@ class Driver:
 
     def leave(self) -> None:
         """Keep what can be kept of a run that is cut short."""
+
+    def _make(self) -> Node:
+        assert self.part
+        return self.part.spec.make()
 
     def _advance(self) -> None:
         raise NotImplementedError

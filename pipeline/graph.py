@@ -12,7 +12,7 @@ from typing import Any, get_type_hints
 from wakeline.pipeline.errors import InputError, described, naming
 from wakeline.pipeline.keys import check_public_key
 from wakeline.pipeline.messages import MARKS, Gap, Message
-from wakeline.pipeline.node import Node, Settings, Sink, Source
+from wakeline.pipeline.node import Node, Settings, Sink, Source, Tap
 from wakeline.pipeline.settings import suggest, validate
 
 RESERVED = ("kind", "inputs", "process", "shards", "host")
@@ -94,6 +94,11 @@ class Graph:
         """The folder that the first sink with an `out` setting writes to, on `host` if that is given."""
         sinks = (spec for spec in self.nodes.values() if issubclass(spec.cls, Sink) and host in (None, spec.host))
         return next((out for spec in sinks if isinstance(out := getattr(spec.settings, "out", None), Path)), None)
+
+    def outputs(self) -> list[str]:
+        """The nodes whose output a run gives by default: the sinks, and those that nobody but a tap consumes."""
+        consumed = {name for spec in self.nodes.values() if not issubclass(spec.cls, Tap) for name in spec.inputs}
+        return [name for name, spec in self.nodes.items() if name not in consumed or issubclass(spec.cls, Sink)]
 
     def edge_types(self, producer: str, consumer: str) -> list[type[Message]]:
         """The types that travel on an edge."""

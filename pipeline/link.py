@@ -15,6 +15,7 @@ import numpy as np
 
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Message, Notice, Stamp, Watermark
+from wakeline.pipeline.node import Node
 from wakeline.pipeline.plan import Edge
 
 START: Stamp = (-1e18, 0, 0)
@@ -195,6 +196,12 @@ def gather(inlets: list[Inlet], stamp: Stamp) -> dict[str, list[Message]]:
             name = inlet.edge.name if inlet.edge.snapshots else inlet.edge.producer.spec.name
             shards.setdefault(name, []).append(next(inlet.drain())[1])
     return {name: lists[0] if len(lists) == 1 else _join_shards(lists) for name, lists in shards.items()}
+
+
+def passed_through(node: Node, message: Message) -> list[Message]:
+    """A message that the runtime passes on, and what else `node` makes of it."""
+    made = node.step(message) if isinstance(message, node.accepts) else ()
+    return [message, *(each for each in made if each is not message)]
 
 
 def once(lists: list[list[Message]]) -> list[Message]:

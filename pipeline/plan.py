@@ -1,12 +1,12 @@
 """A graph laid out to run: its shards, the processes that hold them, and the links between them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.graph import Graph, NodeSpec
 from wakeline.pipeline.messages import Message, Notice, Snapshot, Watermark
-from wakeline.pipeline.node import Sink, Source, Tap
+from wakeline.pipeline.node import Source, Tap
 from wakeline.pipeline.settings import suggest
 
 CALLER = "(caller)"
@@ -44,7 +44,7 @@ class Edge:
 class Plan:
     """`parts`, each after its inputs, and `edges`, in the order in which each consumer merges them.
 
-    The caller gets all that the nodes in `outputs` send; by default, those are the sinks and the nodes nobody consumes.
+    The caller gets all that the nodes in `outputs` send or, where that is a mapping, the types that it gives for each.
     """
 
     def __init__(self, graph: Graph, outputs: Collection[str] | None = None, host: str | None = None) -> None:
@@ -77,13 +77,13 @@ class Plan:
             self.edges += [Edge(part, shards[tap.name][0], (Snapshot,)) for part in played if part.spec is not tap]
         self.parts.sort(key=lambda part: part.spec in taps)
 
-        consumed = {each for spec in nodes.values() if spec not in taps for each in spec.inputs}
-        if outputs is None:
-            outputs = [name for name, spec in nodes.items() if name not in consumed or issubclass(spec.cls, Sink)]
+        usual = graph.outputs()
+        outputs = usual if outputs is None else outputs
         for part in self.here:
             if part.spec.name in outputs:
-                self.edges.append(Edge(part, None, (Message,)))
-            elif part.spec.name not in consumed:
+                types = outputs[part.spec.name] if isinstance(outputs, Mapping) else (Message,)
+                self.edges.append(Edge(part, None, types))
+            elif part.spec.name in usual:
                 self.edges.append(Edge(part, None, (Notice,)))
 
     @property

@@ -23,6 +23,7 @@ from wakeline.pipeline.messages import Message, Notice
 from wakeline.pipeline.plan import Plan
 from wakeline.pipeline.ring import make_rings
 from wakeline.pipeline.settings import suggest
+from wakeline.pipeline.split.work import Split, Work
 from wakeline.pipeline.status import run_folder
 from wakeline.pipeline.steps import CallerDriver
 from wakeline.pipeline.supervisor import Supervisor
@@ -41,7 +42,10 @@ class Run:
 
     Args:
         direct: Run every node in this process, with no socket and no restart. The output is the same.
-        outputs: The nodes whose output to yield. By default, the sinks and the nodes that nobody consumes.
+        work: Tasks that stand in for one source. The nodes that declare their memory then run on the tasks' workers,
+            and the others in this process. With `checkpoints`, such a run stops without draining, and can carry on.
+        outputs: The nodes whose output to yield. By default, the sinks and the nodes that nobody consumes. As a
+            mapping, it gives the types of message to yield of each.
         checkpoints: A folder from which the same graph carries on after the whole run is killed.
         progress: Called with how much the sources have done, and of how much.
         speed: Pace the sources that read files, at this multiple of real time.
@@ -62,6 +66,7 @@ class Run:
         graph: Graph,
         *,
         direct: bool = False,
+        work: Work | None = None,
         outputs: Collection[str] | None = None,
         checkpoints: Path | None = None,
         progress: Callable[[float, float], None] | None = None,
@@ -81,6 +86,7 @@ class Run:
         """Whether it was told to stop before its sources ended."""
         self.errors = 0
         """The error notices so far."""
+        direct, self._work = direct or work is not None, work
         self._keys = None if direct else _host_keys(graph, host, key)
         self._plan = Plan(graph, outputs, None if direct else host)
         self._direct, self._folder, self._progress, self._hang_s = direct, checkpoints, progress, hang_s
@@ -102,10 +108,11 @@ class Run:
                 stack.callback(self._store.close)
                 self._notices += self._store.begin(self._declared)
             self._counters = Counters.create(self._plan, self._declared, folder, self._folder)
-            self._counters.run[counters.STOP] = self.stopped
+            self._counters.run[counters.STOP] = self.stopped and not self._leaves
             opening = [*self._opening, *self._notices]
             shared = (self._plan, self._declared, folder, self._counters, self._store, self._keys)
-            launch = Launch(*shared, *self._options, opening)
+            split = Split(self._plan, self._work) if self._work else None
+            launch = Launch(*shared, *self._options, opening, self._notices, self._work, split)
             if threading.current_thread() is threading.main_thread():
                 for number in (signal.SIGINT, signal.SIGTERM):
                     stack.callback(signal.signal, number, signal.signal(number, self._interrupt) or signal.SIG_DFL)
@@ -162,6 +169,8 @@ class Run:
 
     @property
     def _leaves(self) -> bool:
+        if self._work:
+            return self._folder is not None
         return not set(self._plan.sources) <= {part.name for part in self._plan.here}
 
     def _interrupt(self, *_: object) -> None:

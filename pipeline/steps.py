@@ -11,7 +11,7 @@ from wakeline.pipeline.codec import dumps
 from wakeline.pipeline.counters import BEAT, BUSY, DATA
 from wakeline.pipeline.driver import TURN_S, Driver
 from wakeline.pipeline.errors import InputError
-from wakeline.pipeline.link import END, PASSED, START, Output, gather, once
+from wakeline.pipeline.link import END, PASSED, START, Output, gather, once, passed_through
 from wakeline.pipeline.messages import Message, Notice, Snapshot, Stamp, Tick, Watermark
 from wakeline.pipeline.node import Node, Settings, Sink, Tap
 from wakeline.pipeline.wire import WireInlet
@@ -54,7 +54,7 @@ class StepDriver(Driver):
         if not self._ready():
             return False
         output: Output = []
-        step, accepts, row, aside, clock = self.node.step, self.node.accepts, self.row, self._aside, time.monotonic
+        step, row, aside, clock = self.node.step, self.row, self._aside, time.monotonic
         taken, stamp, room, until = self._taken, self.position, self._batch, clock() + TURN_S
         marks = self._marks
         for stamp, messages in self._merged(limit):
@@ -72,9 +72,7 @@ class StepDriver(Driver):
                         raise InputError("its step should take a message, and return a list of messages") from None
                 else:
                     self._marks += type(message) is Watermark
-                    made.append(message)
-                    if isinstance(message, accepts):
-                        made += (each for each in step(message) if each is not message)
+                    made += passed_through(self.node, message)
             if made:
                 output.append((stamp, made))
                 room -= 1
@@ -154,6 +152,8 @@ class SinkDriver(StepDriver):
     def start(self) -> None:
         self._owed: deque[tuple[Stamp, list[Message]]] = deque()
         super().start()
+        if self.launch.work:
+            self.node.is_new = self.launch.work.is_new
         if self._greeted != self.launch.started and not self.ended:
             self.node.begin(carried_on=self._greeted is not None)
             self._greeted = self.launch.started

@@ -7,12 +7,13 @@ from typing import TypeVar
 
 from wakeline.pipeline import counters
 from wakeline.pipeline.driver import Driver, Launch
-from wakeline.pipeline.errors import InputError, NodeError, described
+from wakeline.pipeline.faults import node_error
 from wakeline.pipeline.link import END, Inlet, LocalOutlet, Outlet
 from wakeline.pipeline.node import Sink, Source, Tap
 from wakeline.pipeline.plan import Part
 from wakeline.pipeline.sockets import Sockets
 from wakeline.pipeline.sources import SourceDriver
+from wakeline.pipeline.split.driver import SplitDriver
 from wakeline.pipeline.steps import CallerDriver, SinkDriver, StepDriver, TapDriver
 from wakeline.pipeline.wire import PING_S, WireInlet
 
@@ -34,10 +35,16 @@ class Worker:
         self._busy = True
         self._due_s = math.inf
         self._done_s: float | None = None
+        # The source's driver stands in for the split nodes, and has the links that leave them.
+        split = launch.split.nodes if launch.split else {}
+        source = next((part for part in parts if part and launch.split and part.name == launch.split.source), None)
+        parts = [part for part in parts if not (part and part.name in split)]
         inlets: dict[int, list[Inlet]] = {id(part): [] for part in parts}
         outlets: dict[int, list[Outlet]] = {id(part): [] for part in parts}
         for edge in launch.plan.edges:
-            producer, consumer = id(edge.producer), id(edge.consumer)
+            if edge.consumer and edge.consumer.name in split:
+                continue
+            producer, consumer = id(source if edge.producer.name in split else edge.producer), id(edge.consumer)
             if producer in outlets and consumer in inlets:
                 inlets[consumer].append(Inlet(edge))
                 outlets[producer].append(LocalOutlet(inlets[consumer][-1]))
@@ -45,7 +52,7 @@ class Worker:
                 outlets[producer].append(self.connect(launch).outlet(edge))
             elif consumer in inlets:
                 inlets[consumer].append(self.connect(launch).inlet(edge))
-        self.drivers = [_driver(part)(launch, part, inlets[id(part)], outlets[id(part)]) for part in parts]
+        self.drivers = [_driver(part, source)(launch, part, inlets[id(part)], outlets[id(part)]) for part in parts]
 
     def connect(self, launch: Launch) -> Sockets:
         """Its sockets, made when first needed."""
@@ -108,9 +115,11 @@ class Worker:
                 self.sockets.close()
 
 
-def _driver(part: Part | None) -> type[Driver]:
+def _driver(part: Part | None, split_source: Part | None) -> type[Driver]:
     if part is None:
         return CallerDriver
+    if part is split_source:
+        return SplitDriver
     drivers = ((Source, SourceDriver), (Sink, SinkDriver), (Tap, TapDriver))
     return next((driver for base, driver in drivers if issubclass(part.spec.cls, base)), StepDriver)
 
@@ -118,11 +127,5 @@ def _driver(part: Part | None) -> type[Driver]:
 def _named(driver: Driver, work: Callable[[], Result]) -> Result:
     try:
         return work()
-    except InputError as error:
-        raise NodeError(f"{driver.name}: {error}") from error
-    except OSError as error:
-        cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error
-        raise NodeError(f"{driver.name}: {cause}") from error
     except (Exception, SystemExit) as error:
-        module = driver.part.spec.cls.__module__ if driver.part else ""
-        raise NodeError(f"{driver.name} failed: {described(error, module)}") from error
+        raise node_error(driver.name, driver.part.spec.cls if driver.part else type(driver), error) from error

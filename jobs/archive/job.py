@@ -1,4 +1,4 @@
-"""One `analyze` job: its plan, its graph, and its results."""
+"""One `analyze` job: its graph, its plan, and its results."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,35 +7,41 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from wakeline.formats.sensors import ANY, find_sensor
-from wakeline.jobs.acoustic import Analysis, Tables, acoustic_nodes, checked_graph
+from wakeline.formats.sensors import find_sensor, gather_sensors
+from wakeline.jobs.acoustic import Analysis, acoustic_nodes, checked_graph, with_choices
+from wakeline.jobs.archive.graphs import read_graph
 from wakeline.jobs.archive.ledger import take_stock
-from wakeline.jobs.archive.nodes import Assembler, Reader, Work
-from wakeline.jobs.archive.resume import ResumedFusion, Resumption, close, resume
-from wakeline.nodes.store import Fields, Store, Writer, differences
+from wakeline.jobs.archive.resume import Planner
+from wakeline.jobs.archive.settings import bearing_settings, keep_settings
+from wakeline.jobs.archive.tasks import Portion, plan_tasks
+from wakeline.jobs.archive.unfinished import JobPlan, Unfinished
+from wakeline.nodes.messages.acoustic import Audio, Passage
+from wakeline.nodes.store import Store, Writer
 from wakeline.pipeline.errors import InputError, require
 from wakeline.pipeline.forks import usable_cores
-from wakeline.pipeline.graph import MOST_SHARDS, Graph
-from wakeline.pipeline.identity import model_hashes, run_record
-from wakeline.pipeline.messages import Message, Record
+from wakeline.pipeline.graph import Graph
+from wakeline.pipeline.identity import run_record
+from wakeline.pipeline.messages import Message, Notice, Record
 from wakeline.pipeline.progress import Progress
+from wakeline.pipeline.split.work import Work, memory_s
 
-# Rough costs in seconds of one core, which only decide how many processes are worth starting.
-_READ_SAMPLE_S, _READ_SECOND_S, _READ_FILE_S = {"pcm": 2e-9, "soundfile": 1e-8, "av": 2e-8}, 4e-5, 5e-4
-_TRACK_SECOND_S, _TRACK_STREAM_S = 1.2e-4, 3e-3
-# A process takes a good part of a second to start, so a fifth of one's work does not earn another.
-_WORTH_A_PROCESS_S, _SPARE = 1.0, 0.2
-# A reader waits this long on a busy cluster before it counts as hung.
-_CLUSTER_PATIENCE_S = 24 * 3600.0
+# Rough costs in seconds of one core, which only decide how many workers are worth starting.
+_SAMPLE_S, _SECOND_S, _FILE_S = {"pcm": 2e-9, "soundfile": 1e-8, "av": 2e-8}, 2e-4, 3e-3
+_WORTH_A_WORKER_S = 0.5
+# The tasks are planned before a cluster's workers are counted. They suit one of this size, or any for a longer job.
+_CLUSTER_WORKERS = 16
 
 
 class Job:
-    """Reads the files' headers, and the store if there is one. Run `graph`, and pass its output through `results`.
+    """Reads the files' headers, and the store if there is one.
+
+    Give `graph` and `options` to a `Run`, and pass its output through `results`.
 
     Args:
+        graph: A graph file, in place of the shipped graph. Its own recordings serve where there are no `paths`.
         cores: How many to use. By default, all.
-        cluster: The address of a Dask scheduler, which then does the work before the tracker.
-        whole: Send the sound itself through the plain graph, so that it can be recorded.
+        cluster: The address of a Dask scheduler, whose workers then do the work.
+        recorded: Whether a recorder will be added to the graph.
         progress: Called with how many headers are read, and of how many.
     """
 
@@ -44,50 +50,59 @@ class Job:
         paths: Sequence[str | Path],
         analysis: Analysis,
         *,
+        graph: Path | None = None,
         cores: int | None = None,
         cluster: str | None = None,
-        whole: bool = False,
+        recorded: bool = False,
         progress: Progress | None = None,
     ) -> None:
         if cores is not None and cores < 1:
             raise InputError("--cores: at least 1 is needed")
         if cluster:
             require("distributed", "cluster")
-        if cluster and whole:
-            raise InputError("--record cannot be used with --cluster, where the sound stays on the workers")
-        self._out, self._ais = analysis.out, bool(analysis.ais_logs)
-        self._cores = min(cores or usable_cores(), MOST_SHARDS)
+        # A path that leads nowhere gets a line of its own from the catalogue, and must not fail the graph.
+        present = [path.absolute() for path in map(Path, paths) if path.is_dir() or path.is_file()]
+        self._recordings = present or [Path.cwd()]
+        self._own, self._source = read_graph(graph, self._recordings if paths else ()) if graph else (None, "audio")
         # Settings are checked before the headers are read, which can take a minute.
-        plain = checked_graph(acoustic_nodes({"paths": [Path()]}, analysis))
+        plain = self._graph(analysis)
+        self.out = out = plain.store()
+        """The folder of the result store, if there is one."""
+        played = dict(plain.nodes[self._source].settings)
+        times = {key: played[key] for key in ("timezone", "time_format")}
+        sensors = {**gather_sensors(played["sensors"], **times), **analysis.sensors} if graph else analysis.sensors
         with ExitStack() as stack:
-            writer = analysis.out and stack.enter_context(Writer(analysis.out))
-            store = stack.enter_context(Store(analysis.out)) if analysis.out else None
-            self.catalog = take_stock(paths, analysis.sensors, store, progress)
-            resumed = self.catalog.resumed
+            writer = stack.enter_context(Writer(out)) if out else None
+            store = stack.enter_context(Store(out)) if out else None
+            self.catalog = catalog = take_stock(paths or played["paths"], sensors, store, progress)
             if writer and store:
-                _keep_settings(writer, store, _settings(plain, analysis), resumed)
-            self._left = resume(self.catalog.streams, store if resumed else None, ais=self._ais)
-        # Names that the folders qualify, and files with no clock, have their own entries from here on.
-        own = {
-            name: sensor
-            for name, sensor in self.catalog.sensors.items()
-            if analysis.sensors and sensor.model_fields_set and find_sensor(analysis.sensors, name) is not sensor
-        }
-        analysis = replace(analysis, sensors={**analysis.sensors, **own})
-        source = {"paths": list(paths), "sensors": dict(analysis.sensors)}
-        nodes = acoustic_nodes(source, analysis, {stream.sensor for stream in self.catalog.streams if stream.clock})
-        if whole and resumed:
-            raise InputError(f"{analysis.out}: it holds results already. A recorded run needs a new folder")
-        if not whole:
-            self._split(nodes, cluster)
-        self.graph = checked_graph(nodes)
-        self.options: dict[str, Any] = {"hang_s": _CLUSTER_PATIENCE_S} if cluster else {}
+                settings = bearing_settings(plain, replace(analysis, sensors=sensors), own_graph=bool(graph))
+                keep_settings(writer, store, settings, resumed=catalog.resumed)
+            with_clock = [stream.sensor for stream in catalog.streams if stream.clock]
+            self.graph = self._graph(self._with_own_entries(analysis), with_clock)
+            planner = Planner(self.graph, store if catalog.resumed else None)
+            planner.add(catalog.streams)
+            workers = min(cores or usable_cores(), math.ceil(_cost_s(planner.portions) / _WORTH_A_WORKER_S)) or 1
+            tasks = plan_tasks(
+                planner.portions, catalog.notices, planner.left.held, _CLUSTER_WORKERS if cluster else workers
+            )
+            self._plan, self._unfinished = JobPlan(tasks=tasks, left=planner.left), None
+            if out and (recorded or any(memory_s(spec) is None for spec in self.graph.nodes.values())):
+                self._keep_plan(Unfinished(out))
+            elif out:
+                Unfinished(out).remove()
+        self.work = Work(
+            source=self._source,
+            tasks=self._plan.tasks,
+            bulky=(Audio,),
+            workers=max(1, min(workers, len(self._plan.tasks))),
+            cluster=cluster,
+            is_new=self._plan.left.is_new,
+        )
+        self.options: dict[str, Any] = {"work": self.work, "opening": [run_record(plain)] if out else []}
         """For `Run`."""
-        if analysis.out:
-            # How the work is shared out has no bearing on the results, so the store is told of the plain graph.
-            record = run_record(plain)
-            record.fields["graph"]["nodes"]["audio"]["paths"] = [str(Path(path).absolute()) for path in paths]
-            self.options["opening"] = [record]
+        if self._unfinished:
+            self.options["checkpoints"] = self._unfinished.folder
 
     @property
     def files_done(self) -> int:
@@ -102,88 +117,67 @@ class Job:
         return sum(max(0, piece.frames - piece.done) / it.rate_hz for it in streams for piece in it.pieces)
 
     @property
-    def brief(self) -> bool:
-        """Whether starting workers would take longer than they save."""
-        return sum(_costs_s(self._left)[:2]) < _WORTH_A_PROCESS_S
+    def finds_passages(self) -> bool:
+        """Whether the graph looks for vessels at all."""
+        return any(Passage in spec.cls.emits for spec in self.graph.nodes.values())
 
     def results(self, messages: Iterable[Message], stopped: Callable[[], bool]) -> Iterator[Message]:
         """The graph's output, less the passages that the store already had just so."""
-        stale = dict(self._left.unsettled)
+        left, unfinished = self._plan.left, self._unfinished
+        # The edge of an earlier run's sound forced these. One that the sound beyond does not bear out is withdrawn.
+        stale = unfinished.stale() if unfinished else set(left.unsettled)
         for message in messages:
-            if isinstance(message, Record) and message.fields["type"] == "passage":
-                stored = stale.get(message.fields["id"])
+            if isinstance(message, Record) and message.fields["type"] == "passage" and message.fields["id"] in stale:
+                stored = left.unsettled[message.fields["id"]]
                 if message.fields["state"] == "ended":
-                    stale.pop(message.fields["id"], None)
-                if stored and stored == message.fields | {"time": stored["time"]}:
+                    stale.remove(stored["id"])
+                    if unfinished:
+                        unfinished.keep_stale(stale)
+                if stored == message.fields | {"time": stored["time"]}:
                     continue
             yield message
-        if (stale or self._left.joins) and self._out and not stopped():
-            # The edge of an earlier run's sound forced a verdict, which the sound beyond it has not borne out.
-            close(self._left, stale, self._out)
+        if self.out and not stopped():
+            if stale or left.joins or left.held:
+                left.close(stale, self.out)
+            if unfinished:
+                unfinished.remove()
+                yield from self._left_out()
 
-    def _split(self, nodes: Tables, cluster: str | None) -> None:
-        left = self._left
-        last = {portion.stream.sensor: portion.stream.pieces[-1].id for portion in left.portions if self._ais}
-        work = Work(left.portions, self.catalog.notices, frozenset(last.values()))
-        readers, trackers = _processes(left, self._cores)
-        readers = 1 if cluster else readers
-        del nodes["demon"], nodes["levels"]
-        names = ["cluster"] if cluster else [f"reader-{number}" for number in range(readers)]
-        for number, name in enumerate(names):
-            nodes[name] = {"kind": Reader, "work": work, "reader": number, "readers": readers, "cluster": cluster}
-        nodes["audio"] = {"kind": Assembler, "inputs": names, "process": "tracker", "work": work}
-        nodes["tracker"] |= {"inputs": ["audio"], "shards": trackers}
-        nodes["blades"]["shards"] = trackers
-        nodes["loudness"]["inputs"] = ["audio", "blades"]
-        if left.settled:
-            nodes["fusion"] |= {"kind": ResumedFusion, "left": left}
+    def _graph(self, analysis: Analysis, names: Iterable[str] = ()) -> Graph:
+        if self._own:
+            return checked_graph(with_choices(self._own, analysis, names, self._source))
+        source = {"paths": self._recordings, "sensors": dict(analysis.sensors)}
+        return checked_graph(acoustic_nodes(source, analysis, names))
 
+    def _with_own_entries(self, analysis: Analysis) -> Analysis:
+        """Names that the folders qualify, and files with no clock, get entries of their own among the sensors."""
+        own = {
+            name: sensor
+            for name, sensor in self.catalog.sensors.items()
+            if analysis.sensors and sensor.model_fields_set and find_sensor(analysis.sensors, name) is not sensor
+        }
+        return replace(analysis, sensors={**analysis.sensors, **own})
 
-def _costs_s(left: Resumption) -> tuple[float, float, float]:
-    """Of all the reading, of all the tracking, and of the tracking of the longest channel."""
-    reading_s = tracking_s = longest_s = 0.0
-    for stream, first in left.portions:
-        header, length_s = stream.pieces[0].header, (stream.stop - first) / stream.rate_hz
-        reading_s += (stream.stop - first) * header.channels * _READ_SAMPLE_S[header.decoder]
-        reading_s += length_s * len(stream.channels) * _READ_SECOND_S + len(stream.pieces) * _READ_FILE_S
-        one_channel_s = length_s * _TRACK_SECOND_S + _TRACK_STREAM_S
-        tracking_s, longest_s = tracking_s + one_channel_s * len(stream.channels), max(longest_s, one_channel_s)
-    return reading_s, tracking_s, longest_s
+    def _keep_plan(self, unfinished: Unfinished) -> None:
+        """A node that declares no memory goes on from checkpoints, and so by the plan of the job that made them."""
+        self._unfinished = unfinished
+        if earlier := unfinished.load():
+            self._plan = earlier
+        else:
+            unfinished.begin(self._plan)
 
-
-def _processes(left: Resumption, cores: int) -> tuple[int, int]:
-    """How many readers and how many trackers."""
-    reading_s, tracking_s, longest_s = _costs_s(left)
-    # Each stage gets enough processes to keep up, were all the work spread evenly. One channel has one tracker.
-    each_s = max((reading_s + tracking_s) / cores, _WORTH_A_PROCESS_S, longest_s)
-    return max(1, math.ceil(reading_s / each_s - _SPARE)), max(1, math.ceil(tracking_s / each_s - _SPARE))
+    def _left_out(self) -> Iterator[Notice]:
+        planned = {(piece.id, piece.frames) for piece in self._plan.pieces()}
+        pieces = (piece for stream in self.catalog.streams for piece in stream.pieces)
+        if any(piece.done < piece.frames and (piece.id, piece.frames) not in planned for piece in pieces):
+            text = "the job that was cut short is now done. Run the command again for the sound that has come since"
+            yield Notice(time=0.0, sensor="", level="warning", place=str(self.out), text=text)
 
 
-def _settings(graph: Graph, analysis: Analysis) -> Fields:
-    """All that bears on every sensor's results. A model counts by its content."""
-    everyone = analysis.sensors.get(ANY)
-    blades: dict[str, Any] = graph.nodes["blades"].settings.model_dump(mode="json")
-    return {
-        "false_per_day": graph.nodes["tracker"].settings.model_dump()["false_per_day"],
-        "prior": blades["prior"],
-        "model": blades["model"] and model_hashes(graph)["blades.model"][:16],
-        "ais": bool(analysis.ais_logs),
-        "timezone": everyone and everyone.timezone,
-        "time_format": everyone and everyone.time_format,
-    }
-
-
-def _keep_settings(writer: Writer, store: Store, settings: Fields, resumed: bool) -> None:
-    """Refuse other settings than those of the store's results. Note them in a store that has none."""
-    stored = store.record("settings", "analyze")
-    has_results = resumed or store.channels() or store.count()
-    if has_results and stored:
-        if changes := differences(stored["settings"], settings):
-            listed = "; ".join(f"{key} was {was}, and is now {now}" for key, (was, now) in changes.items())
-            cause = f"its results were analysed with other settings ({listed}). Give --out a new folder"
-            raise InputError(cause, place=store.folder)
-    elif has_results and not resumed:
-        raise InputError("its results come from another command. Give --out a new folder", place=store.folder)
-    else:
-        writer.add(Record(time=0.0, sensor="", fields={"type": "settings", "id": "analyze", "settings": settings}))
-        writer.commit()
+def _cost_s(portions: Iterable[Portion]) -> float:
+    cost_s = 0.0
+    for portion in portions:
+        stream, header = portion.stream, portion.stream.pieces[0].header
+        cost_s += (stream.stop - portion.first) * header.channels * _SAMPLE_S[header.decoder]
+        cost_s += portion.sound_s * _SECOND_S + len(stream.pieces) * _FILE_S
+    return cost_s

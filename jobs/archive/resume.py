@@ -1,208 +1,212 @@
-"""Where a job has to take up.
+"""What is left of a job, given the store of an earlier one.
 
 The store is the only record. A file counts as done in the same transaction as its results, or a later one. To go on
-part way through a stream, a job begins some minutes early, at a moment with no vessel, so that the nodes reach the
-state that they had; and of what it finds, it keeps only what the store may lack.
+part way through a stream, a job begins early, at a moment with no vessel, so that the nodes reach the state that they
+had; and of what it finds, it keeps only what the store may lack. How early follows from what the nodes declare.
 """
 
 import json
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import field, replace
 from datetime import datetime
-from itertools import pairwise
+from itertools import groupby, pairwise
 from pathlib import Path
 
-from pydantic import Field, InstanceOf
-
 from wakeline.jobs.archive.tasks import Portion
-from wakeline.nodes.fusion.node import Fusion, FusionSettings
-from wakeline.nodes.ingest.play import file_record
+from wakeline.nodes.ingest.rows import file_record
 from wakeline.nodes.ingest.streams import Piece, Stream, part
-from wakeline.nodes.levels.history import BACKGROUND_S
-from wakeline.nodes.messages.acoustic import Effort, Passage
+from wakeline.nodes.messages.acoustic import Passage
 from wakeline.nodes.store import Fields, Store, Writer
-from wakeline.nodes.tracker.node import MEMORY_S
-from wakeline.pipeline.messages import Message, Record
+from wakeline.pipeline.graph import Graph
+from wakeline.pipeline.messages import Data, Message, Record
+from wakeline.pipeline.node import CUT_GRID_S
+from wakeline.pipeline.split.work import memory_s, reaches_s
 
-# Results that end this long before the last sound that is done may still have been held back.
-UNSETTLED_S = 2 * MEMORY_S
-LEAD_S = max(BACKGROUND_S, MEMORY_S) + MEMORY_S
-# With AIS, a vessel's visit and its contact stay open for longer, and across gaps.
-AIS_UNSETTLED_S, AIS_LEAD_S = 2 * 3600, 3 * 3600
+# A level is that of a whole minute, whatever part of it held sound.
+_LEVEL_S = 60
 
 
-@dataclass
-class Resumption:
-    """What is left of a job."""
+class Resumption(Data):
+    """How the results of a job meet those that are stored."""
 
-    portions: list[Portion] = field(default_factory=list)
-    settled: dict[str, list[tuple[float, float]]] = field(default_factory=lambda: defaultdict(list))
-    """For each sensor, the spans of time that are read again only to warm up."""
+    settled: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
+    """For each sensor, the spans of time that are read again only to fill the nodes' memory."""
     unsettled: dict[str, Fields] = field(default_factory=dict)
     """The stored passages that the job will judge again, by id."""
-    closing: list[Message] = field(default_factory=list)
-    """Where new sound lies before sound that is done: what to store only once the join is judged."""
+    held: dict[str, Record] = field(default_factory=dict)
+    """The records of the pieces that count as done only when the whole job is, by id."""
     joins: list[tuple[str, float]] = field(default_factory=list)
-    """The sensor and the time at which that done sound begins. A gap that was stored up to there no longer holds."""
+    """Where new sound lies before sound that is done: the sensor, and the time at which the done sound begins."""
+    gaps: list[Message] = field(default_factory=list)
+    """What parts the two there, in place of the gap that is stored."""
+
+    def is_new(self, result: Message) -> bool:
+        """False for a result that an earlier job settled. This one began too late to get it right."""
+        if isinstance(result, Passage):
+            stored = self.unsettled.get(result.id)
+            # Were the job cut short again, an early update would be left in place of the longer passage.
+            if stored and result.state == "open" and result.duration_s <= stored["duration_s"]:
+                return False
+        if not self.settled or (end := _end(result)) is None:
+            return True
+        sensors = [result.sensor]
+        if isinstance(result, Record) and "sensors" in result.fields:
+            sensors = [name for name in result.fields["sensors"] if name in self.settled] or list(self.settled)
+        return not any(since <= end < until for name in sensors for since, until in self.settled.get(name, ()))
+
+    def close(self, stale: Iterable[str], out: Path) -> None:
+        """End a job that ran through: withdraw the `stale` passages, and store what waited for the end."""
+        with Writer(out) as writer, Store(out) as store:
+            writer.withdraw(stale)
+            for sensor, time in self.joins:
+                sql = "SELECT id, time, record FROM records WHERE type = 'gap' AND sensor = ? AND time < ?"
+                for id, since, record in list(store.query(f"{sql} ORDER BY time DESC LIMIT 1", [sensor, time])):
+                    if abs(since + json.loads(record)["duration_s"] - time) < 1:
+                        fields = {"type": "gap", "id": id, "state": "withdrawn"}
+                        writer.add(Record(time=since, sensor=sensor, fields=fields))
+            for message in [*self.gaps, *self.held.values()]:
+                writer.add(message)
+            writer.commit()
 
 
-def resume(streams: Iterable[Stream], store: Store | None, *, ais: bool) -> Resumption:
-    """The portions that are still to do, with the sound before each that the nodes need."""
-    left, by_sensor = Resumption(), defaultdict(list)
-    for stream in streams:
-        by_sensor[stream.sensor].append(stream)
-    for sensor, own in by_sensor.items():
-        to_do = {piece.id: piece.done for stream in own for piece in stream.pieces if piece.done < piece.frames}
-        if store:
-            own = list(_around_joins(own, store, left, AIS_UNSETTLED_S if ais else UNSETTLED_S))
+class Planner:
+    """Works out which `portions` of some streams a graph has to read, and what is `left` of a store's results."""
+
+    def __init__(self, graph: Graph, store: Store | None) -> None:
+        self.portions: list[Portion] = []
+        self.left = Resumption()
+        self._store = store
+        reaches, specs = reaches_s(graph), graph.nodes.values()
+        finders = [spec for spec in specs if Passage in spec.cls.emits and Passage not in spec.cls.accepts]
+        # With no stored passage for this long, those that find passages have ended the last, and have forgotten it.
+        self._quiet_s = 2 * max((memory_s(spec) or 0.0 for spec in finders), default=0.0)
+        # The nodes that run in order may hold a result for this long, and past the end of its sensor's sound.
+        self._holding_s = sum(memory_s(spec) or 0.0 for spec in specs if spec.cls.in_order)
+        # So results that end this long before the last sound that is done may not be final.
+        self._unsettled_s = max([self._quiet_s, *(reaches[spec.name] for spec in finders)]) + self._holding_s
+        self._lead_s = max(reaches.values()) + CUT_GRID_S
+
+    def add(self, streams: Iterable[Stream]) -> None:
+        """Plan for `streams`, of which each sensor's come together and in order of time."""
+        for _, group in groupby(streams, key=lambda stream: stream.sensor):
+            own = list(group)
+            if self._holding_s and own[-1].clock and _is_new(own[-1].pieces[-1]):
+                self._hold(own[-1], own[-1].pieces[-1])
+            self._add_sensor(list(self._around_joins(own)) if self._store else own)
+
+    def _add_sensor(self, streams: list[Stream]) -> None:
         firsts: dict[int, int] = {}
-        for number, stream in enumerate(own):
-            piece = next((piece for piece in stream.pieces if piece.id in to_do), None)
-            if piece is None:
+        for number, stream in enumerate(streams):
+            if (piece := next(filter(_is_new, stream.pieces), None)) is None:
                 continue
-            firsts[number] = stream.first
-            # A minute's level, and with AIS a visit, may rest on the stream before.
+            within_done = piece.first > 0 or any(it.done for it in stream.pieces)
             after_done = number > 0 and number - 1 not in firsts
-            reaches_back = after_done and (ais or own[number - 1].end > piece.time // 60 * 60)
-            if store is None or not (any(it.done for it in stream.pieces) or piece.first or reaches_back):
-                continue
-            time = stream.time_at(piece, to_do[piece.id])
-            settled = time - (AIS_UNSETTLED_S if ais else UNSETTLED_S)
-            begin = _quiet_before(store, sensor, settled) - (AIS_LEAD_S if ais else LEAD_S)
-            firsts[number] = _sample_at(stream, begin)
-            oldest = number
-            while oldest and oldest - 1 not in firsts and own[oldest - 1].end > begin:
-                oldest -= 1
-                firsts[oldest] = _sample_at(own[oldest], begin)
-            # Where the earlier files are not at hand, nothing that began in them can be judged again.
-            start = _time_of(own[oldest], firsts[oldest])
-            # The results of new sound just before, up to its last minute's level, are no part of the warming up.
-            fresh = own[oldest - 1].end + 61 if oldest - 1 in firsts else -math.inf
-            warming = max(start - MEMORY_S, fresh), max(settled, start)
-            until = min([stream.end, *(since for since, _ in left.settled[sensor] if since > start)])
-            left.settled[sensor].append(warming)
-            for passage in _passages(store, sensor, max(settled, start), until):
-                if passage["time"] >= start:
-                    left.unsettled[passage["id"]] = passage
-        left.portions += [Portion(own[number], first) for number, first in sorted(firsts.items())]
-    return left
+            firsts[number] = stream.first
+            if self._store and (within_done or after_done):
+                self._lead_in(streams[: number + 1], stream.time_at(piece, piece.done), firsts)
+        self.portions += [Portion(streams[number], first) for number, first in sorted(firsts.items())]
 
+    def _lead_in(self, streams: list[Stream], new_from: float, firsts: dict[int, int]) -> None:
+        """Put into `firsts` where to begin in each stream, for the last to be taken up at the time `new_from`."""
+        sensor, oldest = streams[-1].sensor, len(streams) - 1
+        begin = self._begin(sensor, new_from)
+        firsts[oldest] = _sample_at(streams[oldest], begin)
+        while oldest and oldest - 1 not in firsts and streams[oldest - 1].end > begin:
+            oldest -= 1
+            firsts[oldest] = _sample_at(streams[oldest], begin)
+        # Where the earlier files are not at hand, nothing that began in them can be judged again.
+        start = _time_of(streams[oldest], firsts[oldest])
+        settled_until = max(new_from - self._unsettled_s, start)
+        # New sound just before has results up to its last minute's level, which are no part of the lead.
+        fresh_until = streams[oldest - 1].end + _LEVEL_S + 1 if oldest - 1 in firsts else -math.inf
+        spans = self.left.settled.setdefault(sensor, [])
+        until = min([streams[-1].end, *(since for since, _ in spans if since > start)])
+        spans.append((max(start - CUT_GRID_S, fresh_until), settled_until))
+        judged_again = self._passages(sensor, settled_until, until)
+        self.left.unsettled |= {passage["id"]: passage for passage in judged_again if passage["time"] >= start}
 
-def _around_joins(streams: list[Stream], store: Store, left: Resumption, unsettled_s: float) -> Iterator[Stream]:
-    """One sensor's streams, cut where a job that reads on from new sound into done sound has nothing more to learn."""
-    for before, stream in pairwise(streams):
-        if _is_new(before.pieces[-1]) and not _is_new(stream.pieces[0]):
-            left.joins.append((stream.sensor, stream.pieces[0].time))
-            left.closing += filter(None, [stream.gap])
-    for stream in streams:
-        pieces, start = list(stream.pieces), 0
-        for number, (piece, after) in enumerate(pairwise(stream.pieces)):
-            if not _is_new(piece) or _is_new(after):
-                continue
-            # A job that is cut short must come here again, so the last new piece counts as done only at the end.
-            left.joins.append((stream.sensor, after.time))
-            left.closing.append(file_record(stream, piece, piece.frames))
-            pieces[number] = replace(piece, done=piece.frames)
-            quiet = _quiet_after(store, stream.sensor, after.time + unsettled_s)
-            until = quiet + unsettled_s
-            more = next(filter(_is_new, stream.pieces[number + 1 :]), None)
-            # The next new sound is reached by reading on, where its own longest lead could begin before the cut.
-            again = _quiet_before(store, stream.sensor, more.time - unsettled_s) - AIS_LEAD_S if more else math.inf
-            if until + MEMORY_S < min(again, stream.end):
-                stop = _sample_at(stream, until + MEMORY_S)
-                *whole, last = part(replace(stream, pieces=pieces[start:]), 0, stop).pieces
-                cut = replace(last, frames=stop - last.first, header=replace(last.header, exact=True))
-                left.settled[stream.sensor].append((quiet, until + 2 * MEMORY_S))
-                yield replace(stream, pieces=[*whole, cut], gap=None if start else stream.gap)
-                start += len(whole)
-        yield replace(stream, pieces=pieces[start:], gap=None if start else stream.gap)
+    def _around_joins(self, streams: list[Stream]) -> Iterator[Stream]:
+        """One sensor's streams, cut where reading on from new sound into done sound has nothing more to teach."""
+        left = self.left
+        for before, stream in pairwise(streams):
+            if _is_new(before.pieces[-1]) and not _is_new(stream.pieces[0]):
+                left.joins.append((stream.sensor, stream.pieces[0].time))
+                left.gaps += filter(None, [stream.gap])
+        for stream in streams:
+            start = 0
+            for number, (piece, after) in enumerate(pairwise(stream.pieces)):
+                if not _is_new(piece) or _is_new(after):
+                    continue
+                left.joins.append((stream.sensor, after.time))
+                self._hold(stream, piece)  # a job that is cut short must come here again
+                if stop := self._stop_after(stream, after.time, stream.pieces[number + 1 :]):
+                    *whole, last = part(replace(stream, pieces=stream.pieces[start:]), 0, stop).pieces
+                    cut = replace(last, frames=stop - last.first, header=replace(last.header, exact=True))
+                    yield replace(stream, pieces=[*whole, cut], gap=None if start else stream.gap)
+                    start += len(whole)
+            yield replace(stream, pieces=stream.pieces[start:], gap=None if start else stream.gap)
+
+    def _stop_after(self, stream: Stream, join: float, later: Sequence[Piece]) -> int | None:
+        """The sample at which to leave the done sound that begins at `join`. None where it is better to read on."""
+        quiet = self._quiet_after(stream.sensor, join + self._unsettled_s)
+        until = quiet + self._unsettled_s + CUT_GRID_S
+        more = next(filter(_is_new, later), None)
+        if until + CUT_GRID_S >= (self._begin(stream.sensor, more.time) if more else stream.end):
+            return None
+        self.left.settled.setdefault(stream.sensor, []).append((quiet, until + CUT_GRID_S))
+        return _sample_at(stream, until)
+
+    def _hold(self, stream: Stream, piece: Piece) -> None:
+        self.left.held[piece.id] = file_record(stream, piece, piece.frames)
+
+    def _begin(self, sensor: str, new_from: float) -> float:
+        """When to begin, for the results that are not final at `new_from` to come out right."""
+        quiet = new_from - self._unsettled_s
+        while starts := [passage["time"] for passage in self._passages(sensor, quiet - self._quiet_s, quiet)]:
+            quiet = min(starts)
+        return quiet - self._lead_s
+
+    def _quiet_after(self, sensor: str, time: float) -> float:
+        """The first moment from `time` that lies in the middle of a quiet spell."""
+        half_s = self._quiet_s / 2
+        while near := self._passages(sensor, time - half_s, time + half_s):
+            time = max(passage["time"] + passage["duration_s"] for passage in near) + half_s + 1
+        return time
+
+    def _passages(self, sensor: str, since: float, until: float) -> list[Fields]:
+        assert self._store
+        rows = self._store.query(
+            "SELECT time, record FROM passages JOIN passage_details USING (id)"
+            " WHERE sensor = ? AND time + duration_s >= ? AND time < ?",
+            [sensor, since, until],
+        )
+        return [json.loads(record) | {"time": time} for time, record in rows]
 
 
 def _is_new(piece: Piece) -> bool:
     return piece.done < piece.frames
 
 
-def close(left: Resumption, stale: Iterable[str], out: Path) -> None:
-    """End a job that ran through: withdraw the `stale` passages, and store what waited for that."""
-    with Writer(out) as writer, Store(out) as store:
-        writer.withdraw(stale)
-        for sensor, time in left.joins:
-            sql = "SELECT id, time, record FROM records WHERE type = 'gap' AND sensor = ? AND time < ?"
-            for id, since, record in list(store.query(f"{sql} ORDER BY time DESC LIMIT 1", [sensor, time])):
-                if abs(since + json.loads(record)["duration_s"] - time) < 1:
-                    fields = {"type": "gap", "id": id, "state": "withdrawn"}
-                    writer.add(Record(time=since, sensor=sensor, fields=fields))
-        for message in left.closing:
-            writer.add(message)
-        writer.commit()
-
-
-def _passages(store: Store, sensor: str, since: float, until: float) -> list[Fields]:
-    rows = store.query(
-        "SELECT time, record FROM passages JOIN passage_details USING (id)"
-        " WHERE sensor = ? AND time + duration_s >= ? AND time < ?",
-        [sensor, since, until],
-    )
-    return [json.loads(record) | {"time": time} for time, record in rows]
-
-
-def _quiet_before(store: Store, sensor: str, time: float) -> float:
-    """The latest moment, up to `time`, before which the tracker had heard no vessel for as long as it remembers."""
-    while starts := [passage["time"] for passage in _passages(store, sensor, time - UNSETTLED_S, time)]:
-        time = min(starts)
-    return time
-
-
-def _quiet_after(store: Store, sensor: str, time: float) -> float:
-    """The first moment, from `time`, with no stored passage on either side for as long as the tracker remembers."""
-    while near := _passages(store, sensor, time - MEMORY_S, time + MEMORY_S):
-        time = max(passage["time"] + passage["duration_s"] for passage in near) + MEMORY_S + 1
-    return time
+def _end(result: Message) -> float | None:
+    """When the sound ends that a result speaks of. None for what is right wherever a job begins, such as effort."""
+    if not isinstance(result, Record):
+        return result.time + vars(result)["duration_s"] if hasattr(result, "record") else None
+    if result.fields["type"] == "level":
+        return result.time + _LEVEL_S
+    if isinstance(end := result.fields.get("end"), str) and "start" in result.fields:
+        return datetime.fromisoformat(end).timestamp()
+    return None if result.fields["type"] == "file" or not result.time else result.time
 
 
 def _sample_at(stream: Stream, time: float) -> int:
-    """The last sample on the tracker's grid at or before `time`, within the files that are at hand."""
+    """The last sample at or before `time` at which nodes can begin, within the files that are at hand."""
     piece = next((piece for piece in reversed(stream.pieces) if piece.time <= time), stream.pieces[0])
     sample = piece.first + min(max(0, math.floor((time - piece.time) * stream.rate_hz / stream.pace)), piece.frames - 1)
-    grid = MEMORY_S * stream.rate_hz
+    grid = CUT_GRID_S * stream.rate_hz
     return max(sample // grid * grid, stream.first)
 
 
 def _time_of(stream: Stream, sample: int) -> float:
     piece = next(piece for piece in reversed(stream.pieces) if piece.first <= sample)
     return stream.time_at(piece, sample - piece.first)
-
-
-class ResumedSettings(FusionSettings):
-    left: InstanceOf[Resumption] = Field(exclude=True)
-
-
-class ResumedFusion(Fusion):
-    """The sink of a job that goes on from an earlier one. It leaves alone what that one settled."""
-
-    settings: ResumedSettings
-
-    def report(self, messages: Iterable[Message]) -> list[Record]:
-        return super().report(message for message in messages if not self._is_stored(message))
-
-    def _is_stored(self, message: Message) -> bool:
-        left = self.settings.left
-        if isinstance(message, Passage):
-            end, stored = message.time + message.duration_s, left.unsettled.get(message.id)
-            # Were the job cut short again, an early update would be left in place of the longer passage.
-            if stored and message.state == "open" and message.duration_s <= stored["duration_s"]:
-                return True
-        elif isinstance(message, Effort):
-            return False  # it is kept as a union
-        elif isinstance(message, Record) and message.fields["type"] == "level":
-            end = message.time + 60
-        elif isinstance(message, Record) and message.fields.get("end"):
-            end = datetime.fromisoformat(message.fields["end"]).timestamp()
-        else:
-            return False
-        sensors = [message.sensor] if message.sensor in left.settled else []
-        if isinstance(message, Record) and "sensors" in message.fields:
-            sensors = [name for name in left.settled if name in message.fields["sensors"]] or list(left.settled)
-        return any(since <= end < until for sensor in sensors for since, until in left.settled[sensor])

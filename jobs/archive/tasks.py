@@ -1,129 +1,133 @@
-"""The work before the tracker, in tasks that may run anywhere and in any order.
-
-Those nodes have a finite memory, on a grid counted from the stream's first sample. A task begins that much early, and
-so gives exactly what one pass over the stream would.
-"""
+"""An archive's streams, cut into the tasks of a split run."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import NamedTuple
 
-import numpy as np
-
-from wakeline.formats.audio.samples import block_frames
-from wakeline.nodes.demon.node import MEMORY_S, Demon
 from wakeline.nodes.ingest.play import play
 from wakeline.nodes.ingest.streams import Stream, part
-from wakeline.nodes.levels.node import Levels
-from wakeline.nodes.messages.acoustic import ENVELOPE_S, Audio
-from wakeline.nodes.messages.levels import Powers
-from wakeline.pipeline.messages import Data, Gap, Message
-from wakeline.pipeline.node import Settings
+from wakeline.pipeline.messages import Data, Message, Notice, Record
+from wakeline.pipeline.node import CUT_GRID_S
+from wakeline.pipeline.split.work import Task
 
-# A task's sound, summed over channels. Its envelopes take about 2 MB, and starting early adds a fiftieth to its work.
-TASK_S = 240
-# With several channels a task still lasts this long, until it holds 30 MB.
-SHORTEST_TASK_S, LARGEST_TASK_S = 60, 3840
+# Lengths of a task, summed over channels. A worker holds about 30 MB for each hour of one that it runs ahead.
+SHORT_S, LONGEST_S = 600, 4 * 3600
+# Joining a task runs most nodes again over about half an hour of it. In a shorter one than this, that is too much.
+LONG_S = 2 * 3600
 
 
 class Portion(NamedTuple):
-    """The samples of a stream that a job has to analyse."""
+    """The samples of a stream that a job has to read."""
 
     stream: Stream
     first: int
-
-
-class ArchiveSpan(Data):
-    """A stretch of a stream."""
-
-    stream: Stream
-    """With the pieces that the span needs."""
-    lead: int
-    """Where reading begins. Up to `first` it only fills the nodes' memory."""
-    first: int
-    stop: int
-    ends: bool
-    """Whether the stream ends with it."""
 
     @property
     def sound_s(self) -> float:
         """Its length, summed over channels."""
-        return (self.stop - self.first) / self.stream.rate_hz * len(self.stream.channels)
+        return _sound_s(self.stream, self.stream.stop - self.first)
 
 
-Task = list[ArchiveSpan]
-Output = tuple[list[Message], bool]
-"""Messages of one stream, and whether they are a task's last."""
+class SoundStretch(Data):
+    """Samples `first` to `stop` of a stream."""
+
+    stream: Stream
+    """With only the pieces that hold them."""
+    first: int
+    stop: int
+    ends: bool
+    """Whether the stream ends with it."""
+    repeated: bool
+    held: list[str]
+    """The pieces that count as done only when the whole job is."""
+    closes: bool = False
+
+    def messages(self) -> Iterator[Message]:
+        for message in play(self.stream, self.first, self.stop, ends=self.ends):
+            done = isinstance(message, Record) and message.fields["state"] == "ended" and message.fields["id"]
+            if done not in self.held:
+                yield message
 
 
-def split(portions: Iterable[Portion]) -> Iterator[Task]:
-    """Long streams are cut, and short ones gathered."""
-    task: Task = []
-    sound_s = 0.0
-    for portion in portions:
-        for span in _spans(*portion):
-            task.append(span)
-            if (sound_s := sound_s + span.sound_s) >= TASK_S / 2:
-                yield task
-                task, sound_s = [], 0.0
-    if task:
-        yield task
+class NoticeStretch(Data):
+    """What is wrong with the files."""
+
+    notices: list[Notice]
+    closes: bool = False
+    repeated: bool = False
+
+    def messages(self) -> Iterator[Message]:
+        return iter(self.notices)
 
 
-def run_task(task: Task) -> Iterator[Output]:
-    """What the source, `demon` and `levels` send, less the sound."""
-    for span in task:
-        stream, nodes = span.stream, (Demon(Settings.model_construct()), Levels(Settings.model_construct()))
-        if span.lead < span.first:
-            for message in play(stream, span.lead, span.first, ends=False):
-                if isinstance(message, Audio):
-                    for node in nodes:
-                        list(node.step(message))
-        output: list[Message] = []
-        length = _span_frames(stream)
-        for message in play(stream, span.first, span.stop, ends=span.ends):
-            if isinstance(message, Audio) and message.first > span.first and message.first % length == 0:
-                yield _with_powers_joined(output), False
-                output = []
-            if isinstance(message, Audio | Gap):
-                output += [each for node in nodes for each in node.step(message) if each is not message]
-            if not isinstance(message, Audio):
-                output.append(message)
-        yield _with_powers_joined(output), span is task[-1]
+def plan_tasks(portions: Sequence[Portion], notices: list[Notice], held: Collection[str], workers: int) -> list[Task]:
+    """Each sensor's sound in tasks of equal length, or gathered with that of others where it is short."""
+    total_s = sum(portion.sound_s for portion in portions)
+    rounds = math.ceil(total_s / workers / LONGEST_S)
+    share_s = total_s / workers / rounds if rounds else 0.0
+    tasks: list[Task] = []
+    for _, group in groupby(portions, key=lambda portion: portion.stream.sensor):
+        own = list(group)
+        sound_s, channels = sum(portion.sound_s for portion in own), len(own[0].stream.channels)
+        long = workers > 1 and min(share_s, sound_s) / channels >= LONG_S
+        count = max(1, round(sound_s / (share_s if long else SHORT_S)))
+        cut = list(_cut(own, sound_s / count, held))
+        cut[-1][-1].closes = True
+        for stretches in cut:
+            size = sum(_sound_s(it.stream, it.stop - it.first) for it in stretches)
+            if len(cut) == 1 and tasks and tasks[-1].opens and tasks[-1].size + size <= SHORT_S:
+                tasks[-1].stretches += stretches
+                tasks[-1].size += size
+            else:
+                tasks.append(Task(stretches=[*stretches], opens=stretches is cut[0], long=long, size=size))
+    if notices:
+        tasks = tasks or [Task(stretches=[], opens=True, long=False, size=0.0)]
+        tasks[0].stretches.insert(0, NoticeStretch(notices=notices))
+    return tasks
 
 
-def _span_frames(stream: Stream) -> int:
-    """Whole blocks and whole envelopes, so that a split moves no block's edge."""
-    block = block_frames(stream.rate_hz, stream.pieces[0].header.channels)
-    unit = max(block, ENVELOPE_S * stream.rate_hz)
-    count = len(stream.channels)
-    length_s = max(TASK_S / count, min(SHORTEST_TASK_S, LARGEST_TASK_S / count), 2 * MEMORY_S)
-    return unit * math.ceil(length_s * stream.rate_hz / unit)
+def _cut(portions: Iterable[Portion], length_s: float, held: Collection[str]) -> Iterator[list[SoundStretch]]:
+    stretches: list[SoundStretch] = []
+    room_s = length_s
+    for stream, first in portions:
+        while first < stream.stop:
+            if room_s < 1:
+                yield stretches
+                stretches, room_s = [], length_s
+            stop = _edge(stream, first + max(1, round(room_s * stream.rate_hz / len(stream.channels))))
+            stretches += _stretches(stream, first, stop, held)
+            first, room_s = stop, room_s - _sound_s(stream, stop - first)
+    yield stretches
 
 
-def _spans(stream: Stream, start: int) -> Iterator[ArchiveSpan]:
-    length, first = _span_frames(stream), start
-    while first < stream.stop:
-        stop = min((first // length + 1) * length, stream.stop)
-        # A compressed file can only be decoded from its start, so a span that reaches into one takes all of it.
-        while stop < stream.stop:
-            last = part(stream, stop - 1, stop).pieces[-1]
-            end = last.first + last.frames
-            if last.header.decoder != "av" or (last.header.exact and end - stop < length):
-                break
-            stop = min(math.ceil(end / length) * length, stream.stop)
-        lead = max(start, first - MEMORY_S * stream.rate_hz)
-        near = replace(part(stream, lead, stop), gap=stream.gap if first == stream.first else None)
-        yield ArchiveSpan(stream=near, lead=lead, first=first, stop=stop, ends=stop == stream.stop)
-        first = stop
+def _edge(stream: Stream, sample: int) -> int:
+    """The first place from `sample` at which a task can begin, or the stream's end."""
+    grid = CUT_GRID_S * stream.rate_hz
+    while (sample := math.ceil(sample / grid) * grid) < stream.stop:
+        # A compressed file can only be decoded from its start, so a task that reaches far into one takes all of it.
+        piece = part(stream, sample, sample + 1).pieces[0]
+        if piece.header.decoder != "av" or (piece.header.exact and sample - piece.first < grid):
+            return sample
+        sample = piece.first + piece.frames
+    return stream.stop
 
 
-def _with_powers_joined(messages: list[Message]) -> list[Message]:
-    """One `Powers` in place of many, where the first stood. Most of the cost of a small message is its own."""
-    powers = [message for message in messages if isinstance(message, Powers)]
-    if len(powers) < 2:
-        return messages
-    times, power = np.concatenate([it.times for it in powers]), np.concatenate([it.power for it in powers], axis=1)
-    joined = replace(powers[0], times=times, power=power)
-    return [joined if it is powers[0] else it for it in messages if it is powers[0] or not isinstance(it, Powers)]
+def _stretches(stream: Stream, first: int, stop: int, held: Collection[str]) -> Iterator[SoundStretch]:
+    """These samples, parted where sound that an earlier job had meets sound that is new."""
+    spans = []
+    for piece in part(stream, first, stop).pieces:
+        start, end = max(first, piece.first), min(stop, piece.first + piece.frames)
+        edge = min(max(start, piece.first + piece.done), end)
+        spans += [span for span in [(start, edge, True), (edge, end, False)] if span[0] < span[1]]
+    for repeated, group in groupby(spans, key=lambda span: span[2]):
+        run = list(group)
+        start, end = run[0][0], run[-1][1]
+        near = replace(part(stream, start, end), gap=stream.gap if start == stream.first else None)
+        waiting = [piece.id for piece in near.pieces if piece.id in held]
+        yield SoundStretch(stream=near, first=start, stop=end, ends=end == stream.stop, repeated=repeated, held=waiting)
+
+
+def _sound_s(stream: Stream, frames: int) -> float:
+    return frames / stream.rate_hz * len(stream.channels)

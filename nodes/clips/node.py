@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from wakeline.formats.audio import read_header, read_samples
+from wakeline.formats.audio import read_channel, read_samples
 from wakeline.nodes.clips.shelf import Shelf, file_name
 from wakeline.nodes.messages.acoustic import ENVELOPE_S, Audio, Passage
 from wakeline.pipeline.errors import InputError
@@ -78,6 +78,7 @@ class Clips(Node):
 
     accepts = (Audio, Passage)
     emits = (Passage,)
+    in_order = True
     settings: ClipsSettings
     state: ClipsState
 
@@ -86,6 +87,10 @@ class Clips(Node):
         self.state = ClipsState()
         self._shelf = Shelf(settings.folder, settings.disk_mb * 1e6)
         self._half_bytes = settings.memory_mb * 1e6 / 2
+
+    @classmethod
+    def memory_s(cls, settings: ClipsSettings) -> float:
+        return 0.0  # it holds no result back, and what it needs of the past lies within the passage
 
     def step(self, message: Audio | Passage) -> Iterable[Message]:
         if isinstance(message, Passage):
@@ -157,13 +162,13 @@ class Clips(Node):
     def _cut(self, passage: Passage, file: str) -> None:
         """A take from the middle of the passage, or from as near to that as its first file goes."""
         with suppress(InputError):  # The file has gone since it was read, and the passage has no clip.
-            header = read_header(file)
+            header, column = read_channel(file, passage.channel)
             begin = round(passage.offset_s * header.rate_hz)
             middle_s = (passage.duration_s + min(self.settings.clip_s, passage.duration_s)) / 2
             stop = min(begin + round(middle_s * header.rate_hz), header.frames)
             first = max(begin, stop - round(self.settings.clip_s * header.rate_hz))
-            if first < stop and passage.channel < header.channels:
-                parts = [block[:, passage.channel].copy() for block in read_samples(header, first, stop)]
+            if first < stop:
+                parts = [block[:, column].copy() for block in read_samples(header, first, stop)]
                 samples = np.concatenate([_as_type(part, parts[0].dtype) for part in parts])
                 self.state.takes[passage.id] = ClipTake(
                     sensor=passage.sensor, column=0, rate_hz=header.rate_hz, samples=samples, frames=len(samples)

@@ -36,9 +36,14 @@ def history_rows(times: NDArray[np.float64], power: NDArray[np.float32]) -> Rows
     )
 
 
+def minute_of(times: Any) -> Any:
+    """The start of the minute that holds most of the second, or of each second, that begins at `times`."""
+    return (times + 0.5) // MINUTE_S * MINUTE_S
+
+
 def by_minute(times: NDArray[np.float64], power: NDArray[np.float32]) -> Iterator[tuple[float, Rows]]:
     """The start of each minute that these seconds touch, with its `sums` for each channel."""
-    minutes = (times + 0.5) // MINUTE_S * MINUTE_S
+    minutes = minute_of(times)
     starts = np.flatnonzero(np.diff(minutes, prepend=-math.inf))
     return zip(minutes[starts].tolist(), sums(power, starts).swapaxes(0, 1), strict=True)
 

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from wakeline.formats.sensors import Sensor, find_sensor
 from wakeline.nodes.levels import history
-from wakeline.nodes.levels.history import BACKGROUND_S, MIDDLE, POWER, Rows
+from wakeline.nodes.levels.history import BACKGROUND_S, MIDDLE, MINUTE_S, POWER, Rows
 from wakeline.nodes.messages.acoustic import ENVELOPE_S, Audio, Passage, sample_scale
 from wakeline.nodes.messages.levels import BANDS, Powers
 from wakeline.pipeline.messages import Data, Gap, Message, Record
@@ -56,6 +56,10 @@ class Levels(Node):
         super().__init__(settings)
         self.state = {}
         self._meter_for = meter_for
+
+    @classmethod
+    def memory_s(cls, settings: Settings) -> float:
+        return 2 * ENVELOPE_S  # the seconds that are not yet sent, and the one before them
 
     def step(self, message: Audio | Gap) -> Iterator[Message]:
         if isinstance(message, Gap):
@@ -136,7 +140,11 @@ class LoudnessMemory(Data):
     """Whether that minute has changed since it was sent."""
     counted: float = -math.inf
     """When the last second in it began."""
+    overlap_until: float = -math.inf
+    """Where a stream has overlapped the one before, until when the minutes rest on both."""
     ended: bool = False
+    waiting: list[Powers] = field(default_factory=list)
+    """Seconds that nothing has needed yet. Many cost no more to take in than few."""
     histories: dict[int, Rows] = field(default_factory=dict)
     passages: dict[str, tuple[int, float, float]] = field(default_factory=dict)
     """The channel, start and background of each that is open."""
@@ -154,37 +162,61 @@ class Loudness(Node):
         super().__init__(settings)
         self.state = {}
 
+    @classmethod
+    def memory_s(cls, settings: LoudnessSettings) -> float:
+        return ANNOUNCED_S + BACKGROUND_S + 2 * ENVELOPE_S
+
+    def at_rest(self) -> bool:
+        return not any(memory.passages or memory.counted < memory.overlap_until for memory in self.state.values())
+
     def step(self, message: Powers | Passage | Gap) -> Iterator[Message]:
-        if isinstance(message, Passage):
-            yield replace(message, findings=message.findings | self._judge(message))
-        elif isinstance(message, Powers):
-            memory = self.state.get(message.sensor)
+        memory = self.state.get(message.sensor)
+        if isinstance(message, Powers):
             if memory is None or memory.ended or memory.channels != message.channels:
-                yield from self._send(message.sensor)
+                yield from self._close_minute(message.sensor)
                 memory = self._begin(message)
-            yield from self._count(memory, message)
-            self._remember(memory, message)
-        elif message.sensor in self.state:
+            memory.waiting.append(message)
+            if history.minute_of(message.times[-1]) != memory.minute:
+                yield from self._take_in(memory)
+        elif isinstance(message, Passage):
+            if memory:
+                yield from self._take_in(memory)
+            yield replace(message, findings=message.findings | self._judge(message))
+        elif memory:
+            yield from self._close_minute(message.sensor)
             # The passages that this gap ends are still to come, so the history stays until a stream begins.
-            memory = self.state[message.sensor]
             memory.ended = True
-            yield from self._send(message.sensor)
-            if message.cause == "clock set back":
-                memory.counted = memory.minute = -math.inf
+            if message.cause == "overlap":
+                memory.overlap_until = memory.counted + MINUTE_S
 
     def finish(self) -> Iterator[Message]:
         for sensor in self.state:
-            yield from self._send(sensor)
+            yield from self._close_minute(sensor)
 
     def _begin(self, powers: Powers) -> LoudnessMemory:
         memory = self.state.pop(powers.sensor, None)
         self.state = {sensor: other for sensor, other in self.state.items() if not other.ended}
-        if not (memory and memory.clock and powers.clock and memory.channels == powers.channels):
+        # Much earlier times with no overlap are a late file, or a clock that was set back, and begin afresh.
+        follows = memory and memory.counted < max(powers.time + MINUTE_S, memory.overlap_until)
+        if not (memory and follows and memory.clock and powers.clock and memory.channels == powers.channels):
             empty = np.zeros((len(powers.channels), 1 + len(BANDS)))
             memory = LoudnessMemory(channels=powers.channels, clock=powers.clock, sums=empty)
         # The minute carries on across a short gap. The sound before it may be another recording's, at another gain.
         memory = self.state[powers.sensor] = replace(memory, ended=False, histories={}, passages={})
         return memory
+
+    def _take_in(self, memory: LoudnessMemory) -> Iterator[Record]:
+        waiting, memory.waiting = memory.waiting, []
+        if waiting:
+            times = np.concatenate([each.times for each in waiting])
+            powers = replace(waiting[0], times=times, power=np.concatenate([each.power for each in waiting], axis=1))
+            yield from self._count(memory, powers)
+            self._remember(memory, powers, waiting[-1].time)
+
+    def _close_minute(self, sensor: str) -> Iterator[Record]:
+        if memory := self.state.get(sensor):
+            yield from self._take_in(memory)
+            yield from self._send(sensor)
 
     def _count(self, memory: LoudnessMemory, powers: Powers) -> Iterator[Record]:
         new = powers.times > memory.counted  # where files overlap, the time counts once
@@ -207,10 +239,10 @@ class Loudness(Node):
                     fields |= {"unit": history.unit(scale_db), **history.band_levels(sums, scale_db)}
                     yield Record(time=memory.minute, sensor=sensor, fields=fields)
 
-    def _remember(self, memory: LoudnessMemory, powers: Powers) -> None:
-        since = dict.fromkeys(powers.channels, powers.time - ANNOUNCED_S - BACKGROUND_S)
+    def _remember(self, memory: LoudnessMemory, powers: Powers, now: float) -> None:
+        since = dict.fromkeys(powers.channels, now - ANNOUNCED_S - BACKGROUND_S)
         for channel, start, _ in memory.passages.values():
-            since[channel] = min(since[channel], max(start - BACKGROUND_S, powers.time - LONGEST_S - ANNOUNCED_S))
+            since[channel] = min(since[channel], max(start - BACKGROUND_S, now - LONGEST_S - ANNOUNCED_S))
         for channel, rows in zip(powers.channels, history.history_rows(powers.times, powers.power), strict=True):
             old = memory.histories.get(channel, _NO_HISTORY)
             memory.histories[channel] = np.concatenate([old[old[:, MIDDLE].searchsorted(since[channel]) :], rows])

@@ -77,10 +77,8 @@ def test_an_interrupted_job_goes_on_to_the_same_store(wakeline, wakeline_path, a
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_store(wakeline_path, archive, undisturbed, tmp_path):
     distributed = pytest.importorskip("distributed")
-    with (
-        distributed.LocalCluster(2, threads_per_worker=1, dashboard_address=None, local_directory=tmp_path) as cluster,
-        distributed.Client(cluster) as client,
-    ):
+    options = {"threads_per_worker": 1, "dashboard_address": "127.0.0.1:0", "local_directory": tmp_path}
+    with distributed.LocalCluster(2, **options) as cluster, distributed.Client(cluster) as client:
         victim = min(client.run(os.getpid).values())
         words = ["analyze", archive, "--out", tmp_path / "out", "--json", "--cluster", cluster.scheduler_address]
         with subprocess.Popen([wakeline_path, *words], stdout=subprocess.PIPE) as process:

@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,9 @@ from conformance import assert_same
 from wakeline import analyze
 from wakeline.formats.sensors import Sensor
 from wakeline.formats.times import iso_utc
-from wakeline.jobs.acoustic import Analysis
+from wakeline.jobs.acoustic import Analysis, acoustic_nodes, checked_graph
 from wakeline.jobs.archive import job as jobs
+from wakeline.jobs.archive import tasks
 from wakeline.jobs.archive.job import Job
 from wakeline.nodes.store import Store, Writer
 from wakeline.pipeline.errors import InputError
@@ -23,12 +25,25 @@ from wakeline.replay.simulate.scene import Scene
 EDGES_S = list(range(0, 1801, 300))
 
 
-def run(paths, out=None, *, direct=True, analysis=None, **options):
+def run(paths, out=None, *, analysis=None, cores=1, **options):
     """The passages that a job prints."""
-    job = Job(paths, Analysis(out=out, **(analysis or {})), **options)
-    with Run(job.graph, direct=direct) as running:
+    job = Job(paths, Analysis(out=out, **(analysis or {})), cores=cores, **options)
+    with Run(job.graph, **job.options) as running:
         found = (it.fields for it in job.results(running, lambda: False) if isinstance(it, Record))
         return [fields for fields in found if fields["type"] == "passage"]
+
+
+def in_one_pass(paths, out):
+    """The store of the plain graph."""
+    list(Run(checked_graph(acoustic_nodes({"paths": paths}, Analysis(out=out))), direct=True))
+    return contents(out)
+
+
+def read_s(job):
+    """The spans that a job reads, in seconds after noon."""
+    stretches = [it for task in job.work.tasks for it in task.stretches]
+    starts = [it.stream.time_at(it.stream.pieces[0], it.first - it.stream.first) - NOON for it in stretches]
+    return [(start, start + (it.stop - it.first) / RATE) for start, it in zip(starts, stretches, strict=True)]
 
 
 def placeless(passages):
@@ -47,10 +62,7 @@ def archive(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def serial(archive, tmp_path_factory):
-    """The store of the plain graph, which makes one pass."""
-    out = tmp_path_factory.mktemp("serial")
-    run([archive], out, whole=True)
-    return contents(out)
+    return in_one_pass([archive], tmp_path_factory.mktemp("serial"))
 
 
 def test_the_vessels_are_found_at_their_times_and_in_their_files(serial):
@@ -63,10 +75,36 @@ def test_the_vessels_are_found_at_their_times_and_in_their_files(serial):
     assert [level["time"] - NOON for level in serial["levels"]] == list(range(0, 1800, 60))
 
 
-def test_a_job_split_among_processes_equals_a_serial_run(archive, serial, tmp_path, monkeypatch):
-    monkeypatch.setattr(jobs, "_processes", lambda *_: (3, 2))
-    run([archive], tmp_path, direct=False)
+@pytest.fixture
+def in_workers(monkeypatch):
+    monkeypatch.setattr(jobs, "_WORTH_A_WORKER_S", 1e-6)
+
+
+@pytest.mark.parametrize(("cores", "long_s", "count"), [(3, 1e9, 3), (2, 0, 2), (3, 0, 3), (8, 0, 8)])
+def test_a_job_split_among_processes_equals_a_serial_run(
+    archive, serial, tmp_path, monkeypatch, in_workers, cores, long_s, count
+):
+    monkeypatch.setattr(tasks, "LONG_S", long_s)
+    assert len(Job([archive], Analysis(), cores=cores).work.tasks) == count
+    run([archive], tmp_path, cores=cores)
     assert_same(contents(tmp_path), serial)
+
+
+@pytest.mark.parametrize("sea", ["never quiet", "damaged early", "silent late", "in duty cycles", "overlapping"])
+def test_a_split_job_equals_a_serial_run_also_where_nodes_do_not_rest(tmp_path, monkeypatch, in_workers, sea):
+    folder, samples = tmp_path / "in", voyage()[: 960 * RATE] / np.float32(32768)
+    if sea == "never quiet":
+        samples = np.concatenate([samples[140 * RATE : 260 * RATE]] * 8)
+    elif sea == "damaged early":
+        samples[10 * RATE : 12 * RATE] = np.nan
+    elif sea == "silent late":
+        samples[400 * RATE :] = 0
+    starts_s = {"in duty cycles": range(0, 1000, 250), "overlapping": [0, 30, 400, 640]}.get(sea, range(0, 960, 240))
+    for start_s, part in zip(starts_s, np.split(samples, 4), strict=True):
+        write(folder / f"buoy_{stamp(NOON + start_s)}.wav", part, subtype="FLOAT")
+    monkeypatch.setattr(tasks, "LONG_S", 0)
+    assert run([folder], tmp_path / "split", cores=4)
+    assert_same(contents(tmp_path / "split"), in_one_pass([folder], tmp_path / "serial"))
 
 
 @pytest.mark.parametrize("edges_s", [range(401), [*range(0, 361, 60), 400], [0, 7.3, 8.9, 150.55, 151.9, 290.01, 400]])
@@ -89,23 +127,26 @@ def test_later_runs_add_only_what_is_new(tmp_path, batches_s):
     assert run([folder], tmp_path / "parts") == []
 
 
-def test_a_job_that_is_abandoned_twice_goes_on_to_the_same_store(archive, serial, tmp_path):
+def test_a_job_that_is_abandoned_twice_goes_on_to_the_same_store(archive, serial, tmp_path, monkeypatch):
+    monkeypatch.setattr(tasks, "SHORT_S", 120)
     for after_s in (1100, 1300):
-        job = Job([archive], Analysis(out=tmp_path, updates=True))
-        with Run(job.graph, direct=True) as running:
+        job = Job([archive], Analysis(out=tmp_path, updates=True), cores=1)
+        with Run(job.graph, **job.options) as running:
             next(it for it in running if isinstance(it, Record) and it.time + it.fields["duration_s"] > NOON + after_s)
         assert 0 < Job([archive], Analysis(out=tmp_path)).files_done < 6
     run([archive], tmp_path)
     assert_same(contents(tmp_path), serial)
 
 
-def test_a_second_run_reads_only_the_end_of_what_is_done(archive, tmp_path):
-    run([archive], tmp_path / "out")
-    record(tmp_path / "more", noise(60), 1800)
-    record(tmp_path / "more", noise(60), 4000)
-    job = Job([archive, tmp_path / "more"], Analysis(out=tmp_path / "out"))
-    assert (job.files_done, job.sound_s) == (6, 120)
-    assert [first > 0 for _, first in job.graph.nodes["audio"].settings.work.portions] == [True, False]
+def test_a_second_run_reads_only_the_end_of_what_is_done(tmp_path):
+    record(tmp_path / "in", noise(5400), 0)
+    run([tmp_path / "in"], tmp_path / "out")
+    record(tmp_path / "in", noise(60), 5400)
+    record(tmp_path / "in", noise(60), 20000)
+    job = Job([tmp_path / "in"], Analysis(out=tmp_path / "out"))
+    assert (job.files_done, job.sound_s) == (1, 120)
+    spans = read_s(job)
+    assert 0 < spans[0][0] < 5400 - 1200 and spans[-2:] == [(5400, 5460), (20000, 20060)]
 
 
 def test_a_file_that_is_still_being_written_is_taken_up_where_it_ended(tmp_path):
@@ -141,19 +182,20 @@ def test_earlier_files_and_a_moved_folder_double_nothing(tmp_path):
 
 @pytest.mark.parametrize("late_s", [(0, 200), (200, 300)])
 def test_files_that_come_before_finished_ones_join_them_and_little_is_read_again(tmp_path, serial, late_s):
-    paths = cut(tmp_path / "in", voyage(), [0, 200, 300, 1800])
+    paths = cut(tmp_path / "in", np.concatenate([voyage(), noise(3600)[:, 0]]), [0, 200, 300, 5400])
     late = paths[late_s[0] > 0]
     run([path for path in paths if path != late], tmp_path / "out")
     before = contents(tmp_path / "out")
     job = Job(paths, Analysis(out=tmp_path / "out"))
-    assert max(stream.end for stream, _ in job.graph.nodes["audio"].settings.work.portions) < NOON + 1100
-    with Run(job.graph, direct=True) as running:
+    assert read_s(job)[-1][1] < 5000
+    with Run(job.graph, **job.options) as running:
         list(job.results(running, lambda: True))  # as if stopped, at the last moment
     run(paths, tmp_path / "out")
     after = contents(tmp_path / "out")
     assert_same(placeless(after["passages"][:1]), placeless(serial["passages"][:1]), rtol=1e-6)
     assert_same(after["passages"][1:], before["passages"][-2:])
-    assert_same(after["levels"], serial["levels"], rtol=1e-3)
+    assert_same(after["levels"][:30], serial["levels"], rtol=1e-3)
+    assert_same(after["levels"][30:], before["levels"][-60:], rtol=1e-3)
     assert (after["gap"], len(after["effort"])) == ([], 1)
     assert Job(paths, Analysis(out=tmp_path / "out")).files_done == 3
 
@@ -180,7 +222,7 @@ def test_new_sound_on_both_sides_of_finished_sound_keeps_all_its_passages(tmp_pa
 def test_a_new_recorder_never_takes_the_name_of_a_stored_one(tmp_path):
     for seed, site in enumerate("ab"):
         record(tmp_path / site, noise(10, seed=seed), 0)
-        write(tmp_path / site / "clip.wav", noise(10, seed=seed))
+        write(tmp_path / site / "clip.wav", noise(10, seed=seed + 2))
         run([tmp_path / site], tmp_path / "out")
     with Store(tmp_path / "out") as store:
         assert {it["sensor"] for it in store.channels()} == {"buoy", "b/buoy", "clip", "b/clip.wav"}
@@ -210,34 +252,43 @@ def test_a_store_in_use_is_refused(archive, tmp_path, monkeypatch):
         Job([archive], Analysis(out=tmp_path))
 
 
-@pytest.mark.parametrize("in_workers", [False, True])
-def test_an_array_gives_what_its_file_gives(tmp_path, monkeypatch, in_workers):
-    if in_workers:
+@pytest.mark.parametrize("brief", [True, False])
+def test_an_array_gives_what_its_file_gives(tmp_path, monkeypatch, brief):
+    if not brief:
         monkeypatch.setattr("wakeline.jobs.archive.api.BRIEF_ARRAY_S", 0)
-        monkeypatch.setattr(Job, "brief", False)
     samples = voyage()[150 * RATE : 210 * RATE]
     (from_file,) = analyze(write(tmp_path / "array.wav", samples))
     (from_array,) = analyze(samples / 32768, RATE)
     assert_same(placeless([from_array]), placeless([from_file]), rtol=1e-3)
 
 
+@pytest.mark.parametrize("start", ["2024-05-01 14:00", datetime(2024, 5, 1, 12, tzinfo=UTC), NOON])
+def test_an_array_with_a_start_has_a_clock_and_can_give_its_spectrum_and_waterfall(start):
+    (passage,) = analyze(voyage()[150 * RATE : 210 * RATE], RATE, start=start, timezone="UTC+2", arrays=True)
+    assert passage["start"] == iso_utc(NOON + passage["offset_s"])
+    lines = {"spectrum": passage["spectrum"], "waterfall": passage["waterfall"].mean(axis=0)}
+    for name, line in lines.items():
+        order = passage[f"{name}_hz"][line.argmax()] / VESSELS[0][2]
+        assert order > 0.9 and order == pytest.approx(round(order), abs=0.1)
+
+
 TWO_THREADS = """
 import sys, time
 from concurrent.futures import ThreadPoolExecutor
 from wakeline import analyze
-from wakeline.jobs.archive.job import Job
+from wakeline.jobs.archive import job
 
-Job.brief = property(lambda job: job.sound_s < 45)
+job._WORTH_A_WORKER_S = 0.1
 with ThreadPoolExecutor() as pool:
     short = pool.submit(analyze, sys.argv[1])
     while "numba" not in sys.modules and not short.done():
         time.sleep(0.001)
-    print(len(analyze(sys.argv[2])), len(short.result()))
+    print(len(analyze(sys.argv[2], cores=2)), len(short.result()))
 """
 
 
 def test_workers_can_start_while_another_thread_loads_the_kernels(tmp_path):
-    paths = [write(tmp_path / f"{end}.wav", voyage()[150 * RATE : end * RATE]) for end in (190, 210)]
+    paths = [write(tmp_path / f"{end}.wav", voyage()[150 * RATE : end * RATE]) for end in (190, 1080)]
     assert subprocess.check_output([sys.executable, "-c", TWO_THREADS, *paths], timeout=120).split() == [b"1", b"1"]
 
 
