@@ -18,7 +18,8 @@ from wakeline.pipeline.identity import MODEL_SETTINGS, describe, fingerprint, mo
 from wakeline.pipeline.messages import Gap, Notice, Record, Watermark
 from wakeline.pipeline.node import Sink, Source, Tap
 from wakeline.pipeline.settings import suggest
-from wakeline.replay.recording import Part, series
+from wakeline.replay.recording import Part
+from wakeline.replay.series import series
 
 # The settings by which the shipped nodes write, and where each goes in a replay's own folder. A replay must touch
 # nothing of the run that it plays. Any other node's `out` goes to a folder of the node's name.
@@ -265,9 +266,10 @@ def _stretches(parts: list[Part]) -> list[list[Part]]:
 
 
 def _within(parts: list[Part], since: float, until: float) -> list[Part]:
-    first = max((n for n, part in enumerate(parts) if part.facts["start"] <= since), default=0)
-    if first == len(parts) - 1 and since > parts[-1].facts["start"] and parts[-1].last_time() < since:
+    """The files to play: from the last one before `since` that holds the nodes' states."""
+    if since > parts[-1].facts["start"] and parts[-1].last_time() < since:
         return []
+    first = max((n for n, part in enumerate(parts) if part.facts["start"] <= since and not part.after), default=0)
     return [part for part in parts[first:] if part.facts["start"] < until]
 
 
@@ -279,6 +281,10 @@ def _notices(parts: list[Part], graph: Graph) -> Iterator[Notice]:
     for part in parts:
         if not part.whole:
             yield notice(part, "warning", "cut off, or still being written. All that is whole is played")
+        if part.mended:
+            yield notice(part, "warning", "the head of a chunk is damaged. What the chunk holds is played")
+    if parts[0].after:
+        yield notice(parts[0], "info", "it holds no states, so the nodes start afresh and the first results may differ")
     for key, digest in model_hashes(graph).items():
         if facts["models"].get(key) != digest:
             yield notice(parts[0], "info", f"{key} is not the model of the recorded run")

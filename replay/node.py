@@ -15,15 +15,20 @@ from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.identity import describe, fingerprint
 from wakeline.pipeline.link import START
-from wakeline.pipeline.messages import Data, Gap, Message, Notice, Snapshot, Tick
+from wakeline.pipeline.messages import MARKS, Data, Gap, Message, Notice, Snapshot, Tick
 from wakeline.pipeline.node import Settings, Source, Tap
 from wakeline.pipeline.settings import suggest
-from wakeline.replay.recording import Part, Writer, numbered, series
+from wakeline.replay.recording import Key, Part, Writer, writing
+from wakeline.replay.series import models_folder, numbered, series
 
 # With a source's watermark each second, a power cut then loses under five.
 _SYNC_S = 2.0
 # Input stamped this near the present is live, and a later run goes on with its recording.
 _PRESENT_S = 3600.0
+# No file takes more of the cap than this, so that deleting the oldest never leaves less.
+_LARGEST_SHARE = 0.5
+# A feed's stamps say when its sound came. Sound that came this many times faster than real time is a recording.
+_OUTRUNNING = 1.5
 
 
 class RecorderSettings(Settings):
@@ -50,7 +55,9 @@ class Recorder(Tap):
         super().__init__(settings)
         self.state = RecorderState()
         self._writer: Writer | None = None
-        self._files = series(settings.path)
+        self._files = series(settings.path, certain=True)
+        self._firsts: dict[str, tuple[float, float]] = {}
+        """The event time and the stamp time of each topic's first data in this file."""
         self._described: dict[str, Any] = {}
         self._older_bytes = 0
         self._synced_s = time.monotonic()
@@ -66,12 +73,16 @@ class Recorder(Tap):
         writer = self._writer or self._take_up(message)
         if not writer or message.cut > writer.part.facts["cut"]:
             writer = self._begin(message, writer)
+        elif not writer.holds(message) and self._is_full(writer, message):
+            writer = self._begin(message, writer, after=writer.last)
         self._writer = writer
         if message.end and message.sensor not in self.state.ended:
             self.state.ended.append(message.sensor)
-        if writer.size > self._cap_bytes or message.cut < writer.part.facts["cut"]:
+        if writer.holds(message):
             return []
         writer.add(message)
+        if (event_time := _event_time(message)) is not None:
+            self._firsts.setdefault(message.sensor, (event_time, message.time))
         # The clock decides only when bytes reach the disk, never which.
         if time.monotonic() - self._synced_s > _SYNC_S:
             self.flush()
@@ -91,8 +102,22 @@ class Recorder(Tap):
     def _cap_bytes(self) -> float:
         return self.settings.gb * 1e9
 
+    def _is_full(self, writer: Writer, tick: Tick) -> bool:
+        """Whether a file ends before the next cut: by its size, or by the time of input that outruns its stamps."""
+        if writer.last == writer.part.after:  # it is empty
+            return False
+        if writer.size > _LARGEST_SHARE * self._cap_bytes:
+            return True
+        if (event_time := _event_time(tick)) is None or tick.sensor not in self._firsts:
+            return False
+        (first_event, first_stamp), cut_s = self._firsts[tick.sensor], self.cut_s(self.settings)
+        outruns = event_time - first_event > _OUTRUNNING * (tick.time - first_stamp)
+        return outruns and event_time // cut_s > first_event // cut_s
+
     def _take_up(self, tick: Tick) -> Writer | None:
         """The last file, where this run wrote it before a restart."""
+        if self.settings.path.exists():
+            Part.open(self.settings.path)  # refuses a name that something else has
         if not self._files:
             return None
         last = Part.open(self._files[max(self._files)])
@@ -104,7 +129,8 @@ class Recorder(Tap):
             raise InputError(f"{self.settings.path}: there is a recording of this name already. Name another")
         return None
 
-    def _begin(self, tick: Tick, last: Writer | None) -> Writer:
+    def _begin(self, tick: Tick, last: Writer | None, after: Key | None = None) -> Writer:
+        """The next file. One that begins `after` a tick, between two cuts, gets no states: they are the last cut's."""
         self.close()
         graph: Graph = self.graph
         own = next(spec for spec in graph.nodes.values() if issubclass(spec.cls, Tap))
@@ -114,31 +140,31 @@ class Recorder(Tap):
             "run": tick.run,
             "cut": tick.cut,
             "start": tick.time,
-            "follows": last.part.facts["start"] if last and last.size <= self._cap_bytes else None,
+            "follows": last.part.facts["start"] if last else None,
+            "after": after,
             "topics": list(own.inputs),
             "ended": self.state.ended,
             "fingerprints": {name: fingerprint(spec) for name, spec in graph.nodes.items()},
         }
-        self._files = series(self.settings.path)
+        self._files, self._firsts = series(self.settings.path, certain=True), {}
         self._older_bytes = sum(path.stat().st_size for path in self._files.values())
         numbers = count(max(self._files, default=0) + 1)
         number = next(each for each in numbers if not numbered(self.settings.path, each).exists())
         self._files[number] = numbered(self.settings.path, number)
-        return Writer.create(self._files[number], facts | {"number": number}, self.state.snapshots)
+        return Writer.create(self._files[number], facts | {"number": number}, {} if after else self.state.snapshots)
 
     def _keep_to_cap(self, writer: Writer, tick: Tick) -> Iterator[Notice]:
-        def notice(level: Any, path: Path, text: str) -> Notice:
-            return Notice(time=tick.time, sensor="", level=level, place=str(path), text=text)
-
         while self._older_bytes + writer.size > self._cap_bytes and len(self._files) > 1:
             oldest = self._files.pop(min(self._files))
             if oldest.exists():
                 self._older_bytes -= oldest.stat().st_size
                 oldest.unlink()
-                yield notice("info", oldest, f"deleted, to keep the recording within {self.settings.gb:g} GB")
-        if writer.size > self._cap_bytes:
-            text = f"past {self.settings.gb:g} GB by itself, so nothing is recorded until the next file begins"
-            yield notice("warning", writer.part.path, f"{text}. Raise --record-gb, or lower --record-minutes")
+                text = f"deleted, to keep the recording within {self.settings.gb:g} GB"
+                yield Notice(time=tick.time, sensor="", level="info", place=str(oldest), text=text)
+
+
+def _event_time(tick: Tick) -> float | None:
+    return next((message.time for message in tick.messages if not isinstance(message, MARKS)), None)
 
 
 class RecordingSettings(Settings):
@@ -194,13 +220,14 @@ class Recording(Source):
 
 def _describe_and_keep_models(graph: Graph, base: Path) -> dict[str, Any]:
     """The graph's description. Each model is copied, once, into a folder beside the recording."""
-    described: dict[str, Any] = describe(graph) | {"models_folder": f"{base.stem}.models"}
+    described: dict[str, Any] = describe(graph) | {"models_folder": models_folder(base)}
     for key, digest in described["models"].items():
         node, _, setting = key.partition(".")
         kept = base.with_name(described["models_folder"]) / digest
         if not kept.exists():
-            kept.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(getattr(graph.nodes[node].settings, setting), kept.with_suffix(".part")).replace(kept)
+            with writing(kept.parent):
+                kept.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(getattr(graph.nodes[node].settings, setting), kept.with_suffix(".part")).replace(kept)
     return described
 
 

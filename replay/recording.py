@@ -1,20 +1,22 @@
-"""Recordings on disk: a series of MCAP files, each of which opens with all that is needed to play it.
+"""A recording's MCAP files, each of which opens with all that is needed to play it.
 
 The library's writer cannot take up a file again after a crash, so its records are written here one by one.
 """
 
+import errno
 import json
 import os
 import pkgutil
-import re
 import struct
 import zlib
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from io import BytesIO
+from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from mcap import records
 from mcap.data_stream import ReadDataStream, RecordBuilder
@@ -28,11 +30,11 @@ from wakeline.pipeline.codec import DecodeError, dumps, loads
 from wakeline.pipeline.disk import write_whole
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import MARKS, Message, Stamp, Tick
+from wakeline.replay.walk import UNREADABLE, walk
 
 FORMAT = 1
 _PROFILE = "wakeline"
 _CHUNK_BYTES = 1 << 20
-_RECORD_HEAD = struct.Struct("<BQ")
 _FACTS = {
     "format": int,
     "run": str,
@@ -47,7 +49,10 @@ _FACTS = {
     "versions": dict,
     "fingerprints": dict,
 }
-_UNREADABLE = (McapError, ValueError, TypeError, KeyError, OverflowError, struct.error, DecodeError)
+_FAULTS = (McapError, ValueError, TypeError, KeyError, OverflowError, struct.error, DecodeError)
+
+Key = tuple[Stamp, int]
+"""A tick's place in a recording: its stamp, and the number of its topic."""
 
 # A recording may hold any of the shipped messages, and each is known by name once its module is imported.
 for _module in pkgutil.iter_modules(wakeline.nodes.messages.__path__, "wakeline.nodes.messages."):
@@ -68,16 +73,30 @@ class Part:
             try:
                 if file.read(len(MCAP0_MAGIC)) != MCAP0_MAGIC:
                     raise ValueError
-                found = (_record(file, size) for _, opcode, size in _walk(file) if opcode == Opcode.METADATA)
+                found = (_stream(record.body(file)) for record in walk(file) if record.opcode == Opcode.METADATA)
                 facts = json.loads(records.Metadata.read(next(found)).metadata["json"])
                 if facts["format"] > FORMAT:
                     raise InputError(f"{path}: recording format {facts['format']} needs a newer Wakeline")
                 typed = all(isinstance(facts[key], kind) for key, kind in _FACTS.items())
                 if not (typed and all(isinstance(topic, str) for topic in facts["topics"])):
                     raise ValueError
-            except (*_UNREADABLE, StopIteration, RecursionError):
+                if (after := facts.get("after")) is not None:
+                    (time, source, number), topic = after
+                    facts["after"] = (float(time), int(source), int(number)), int(topic)
+            except (*_FAULTS, StopIteration, RecursionError):
                 raise InputError(f"{path}: not a Wakeline recording, or one cut off in its first lines") from None
         return cls(path, facts)
+
+    @property
+    def after(self) -> Key | None:
+        """The last tick of the file before, where this one began between two cuts and so holds no states."""
+        return self.facts.get("after")
+
+    @property
+    def mended(self) -> bool:
+        """Whether the head of a chunk is damaged, which costs nothing of what the chunk holds."""
+        with self.path.open("rb") as file:
+            return any(record.mended for record in walk(file))
 
     @property
     def whole(self) -> bool:
@@ -95,7 +114,7 @@ class Part:
     def last_time(self) -> float:
         """The stamp time of its last tick."""
         with self.path.open("rb") as file:
-            offsets = [offset for offset, opcode, _ in _walk(file) if opcode == Opcode.CHUNK]
+            offsets = [record.offset for record in walk(file) if record.opcode == Opcode.CHUNK]
         found = (ticks[-1].time for offset in reversed(offsets) if (ticks := next(self.chunks(offset))[1]))
         return next(found, float(self.facts["start"]))
 
@@ -103,60 +122,61 @@ class Part:
         """The nodes' states where the file begins."""
         states = {}
         with self.path.open("rb") as file:
-            for _, opcode, size in _walk(file):
-                if opcode == Opcode.CHUNK:
-                    break
-                if opcode == Opcode.ATTACHMENT:
-                    data = file.read(size)
-                    if zlib.crc32(data[:-4]).to_bytes(4, "little") != data[-4:]:
-                        raise InputError(f"{self.path}: the nodes' states in it are damaged")
-                    attachment = records.Attachment.read(ReadDataStream(BytesIO(data)))
+            # They lie between the facts and the channels. A state is known by its checksum, which its opcode lacks.
+            for record in islice(walk(file), 2, None):
+                data = record.body(file)
+                if len(data) > 4 and zlib.crc32(data[:-4]).to_bytes(4, "little") == data[-4:]:
+                    attachment = records.Attachment.read(_stream(data))
                     states[attachment.name] = attachment.data
+                elif record.opcode == Opcode.CHANNEL:
+                    break
+                else:
+                    raise InputError(f"{self.path}: the nodes' states in it are damaged")
         return states
 
     def chunks(self, start: int = 0, topic: str | None = None) -> Iterator[tuple[int, list[Tick] | None]]:
         """Each whole chunk from the offset `start`: where it lies, and its ticks, or None where it is damaged."""
         with self.path.open("rb") as file:
-            for offset, opcode, size in _walk(file, start):
-                if opcode == Opcode.CHUNK:
-                    yield offset, self._ticks(file, size, topic)
-                elif not 0 < opcode <= max(Opcode) and self.whole:
-                    yield offset, None
-                    return
+            end = os.fstat(file.fileno()).st_size
+            for record in walk(file, start):
+                if record.opcode == Opcode.CHUNK:
+                    yield record.offset, self._ticks(record.body(file), topic)
+                elif record.opcode == UNREADABLE and (record.end < end or self.whole):
+                    yield record.offset, None
 
-    def _ticks(self, file: BinaryIO, size: int, topic: str | None) -> list[Tick] | None:
+    def _ticks(self, chunk: bytes, topic: str | None) -> list[Tick] | None:
         topics, ticks = self.facts["topics"], []
         try:
-            for record in breakup_chunk(records.Chunk.read(_record(file, size)), validate_crc=True):
+            for record in breakup_chunk(records.Chunk.read(_stream(chunk)), validate_crc=True):
                 if isinstance(record, records.Message) and topic in (None, topics[record.channel_id - 1]):
                     time, source, number, end, messages = loads(record.data, writable=False)
                     if not all(isinstance(message, Message) for message in messages):
                         return None
                     stamp, name = (float(time), int(source), int(number)), topics[record.channel_id - 1]
                     ticks.append(Tick(time=time, sensor=name, stamp=stamp, messages=messages, end=bool(end)))
-        except (*_UNREADABLE, IndexError):
+        except (*_FAULTS, IndexError):
             return None
         return ticks
 
 
 class Writer:
-    """Appends ticks to one file. A tick that the file already holds is passed over."""
+    """Appends ticks to one file."""
 
     def __init__(self, part: Part) -> None:
         """Take up `part` after its last whole chunk."""
         self.part = part
-        self._last: tuple[Stamp, int] | None = None
+        self.last = part.after
+        """The last tick that it holds."""
         self._file = part.path.open("r+b", buffering=0)
-        found = [record for record in _walk(self._file) if 0 < record[1] <= max(Opcode)]
-        while found[-1][1] in (Opcode.CHUNK, Opcode.DATA_END, Opcode.FOOTER):
-            offset, opcode, _ = found[-1]
-            if opcode == Opcode.CHUNK and (ticks := next(part.chunks(offset))[1]):
-                self._last = self._key(ticks[-1])
+        found = [record for record in walk(self._file) if record.opcode != UNREADABLE]
+        while found[-1].opcode in (Opcode.CHUNK, Opcode.DATA_END, Opcode.FOOTER):
+            if found[-1].opcode == Opcode.CHUNK and (ticks := next(part.chunks(found[-1].offset))[1]):
+                self.last = self._key(ticks[-1])
                 break
             found.pop()
-        self.size = found[-1][0] + _RECORD_HEAD.size + found[-1][2]
-        self._file.truncate(self.size)
-        self._file.seek(self.size)
+        self._written = found[-1].end
+        self._file.truncate(self._written)
+        self._file.seek(self._written)
         self._chunk, self._times = RecordBuilder(), [0, 0]
 
     @classmethod
@@ -172,16 +192,24 @@ class Writer:
             records.Attachment(when, when, name, "application/x-wakeline", state).write(opening)
         for number, topic in enumerate(facts["topics"], 1):
             records.Channel(id=number, topic=topic, message_encoding=_PROFILE, metadata={}, schema_id=0).write(opening)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(path, [_built(opening)])
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_whole(path, [_built(opening)])
         return cls(Part(path, facts))
+
+    @property
+    def size(self) -> int:
+        """Its bytes, with those that still wait to be written."""
+        return self._written + int(self._chunk.count)
+
+    def holds(self, tick: Tick) -> bool:
+        """Whether this file, or one before it, has the tick already. After a restart some come again."""
+        return tick.cut < self.part.facts["cut"] or (self.last is not None and self._key(tick) <= self.last)
 
     def add(self, tick: Tick) -> None:
         """Write a tick, when its chunk is full or at the next `sync`."""
-        key = self._key(tick)
-        if self._last and key <= self._last:
-            return
-        self._last, when = key, _nanoseconds(tick.stamp[0])
+        key = self.last = self._key(tick)
+        when = _nanoseconds(tick.stamp[0])
         self._times = [self._times[0] if self._chunk.count else when, when]
         data = dumps([*tick.stamp, tick.end, tick.messages])
         sequence = tick.stamp[2] % 2**32
@@ -192,17 +220,26 @@ class Writer:
     def sync(self) -> None:
         """Make all ticks so far durable."""
         self._write_chunk()
-        os.fsync(self._file.fileno())
-
-    def close(self) -> None:
-        """End the file."""
-        with self._file:
-            self._write_chunk()
-            self._write(records.DataEnd(0), records.Footer(0, 0, 0), tail=MCAP0_MAGIC)
+        with self._writing():
             os.fsync(self._file.fileno())
 
-    def _key(self, tick: Tick) -> tuple[Stamp, int]:
+    def close(self) -> None:
+        """End the file, unless writing it has failed. It then stays as one that was cut off."""
+        if not self._file.closed:
+            self._write_chunk()
+            self._write(records.DataEnd(0), records.Footer(0, 0, 0), tail=MCAP0_MAGIC)
+            self.sync()
+            self._file.close()
+
+    def _key(self, tick: Tick) -> Key:
         return tick.stamp, self.part.facts["topics"].index(tick.sensor)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with writing(self.part.path), ExitStack() as on_failure:
+            on_failure.callback(self._file.close)
+            yield
+            on_failure.pop_all()
 
     def _write_chunk(self) -> None:
         if self._chunk.count:
@@ -215,52 +252,25 @@ class Writer:
             record.write(builder)
         builder.write(tail)
         data = memoryview(_built(builder))
-        try:
+        with self._writing():
             while data:
                 count = self._file.write(data)
-                data, self.size = data[count:], self.size + count
-        except OSError as error:
-            self._file.close()
-            raise InputError(f"{self.part.path}: the recording cannot be written: {error.strerror}") from error
+                data, self._written = data[count:], self._written + count
 
 
-def numbered(base: Path, number: int) -> Path:
-    """The name of a recording's file: `night.mcap`, then `night.0002.mcap`."""
-    return base.with_name(f"{base.stem}.{number:04}{base.suffix}") if number > 1 else base
-
-
-def series(base: Path) -> dict[int, Path]:
-    """The files that there are of the recording `base`, by number, in order."""
-    pattern = re.compile(rf"{re.escape(base.stem)}(?:\.(\d{{4,9}}))?{re.escape(base.suffix)}")
-    paths = base.parent.iterdir() if base.parent.is_dir() else ()
-    named = sorted((int(found[1] or 1), path) for path in paths if (found := pattern.fullmatch(path.name)))
-    return {number: path for number, path in named if path == base or not _begins_another(path)}
-
-
-def _begins_another(path: Path) -> bool:
-    """Whether `night.2027.mcap` is a recording of that name, and not the 2,027th file of `night.mcap`."""
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a full disk, or any like fault, into an error that names the recording."""
     try:
-        return bool(Part.open(path).facts.get("number") == 1)
-    except (InputError, OSError):  # whoever reads it says what is wrong
-        return False
+        yield
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        mend = ". Free some space, or lower --record-gb. What was written can be replayed" if full else ""
+        raise InputError(f"the recording cannot be written: {error.strerror}{mend}", place=path) from error
 
 
-def _walk(file: BinaryIO, start: int = 0) -> Iterator[tuple[int, int, int]]:
-    """The offset, opcode and size of each whole record, with `file` at its body."""
-    offset, end = start or len(MCAP0_MAGIC), os.fstat(file.fileno()).st_size
-    while offset + _RECORD_HEAD.size <= end:
-        file.seek(offset)
-        opcode, size = _RECORD_HEAD.unpack(file.read(_RECORD_HEAD.size))
-        following = offset + _RECORD_HEAD.size + size
-        # A power cut can leave zeros, or a length that runs past the end. Opcode 0 stands for either.
-        yield offset, opcode if following <= end else 0, size
-        if following > end or opcode in (0, Opcode.FOOTER):
-            return
-        offset = following
-
-
-def _record(file: BinaryIO, size: int) -> ReadDataStream:
-    return ReadDataStream(BytesIO(file.read(size)))
+def _stream(data: bytes) -> ReadDataStream:
+    return ReadDataStream(BytesIO(data))
 
 
 def _built(builder: RecordBuilder) -> bytes:

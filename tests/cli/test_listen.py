@@ -1,4 +1,5 @@
 import json
+import resource
 import signal
 import socket
 import subprocess
@@ -7,7 +8,9 @@ import numpy as np
 import pytest
 import soundfile
 
+from wakeline.nodes.messages.acoustic import Audio
 from wakeline.nodes.store import Store
+from wakeline.replay.recording import Part
 from wakeline.replay.simulate.scene import Scene
 from wakeline.replay.simulate.vessels import random_vessel
 
@@ -96,3 +99,38 @@ def test_two_runs_in_one_recording_replay_into_one_store_with_no_word_of_a_chang
 @pytest.mark.parametrize("command", ["listen", "replay"])
 def test_an_error_before_the_run_is_a_line_of_the_json_log(command, wakeline):
     assert json.loads(wakeline(command, "nowhere", "--log", "json", status=1).stderr)["level"] == "error"
+
+
+def test_a_piped_recording_rotates_by_its_own_time_and_the_cap_keeps_its_end(sound, wakeline, tmp_path):
+    np.tile(sound, 10).tofile(tmp_path / "raw")
+    cap = ["--record", tmp_path / "n.mcap", "--record-minutes", 1, "--record-gb", 0.007]
+    with (tmp_path / "raw").open() as raw:
+        wakeline("listen", "-", *RAW, *cap, stdin=raw)
+    parts = [Part.open(path) for path in sorted(tmp_path.glob("n.*.mcap"))]
+    kept = [it for part in parts for _, ticks in part.chunks() for tick in ticks for it in tick.messages]
+    samples = np.concatenate([audio.samples[:, 0] for audio in kept if isinstance(audio, Audio)])
+    assert 5e6 < samples.nbytes < sum(part.path.stat().st_size for part in parts) <= 7e6
+    np.testing.assert_array_equal(samples, np.tile(sound, 10)[-len(samples) :])
+    assert all(len({(time - NOON) // 60 for time, _ in part.times()}) <= 1 for part in parts)
+
+
+def test_a_full_disk_under_a_recording_is_a_clear_error_and_what_was_written_plays(sound, wakeline, tmp_path):
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (3 << 20, 3 << 20))
+
+    np.tile(sound, 4).tofile(tmp_path / "raw")
+    with (tmp_path / "raw").open() as raw:
+        words = "listen", "-", *RAW, "--record", tmp_path / "n.mcap"
+        error = wakeline(*words, stdin=raw, preexec_fn=small_disk, status=1).stderr.splitlines()[-1]
+    assert "n.mcap: the recording cannot be written: File too large. Free some space" in error
+    assert max(time for time, _ in Part.open(tmp_path / "n.mcap").times()) >= NOON + 55
+
+
+def test_a_piped_recording_with_no_start_has_no_clock_and_a_second_one_does_not_replace_it(sound, wakeline, tmp_path):
+    for repeats in (1, 2):
+        np.tile(sound, repeats).tofile(tmp_path / "raw")
+        with (tmp_path / "raw").open() as raw:
+            assert "no clock" in wakeline("listen", "-", "--rate", 16_000, "--out", tmp_path / "out", stdin=raw).stderr
+    with Store(tmp_path / "out") as store:
+        assert [(it["start"], it["offset_s"] < 5) for it in store.passages()] == [(None, True)] * 2
+        assert sum(it["duration_s"] for it in store.effort()) == pytest.approx(3 * 48)

@@ -9,6 +9,7 @@ import pytest
 from conformance import check_source
 from hypothesis import given
 from hypothesis import strategies as st
+from mcap.opcode import Opcode
 from mcap.reader import NonSeekingReader, make_reader
 from toys import Ledger, expected, graph, stored, values
 
@@ -19,7 +20,9 @@ from wakeline.pipeline.messages import Gap, Notice
 from wakeline.pipeline.run import Run
 from wakeline.replay import recording
 from wakeline.replay.node import Recorder, Recording, RecordingSettings, with_recorder
-from wakeline.replay.recording import Part, series
+from wakeline.replay.recording import Part
+from wakeline.replay.series import series
+from wakeline.replay.walk import walk
 
 
 def station(every=3, a=None, **more):
@@ -152,6 +155,55 @@ def test_damage_within_a_file_is_a_gap_and_an_error(chunky):
     assert values(output)[-1] == (1, 299)
 
 
+@pytest.mark.parametrize("cut_off", [False, True])
+def test_no_flipped_bit_in_a_chunks_opcode_or_length_loses_anything(chunky, cut_off):
+    path, _ = chunky
+    whole = path.read_bytes()[: -100 * cut_off or None]
+    path.write_bytes(whole)
+    chunks = [(offset, len(ticks)) for offset, ticks in Part.open(path).chunks()]
+    for bit in range(72):
+        data = bytearray(whole)
+        data[chunks[20][0] + bit // 8] ^= 1 << bit % 8
+        path.write_bytes(data)
+        assert [(offset, len(ticks)) for offset, ticks in Part.open(path).chunks()] == chunks
+    assert "head of a chunk is damaged" in notes(play([path]))[cut_off]
+
+
+@pytest.mark.parametrize("cut_off", [False, True])
+@pytest.mark.parametrize("byte", [0, 2, 7, 255])
+def test_play_goes_on_after_a_stretch_that_was_overwritten(chunky, cut_off, byte):
+    path, _ = chunky
+    data, at = bytearray(path.read_bytes()), [offset for offset, _ in Part.open(path).chunks()][20]
+    data[at : at + 500] = bytes([byte]) * 500
+    path.write_bytes(data[: -20 * cut_off or None])
+    output = play([path], node="a")
+    assert any("is damaged, and is left out" in text for text in notes(output))
+    assert 280 < len(values(output)) < 300 and values(output)[-1] == (1, 299)
+
+
+def test_no_flipped_opcode_hides_a_nodes_state(night, tmp_path):
+    part, path = Part.open(series(night[0])[2]), tmp_path / "n.mcap"
+    with part.path.open("rb") as file:
+        offset = next(record.offset for record in walk(file) if record.opcode == Opcode.ATTACHMENT)
+    for opcode in range(20):
+        data = bytearray(part.path.read_bytes())
+        data[offset] = opcode
+        path.write_bytes(data)
+        try:
+            assert Part.open(path).states() == part.states()
+        except InputError as error:
+            assert "states in it are damaged" in str(error)
+
+
+def test_a_file_that_would_fill_the_cap_is_split_and_nothing_is_missing_between(tmp_path):
+    live = record(tmp_path, gb=1.2e-4)
+    assert len(series(tmp_path / "n.mcap")) == 2
+    assert values(play([tmp_path / "n.mcap"])) == live
+    late = [message for message in play([tmp_path / "n.mcap"], since=250.0) if message.time > 0]
+    assert values(late) == live[live.index(values(late)[0]) :][: len(late)]
+    assert "holds no states" in notes(play([series(tmp_path / "n.mcap")[2]]))[0]
+
+
 @given(st.data())
 def test_no_changed_byte_gives_more_than_an_input_error(night, data):
     whole = bytearray(series(night[0])[2].read_bytes())
@@ -186,14 +238,15 @@ def test_another_recording_whose_name_has_a_number_is_neither_played_nor_deleted
     assert values(play([other], station(every=5))) == own
 
 
-def test_a_recorder_that_is_killed_loses_and_doubles_nothing(tmp_path, monkeypatch):
+@pytest.mark.parametrize("limits", [{"minutes": 1}, {"gb": 1.2e-4}])
+def test_a_recorder_that_is_killed_loses_and_doubles_nothing(limits, tmp_path, monkeypatch):
     def stay_until_killed(_):
         while not (tmp_path / "killed").exists():
             time.sleep(0.01)
         return ()
 
     monkeypatch.setattr(Recorder, "finish", stay_until_killed)
-    slow = with_recorder(station(a={"pause_s": 0.002}), tmp_path / "n.mcap", minutes=1)
+    slow = with_recorder(station(a={"pause_s": 0.002}), tmp_path / "n.mcap", **limits)
     with Run(slow, checkpoint_s=0.1) as run:
         for count, _ in enumerate(run):
             if count % 15 == 5:
@@ -203,8 +256,9 @@ def test_a_recorder_that_is_killed_loses_and_doubles_nothing(tmp_path, monkeypat
                     (tmp_path / "killed").touch()
     assert run.status()["nodes"][-1]["restarts"]
     assert values(play([tmp_path / "n.mcap"])) == expected(station())
-    tail = values(play([series(tmp_path / "n.mcap")[5]]))
-    assert tail == expected(station())[-len(tail) :]
+    if "minutes" in limits:
+        tail = values(play([series(tmp_path / "n.mcap")[5]]))
+        assert tail == expected(station())[-len(tail) :]
 
 
 def test_a_live_run_goes_on_with_its_recording_and_a_file_run_never_adds_to_one(tmp_path):

@@ -19,6 +19,7 @@ from wakeline.jobs.playback import open_parts, playbacks, start_time
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.run import Run
 from wakeline.replay.recording import Part, Writer
+from wakeline.replay.series import series
 
 ODD = [None, True, -1, 0, 10**400, 1e308, math.nan, "", "x", "a\0.b", "audio", [], [[]], [1], {}, {"a.b": []}]
 
@@ -50,6 +51,16 @@ def test_a_recording_of_format_1_replays_from_its_start_and_from_its_nodes_state
     # A later release may add fields, and may weigh the evidence otherwise.
     del printed["candidates"], printed["score"]
     assert_same({key: passage.fields[key] for key in printed}, printed, rtol=0.01)
+
+
+def test_only_what_is_known_to_be_of_a_series_may_be_deleted(format_1, tmp_path):
+    first, second = ((format_1 / name).read_bytes() for name in ("pier.mcap", "pier.0002.mcap"))
+    files = {"": first, ".0002": second, ".0003": b"notes", ".00002": second, ".2026": first, ".2027": first}
+    for number, data in files.items():
+        (tmp_path / f"pier{number}.mcap").write_bytes(data)
+    known = series(tmp_path / "pier.mcap", certain=True)
+    assert [path.name for path in known.values()] == ["pier.mcap", "pier.0002.mcap"]
+    assert list(series(tmp_path / "pier.2027.mcap").values()) == [tmp_path / "pier.2027.mcap"]
 
 
 def metadata(facts):
