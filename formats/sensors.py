@@ -80,6 +80,10 @@ class Sensor(Settings):
     """The gain between the hydrophone and the recorder, for the same."""
     depth_m: float | None = Field(None, gt=0, le=11_000)
     """The hydrophone's depth, for ships' source levels."""
+    range_sd_m: float | None = Field(None, gt=0)
+    """For a radar or a lidar: the standard deviation of a plot's range, with the vessel's own extent."""
+    bearing_sd_deg: float | None = Field(None, gt=0, le=45)
+    """The same of a bearing, for those and for a camera or an array."""
     deployed: Time | None = None
     """When it entered the water, in true UTC. Earlier sound is left out."""
     recovered: Time | None = None
