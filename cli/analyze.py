@@ -27,6 +27,11 @@ def analyze(
     ais: Annotated[list[Path] | None, Parameter(negative=())] = None,
     ais_timezone: Signed = None,
     ais_time_format: str | None = None,
+    soundscape: bool = False,
+    calibration: Path | None = None,
+    full_scale_v: float | None = None,
+    gain_db: float | None = None,
+    depth_m: float | None = None,
     graph: Path | None = None,
     explain: bool = False,
     plot: Path | None = None,
@@ -57,6 +62,16 @@ def analyze(
         The zone of the AIS logs' times, where they are not UTC and do not say.
     ais_time_format
         How the AIS logs write dates, such as "%d/%m/%Y %H:%M", where those can be read two ways.
+    soundscape
+        Also store each minute's spectrum in hybrid millidecade bands, and with AIS each ship's radiated noise.
+    calibration
+        A table of the hydrophone's sensitivity against frequency.
+    full_scale_v
+        The voltage of a sample at full scale, for a calibration in dB re 1 V/µPa.
+    gain_db
+        The gain between the hydrophone and the recorder.
+    depth_m
+        The hydrophone's depth, for ships' source levels.
     graph
         Run this graph file in place of the shipped one. Any PATHS replace those of its audio node.
     explain
@@ -74,9 +89,10 @@ def analyze(
     if not (paths or graph):
         raise InputError("name a recording or a folder, as in: wakeline analyze recording.flac")
     choices, options = choices or PassageOptions(), options or RunOptions()
-    analysis = choices.analysis(timezone=timezone, time_format=time_format)
+    hydrophone = {"calibration": calibration, "full_scale_v": full_scale_v, "gain_db": gain_db, "depth_m": depth_m}
+    analysis = choices.analysis(timezone=timezone, time_format=time_format, **hydrophone)
     analysis = replace(analysis, ais_logs=ais or (), ais_timezone=ais_timezone, ais_time_format=ais_time_format)
-    analysis = replace(analysis, explain=explain)
+    analysis = replace(analysis, soundscape=soundscape, explain=explain)
     if plot:
         plot.mkdir(parents=True, exist_ok=True)
     with logging_errors(options, "analyze"), progress("Reading headers") as report:

@@ -32,6 +32,8 @@ class Analysis:
     out: Path | None = None
     updates: bool = False
     """Whether the output also has passages that are under way."""
+    soundscape: bool = False
+    """Whether to store each minute's spectrum, and with AIS each matched ship's radiated noise."""
     explain: bool = False
     """Whether the results also have what was heard and rejected, with the reason."""
     clips: Mapping[str, Any] = field(default_factory=dict)
@@ -54,8 +56,9 @@ def with_choices(tables: Tables, analysis: Analysis, names: Iterable[str], sourc
     sensors = dict(analysis.sensors)
     choices = {
         "tracker": _given(false_per_day=analysis.false_per_day, explain=analysis.explain or None),
+        "transits": _given(false_per_day=analysis.false_per_day),
         "blades": _given(model=analysis.model, prior=analysis.prior),
-        "loudness": _given(sensors=sensors or None),
+        **{kind: _given(sensors=sensors or None) for kind in ("loudness", "soundscape", "ship-noise")},
         "fusion": _given(out=analysis.out, publish=analysis.publish, updates=analysis.updates or None),
     }
     kinds = {name: table.get("kind", name) for name, table in nodes.items()}
@@ -77,6 +80,12 @@ def with_choices(tables: Tables, analysis: Analysis, names: Iterable[str], sourc
         if analysis.ais_feed:
             nodes["ais"] = dict(analysis.ais_feed)
         fusion["sensors"] = _places(analysis.sensors, names)
+    if analysis.soundscape and "soundscape" not in (*nodes, *kinds.values()):
+        if not (analysis.out or fusion.get("out")):
+            raise InputError("--soundscape needs --out, since the spectra are kept in the result store")
+        add_stage("soundscape", {"inputs": [source], "process": source, "sensors": sensors})
+        if "ais-match" in nodes:
+            add_stage("ship-noise", {"inputs": ["soundscape", "ais-match"], "process": "fusion", "sensors": sensors})
     if analysis.out and "clips" not in (*nodes, *kinds.values()) and (last := sending(Passage)[:1]):
         # A feed's sound is gone once it has passed, so its clips are cut beside the source. A file can be read again.
         beside = [source] if kinds[source] == "feed" else []

@@ -64,7 +64,7 @@ class Node:
 
     @classmethod
     def memory_s(cls, settings: Any) -> float | None:
-        """How much of a sensor's latest input its future output depends on, while it is `at_rest`.
+        """How much of a sensor's latest input, gaps left out, its future output depends on while it is `at_rest`.
 
         This is a promise that a job splits and resumes by: two such nodes that have had the same input for this long,
         and are both at rest, send the same from then on. Count what it has gathered and not yet sent. None is no

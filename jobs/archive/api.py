@@ -43,6 +43,11 @@ def analyze(
     timezone: str | None = None,
     time_format: str | None = None,
     full_scale_db: float | Sequence[float] | None = None,
+    calibration: StrPath | None = None,
+    full_scale_v: float | None = None,
+    gain_db: float | None = None,
+    depth_m: float | None = None,
+    soundscape: bool = False,
     position: tuple[float, float] | None = None,
     reach_m: float | None = None,
     ais: StrPath | Sequence[StrPath] = (),
@@ -72,12 +77,15 @@ def analyze(
         >>> passage["spectrum"].shape == passage["spectrum_hz"].shape
         True
     """
-    given = {"timezone": timezone, "time_format": time_format, "position": position, "reach_m": reach_m}
+    given: dict[str, object] = {"timezone": timezone, "time_format": time_format, "position": position, "reach_m": reach_m}
+    given |= {"full_scale_db": full_scale_db, "full_scale_v": full_scale_v, "gain_db": gain_db, "depth_m": depth_m}
+    given["calibration"] = None if calibration is None else Path(calibration)
     analysis = Analysis(
+        soundscape=soundscape,
         false_per_day=false_per_day,
         model=None if model is None else Path(model),
         prior=prior,
-        sensors=gather_sensors(None if sensors is None else Path(sensors), full_scale_db=full_scale_db, **given),
+        sensors=gather_sensors(None if sensors is None else Path(sensors), **given),
         ais_logs=_paths(ais) or [],
         out=None if out is None else Path(out),
     )

@@ -16,15 +16,16 @@ from pathlib import Path
 from wakeline.jobs.archive.tasks import Portion
 from wakeline.nodes.ingest.rows import file_record
 from wakeline.nodes.ingest.streams import Piece, Stream, part
-from wakeline.nodes.messages.acoustic import Passage
+from wakeline.nodes.messages.acoustic import Heard, Passage
+from wakeline.nodes.messages.soundscape import MinuteSpectrum
 from wakeline.nodes.store import Fields, Store, Writer
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.messages import Data, Message, Record
 from wakeline.pipeline.node import CUT_GRID_S
 from wakeline.pipeline.split.work import memory_s, reaches_s
 
-# A level is that of a whole minute, whatever part of it held sound.
-_LEVEL_S = 60
+# A level or a spectrum is that of a whole minute, whatever part of it held sound.
+_MINUTE_S = 60
 
 
 class Resumption(Data):
@@ -119,7 +120,7 @@ class Planner:
         start = _time_of(streams[oldest], firsts[oldest])
         settled_until = max(new_from - self._unsettled_s, start)
         # New sound just before has results up to its last minute's level, which are no part of the lead.
-        fresh_until = streams[oldest - 1].end + _LEVEL_S + 1 if oldest - 1 in firsts else -math.inf
+        fresh_until = streams[oldest - 1].end + _MINUTE_S + 1 if oldest - 1 in firsts else -math.inf
         spans = self.left.settled.setdefault(sensor, [])
         until = min([streams[-1].end, *(since for since, _ in spans if since > start)])
         spans.append((max(start - CUT_GRID_S, fresh_until), settled_until))
@@ -190,10 +191,12 @@ def _is_new(piece: Piece) -> bool:
 
 def _end(result: Message) -> float | None:
     """When the sound ends that a result speaks of. None for what is right wherever a job begins, such as effort."""
+    if isinstance(result, Heard):
+        return result.time + result.duration_s
+    if isinstance(result, MinuteSpectrum) or (isinstance(result, Record) and result.fields["type"] == "level"):
+        return result.time + _MINUTE_S
     if not isinstance(result, Record):
-        return result.time + vars(result)["duration_s"] if hasattr(result, "record") else None
-    if result.fields["type"] == "level":
-        return result.time + _LEVEL_S
+        return None
     if isinstance(end := result.fields.get("end"), str) and "start" in result.fields:
         return datetime.fromisoformat(end).timestamp()
     return None if result.fields["type"] == "file" or not result.time else result.time

@@ -29,6 +29,7 @@ def bearing_settings(graph: Graph, analysis: Analysis, *, own_graph: bool) -> Fi
         "prior": blades["prior"],
         "model": blades["model"] and hashes["blades.model"][:16],
         "ais": bool(analysis.ais_logs),
+        "soundscape": analysis.soundscape or None,
     }
 
 
@@ -37,17 +38,23 @@ def keep_settings(writer: Writer, store: Store, settings: Fields, *, resumed: bo
     stored = store.record("settings", "analyze")
     has_results = resumed or store.channels() or store.count()
     if has_results and stored:
-        if ("graph" in settings) != ("graph" in stored["settings"]):
-            raise InputError("its results come from another graph. Give --out a new folder", place=store.folder)
-        if changes := differences(stored["settings"], settings):
-            listed = "; ".join(f"{key} was {was}, and is now {now}" for key, (was, now) in changes.items())
-            cause = f"its results were analysed with other settings ({listed}). Give --out a new folder"
-            raise InputError(cause, place=store.folder)
+        _refuse_changes(stored["settings"], settings, store.folder)
     elif has_results and not resumed:
         raise InputError("its results come from another command. Give --out a new folder", place=store.folder)
-    else:
+    if not stored or differences(stored["settings"], settings):
         writer.add(Record(time=0.0, sensor="", fields={"type": "settings", "id": "analyze", "settings": settings}))
         writer.commit()
+
+
+def _refuse_changes(old: Fields, new: Fields, out: Path) -> None:
+    if ("graph" in old) != ("graph" in new):
+        raise InputError("its results come from another graph. Give --out a new folder", place=out)
+    changes = differences(old, new)
+    if new.get("soundscape"):  # a stage that is added applies to new sound
+        changes.pop("soundscape", None)
+    if changes:
+        listed = "; ".join(f"{key} was {was}, and is now {now}" for key, (was, now) in changes.items())
+        raise InputError(f"its results were analysed with other settings ({listed}). Give --out a new folder", place=out)
 
 
 def _chosen(spec: NodeSpec, free: list[str]) -> Fields:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from wakeline.pipeline.codec import dumps, loads
 from wakeline.pipeline.faults import blaming, node_error
 from wakeline.pipeline.link import PASSED, Outlet, once, passed_through
-from wakeline.pipeline.messages import Data, Message
+from wakeline.pipeline.messages import Data, Gap, Message
 from wakeline.pipeline.node import Node
 from wakeline.pipeline.split.work import Split, Task, memory_s
 
@@ -26,6 +26,8 @@ class Moment(Data):
 
     time: float
     """The latest event time in the task so far."""
+    heard_s: float = 0.0
+    """How much input the task has had before it, gaps left out."""
     sent: dict[str, list[Message]]
     """By node."""
     repeated: bool
@@ -132,16 +134,20 @@ def join(stages: Stages, ahead: Draft, states: States) -> Outcome:
 def read(split: Split, task: Task) -> Iterator[Moment]:
     """A task's moments, with nothing in them yet but what the source sends."""
     latest = next_cut = -math.inf
+    heard_s, unbroken = 0.0, False
     for stretch in task.stretches:
         with blaming(split.source, type(stretch)):
             for message in stretch.messages():
-                latest = max(latest, float(message.time))
-                moment = Moment(time=latest, sent={split.source: [message]}, repeated=stretch.repeated)
+                before, latest = latest, max(latest, float(message.time))
+                heard_s += latest - before if unbroken else 0.0
+                # Only a block of input says how far the input has come, and only up to a gap.
+                unbroken = isinstance(message, split.bulky) or (unbroken and not isinstance(message, Gap))
+                moment = Moment(time=latest, heard_s=heard_s, sent={split.source: [message]}, repeated=stretch.repeated)
                 if split.cut_s and latest >= next_cut:
                     moment.snapshots, next_cut = {}, (latest // split.cut_s + 1) * split.cut_s
                 yield moment
         if stretch.closes:
-            yield Moment(time=latest, sent={split.source: []}, repeated=stretch.repeated, closes=True)
+            yield Moment(time=latest, heard_s=heard_s, sent={split.source: []}, repeated=stretch.repeated, closes=True)
 
 
 def _run_again(stages: Stages, ahead: Draft, states: States) -> list[str]:
@@ -149,14 +155,13 @@ def _run_again(stages: Stages, ahead: Draft, states: States) -> list[str]:
     split = stages.split
     stages.restore(states)
     differing = {name: memory_s(spec) or 0.0 for name, spec in split.nodes.items()}
-    agreed_at: dict[str, float] = {}
+    agreed_at = {split.source: 0.0}
     again = read(split, ahead.task)
     for moment in ahead.moments:
-        agreed_at.setdefault(split.source, moment.time)
         for name, needed_s in list(differing.items()):
             same_since = max(agreed_at.get(producer, math.inf) for producer in split.nodes[name].inputs)
-            if moment.time - same_since >= needed_s and moment.resting.get(name) and stages.nodes[name].at_rest():
-                agreed_at[name] = moment.time
+            if moment.heard_s - same_since >= needed_s and moment.resting.get(name) and stages.nodes[name].at_rest():
+                agreed_at[name] = moment.heard_s
                 del differing[name]
         if not differing:
             break
