@@ -77,7 +77,12 @@ def analyze(
         >>> passage["spectrum"].shape == passage["spectrum_hz"].shape
         True
     """
-    given: dict[str, object] = {"timezone": timezone, "time_format": time_format, "position": position, "reach_m": reach_m}
+    given: dict[str, object] = {
+        "timezone": timezone,
+        "time_format": time_format,
+        "position": position,
+        "reach_m": reach_m,
+    }
     given |= {"full_scale_db": full_scale_db, "full_scale_v": full_scale_v, "gain_db": gain_db, "depth_m": depth_m}
     given["calibration"] = None if calibration is None else Path(calibration)
     analysis = Analysis(

@@ -54,7 +54,9 @@ def _refuse_changes(old: Fields, new: Fields, out: Path) -> None:
         changes.pop("soundscape", None)
     if changes:
         listed = "; ".join(f"{key} was {was}, and is now {now}" for key, (was, now) in changes.items())
-        raise InputError(f"its results were analysed with other settings ({listed}). Give --out a new folder", place=out)
+        raise InputError(
+            f"its results were analysed with other settings ({listed}). Give --out a new folder", place=out
+        )
 
 
 def _chosen(spec: NodeSpec, free: list[str]) -> Fields:

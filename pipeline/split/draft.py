@@ -14,7 +14,7 @@ from typing import NamedTuple
 from wakeline.pipeline.codec import dumps, loads
 from wakeline.pipeline.faults import blaming, node_error
 from wakeline.pipeline.link import PASSED, Outlet, once, passed_through
-from wakeline.pipeline.messages import Data, Gap, Message
+from wakeline.pipeline.messages import Data, Gap, Message, Notice, Record
 from wakeline.pipeline.node import Node
 from wakeline.pipeline.split.work import Split, Task, memory_s
 
@@ -140,8 +140,8 @@ def read(split: Split, task: Task) -> Iterator[Moment]:
             for message in stretch.messages():
                 before, latest = latest, max(latest, float(message.time))
                 heard_s += latest - before if unbroken else 0.0
-                # Only a block of input says how far the input has come, and only up to a gap.
-                unbroken = isinstance(message, split.bulky) or (unbroken and not isinstance(message, Gap))
+                if not isinstance(message, Notice | Record):
+                    unbroken = not isinstance(message, Gap)
                 moment = Moment(time=latest, heard_s=heard_s, sent={split.source: [message]}, repeated=stretch.repeated)
                 if split.cut_s and latest >= next_cut:
                     moment.snapshots, next_cut = {}, (latest // split.cut_s + 1) * split.cut_s
