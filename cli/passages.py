@@ -83,7 +83,12 @@ def print_passages(found: Iterable[Fields], *, json: bool) -> int:
             unheard.append([record["sensor"], moment(record["closest"]), vessel(record)])
     if passages:
         # A column that says nothing, or the same in every row, only takes room from the others.
-        dull = {"State": {"ended"}, "Ch": {0}, "Excess": {None}, "AIS": {None}}
+        dull = {
+            "State": {"ended"},
+            "Ch": {0},
+            "Heard by": {"propeller"},
+        }
+        dull |= {name: {None} for name in ("Line Hz", "Shaft Hz", "Blades", "Tone Hz", "Excess", "AIS")}
         columns = {name: [row[i] for row in passages] for i, name in enumerate(COLUMNS)}
         shown = {name: cells for name, cells in columns.items() if set(cells) != dull.get(name)}
         print_table(list(shown), zip(*shown.values(), strict=True))
@@ -129,9 +134,11 @@ COLUMNS: dict[str, Callable[[Fields], Any]] = {
     "State": lambda record: record["state"],
     "Start": lambda record: moment(record["start"]) if record["start"] else clock_face(record["offset_s"]),
     "Length": lambda record: clock_face(record["duration_s"]),
-    "Line Hz": lambda record: f"{record['line_hz']:.2f}",
+    "Heard by": lambda record: ", ".join(record.get("cues", ["propeller"])),
+    "Line Hz": lambda record: _number(record["line_hz"], ".2f"),
     "Shaft Hz": lambda record: _verdict(record, "shaft_hz", ".2f"),
     "Blades": lambda record: _verdict(record, "blades", "d"),
+    "Tone Hz": lambda record: _number(record["tones"][0]["hz"], ".1f") if record.get("tones") else None,
     "Level": lambda record: _number(record["level_db"], ".1f"),
     "Excess": lambda record: _number(record["excess_db"], "+.1f"),
     "AIS": lambda record: vessel(record.get("ais")),

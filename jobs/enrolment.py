@@ -37,7 +37,11 @@ def hear(paths: Sequence[Path], report: Progress = quiet) -> list[Heard]:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder")
     nodes = acoustic_nodes({"paths": list(paths)}, Analysis())
-    graph = {"audio": nodes["audio"], "demon": nodes["demon"], "tracker": nodes["tracker"] | {"features": True}}
+    graph = {
+        "audio": nodes["audio"],
+        "demon": nodes["demon"],
+        "tracker": nodes["tracker"] | {"inputs": ["demon"], "features": True},
+    }
     rows: dict[str, list[Features]] = {}
     passages = []
     with Run(Graph({"nodes": graph}), direct=True, progress=report) as run:
