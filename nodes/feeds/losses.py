@@ -33,6 +33,8 @@ LEAST_LOSS_S = 0.05
 MOST_LOSS_S = 0.3
 # The most datagrams that one splice is taken to stand for.
 LONGEST_RUN = 4
+# What one window says of the sender counts this much in the next.
+FORGETTING = 0.9
 # Loss is first told after this much sound, and is over after that much without any.
 MEASURED_S, CLEAN_S = 10.0, 60.0
 
@@ -86,6 +88,7 @@ class RawReader:
         self._lossy_until = -math.inf
         self._held: list[Held] = []
         self._before: Samples | None = None
+        self._creeping = 0.0
 
     def add(self, datagram: Datagram, arrived: float) -> Iterator[Event]:
         pcm = self._pcm
@@ -143,34 +146,44 @@ class RawReader:
         """The first `count` held datagrams as one block, with the missing samples in it."""
         if not count:
             return
-        rate_hz, parts = self._pcm.rate_hz, [held.samples for held in self._held[:count]]
         least_late_s = np.minimum.accumulate([held.late_s for held in reversed(self._held)])[::-1][:count]
-        arrived, self._held = self._held[count - 1].arrived, self._held[count:]
-        heard = sum(map(len, parts))
+        released, self._held = self._held[:count], self._held[count:]
+        parts, arrivals = [held.samples for held in released], np.array([held.arrived for held in released])
+        rate_hz, heard = self._pcm.rate_hz, sum(map(len, parts))
         usual = round(heard / count)
-        splices = find_splices(parts[0][:0] if self._before is None else self._before, parts)
         owed = (least_late_s - self._on_time_s - self._mended_s) * rate_hz / usual
-        lost = place_losses(owed, splices.found, audible=splices.audible) * usual
-        self._before = parts[-1]
-        self._mended_s += (lost_s := int(lost.sum()) / rate_hz)
+        splices = find_splices(parts[0][:0] if self._before is None else self._before, parts)
+        slow = self._is_only_slow(owed, arrivals * rate_hz / usual)
+        lost = place_losses(owed, splices.found, only_at_splices=slow or splices.audible) * usual
+        lost_s = int(lost.sum()) / rate_hz
+        self._before, self._mended_s = parts[-1], self._mended_s + lost_s
+        if slow:
+            self._on_time_s += max(self._owed_s(least_late_s[-1]), 0.0)
         if lost_s:
-            self._lossy_until = arrived + CLEAN_S
-        yield Block(_joined(parts, lost, splices.found), rate_hz, age_s=max(time.monotonic() - arrived, 0.0))
+            self._lossy_until = arrivals[-1] + CLEAN_S
+        yield Block(_joined(parts, lost, splices.found), rate_hz, age_s=max(time.monotonic() - arrivals[-1], 0.0))
         yield from self.losses.add(heard / rate_hz, lost_s)
 
+    def _is_only_slow(self, owed: NDArray[np.float64], arrivals: NDArray[np.float64]) -> bool:
+        """Whether the sender falls behind by a little at most of its pauses. Both are in datagrams: a loss is whole."""
+        rises, pauses = np.diff(owed), np.diff(arrivals) > 0.5
+        small_rises = (rises > 0) & (rises < 0.5)
+        self._creeping = FORGETTING * self._creeping + int(small_rises.sum()) - pauses.sum() / 2
+        return bool(self._creeping > 0)
 
-def place_losses(owed: NDArray[np.float64], splices: NDArray[np.bool_], *, audible: bool) -> NDArray[np.int64]:
+
+def place_losses(owed: NDArray[np.float64], splices: NDArray[np.bool_], *, only_at_splices: bool) -> NDArray[np.int64]:
     """How many datagrams were lost before each of those that came.
 
     Args:
         owed: How many are missing up to each, by the clock. It never falls.
         splices: Whether the samples jump there.
-        audible: Whether any loss would make them jump. With no jump, the sender is then only slow.
+        only_at_splices: Whether nothing is lost where they do not, so that with no jump the sender is only slow.
     """
     lost, rises = np.zeros(len(owed), np.int64), np.diff(owed, prepend=0.0)
     for _ in range(round(owed[-1])):
         unexplained = splices & (lost == 0)
-        possible = splices & (lost < LONGEST_RUN) if audible else np.ones_like(splices)
+        possible = splices & (lost < LONGEST_RUN) if only_at_splices else np.ones_like(splices)
         if not (places := np.flatnonzero(unexplained if unexplained.any() else possible)).size:
             break
         lost[places[np.argmax((rises - lost)[places])]] += 1
