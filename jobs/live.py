@@ -33,5 +33,6 @@ def live_graph(feed: Mapping[str, Any], analysis: Analysis) -> Graph:
         nodes["clips"]["process"] = nodes["fusion"].get("process", "fusion")
     # Every channel's window ends at the same moment, so more cores also mean an earlier result.
     shards = max(min(settings.channels // CHANNELS_A_SHARD, os.cpu_count() or 1, MOST_SHARDS), 1)
-    nodes["tracker"]["shards"] = nodes["blades"]["shards"] = shards
+    for name in nodes.keys() & {"transits", "tracker", "tones", "blades"}:
+        nodes[name]["shards"] = shards
     return checked_graph(nodes, "listen")

@@ -8,7 +8,6 @@ missing samples, so rates and times stay true, and no click is left to be taken 
 import math
 import time
 from collections.abc import Iterator
-from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -129,11 +128,16 @@ class RawReader:
             yield from self._end_window(arrived)
 
     def _end_window(self, now: float) -> Iterator[Event]:
-        yield from self._release(len(list(takewhile(lambda held: held.arrived < now - WINDOW_S, self._held))))
+        # Up to a pause, since the clock cannot tell where in a burst a datagram was lost.
+        older = np.array([held.arrived for held in self._held if held.arrived < now - WINDOW_S])
+        pauses = np.diff(older[len(older) // 2 :])
+        yield from self._release(len(older) // 2 + 1 + int(pauses.argmax()) if pauses.size else 0)
         owed_s = self._owed_s(self._least_late_s)
         self._least_late_s, self._window_end = math.inf, now + WINDOW_S
-        drift_s = min(max(owed_s, -SLEW * WINDOW_S), SLEW * WINDOW_S)
-        self._on_time_s += owed_s if owed_s > MOST_LOSS_S else drift_s
+        if owed_s > MOST_LOSS_S:
+            self._on_time_s += owed_s
+        elif owed_s < 0 or not self._held:  # drift, which the timeline follows
+            self._on_time_s += min(max(owed_s, -SLEW * WINDOW_S), SLEW * WINDOW_S)
         if LEAST_LOSS_S < owed_s <= MOST_LOSS_S:
             self._lossy_until = now + CLEAN_S
             yield from self._pcm.flush()
@@ -181,7 +185,9 @@ def place_losses(owed: NDArray[np.float64], splices: NDArray[np.bool_], *, only_
         only_at_splices: Whether nothing is lost where they do not, so that with no jump the sender is only slow.
     """
     lost, rises = np.zeros(len(owed), np.int64), np.diff(owed, prepend=0.0)
-    for _ in range(round(owed[-1])):
+    # The clock may be out by a datagram, and a delay can pass for one more. So a splice is trusted further.
+    count = max(min(int(splices.sum()), round(owed[-1]) + 1), math.floor(owed[-1] + 0.25))
+    for _ in range(count):
         unexplained = splices & (lost == 0)
         possible = splices & (lost < LONGEST_RUN) if only_at_splices else np.ones_like(splices)
         if not (places := np.flatnonzero(unexplained if unexplained.any() else possible)).size:
