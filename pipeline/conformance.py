@@ -114,8 +114,9 @@ def assert_same(got: Any, wanted: Any, place: str = "value", rtol: float = 0.0) 
     elif isinstance(wanted, np.ndarray | np.generic):
         _require((got.dtype, got.shape) == (wanted.dtype, wanted.shape), f"{place}: another type or shape of array")
         if rtol and wanted.dtype.kind in "fc":
-            scale = np.abs(np.asarray(wanted)[np.isfinite(wanted)]).max(initial=0)
-            np.testing.assert_allclose(got, wanted, rtol=rtol, atol=rtol * scale, err_msg=place)
+            values: Any = wanted
+            scale = np.abs(values[np.isfinite(values)]).max(initial=0)
+            np.testing.assert_allclose(got, values, rtol=rtol, atol=rtol * scale, err_msg=place)
         else:
             np.testing.assert_array_equal(got, wanted, err_msg=place)
     elif isinstance(wanted, float):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.messages.acoustic import sample_scale
+from wakeline.nodes.messages.acoustic import LEAST_SOUND, sample_scale
 from wakeline.numerics.jit import Floats, kernel, read_only
 
 # Base-ten bands 18 and 21, which the EU's Marine Strategy Framework Directive names for shipping noise.
@@ -23,6 +23,35 @@ LEAST_RATE_HZ, PHASES, KAISER_BETA = 600, 4, 8.5
 ORIGIN, TOTAL, SQUARE, SUMS = range(4)
 
 
+def power_window(length: int) -> Floats:
+    """Vorbis's: at half overlap its squares add to one, and over a second a tone 6 Hz outside a band is 50 dB down."""
+    return np.asarray(np.sin(np.pi / 2 * np.sin(np.pi * (np.arange(length) + 0.5) / length) ** 2), np.float32)
+
+
+def band_shares(hz: NDArray[Any]) -> NDArray[np.float64]:
+    """(bins, 2): how much of each 1 Hz bin lies in each band."""
+    centres, hz = np.array(CENTRES_HZ), hz[:, None]
+    return np.asarray(np.minimum(hz + 0.5, centres * HALF_BAND) - np.maximum(hz - 0.5, centres / HALF_BAND)).clip(0)
+
+
+def without_holes(samples: Floats, first: int, rate_hz: int) -> Floats:
+    """(frames, channels) from sample `first` to the end of a second, with lost packets made up for.
+
+    In a second that is mostly sound, each NaN becomes the mean, and the rest is raised to keep the second's power.
+    """
+    if not np.isnan(samples).any():
+        return samples
+    mended = samples.copy()
+    for second in np.split(mended, range(-first % rate_hz or rate_hz, len(mended), rate_hz)):
+        for sound in second.T:
+            lost = np.isnan(sound)
+            if LEAST_SOUND <= (share := 1 - lost.mean()) < 1:
+                mean = sound[~lost].mean()
+                with np.errstate(all="ignore"):
+                    sound[:] = np.where(lost, mean, mean + (sound - mean) / np.sqrt(share))
+    return mended
+
+
 class Meter:
     """The filters for one sample rate."""
 
@@ -32,13 +61,10 @@ class Meter:
         taps = np.kaiser(PHASES * step + 1, KAISER_BETA)
         taps = (taps[1:] + taps[:-1]) / (taps[1:] + taps[:-1]).sum()
         self._taps = taps.reshape(PHASES, step).astype(np.float32)
-        # Vorbis's window: its squares overlap to one, and a tone 6 Hz outside a band is 50 dB down.
-        self._window = np.sin(np.pi / 2 * np.sin(np.pi * (np.arange(self.rows) + 0.5) / self.rows) ** 2).astype("f4")
+        self._window = power_window(self.rows)
         hz = np.arange(int(CENTRES_HZ[-1] * HALF_BAND) + 2)[:, None]
-        centres = np.array(CENTRES_HZ)
-        share = (np.minimum(hz + 0.5, centres * HALF_BAND) - np.maximum(hz - 0.5, centres / HALF_BAND)).clip(0)
         droop = np.cos(2 * np.pi * hz / rate_hz * (np.arange(len(taps)) - (len(taps) - 1) / 2)) @ taps
-        self._weights = 2 * share / droop[:, None] ** 2 / (self.rows * np.sum(self._window**2))
+        self._weights = 2 * band_shares(hz[:, 0]) / droop[:, None] ** 2 / (self.rows * np.sum(self._window**2))
 
     def new_memory(self, channels: int) -> NDArray[np.float64]:
         """What `measure` carries along a stream, for each channel: the sums of this second, and the decimated sound."""

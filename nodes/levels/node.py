@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator
 from dataclasses import field, replace
-from typing import Any
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,15 +13,21 @@ from pydantic import Field
 from wakeline.formats.sensors import Sensor, find_sensor
 from wakeline.nodes.levels import history
 from wakeline.nodes.levels.history import BACKGROUND_S, MIDDLE, MINUTE_S, POWER, Rows
-from wakeline.nodes.messages.acoustic import ENVELOPE_S, Audio, Passage, sample_scale
+from wakeline.nodes.messages.acoustic import ENVELOPE_S, Audio, Passage
 from wakeline.nodes.messages.levels import BANDS, Powers
+from wakeline.nodes.messages.samples import joined
 from wakeline.pipeline.messages import Data, Gap, Message, Record
 from wakeline.pipeline.node import Node, Settings
 
+if TYPE_CHECKING:
+    from wakeline.nodes.levels.curved import CurvedMeter
+    from wakeline.nodes.levels.meter import Meter
+
 # A passage may be announced this long after it began, and still find its background.
-ANNOUNCED_S = 600
+ANNOUNCED_S = 900
 # A passage that lasts longer, such as a dredger's, gets the levels of this much of its end.
 LONGEST_S = 12 * 3600
+_ANY_HZ = np.array([1000.0])
 _NO_HISTORY = np.empty((0, POWER + len(BANDS)))
 
 
@@ -41,24 +48,27 @@ class LevelsStream(Data):
     """Those of them that are measured."""
 
 
+class LevelsSettings(Settings):
+    sensors: dict[str, Sensor] = Field(default_factory=dict)
+    """The same as for `loudness`. It is needed here only where a hydrophone's `calibration` is a curve."""
+
+
 class Levels(Node):
     """Measures each second of each channel. A second depends on its own samples and on the second before."""
 
     accepts = (Audio, Gap)
     emits = (Powers, Gap)
     preload = ("wakeline.nodes.levels.meter",)
-    settings: Settings
+    settings: LevelsSettings
     state: dict[str, LevelsStream]
 
-    def __init__(self, settings: Settings) -> None:
-        from wakeline.nodes.levels.meter import meter_for
-
+    def __init__(self, settings: LevelsSettings) -> None:
         super().__init__(settings)
         self.state = {}
-        self._meter_for = meter_for
+        self._meter = lru_cache(maxsize=64)(self._new_meter)
 
     @classmethod
-    def memory_s(cls, settings: Settings) -> float:
+    def memory_s(cls, settings: LevelsSettings) -> float:
         return 2 * ENVELOPE_S  # the seconds that are not yet sent, and the one before them
 
     def step(self, message: Audio | Gap) -> Iterator[Message]:
@@ -80,7 +90,7 @@ class Levels(Node):
                 clock=message.clock,
                 next=message.first,
                 rest=message.samples[:0].copy(),
-                memory=self._meter_for(message.rate_hz).new_memory(len(message.channels)),
+                memory=self._meter(message.sensor, *form[1:]).new_memory(len(message.channels)),
                 times=[],
                 power=np.empty((len(message.channels), 0, len(BANDS)), np.float32),
             )
@@ -96,23 +106,35 @@ class Levels(Node):
         stream = self.state.pop(sensor, None)
         return [_take(sensor, stream)] if stream and stream.power.size else []
 
+    def _new_meter(self, name: str, rate_hz: int, channels: tuple[int, ...]) -> "Meter | CurvedMeter":
+        from wakeline.nodes.levels.curved import CurvedMeter
+        from wakeline.nodes.levels.meter import meter_for
+
+        sensor = find_sensor(self.settings.sensors, name)
+        return CurvedMeter(rate_hz, channels, sensor) if sensor and sensor.calibration else meter_for(rate_hz)
+
     def _feed(self, stream: LevelsStream, audio: Audio) -> None:
-        meter, samples = self._meter_for(audio.rate_hz), audio.samples
+        from wakeline.nodes.levels.meter import without_holes
+
+        meter, samples = self._meter(audio.sensor, stream.rate_hz, stream.channels), audio.samples
         starts = range(-audio.first % audio.rate_hz, len(samples), audio.rate_hz)
         stream.times += [round(audio.time + start / audio.rate_hz, 3) for start in starts]
         first, stream.next = audio.first - len(stream.rest), audio.first + len(samples)
+
+        def step_for(*parts: NDArray[Any]) -> int:
+            """Only floats can have holes, and those are mended a whole second at a time."""
+            return audio.rate_hz if any(part.dtype.kind == "f" for part in parts) else meter.step
+
         parts = [samples]
         if len(stream.rest):
-            owed = meter.step - len(stream.rest)
-            pair = [stream.rest, samples[:owed]]
-            if stream.rest.dtype != samples.dtype:
-                pair = [part.astype(np.float32) * sample_scale(part) for part in pair]
-            parts = [np.concatenate(pair), samples[owed:]]
+            owed = -audio.first % step_for(stream.rest, samples)
+            parts = [joined(stream.rest, samples[:owed]), samples[owed:]]
         for part in filter(len, parts):
-            whole = len(part) - len(part) % meter.step
-            if whole and (power := meter.measure(part[:whole], first, stream.memory)).size:
+            whole = part[: max(len(part) - (first + len(part)) % step_for(part), 0)]
+            whole = without_holes(whole, first, audio.rate_hz) if whole.dtype.kind == "f" else whole
+            if len(whole) and (power := meter.measure(whole, first, stream.memory)).size:
                 stream.power = np.concatenate([stream.power, power], axis=1)
-            first, stream.rest = first + whole, part[whole:].copy()
+            first, stream.rest = first + len(whole), part[len(whole) :].copy()
 
 
 def _take(sensor: str, stream: LevelsStream) -> Powers:
@@ -263,7 +285,7 @@ class Loudness(Node):
 
     def _full_scale_db(self, name: str, channel: int) -> float | None:
         sensor = find_sensor(self.settings.sensors, name)
-        scales = sensor and sensor.full_scale_db
-        if not scales or 1 < len(scales) <= channel:
+        scale_db = sensor.full_scale(channel, _ANY_HZ) if sensor else None
+        if sensor is None or scale_db is None:
             return None
-        return scales[channel if len(scales) > 1 else 0]
+        return 0.0 if sensor.calibration else float(scale_db[0])  # `levels` has applied a curve already

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.formats.sensors import Sensor
-from wakeline.nodes.messages.acoustic import Audio, sample_scale
+from wakeline.nodes.messages.acoustic import Audio
+from wakeline.nodes.messages.samples import joined
 from wakeline.nodes.messages.soundscape import BAD, DOUBTFUL, GOOD, MinuteSpectrum
 from wakeline.nodes.soundscape.welch import Hops, hop_start, summed_density, transform
 from wakeline.numerics.decades import Values, from_db, millidecades_below, to_db, to_decidecades
@@ -75,10 +76,8 @@ class SoundscapeStream(Data):
         self.next = audio.first + len(audio.samples)
         while (start := hop_start(self.hop + len(self.hop_times), self.rate_hz)) < self.next:
             self.hop_times.append(round(audio.time + (start - audio.first) / self.rate_hz, 3))
-        parts = [self.pending, audio.samples[max(hop_start(self.hop, self.rate_hz) - audio.first, 0) :]]
-        if self.pending.dtype != audio.samples.dtype:
-            parts = [np.multiply(part, sample_scale(part), dtype=np.float32) for part in parts]
-        self.pending = np.concatenate(parts)
+        before_start = max(hop_start(self.hop, self.rate_hz) - audio.first, 0)
+        self.pending = joined(self.pending, audio.samples[before_start:])
         # A step's last segment reaches one hop into the next step.
         while self._whole_hops() > (count := STEP_HOPS - self.hop % STEP_HOPS):
             yield from self._step(count, count + 1, sensor)

@@ -19,6 +19,9 @@ LEAST_EXCESS_DB = 3.0
 BACKGROUND_QUANTILE = 0.15
 # The propeller's depth is this share of the draught, or the depth that the reference model assumes.
 DRAUGHT_SHARE, USUAL_SOURCE_DEPTH_M = 0.7, 6.0
+# A ship's noise comes from a range of depths, about this share of the mean, which fills in the mirror's nulls.
+SOURCE_SPREAD = 0.15
+POINTS_A_BAND = 8
 
 # Standard uncertainties: of AIS's position; of the background; of the absorption and the source's depth, as shares;
 # and of the calibration and the paths that are not modelled.
@@ -73,8 +76,9 @@ def absorption_db_km(hz: Values) -> Values:
 
 def surface_gain(edges_hz: Values, source_depth_m: float, sine: Values) -> Values:
     """(angles, bands): Lloyd's mirror, 4 sin²(k d sin θ), as a mean over each band, for the sine of each depression."""
-    phase = 4 * np.pi * edges_hz / SOUND_M_S * source_depth_m * sine[:, None]
-    return np.asarray(2 - 2 * np.diff(np.sin(phase)) / np.diff(phase))
+    hz = edges_hz[:-1, None] + np.diff(edges_hz)[:, None] * (np.arange(POINTS_A_BAND) + 0.5) / POINTS_A_BAND
+    phase = 4 * np.pi * hz / SOUND_M_S * source_depth_m * sine[:, None, None]
+    return np.asarray(np.mean(2 - 2 * np.cos(phase) * np.exp(-((SOURCE_SPREAD * phase) ** 2) / 2), 2))
 
 
 def background(times: Values, levels_db: Values) -> Values:

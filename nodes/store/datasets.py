@@ -63,7 +63,10 @@ def dataset(series: Series, minutes: Levels, sensor: Sensor | None) -> "xarray.D
     psd[rows], effort_s[rows], flag[rows] = minutes.level_db, minutes.effort_s, minutes.flag
     quality = np.where(np.isnan(psd) & (flag[:, None] != BAD), np.int8(UNKNOWN), flag[:, None])
 
-    flags = {"flag_values": np.int8([GOOD, UNKNOWN, DOUBTFUL, BAD]), "flag_meanings": "good unknown doubtful bad"}
+    flags = {
+        "flag_values": np.array([GOOD, UNKNOWN, DOUBTFUL, BAD], np.int8),
+        "flag_meanings": "good unknown doubtful bad",
+    }
     flags["comment"] = "2: not recorded, or beyond the calibration. 3: the recorder clipped. 4: the channel was dead."
     psd_names = {"long_name": f"Single-sided mean-square sound pressure spectral density, {series.density_unit}"}
     psd_names |= {"units": "dB re 1 uPa^2/Hz" if series.calibrated else "dB re full scale^2/Hz", "comment": METHOD}

@@ -85,8 +85,8 @@ def write_spectra(db: sqlite3.Connection, minutes: Iterable[MinuteSpectrum]) -> 
         hours.add((series, whole // HOUR_S * HOUR_S))
     for series, hour in sorted(hours):
         mean = means(minute_spectra(db.execute, series, hour, hour + HOUR_S), HOUR_S)
-        row = (*series, hour, float(mean.effort_s[0]), int(mean.flag[0]), _packed(mean.level_db[0]))
-        db.execute("REPLACE INTO spectrum_hours VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+        summary = (*series, hour, float(mean.effort_s[0]), int(mean.flag[0]), _packed(mean.level_db[0]))
+        db.execute("REPLACE INTO spectrum_hours VALUES (?, ?, ?, ?, ?, ?, ?, ?)", summary)
 
 
 def stored_series(query: Query, where: Filter) -> dict[Series, tuple[float, float]]:

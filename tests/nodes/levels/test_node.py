@@ -5,10 +5,10 @@ import pytest
 from archives import NOON, RATE
 from conformance import check_node
 
-from wakeline.nodes.levels.node import Levels, Loudness, LoudnessSettings
+from wakeline.formats.calibration import Curve
+from wakeline.nodes.levels.node import Levels, LevelsSettings, Loudness, LoudnessSettings
 from wakeline.nodes.messages.acoustic import Audio, Passage
 from wakeline.pipeline.messages import Gap, Record
-from wakeline.pipeline.node import Settings
 
 BANDS = ("broadband_db", "band_63_db", "band_125_db")
 
@@ -27,7 +27,8 @@ def through(node, messages):
 
 def minutes(messages, **sensor):
     loudness = Loudness(LoudnessSettings(sensors={"*": sensor}))
-    return [it.fields | {"time": it.time} for it in through(loudness, through(Levels(Settings()), messages))]
+    levels = Levels(LevelsSettings(sensors={"*": sensor}))
+    return [it.fields | {"time": it.time} for it in through(loudness, through(levels, messages))]
 
 
 def tone(hz, rms, seconds, rate=RATE):
@@ -77,7 +78,7 @@ def test_a_short_sound_counts_the_same_wherever_it_falls(at_s):
 
 def test_channels_are_apart_and_dead_or_damaged_seconds_do_not_count():
     samples = np.stack([tone(63, 0.1, 10), np.zeros(10 * RATE), tone(63, 0.01, 10)], axis=1).astype("f4")
-    samples[4 * RATE - 1, 0] = np.nan
+    samples[4 * RATE - 1, 0] = np.inf
     levels = minutes(blocks(samples), full_scale_db=[100, 100, 130])
     assert [(it["channel"], it["duration_s"], it["band_63_db"]) for it in levels] == [(0, 9, 80), (2, 10, 90)]
 
@@ -90,7 +91,7 @@ def test_minutes_are_those_of_the_clock_and_carry_across_a_gap_and_an_overlap():
 
 def test_a_passage_gets_its_level_its_loudest_moment_and_its_excess():
     rms = np.repeat([1e-3, 1e-2, 1e-1, 1e-2, 1e-3], np.array([60, 20, 5, 25, 30]) * RATE)
-    powers = through(Levels(Settings()), blocks((rms * tone(125, 1, 140)).astype("f4")))
+    powers = through(Levels(LevelsSettings()), blocks((rms * tone(125, 1, 140)).astype("f4")))
     messages = [*powers[:16], passage(60, 20, "open"), *powers[16:], passage(60, 50), passage(0, 30)]
     output = check_node(Loudness, {"sensors": {"a": {"full_scale_db": 170}}}, messages)
     early, ended, first = (it.findings for it in output if not isinstance(it, Record))
@@ -121,3 +122,36 @@ def test_a_stream_that_begins_within_a_second_is_measured_from_the_next(first):
         (0, 4, -26.02),
         (60, 5, -46.02),
     ]
+
+
+@pytest.mark.parametrize("rate", [1000, 1001, 2000, 3750])
+def test_low_rates_have_their_levels(rate):
+    (level,) = minutes(blocks((tone(60.3, 1e-2, 3, rate) + tone(137.7, 1e-3, 3, rate)).astype("f4"), rate))
+    assert [level[band] for band in BANDS] == pytest.approx([-39.96, -40, -60], abs=0.02)
+
+
+def test_lost_packets_leave_the_levels_as_they_are():
+    rng = np.random.default_rng(0)
+    samples = (0.3 + rng.normal(0, 0.01, 60 * RATE)).astype("f4")
+    holed = np.where(np.repeat(rng.random(60 * 50) < 0.05, RATE // 50), np.nan, samples)
+    (whole,), (level,) = (minutes(blocks(each, edges=range(777, 60 * RATE, 777))) for each in (samples, holed))
+    assert [level[key] for key in (*BANDS, "duration_s")] == pytest.approx(
+        [*(whole[band] for band in BANDS), 60], abs=0.2
+    )
+
+
+def test_a_curve_applies_to_every_level():
+    curve = Curve(hz=(10, 80, 100, 500, 1000, 2000), db=((190, 190, 180, 180, 170, 170),))
+    samples = (0.2 + tone(60.3, 1e-3, 4) + tone(137.7, 1e-3, 4) + tone(1234.5, 1e-2, 4) + tone(3000, 0.1, 4)).astype(
+        "f4"
+    )
+    messages, settings = blocks(samples, edges=[1000, 20_001]), {"sensors": {"*": {"calibration": curve}}}
+    check_node(Levels, settings, messages, blocks(samples), rtol=1e-5)
+    (level,) = minutes(messages, calibration=curve)
+    assert [level[band] for band in BANDS] == pytest.approx([133.22, 130, 120], abs=0.02)
+    assert level["unit"] == "dB re 1 µPa"
+
+
+def test_a_band_that_a_curve_does_not_cover_is_empty():
+    (level,) = minutes(blocks(tone(125, 0.1, 3).astype("f4")), calibration=Curve(hz=(60, 2000), db=((170, 170),)))
+    assert [level[band] for band in BANDS] == [pytest.approx(150), None, pytest.approx(150)]
