@@ -17,6 +17,11 @@ if _TYPE_CHECKING:
     from wakeline.pipeline.node import Sink as Sink
     from wakeline.pipeline.node import Source as Source
     from wakeline.pipeline.run import Run as Run
+    from wakeline.propellers import count_blades as count_blades
+    from wakeline.propellers import demon_spectrum as demon_spectrum
+    from wakeline.propellers import harmonic_features as harmonic_features
+    from wakeline.sound import load as load
+    from wakeline.sound import simulate as simulate
 
 _HOMES = {
     "Filter": "nodes.store",
@@ -32,6 +37,11 @@ _HOMES = {
     "Store": "nodes.store",
     "analyze": "jobs.archive.api",
     "check_node": "pipeline.conformance",
+    "count_blades": "propellers",
+    "demon_spectrum": "propellers",
+    "harmonic_features": "propellers",
+    "load": "sound",
+    "simulate": "sound",
 }
 __all__ = list(_HOMES)
 

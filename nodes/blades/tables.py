@@ -10,14 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.formats.tables import Row, Table, open_table
+from wakeline.nodes.blades.grid import EvenGrid
 from wakeline.nodes.blades.shafts import FASTEST_HZ, SLOWEST_HZ
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS
-from wakeline.numerics.loggrid import HIGHEST_HZ
-from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.errors import InputError, naming
 
-# Coarser than this, a merchant shaft's harmonics run together. Finer, and bins are averaged, as the network was taught.
-COARSEST_HZ, FINEST_HZ = 1.0, 0.02
-SHORTEST_HZ = 8.0  # below a typical blade line
 NAME, VESSEL = ("id", "file", "name"), ("vessel", "ship", "mmsi")
 SHAFT_HZ, SHAFT_RPM = ("shaft_hz", "shaft rate hz"), ("rpm", "shaft_rpm")
 
@@ -36,25 +33,11 @@ def read_spectra(path: Path, *, db: bool = False) -> Iterator[tuple[str, NDArray
     """Each row's id, its power from 0 Hz with zero where it has no value, and the step in Hz."""
     with open_table(path) as table:
         columns, hz = _frequencies(table)
-        step_hz = float(np.median(np.diff(hz)))
-        if step_hz > COARSEST_HZ or hz[-1] < SHORTEST_HZ:
-            need = f"steps of at most {COARSEST_HZ:g} Hz, up to at least {SHORTEST_HZ:g} Hz"
-            raise table.error(
-                table.header, None, f"steps of {step_hz:g} Hz up to {hz[-1]:g} Hz; a spectrum needs {need}"
-            )
-        merged = int(np.ceil(FINEST_HZ / step_hz - 1e-6))
-        if merged > len(hz):
-            raise table.error(
-                table.header, None, f"most steps are {step_hz:g} Hz, which is far too fine for so few columns"
-            )
-        even_hz = np.arange(int(min(hz[-1], 1.1 * HIGHEST_HZ) / step_hz / merged + 1.001)) * step_hz * merged
+        with naming(f"{table.place}, line {table.header.line}"):
+            grid = EvenGrid.for_bins(hz)
         count = 0
         for count, row in enumerate(table, 1):  # noqa: B007
-            power = _power(table, row, columns, db)
-            if merged > 1:
-                power = np.convolve(power, np.ones(merged), "same")
-            even = np.interp(even_hz, hz, power, left=0)
-            yield table.text(row, 0), even * (np.interp(even_hz, hz, power > 0) > 0.99), step_hz * merged
+            yield table.text(row, 0), grid.resampled(_power(table, row, columns, db)), grid.step_hz
         if not count:
             raise InputError(f"{path}: there is a header, and no spectrum below it")
 
