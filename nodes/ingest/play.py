@@ -12,8 +12,6 @@ from wakeline.nodes.ingest.streams import Piece, Stream, part
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.messages import Gap, Message, Notice
 
-__all__ = ["file_record", "play"]
-
 # So many samples of any real sound hold one that is not zero.
 _GLANCE = 256
 
@@ -25,14 +23,15 @@ def play(stream: Stream, first: int, stop: int, *, ends: bool, step: int | None 
     pieces = part(stream, first, stop).pieces
     for piece in pieces:
         reached = min(stop - piece.first, piece.frames)
-        yield from _play_piece(stream, piece, max(first - piece.first, 0), reached, step)
+        yield from play_piece(stream, piece, max(first - piece.first, 0), reached, step)
         if ends and piece is pieces[-1]:
             yield Gap(time=stream.time_at(piece, reached), sensor=stream.sensor, cause="end")
         if reached > piece.done:
             yield file_record(stream, piece, reached)
 
 
-def _play_piece(stream: Stream, piece: Piece, done: int, stop: int, step: int | None) -> Iterator[Message]:
+def play_piece(stream: Stream, piece: Piece, done: int, stop: int, step: int | None = None) -> Iterator[Message]:
+    """Samples `done` to `stop` of a piece, and what is wrong with them."""
     header = piece.header
     causes: list[str] = []
     blocks = _blocks(piece, done, stop, step, causes.append)

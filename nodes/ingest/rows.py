@@ -22,9 +22,13 @@ from wakeline.pipeline.messages import Record
 FORMAT = 2
 
 
+class Unreadable(InputError):
+    """A file whose header was read has gone since."""
+
+
 def read_rows(store: Store, where: str = "1", values: Sequence[Any] = ()) -> list[Row]:
-    """The store's `file` records, or those that an SQL condition picks."""
-    rows = store.query(f"SELECT sensor, time, record FROM records WHERE type = 'file' AND ({where})", values)
+    """The store's `file` records, or those that the rest of an SQL query picks."""
+    rows = store.query(f"SELECT sensor, time, record FROM records WHERE type = 'file' AND {where}", values)
     return [json.loads(record) | {"sensor": sensor, "time": time} for sensor, time, record in rows]
 
 
@@ -126,13 +130,13 @@ def file_size(path: str) -> int:
 
 
 def check_readable(path: str) -> None:
-    """Raise `InputError` where a file has gone, or its disk fails."""
+    """Raise `Unreadable` where a file has gone, or its disk fails."""
     try:
         with Path(path).open("rb", buffering=0) as file:
             file.read(1)
     except OSError as error:
         cause = f"it can no longer be read: {error.strerror}. Run the command again to go on"
-        raise InputError(cause, place=path) from None
+        raise Unreadable(cause, place=path) from None
 
 
 def _probes(header: Header, places: tuple[int, ...]) -> list[list[int]]:
@@ -148,6 +152,6 @@ def _probed(header: Header, places: tuple[int, ...], changed: str) -> list[list[
 def changed_mark(header: Header) -> str:
     """Differs once the file, or any of its tracks, has been written to."""
     with suppress(OSError):
-        files = [Path(it.path).stat() for it in header.tracks or [header]]
+        files = [Path(it.path).stat() for it in header.tracks or [header] if it.frames]
         return f"{sum(it.st_size for it in files)}@{max(max(it.st_mtime_ns, it.st_ctime_ns) for it in files)}"
     return ""

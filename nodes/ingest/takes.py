@@ -59,7 +59,8 @@ def _take(tracks: Tracks, layout: Mapping[str, Header], recorder: str) -> Iterat
         )
         stretches = tuple(it._replace(stop=min(it.stop, header.frames)) for it in own[0].start.stretches)
         first = with_start(own[0], recorder=recorder, tag="", stretches=stretches)
-        yield replace(first, header=header, tracks=tuple(names))
+        rows = next((file.rows for file in own if file.rows), ())
+        yield replace(first, header=header, tracks=tuple(names), rows=rows)
     for name, file in tracks.items():
         if name not in names:
             yield with_start(file, tag=file.start.tag or name)

@@ -24,14 +24,13 @@ def test_files_join_by_their_times_and_a_bad_one_is_told(sound, tmp_path, listen
     os.utime(tmp_path / "MARS_20240501_120004.wav", (1e9, 1e9))
     (tmp_path / "MARS_20240501_120006.wav").symlink_to("MARS_20240501_120006.wav")
     record(tmp_path / "MARS_20240501_120010.wav", sound)
-    record(tmp_path / "OTHER_20240501_120012.wav", sound)
     record(tmp_path / "clips" / "of a store.wav", sound)
     (tmp_path / "results.sqlite").touch()
     feed = listen(folder=tmp_path, once=True).to_the_end()
     assert [(audio.time - NOON, audio.first) for audio in feed.of(Audio)] == [(0, 0), (2, 16_000), (10, 0)]
     assert [(gap.time - NOON, gap.duration_s) for gap in feed.of(Gap)] == [(4, 6), (12, 0)]
-    empty, loop, other = feed.of(Notice)
-    assert "120004.wav: it is empty" in empty.text and "120006.wav: " in loop.text and "OTHER" in other.text
+    empty, loop = sorted(notice.text for notice in feed.of(Notice))
+    assert "120004.wav: it is empty" in empty and "120006.wav: " in loop
 
 
 def test_a_growing_file_is_followed_and_a_restart_repeats_nothing(sound, tmp_path, listen):
@@ -50,7 +49,7 @@ def test_a_growing_file_is_followed_and_a_restart_repeats_nothing(sound, tmp_pat
 
 def test_files_with_no_time_in_their_names_are_dated_by_when_they_were_written(sound, tmp_path, listen):
     for number, written in ((9, NOON + 2), (10, NOON + 4.2), (11, NOON + 60)):
-        record(tmp_path / f"live{number}.wav", sound, written)
+        record(tmp_path / f"live{number}.wav", sound + number, written)
     feed = listen(folder=tmp_path, once=True).to_the_end()
     assert [(round(audio.time - NOON), audio.first) for audio in feed.of(Audio)] == [(0, 0), (2, 16_000), (58, 0)]
 

@@ -1,0 +1,213 @@
+"""A folder that a recorder fills. It is read as an archive is, a few files at a time."""
+
+import math
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from wakeline.formats.audio import read_header, read_samples
+from wakeline.formats.network import TICK_S, Tally, silent
+from wakeline.formats.receiving import ARRIVING, Note
+from wakeline.formats.sensors import ANY
+from wakeline.nodes.feeds.settings import FeedSettings
+from wakeline.nodes.feeds.transport import FeedState
+from wakeline.nodes.feeds.watch.arrivals import Arrivals
+from wakeline.nodes.feeds.watch.heard import Heard
+from wakeline.nodes.feeds.watch.joins import REACH_S
+from wakeline.nodes.feeds.watch.player import FolderState, Player, new_ranges
+from wakeline.nodes.ingest.catalog import Catalog, catalog
+from wakeline.nodes.ingest.files import File, with_start
+from wakeline.nodes.ingest.ledger import Ledger
+from wakeline.nodes.ingest.play import play_piece
+from wakeline.nodes.ingest.rows import Unreadable
+from wakeline.nodes.ingest.streams import Stream, part
+from wakeline.nodes.ingest.unlisted import union
+from wakeline.nodes.messages.acoustic import Audio
+from wakeline.pipeline.errors import InputError, naming
+from wakeline.pipeline.messages import Gap, Message, Notice, Record, Watermark
+from wakeline.pipeline.node import Source
+
+# A file is closed a moment after its last sample.
+JOIN_S = 1.5
+
+
+class Folder(Source):
+    """What the `feed` node is for a folder. It plays all sound that is not yet heard, in order of time."""
+
+    live = lasting = True
+    settings: FeedSettings
+
+    def __init__(self, settings: FeedSettings) -> None:
+        super().__init__(settings)
+        assert settings.folder
+        self._recorder = settings.recorder.model_copy(
+            update={"channels": settings.use and tuple(sorted({*settings.use}))}
+        )
+        self._arrivals = Arrivals(settings.folder, settings.files, {ANY: self._recorder}, once=settings.once)
+        self._heard = Heard(settings.store)
+        self._player = Player(self._heard, self._arrivals, stored=settings.store is not None)
+        self._tally = Tally()
+        self._found = False
+
+    @property
+    def state(self) -> FolderState:
+        return self._player.state
+
+    @state.setter
+    def state(self, state: FolderState | FeedState) -> None:
+        if isinstance(state, FeedState):
+            # Format 1 kept a bookmark. A store tells better what was heard before it.
+            place, name = None if self.settings.store else state.bookmark, self.settings.name
+            state = FolderState(spans={name: [(-math.inf, self._recorder.true_time(place.end))]} if place else {})
+        self._player.state = state
+
+    def read(self) -> Iterator[Message]:
+        settings, arrivals = self.settings, self._arrivals
+        self._player.begin()
+        known = self._heard.ledger([], self._recorder)
+        self._refuse_changes(known, [settings.name])
+        last_sound, quiet = time.monotonic(), False
+        while arrivals.waiting or not settings.once:
+            for message in self._turn():
+                if isinstance(message, Audio):
+                    last_sound = time.monotonic()
+                yield message
+                if quiet and isinstance(message, Audio):
+                    quiet = False
+                    yield ARRIVING.notice(time.time(), settings.name)
+            if not quiet and (quiet_s := time.monotonic() - last_sound) > settings.patience_s:
+                quiet = True
+                yield Note(str(silent(settings.patience_s)), trouble="quiet").notice(
+                    time.time() - quiet_s, settings.name
+                )
+                yield from self._player.close_all("silent")
+        if not (self._found or self.state.spans or known.sensors):
+            raise InputError("the feed ended before any sound came", place=settings.name)
+
+    def finish(self) -> Iterator[Message]:
+        yield from self._player.close_all("end")
+        if self.settings.store:
+            self.state.spans, self.state.edges = {}, {}
+
+    def close(self) -> None:
+        self._heard.close()
+
+    def note(self, message: Message) -> tuple[Any, ...] | None:
+        if isinstance(message, Audio):
+            return replace(message, samples=message.samples[:0]), len(message.samples), self._player.playing
+        return None if isinstance(message, Watermark) else (message, 0)
+
+    def recall(self, note: tuple[Any, ...]) -> Message:
+        message: Message = note[0]
+        if isinstance(message, Record) and message.fields["type"] == "file":
+            self._player.remember(message)
+        if not isinstance(message, Audio):
+            return message
+        try:
+            return replace(message, samples=_read_again(message, *note[1:]))
+        except InputError:  # The file has gone meanwhile.
+            return Gap(time=message.time, sensor=message.sensor, cause="restart", duration_s=note[1] / message.rate_hz)
+
+    def _turn(self) -> Iterator[Message]:
+        """Look at the folder if that is due, and play what is ready."""
+        arrivals = self._arrivals
+        if not arrivals.due:
+            time.sleep(TICK_S)
+            yield self._watermark()
+            return
+        for bad in arrivals.look():
+            yield self._notice("error", bad.path, bad.fault) if bad else self._watermark()
+        while arrivals.ready:
+            batch = arrivals.take_batch()
+            try:
+                yield from self._hear(batch)
+            except Unreadable:  # It was moved, or its disk is away.
+                arrivals.again(batch + arrivals.ready)
+                return
+            yield self._watermark()
+
+    def _hear(self, batch: list[File]) -> Iterator[Message]:
+        found = self._catalog(batch, few=True)
+        if any(self._player.joins_finished(stream, *it) for stream in found.streams for it in new_ranges(stream)):
+            for stream in found.streams:
+                yield from self._player.wait_for_store(stream.sensor, self._watermark)
+            found = self._catalog(batch, few=False)
+        settled = {file.path for file in batch} - self._arrivals.growing
+        for notice in found.notices:
+            kind = re.sub(r"\d|copy of .*", "", notice.text)
+            if notice.place in settled and (text := self._tally.add(kind, notice.text, time.monotonic())):
+                yield self._notice(notice.level, notice.place, text)
+        self._found |= bool(found.streams)
+        for stream in sorted(found.streams, key=lambda stream: stream.pieces[0].time):
+            yield from self._player.play_new(stream, self._watermark)
+
+    def _catalog(self, batch: list[File], *, few: bool) -> Catalog:
+        files = self._arrivals.around(batch, REACH_S, few=few)
+        ledger = self._heard.ledger(files, self._recorder)
+        found = catalog(_in_a_row(files, ledger), {ANY: self._recorder}, ledger)
+        self._refuse_changes(ledger, list(found.sensors))
+        name = self.settings.name
+        if found.streams and name not in {*ledger.sensors, *found.sensors}:
+            # The first recorder is the feed's. One that the store knows keeps its name, unless the user gives another.
+            first = min(found.streams, key=lambda stream: stream.pieces[0].time).sensor
+            if self.settings.sensor or first not in ledger.sensors:
+                found.streams = [
+                    new for it in found.streams for new in (_renamed(it, name) if it.sensor == first else [it])
+                ]
+        for stream in found.streams:
+            self._player.mark_heard(stream)
+        return found
+
+    def _refuse_changes(self, ledger: Ledger, names: list[str]) -> None:
+        with naming(self.settings.store or self.settings.folder):
+            for name in names:
+                ledger.refuse_changes(name, self._recorder, watched=True)
+
+    def _watermark(self) -> Watermark:
+        return Watermark(time=self.state.time, sensor=self.settings.name)
+
+    def _notice(self, level: Any, path: str, text: str) -> Notice:
+        return Note(f"{path}: {text}", level=level).notice(self.state.time, self.settings.name)
+
+
+def _renamed(stream: Stream, name: str) -> Iterator[Stream]:
+    """What is new of a stream, under another name. What was heard under the old one stays there."""
+    for first, stop in new_ranges(stream):
+        head, *rest = part(stream, first, stop).pieces
+        if head.done:
+            # The rest of a file that has grown needs the row that it has, and that is the old name's.
+            yield replace(stream, pieces=[head])
+        if pieces := rest if head.done else [head, *rest]:
+            gap = replace(stream.gap, sensor=name) if stream.gap and pieces[0] is stream.pieces[0] else None
+            yield replace(stream, sensor=name, pieces=pieces, gap=gap)
+
+
+def _in_a_row(files: list[File], ledger: Ledger) -> list[File]:
+    """Files that are dated by when they were written follow each other, also where they were written all at once."""
+    taken = [(row["time"], row["time"] + row["duration_s"]) for row in ledger.rows if row.get("stated", 0) is None]
+    placed = []
+    for file in files:
+        if file.stated is None and not getattr(ledger.recognise(file), "rows", True):
+            start = file.start.time or 0.0
+            for since, until in (taken := union(taken)):
+                if since < start + file.length_s - JOIN_S and start < until + JOIN_S:
+                    start = until
+            taken.append((start, start + file.length_s))
+            file = with_start(file, time=start)
+        placed.append(file)
+    return placed
+
+
+def _read_again(audio: Audio, frames: int, stream: Stream | None = None) -> Any:
+    """The samples of a block. A journal of format 1 names only its file."""
+    if stream is None:
+        first = round(audio.offset_s * audio.rate_hz)
+        blocks = read_samples(read_header(audio.file or ""), first, first + frames)
+        return np.concatenate(list(blocks)).take(audio.channels, axis=1)
+    (piece,) = stream.pieces
+    first = audio.first - piece.first
+    return next(it.samples for it in play_piece(stream, piece, first, first + frames) if isinstance(it, Audio))
