@@ -174,6 +174,8 @@ class Heard(Message):
     waterfall: NDArray[np.uint8] | None = None
     """(rows, columns) in quarters of a dB above the floor: even steps over the passage, and 0 to `waterfall_hz`."""
     waterfall_hz: float = 0.0
+    looks: NDArray[np.float32] | None = None
+    """(looks, measures): what the tracker's classifier saw of the comb, so that it can learn from a review."""
 
     def _where_and_how(self) -> dict[str, Any]:
         """The fields that every record of something heard has."""

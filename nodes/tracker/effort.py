@@ -79,7 +79,7 @@ def notices(sensor: str, accounts: dict[int, Account], whole_recording: bool) ->
         elif account.first_invalid:
             fate = "they were skipped" if account.sound_s >= SHORTEST_S else "too little is left to judge"
             extent = f"{account.invalid_s:.3g} s in all, from about {place.offset_s:.0f} s"
-            text = f"some samples are NaN, infinite or unreadable ({extent}); {fate}"
+            text = f"some samples are missing, NaN or unreadable ({extent}); {fate}"
         elif account.sound_s < SHORTEST_S <= account.duration_s and (failed or account.silent_s < SILENT_S):
             text = "silent, or so nearly that there is nothing to judge"
         else:
