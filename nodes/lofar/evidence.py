@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wakeline.nodes.lofar.level import Curve, steadied
-from wakeline.nodes.lofar.lines import Line, find_lines, gram_db, risen
+from wakeline.nodes.lofar.lines import SURE, Line, find_lines, gram_db, risen
 from wakeline.nodes.messages.acoustic import Cue
 from wakeline.nodes.messages.narrowband import Narrowband
 
@@ -15,8 +15,8 @@ from wakeline.nodes.messages.narrowband import Narrowband
 RISEN_DB = 5.0
 # Machinery's lines are no wider than this, or than this share of their frequency. A chorus's are.
 NARROW_HZ, NARROW_SHARE = 2.6, 0.004
-# A line counts for nothing at the first height, and in full at the second.
-FAINT_DB, PLAIN_DB = 1.5, 5.5
+# What a line is worth, by its sureness. One that is barely sure may be a call, or a peak of a rough spectrum.
+SURENESS, WORTH = (SURE, 8.0, 14.0), (0.4, 1.0, 1.4)
 # A fish's hum and a cable's strum are one series of up to this many harmonics, each within this share of its place.
 VOICE_ORDERS, VOICE_SHARE, VOICE_HZ = 8, 0.03, 0.4
 # In 20 s the lines of a vessel that passes 20 s of travel away rise by 4.3 dB. A pump's come all at once.
@@ -46,13 +46,13 @@ def judge(
 ) -> Verdict:
     """The verdict on a swell, whose `rows` are loudest at the time `closest`. It needs `least` plain lines' worth."""
     lines = risen(find_lines(loud), quiet, RISEN_DB)
-    lines = [line for line in lines if line.width_hz <= max(NARROW_HZ, NARROW_SHARE * line.hz)]
+    lines = [line for line in lines if line.width_hz <= max(NARROW_HZ, NARROW_SHARE * line.hz) and not line.is_mains()]
     sureness = striation(rows, closest)
     worth, pattern = tonal_worth(lines), max(sureness - FAINT_STRIATION, 0)
     gradual = bool(lines) and is_gradual(rows, lines)
     score = (sureness**2 + sum(line.sureness**2 for line in lines[:1])) / (2 * np.log(10).item())
     if gradual * worth + pattern >= least:
-        return Verdict(("tonals", "level") if gradual and worth > 1 else ("level",), lines, None, score)
+        return Verdict(("tonals", "level") if gradual and worth >= WORTH[1] else ("level",), lines, None, score)
     if worth >= least:
         reason = "its tones came all at once, as machinery's do"
     elif _weights(lines).sum() >= least:
@@ -69,8 +69,8 @@ def tonal_worth(lines: Sequence[Line]) -> float:
     hz, weights = np.array([line.hz for line in lines]), _weights(lines)
     pitches_hz = (hz[:20, None] / np.arange(1, VOICE_ORDERS + 1)).reshape(-1, 1)
     places_hz = pitches_hz * np.clip(np.rint(hz / pitches_hz), 1, VOICE_ORDERS)
-    voice = ((np.abs(hz - places_hz) < VOICE_HZ + VOICE_SHARE * hz) @ weights).max()
-    return float(weights.sum() - voice + min(voice, 1))
+    voices = (np.abs(hz - places_hz) < VOICE_HZ + VOICE_SHARE * hz) * weights
+    return float(weights.sum() - (voices.sum(1) - voices.max(1)).max())
 
 
 def is_gradual(rows: Sequence[Narrowband], lines: Sequence[Line]) -> bool:
@@ -106,7 +106,7 @@ def striation(rows: Sequence[Narrowband], closest: float) -> float:
 
 
 def _weights(lines: Sequence[Line]) -> Curve:
-    return np.interp([line.excess_db for line in lines], [FAINT_DB, PLAIN_DB], [0, 1])
+    return np.interp([line.sureness for line in lines], SURENESS, WORTH)
 
 
 def _unbroken(rows: Sequence[Narrowband]) -> Curve:

@@ -25,6 +25,8 @@ ROUGH_BINS = 260
 _MEDIAN_BEND = np.float32(0.6745 * np.sqrt(6))  # of normal noise whose deviation is 1
 # A steady line is looked for this share of its frequency to each side, as the mains drift.
 STEADY_SHARE = 0.0015
+# The mains keep this close to their frequency. Harmonics past the last lie too densely to be told from a ship's lines.
+MAINS_HZ, MAINS_SHARE, MAINS_ORDERS = (50, 60), 0.002, 12
 MOST_TONES = 12
 _CHUNK = 32  # bins that are moved as one
 
@@ -38,6 +40,11 @@ class Line(NamedTuple):
     """Of the part within 3 dB of its top."""
     sureness: float
     """In standard deviations of its mean height."""
+
+    def is_mains(self) -> bool:
+        """Whether it lies on one of the first harmonics of 50 or 60 Hz."""
+        nearest_hz = (min(max(round(self.hz / hz), 1), MAINS_ORDERS) * hz for hz in MAINS_HZ)
+        return any(abs(self.hz - hz) < 0.1 + MAINS_SHARE * hz for hz in nearest_hz)
 
     def tone(self) -> Tone:
         """As users see it."""

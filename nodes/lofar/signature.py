@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from wakeline.nodes.lofar.level import closest_approach, quietest, rise_db
-from wakeline.nodes.lofar.lines import MOST_TONES, Line, find_lines, gram_db, risen
+from wakeline.nodes.lofar.lines import MOST_TONES, find_lines, gram_db, risen
 from wakeline.nodes.messages.acoustic import Passage, Picture, Tone
 from wakeline.nodes.messages.narrowband import LOW_HZ, ROW_S, Narrowband
 
@@ -15,8 +15,6 @@ MOST_ROWS, COLUMNS = 96, 500
 LOUD_ROWS = 12
 # A line that has gained less than this since before the passage is the station's, or another vessel's.
 RISEN_DB = 2.0
-# The mains keep this close to their frequency. Harmonics past the last lie too densely to be told from a ship's lines.
-MAINS_HZ, MAINS_SHARE, MAINS_ORDERS = (50, 60), 0.002, 12
 # The picture's floor is the median of this many columns at a time.
 FLOOR_COLUMNS = 50
 
@@ -37,7 +35,7 @@ def signed(passage: Passage, rows: Sequence[Narrowband], before: Sequence[Narrow
 def vessel_tones(rows: Sequence[Narrowband], before: Sequence[Narrowband] = ()) -> list[Tone]:
     """The strongest lines of the rows, but for mains hum and those that were as strong `before`."""
     lines = risen(find_lines(rows), before, RISEN_DB)
-    return [line.tone() for line in lines if not _is_mains(line)][:MOST_TONES]
+    return [line.tone() for line in lines if not line.is_mains()][:MOST_TONES]
 
 
 def stride(duration_s: float) -> int:
@@ -63,8 +61,3 @@ def lofar_gram(rows: Sequence[Narrowband], start: float, duration_s: float, quie
     apart_s = np.abs(times[:, None] - [row.time + row.duration_s / 2 for row in rows])
     levels = quarters[apart_s.argmin(1)] * (apart_s.min(1, keepdims=True) <= row_s)
     return Picture(levels=levels, low_hz=LOW_HZ, high_hz=round(bins * step_hz, 1), logarithmic=True)
-
-
-def _is_mains(line: Line) -> bool:
-    nearest_hz = (min(max(round(line.hz / hz), 1), MAINS_ORDERS) * hz for hz in MAINS_HZ)
-    return any(abs(line.hz - hz) < 0.1 + MAINS_SHARE * hz for hz in nearest_hz)
