@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from wakeline.cli.output import say
 
@@ -25,8 +25,8 @@ class ConsoleOptions:
 class Watch:
     graph: "Graph"
     """The graph to run."""
-    follow: Callable[[Callable[[], dict[str, Any]]], None] = lambda status: None
-    """Takes the run's `status` method."""
+    keep_up: Callable[[Callable[[str], None]], None] = lambda tell: None
+    """Call it once the run has begun, with what tells of the server's death."""
     stay: bool = False
     """Set it where the run ended by itself, so that there is time to look at the results."""
 
@@ -43,10 +43,9 @@ def watching(
 
     with Console(graph, options.console_address, kept=kept) as console:
         say(f"Console: {console.url}")
-        watch = Watch(console.graph, console.follow)
+        watch = Watch(console.graph, console.keep_up)
         yield watch
         if watch.stay:
-            console.mark_ended()
             with _until_stopped():
                 say(f"The run has ended. The console stays at {console.url} until Ctrl-C")
                 console.wait()

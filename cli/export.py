@@ -88,6 +88,7 @@ def export(
 def say_what_is_left_out(results: Store, where: Filter) -> None:
     """Tell of the undated recordings that a date omits, and of reviews that fit no passage."""
     if any((undated := results.undated(where)).values()):
-        say("Left out, since they have no date: {recordings} recordings, with {passages} passages.".format(**undated))
+        recordings, passages = (f"{count} {things[:-1] if count == 1 else things}" for things, count in undated.items())
+        say(f"Left out, since they have no date: {recordings}, with {passages}.")
     if unplaced := results.unplaced_reviews():
         say(f"Reviews that no longer fit a passage: {len(unplaced)}. The console and the report list them.")

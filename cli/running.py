@@ -18,6 +18,7 @@ from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Message, Notice
 
 if TYPE_CHECKING:
+    from wakeline.nodes.store.station import Heartbeat
     from wakeline.pipeline.graph import Graph
     from wakeline.pipeline.run import Run
 
@@ -42,13 +43,23 @@ class RunOptions(ConsoleOptions):
 class Running:
     """A run whose notices go to the log. Iterating gives the rest of its output."""
 
-    def __init__(self, run: "Run", options: RunOptions) -> None:
-        self._run, self._options = run, options
+    def __init__(self, run: "Run", options: RunOptions, heartbeat: "Heartbeat | None") -> None:
+        self._run, self._options, self._heartbeat = run, options, heartbeat
+
+    def tell(self, notice: Notice) -> None:
+        """Log a notice. One of a restart comes from no node, so it is stored here."""
+        log(self._options, notice.level, notice.place, notice.text, sensor=notice.sensor)
+        if notice.trouble == "restart" and self._heartbeat:
+            self._heartbeat.note(notice)
+
+    def tell_of_console(self, text: str) -> None:
+        """The same for a restart of the console's server."""
+        self.tell(Notice(time=time.time(), sensor="", level="warning", place="console", text=text, trouble="restart"))
 
     def __iter__(self) -> Iterator[Message]:
         for message in self._run:
             if isinstance(message, Notice):
-                log(self._options, message.level, message.place, message.text, sensor=message.sensor)
+                self.tell(message)
             else:
                 yield message
 
@@ -97,7 +108,8 @@ def running(
             raise InputError("--record-from needs --record, which names the file")
         with watching(graph, options, kept=kept, say=partial(log, options, "info", "")) as watch:
             with Run(watch.graph, declared=graph, **more) as run, ExitStack() as stack:
-                watch.follow(run.status)
+                output = Running(run, options, _heartbeat(run, more.get("host"), stack))
+                watch.keep_up(output.tell_of_console)
                 if options.metrics is not None:
                     from wakeline.pipeline.metrics import serve_metrics
 
@@ -105,10 +117,19 @@ def running(
                     log(options, "info", "metrics", f"{address}/metrics")
                 if structured:
                     log(options, "info", graph.name, "started")
-                yield Running(run, options)
+                yield output
             if structured:
                 log(options, "info", graph.name, "stopped" if run.stopped else "finished", links=run.status()["links"])
             watch.stay = last and not run.stopped
+
+
+def _heartbeat(run: "Run", host: str | None, stack: ExitStack) -> "Heartbeat | None":
+    """Keep the run's state in its store, where it has one, until the `stack` closes."""
+    if (folder := run.graph.store(host)) is None:
+        return None
+    from wakeline.nodes.store.station import Heartbeat
+
+    return stack.enter_context(Heartbeat(folder, run.status))
 
 
 @contextmanager

@@ -19,12 +19,24 @@ from starlette.routing import Route
 from wakeline.console import views
 from wakeline.console.guard import Guard
 from wakeline.console.live import Live
-from wakeline.console.requests import Choice, LiveQuery, PassageQuery, RecordQuery, Review, TimelineQuery, read
+from wakeline.console.requests import (
+    Choice,
+    LiveQuery,
+    PassageQuery,
+    RecordQuery,
+    Removal,
+    Review,
+    TimelineQuery,
+    limited_body,
+    read,
+)
 from wakeline.console.sound import audible, clip_path
+from wakeline.console.timeline import timeline
 from wakeline.jobs.exports.training import write_training
 from wakeline.nodes.store import Fields, Store
+from wakeline.nodes.store.reviews import StaleReviewError
+from wakeline.nodes.store.station import station
 from wakeline.pipeline.errors import InputError
-from wakeline.pipeline.status import running_graphs
 
 STATIC = Path(__file__).with_name("static")
 LARGEST_BODY_BYTES = 32 << 10
@@ -42,24 +54,33 @@ def make_app(folder: Path, live: Live, token: str | None = None) -> Starlette:
 
         return endpoint
 
-    def run() -> tuple[str, Fields | None]:
-        others = running_graphs(folder) if live.state == "none" else []
-        return ("elsewhere", others[-1]) if others else (live.state, live.health)
+    def on_passage(view: Callable[[Store, Fields], Fields]) -> Callable[[Request], Response]:
+        return on_store(lambda store, request: view(store, _found(store, request)))
+
+    def state() -> Fields:
+        """The store's account of its station, as this console's own run or as another command's."""
+        found = station(folder)
+        if live.run_pid is None:
+            if found["state"] == "ended":
+                return found | {"state": "none", "run": None}
+            return found | {"state": "elsewhere"} if found["state"] == "running" else found
+        own = found["run"] and found["run"]["pid"] == live.run_pid
+        return found if own else {"state": "starting", "run": None, "troubles": []}
 
     def now(request: Request) -> Response:
-        asked = read(LiveQuery, request.query_params)
+        asked, found = read(LiveQuery, request.query_params), state()
         try:
             with Store(folder) as store:
                 stored = views.under_way(store)
         except InputError:
-            if live.state not in ("starting", "running"):
+            if found["state"] not in ("starting", "running"):
                 raise
             stored = {"passages": [], "contacts": [], "latest": []}
-        return _json({"state": run()[0]} | live.view(asked.after, asked.offset, asked.limit) | stored)
+        of_station = {"state": found["state"], "troubles": found["troubles"]}
+        return _json(of_station | live.view(asked.after, asked.offset, asked.limit) | stored)
 
     def health(request: Request) -> Response:
-        state, figures = run()
-        return _json({"store": folder.absolute().name, "temporary": live.temporary, "state": state, "run": figures})
+        return _json({"store": folder.absolute().name, "temporary": live.temporary} | state())
 
     async def put_review(request: Request) -> Response:
         review = read(Review, await _body(request), "review")
@@ -77,7 +98,10 @@ def make_app(folder: Path, live: Live, token: str | None = None) -> Starlette:
         Route("/api/passages/{id:path}/review", put_review, methods=["PUT"]),
         Route("/api/passages/{id:path}/review", on_store(_review), methods=["DELETE"]),
         Route("/api/passages/{id:path}/audio", on_store(_audio)),
-        Route("/api/passages/{id:path}", on_store(lambda store, request: views.detail(store, _found(store, request)))),
+        Route("/api/passages/{id:path}/neighbours", on_store(_neighbours)),
+        Route("/api/passages/{id:path}/pictures", on_passage(views.pictures)),
+        Route("/api/passages/{id:path}", on_passage(views.detail)),
+        Route("/api/contacts/{id}", on_store(_contact)),
         Route("/api/records/{type}", on_store(_records)),
         Route("/api/reviews.zip", on_store(_training)),
         Route("/report", on_store(_report)),
@@ -104,11 +128,7 @@ def _error(request: Request, error: Exception) -> Response:
 
 
 async def _body(request: Request) -> dict[str, Any]:
-    body = b""
-    async for part in request.stream():
-        body += part
-        if len(body) > LARGEST_BODY_BYTES:
-            raise HTTPException(413, f"a review holds at most {LARGEST_BODY_BYTES >> 10} KiB")
+    body = await limited_body(request, LARGEST_BODY_BYTES)
     try:
         value = json.loads(body)
     except (ValueError, RecursionError):
@@ -131,7 +151,7 @@ def _summary(store: Store, request: Request) -> Fields:
 
 def _timeline(store: Store, request: Request) -> Fields:
     asked = read(TimelineQuery, request.query_params)
-    return views.timeline(store, asked.where(), asked.offset, asked.limit)
+    return timeline(store, asked.where(), asked.offset, asked.limit, asked.zone)
 
 
 def _passages(store: Store, request: Request) -> Fields:
@@ -145,20 +165,30 @@ def _records(store: Store, request: Request) -> Fields:
     asked, kind = read(RecordQuery, request.query_params), request.path_params["type"]
     sql = "SELECT count(*) FROM records WHERE type = ? AND time >= ? AND time < ?"
     (total,) = next(store.query(sql, [kind, asked.since, asked.until]))
-    items = store.records(kind, descending=True, **asked.model_dump())
-    return {"total": total, "offset": asked.offset, "limit": asked.limit, "items": list(items)}
+    items = [views.with_rivals(store, one) for one in store.records(kind, descending=True, **asked.model_dump())]
+    return {"total": total, "offset": asked.offset, "limit": asked.limit, "items": items}
 
 
-def _review(store: Store, request: Request, review: Review | None = None) -> Fields:
+def _review(store: Store, request: Request, review: Review | None = None) -> Fields | Response:
     passage = _found(store, request)
-    if review is None:
-        store.review(passage["id"], None)
-    else:
-        # What was confirmed is written down, since a passage under way may yet be read another way.
-        values = passage if review.verdict == "confirmed" else review.model_dump()
-        propeller = {name: values[name] for name in ("shaft_hz", "blades")}
-        store.review(passage["id"], review.verdict, vessel=review.vessel or None, note=review.note or None, **propeller)
+    removal = {"verdict": None, "replaces": read(Removal, request.query_params).replaces}
+    try:
+        store.review(passage["id"], **(review.of(passage) if review else removal))
+    except StaleReviewError as error:
+        return _json({"error": str(error), "review": _found(store, request)["review"]}, 409)
     return _found(store, request)
+
+
+def _neighbours(store: Store, request: Request) -> Fields:
+    asked = read(PassageQuery, request.query_params)
+    return store.neighbours(_found(store, request)["id"], asked.where(), sort=asked.sort, descending=asked.descending)
+
+
+def _contact(store: Store, request: Request) -> Fields:
+    contact = views.contact(store, request.path_params["id"])
+    if contact is None:
+        raise HTTPException(404, "this store has no such contact")
+    return views.with_rivals(store, contact)
 
 
 def _audio(store: Store, request: Request) -> Response:
@@ -180,5 +210,7 @@ def _training(store: Store, request: Request) -> Response:
 def _report(store: Store, request: Request) -> Response:
     from wakeline.console.report import render
 
-    where = read(Choice, request.query_params).where()
-    return HTMLResponse(render(store, where), headers={"Content-Security-Policy": REPORT_POLICY})
+    asked = read(Choice, request.query_params)
+    return HTMLResponse(
+        render(store, asked.where(), zone=asked.zone), headers={"Content-Security-Policy": REPORT_POLICY}
+    )

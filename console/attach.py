@@ -1,6 +1,7 @@
 """The console of a running graph. It is a process of its own, at low priority, that only listens to the graph."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -14,76 +15,81 @@ from wakeline.console.door import open_door
 from wakeline.nodes.messages.acoustic import Audio, Passage
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.graph import Graph
+from wakeline.pipeline.supervisor import cause_of_death
 
-STATUS_S = 1.0
+LOOK_S = 1.0
 # Clips of a run that has no store of its own lie in the temporary folder, which may be memory.
 SCRATCH_CLIPS_MB = 200
 
 
 class Console:
-    """Run `graph` within it, and `follow` the run. Nothing that the server or a browser does can hold the run up.
+    """Run `graph` within it. Nothing that the server or a browser does can hold the run up.
 
     Where the graph's store is not `kept` after the run, or it has none, the page warns that reviews will not last.
     """
 
     def __init__(self, graph: Graph, address: str | None = None, *, kept: bool = True) -> None:
-        self._done = threading.Event()
+        self._closed, self._changing = threading.Event(), threading.Lock()
         with ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="wakeline-")))
             self.graph, store, publish = watchable(graph, scratch)
             door = open_door(address)
             self.url = door.url
-            with door.listener:
-                descriptor = door.listener.fileno()
-                self._server = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "wakeline.console.server"],
-                    bufsize=0,
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    pass_fds=[descriptor],
-                    # Ctrl-C is for the run, which the page then shows draining.
-                    process_group=0,
-                )
-            stack.enter_context(self._server)
-            stack.callback(self._server.kill)
+            # It stays open here, so that a server that is started again has the same port.
+            self._descriptor = stack.enter_context(door.listener).fileno()
             folders = {"store": str(store), "scratch": str(scratch), "kept": kept and store == graph.store()}
-            self._tell({"descriptor": descriptor, "token": door.token, "publish": publish, **folders})
+            run = {"pid": os.getpid(), "publish": publish}
+            self._orders = {"descriptor": self._descriptor, "token": door.token, **run, **folders}
+            self._start()
+            stack.callback(self._stop)
             # A subscriber that comes late misses the start.
             if not (self._server.stdout and self._server.stdout.readline()):
                 raise InputError("the console's server could not start")
             self._held = stack.pop_all()
 
-    def follow(self, status: Callable[[], dict[str, Any]]) -> None:
-        """Show the health that `status` gives. Call it once the workers have started."""
+    def keep_up(self, tell: Callable[[str], None]) -> None:
+        """Start the server again whenever it dies, and `tell` why. Call it once the run's workers have been forked."""
 
-        def tell() -> None:
-            while True:
-                self._tell({"state": "running", "health": status()})
-                if self._done.wait(STATUS_S):
-                    return self._tell({"state": "ended", "health": status()})
+        def watch() -> None:
+            while not self._closed.wait(LOOK_S):
+                with self._changing:
+                    if self._closed.is_set() or (status := self._server.poll()) is None:
+                        continue
+                    self._stop()
+                    self._start()
+                tell(f"its server {cause_of_death(status)}, and is started again")
 
-        threading.Thread(target=tell, daemon=True).start()
-
-    def mark_ended(self) -> None:
-        """Show that the run is over."""
-        self._done.set()
+        threading.Thread(target=watch, daemon=True).start()
 
     def wait(self) -> None:
-        """Block for as long as the server runs."""
-        self._server.wait()
+        """Block until the console is closed, or a signal interrupts."""
+        self._closed.wait()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._done.set()
-        self._held.close()
+        self._closed.set()
+        with self._changing:
+            self._held.close()
 
-    def _tell(self, fields: dict[str, Any]) -> None:
+    def _start(self) -> None:
+        self._server = subprocess.Popen(
+            [sys.executable, "-P", "-m", "wakeline.console.server"],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            pass_fds=[self._descriptor],
+            # Ctrl-C is for the run, which the page then shows draining.
+            process_group=0,
+        )
         assert self._server.stdin
-        # The run goes on without a server that has died.
-        with suppress(OSError, ValueError):
-            self._server.stdin.write(json.dumps(fields).encode() + b"\n")
+        with suppress(BrokenPipeError):  # it has died already, which is seen next
+            self._server.stdin.write(json.dumps(self._orders).encode() + b"\n")
+
+    def _stop(self) -> None:
+        with self._server:
+            self._server.kill()
 
 
 def watchable(graph: Graph, scratch: Path) -> tuple[Graph, Path, str]:

@@ -39,12 +39,11 @@ class Waterfall:
 class Live:
     """Filled by one thread, and read by others."""
 
-    def __init__(self, state: str = "none", *, temporary: bool = False) -> None:
-        self.state = state
-        """`none` with no run, or the run's: `starting`, `running` or `ended`."""
+    def __init__(self, run_pid: int | None = None, *, temporary: bool = False) -> None:
+        self.run_pid = run_pid
+        """The process of the run that this console belongs to, if any."""
         self.temporary = temporary
         """Whether the store goes when the run does."""
-        self.health: Fields | None = None
         self._run = uuid.uuid4().hex[:8]
         self._lock = threading.Lock()
         self._count = 0

@@ -1,15 +1,18 @@
 """What the JSON interface may be asked: query strings, and the body of a review."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import tzinfo
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
 
-from wakeline.formats.times import parse_time
-from wakeline.nodes.messages.acoustic import BLADE_COUNTS
-from wakeline.nodes.store import Filter
+from wakeline.formats.times import parse_time, time_zone
+from wakeline.nodes.messages.acoustic import BLADE_COUNTS, Cue
+from wakeline.nodes.store import Fields, Filter
 from wakeline.nodes.store.reader import SORTS
 from wakeline.nodes.store.reviews import VERDICTS
 from wakeline.nodes.store.rows import AisStatus
@@ -23,14 +26,26 @@ SLOWEST_HZ, FASTEST_HZ = 0.68, 60
 LAST_TIME = 253_402_300_000
 
 
-def _seconds(text: Any) -> float:
+def _seconds(text: Any, known: ValidationInfo) -> float:
     try:
         return float(text)
     except ValueError:
-        try:
-            return parse_time(text)
-        except InputError as error:
-            raise ValueError(error) from None
+        with _as_value_error():
+            return parse_time(text, time_zone(known.data.get("timezone")))
+
+
+def _zone_name(name: str) -> str:
+    with _as_value_error():
+        time_zone(name)
+    return name
+
+
+@contextmanager
+def _as_value_error() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise ValueError(error) from None
 
 
 Time = Annotated[float, BeforeValidator(_seconds), Field(ge=0, le=LAST_TIME)]
@@ -58,8 +73,9 @@ class RecordQuery(Page):
 
 
 class Choice(Page):
-    """The fields of the store's `Filter`."""
+    """The fields of the store's `Filter`, and the zone of times that name none."""
 
+    timezone: Annotated[Text, AfterValidator(_zone_name)] | None = None
     sensor: Text | None = None
     channel: Count | None = None
     clock: bool | None = None
@@ -67,6 +83,7 @@ class Choice(Page):
     until: Time | None = None
     state: Literal["open", "ended"] | None = None
     blades: Count | None = None
+    cue: Cue | None = None
     ais: AisStatus | None = None
     review: Literal[(*VERDICTS, "none", "any", "standing")] | None = None  # type: ignore[valid-type]
     text: Text | None = None
@@ -78,7 +95,11 @@ class Choice(Page):
         return self
 
     def where(self) -> Filter:
-        return Filter(**self.model_dump(include=Choice.model_fields.keys() - Page.model_fields.keys()))
+        return Filter(**self.model_dump(include=Choice.model_fields.keys() - Page.model_fields.keys() - {"timezone"}))
+
+    @property
+    def zone(self) -> tzinfo:
+        return time_zone(self.timezone)
 
 
 class PassageQuery(Choice):
@@ -90,10 +111,16 @@ class TimelineQuery(Choice):
     limit: int = Field(8, ge=1, le=100)
 
 
-class Review(Asked):
+class Removal(Asked):
+    replaces: float | None = None
+    """The `time` of the review that the sender saw, or 0 for none."""
+
+
+class Review(Removal):
     model_config = ConfigDict(str_strip_whitespace=True)
 
-    verdict: Literal[VERDICTS]  # type: ignore[valid-type]
+    verdict: Literal[(*VERDICTS, "vessel")]  # type: ignore[valid-type]
+    """`vessel` keeps just the values given: as `confirmed` where they are the machine's, and else as `corrected`."""
     shaft_hz: float | None = Field(None, ge=SLOWEST_HZ, le=FASTEST_HZ)
     blades: int | None = Field(None, ge=min(BLADE_COUNTS), le=max(BLADE_COUNTS))
     vessel: str | None = Field(None, max_length=200)
@@ -104,11 +131,25 @@ class Review(Asked):
         propeller = self.shaft_hz is not None or self.blades is not None
         if self.verdict == "corrected" and not propeller:
             raise ValueError("a correction needs a shaft rate, a blade count or both")
-        if self.verdict != "corrected" and propeller:
+        if self.verdict not in ("corrected", "vessel") and propeller:
             raise ValueError("only a correction takes a shaft rate or a blade count")
         if self.verdict == "named" and not self.vessel:
             raise ValueError("give the vessel's name")
+        if self.verdict == "noted" and not self.note:
+            raise ValueError("give the note")
         return self
+
+    def of(self, passage: Fields) -> Fields:
+        """The arguments of `Store.review`."""
+        verdict, propeller = self.verdict, {"shaft_hz": self.shaft_hz, "blades": self.blades}
+        if verdict == "confirmed":
+            # What was confirmed is written down, since a passage under way may yet be read another way.
+            propeller = {name: passage[name] for name in propeller}
+        elif verdict == "vessel":
+            agrees = all(value in (None, passage[name]) for name, value in propeller.items())
+            verdict = "confirmed" if agrees else "corrected"
+        words = {"vessel": self.vessel or None, "note": self.note or None}
+        return {"verdict": verdict, **propeller, **words, "replaces": self.replaces}
 
 
 Model = TypeVar("Model", bound=Asked)
@@ -120,3 +161,13 @@ def read(model: type[Model], values: Mapping[str, Any], place: str = "query") ->
         return validate(model, {key: value for key, value in values.items() if value != ""}, place, Path())
     except InputError as error:
         raise HTTPException(400, str(error)) from None
+
+
+async def limited_body(request: Request, most_bytes: int) -> bytes:
+    """A request's body, or the answer 413 as soon as it is too long."""
+    body = b""
+    async for part in request.stream():
+        body += part
+        if len(body) > most_bytes:
+            raise HTTPException(413, f"a request holds at most {most_bytes >> 10} KiB")
+    return body

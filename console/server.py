@@ -21,8 +21,13 @@ CLOSING_S = 2
 
 def serve(door: Door, folder: Path, live: Live) -> None:
     """Serve the store in `folder` until a signal comes."""
+    http_server(folder, live, door.token).run([door.listener])
+
+
+def http_server(folder: Path, live: Live, token: str | None) -> uvicorn.Server:
+    """The server, which has yet to be given its socket."""
     config = uvicorn.Config(
-        make_app(folder, live, door.token),
+        make_app(folder, live, token),
         log_level="error",
         lifespan="off",
         ws="none",
@@ -30,19 +35,18 @@ def serve(door: Door, folder: Path, live: Live) -> None:
         server_header=False,
         timeout_graceful_shutdown=CLOSING_S,
     )
-    uvicorn.Server(config).run([door.listener])
+    return uvicorn.Server(config)
 
 
 def main() -> None:
-    """Standard input has JSON lines from `attach.Console`: first what to serve, then the run's health."""
+    """Standard input has a JSON line from `attach.Console`, of what to serve, and ends when the run's process does."""
     given = json.loads(sys.stdin.readline())
-    live = Live("starting", temporary=not given["kept"])
+    live = Live(given["pid"], temporary=not given["kept"])
     live.subscribe(given["publish"])
 
     def follow() -> None:
         try:
-            for told in map(json.loads, sys.stdin):
-                live.state, live.health = told["state"], told["health"]
+            sys.stdin.read()
         finally:
             shutil.rmtree(given["scratch"], ignore_errors=True)
             os._exit(0)

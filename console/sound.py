@@ -4,6 +4,7 @@ import io
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wakeline.nodes.store import Fields
 from wakeline.pipeline.errors import InputError
@@ -27,16 +28,23 @@ def clip_path(folder: Path, passage: Fields) -> Path | None:
         return None
 
 
-def audible(path: Path) -> bytes:
-    """A clip as 16-bit WAV at an even loudness. As recorded, the sea is often 60 dB below full scale."""
+def read_clip(path: Path) -> tuple[NDArray[np.float32], int]:
+    """A clip's samples (frames,), up to `LONGEST_S` of them, and their rate."""
     import soundfile
 
     try:
         with path.open("rb") as file, soundfile.SoundFile(file) as clip:
-            rate_hz = clip.samplerate
-            samples = np.nan_to_num(clip.read(LONGEST_S * rate_hz, "float32", always_2d=True)[:, 0], posinf=0, neginf=0)
+            samples = clip.read(LONGEST_S * clip.samplerate, "float32", always_2d=True)[:, 0]
+            return np.nan_to_num(samples, posinf=0, neginf=0), clip.samplerate
     except (OSError, soundfile.SoundFileError) as error:
         raise InputError(f"clips/{path.name}: this clip cannot be read") from error
+
+
+def audible(path: Path) -> bytes:
+    """A clip as 16-bit WAV at an even loudness. As recorded, the sea is often 60 dB below full scale."""
+    import soundfile
+
+    samples, rate_hz = read_clip(path)
     if len(samples):
         samples = samples - samples.mean()
         if (factor := -(-rate_hz // HIGHEST_RATE_HZ)) > 1:

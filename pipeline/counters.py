@@ -49,10 +49,12 @@ class Counters:
     @classmethod
     def create(cls, plan: Plan, declared: Graph, folder: Path, checkpoints: Path | None) -> "Counters":
         """New counters, in the run's private `folder`."""
+        store = plan.graph.store(plan.host)
         shape: dict[str, Any] = _shape(plan) | {
             "graph": declared.name,
             "file": str((declared.folder / Path(declared.name).name).resolve()),
             "checkpoints": checkpoints and str(checkpoints.resolve()),
+            "store": store and str(store.resolve()),
         }
         path = folder / "counters"
         path.write_bytes(bytes(8 * (_PART_SLOTS * (len(shape["nodes"]) + 2) + _LINK_SLOTS * len(shape["links"]))))

@@ -33,7 +33,7 @@ def run_folder() -> Iterator[Path]:
 
 
 def running_graphs(place: Path | None = None) -> list[dict[str, Any]]:
-    """The status of each, oldest first. `place` picks by graph file, or by a folder that holds the checkpoints."""
+    """The status of each, oldest first. `place` picks by graph file, store, or a folder that holds the checkpoints."""
     place = place and place.resolve()
     found = []
     for folder, alive in _folders():
@@ -41,7 +41,8 @@ def running_graphs(place: Path | None = None) -> list[dict[str, Any]]:
         with suppress(OSError, ValueError, LookupError, TypeError):
             status = Counters.open(folder).status()
             saved = Path(status["checkpoints"] or "")
-            if alive and (place is None or status["file"] == str(place) or saved.is_relative_to(place)):
+            named = str(place) in (status["file"], status.get("store"))
+            if alive and (place is None or named or saved.is_relative_to(place)):
                 found.append(status)
     return sorted(found, key=lambda status: status["started"])
 

@@ -37,6 +37,13 @@ _START_FACTOR = 5
 _STRIKES = 9
 
 
+def cause_of_death(status: int) -> str:
+    """What became of a process, from its exit status or its negative signal."""
+    if status == -signal.SIGKILL:
+        return "was killed"
+    return f"died of {signal.strsignal(-status)}".lower() if status < 0 else f"exited with status {status}"
+
+
 @dataclass
 class _Child:
     parts: list[Part]
@@ -170,8 +177,7 @@ class Supervisor:
         child.pid, child.line = 0, -1
         if status == _FAILED:
             return False
-        cause = f"died of {signal.strsignal(-status)}".lower() if status < 0 else f"exited with status {status}"
-        cause = f"hung for {self._hang_s:g} s" if child.hung else "was killed" if status == -signal.SIGKILL else cause
+        cause = f"hung for {self._hang_s:g} s" if child.hung else cause_of_death(status)
         message = None
         for part in child.parts:
             row = self._rows[part.name]

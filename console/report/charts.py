@@ -14,6 +14,8 @@ from wakeline.nodes.store.presence import Floats
 Ticks = list[tuple[float, str]]
 # A line has at most this many points, and a picture this many columns: about two for each that a printer shows.
 COLUMNS = 700
+# A piece of a line that spans less than this, in percent, is drawn as dots.
+SHORTEST_LINE = 1.0
 # More bars than this touch, since gaps thinner than a pixel shimmer.
 SPACED_BARS = 120
 # Paper white through teal to navy, so that a picture costs little ink.
@@ -32,6 +34,8 @@ class Chart:
     """Left and width of what was not listened to."""
     lines: list[str] = field(default_factory=list)
     """SVG paths."""
+    dots: list[str] = field(default_factory=list)
+    """For each line, an SVG path of the points that a line alone would not show."""
 
 
 def round_step(span: float, most: int) -> float:
@@ -45,6 +49,17 @@ def ticks(low: float, high: float, most: int, unit: str = "") -> Ticks:
     step = round_step(high - low, most)
     values = np.arange(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1) * step
     return [(100 * (value - low) / (high - low), f"{value:,g}{unit}") for value in values]
+
+
+def log_ticks(low_hz: float, high_hz: float) -> Ticks:
+    """Round frequencies on a logarithmic axis."""
+    factors = (1,) if high_hz / low_hz > 1000 else (1, 3)
+    values = (factor * 10**power for power in range(6) for factor in factors)
+    return [
+        (100 * math.log(hz / low_hz, high_hz / low_hz), f"{hz} Hz" if hz < 1000 else f"{hz // 1000} kHz")
+        for hz in values
+        if low_hz <= hz <= high_hz
+    ]
 
 
 def bar_chart(values: Floats, labels: Sequence[str], blank: NDArray[np.bool_], *, least_top: float = 0) -> Chart:
@@ -69,12 +84,16 @@ def line_chart(x: Floats, rows: Floats, x_ticks: Ticks, joined: NDArray[np.bool_
     low, high = (rows[known].min(), rows[known].max()) if known.any() else (0, 1)
     step = round_step(max(high - low, 4), 4)
     low, high = math.floor(low / step) * step, (math.floor(high / step) + 1) * step
-    lines = []
+    lines, dots = [], []
     for row, there in zip(100 * (high - rows) / (high - low), known, strict=True):
         follows = np.concatenate([[False], there[:-1]]) & (True if joined is None else joined)
         points = zip(x[there], row[there], follows[there], strict=True)
         lines.append("".join(f"L{a:.2f} {b:.1f}" if on else f"M{a:.2f} {b:.1f}h0" for a, b, on in points))
-    return Chart(x_ticks, ticks(low, high, 5), lines=lines)
+        runs = np.cumsum(~follows)
+        widths = np.bincount(runs, np.diff(x, prepend=x[0]) * follows)
+        alone = there & (widths[runs] < SHORTEST_LINE)
+        dots.append("".join(f"M{a:.2f} {b:.1f}h0" for a, b in zip(x[alone], row[alone], strict=True)))
+    return Chart(x_ticks, ticks(low, high, 5), lines=lines, dots=dots)
 
 
 def peaks(values: NDArray[np.generic], most: int = COLUMNS) -> NDArray[np.generic]:

@@ -1,17 +1,17 @@
 """The report's numbers."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, tzinfo
 from itertools import chain
 
 import numpy as np
 
-from wakeline.console.views import listened_s
+from wakeline.console.views import LAST_DAY, listened_s, utc_offset_s
 from wakeline.nodes.store import Fields, Filter, Store
-from wakeline.nodes.store.filter import REVIEWED, STANDING
 from wakeline.nodes.store.presence import Floats, presence
-from wakeline.nodes.store.rows import LEVEL_BANDS
+from wakeline.nodes.store.rows import LEVEL_BANDS, Row
 
 HOUR_S, DAY_S = 3600, 86400
 # Up to this many days, a report counts by the hour; past `MOST_BARS` days, by whole weeks.
@@ -39,67 +39,84 @@ PASSAGES, EFFORT, PRESENT = range(3)
 def traffic(store: Store, where: Filter, zone: tzinfo) -> tuple[Traffic | None, dict[tuple[str, int], Fields]]:
     """Passages and effort through time, where anything has a clock, and each channel's own totals."""
     # Some zones lie a half or three quarters of an hour from UTC.
-    odd = any(
-        (datetime(2000 + year, 1, 1, tzinfo=zone).utcoffset() or timedelta()).seconds % HOUR_S for year in (0, 25)
-    )
-    timed = store.presence(replace(where, clock=True), HOUR_S // 4 if odd else HOUR_S)
+    odd = any(utc_offset_s(datetime(year, 1, 1, tzinfo=zone).timestamp(), zone) % HOUR_S for year in (2000, 2025))
+    dated, undated = (clock in _clocks(where) for clock in (True, False))
+    timed = store.presence(replace(where, clock=True), HOUR_S // 4 if odd else HOUR_S) if dated else []
     efforts = listened_s(store, where)
     channels = {key: {"effort_s": effort_s, "passages": 0, "present_s": 0.0} for key, effort_s in efforts.items()}
     sums_of_timed = (((one.sensor, one.channel), int(one.passages.sum()), one.present_s.sum()) for one in timed)
-    for key, passages, present_s in chain(sums_of_timed, _untimed(store, replace(where, clock=False))):
+    sums_of_untimed = _untimed(store, replace(where, clock=False)) if undated else ()
+    for key, passages, present_s in chain(sums_of_timed, sums_of_untimed):
         totals = channels.setdefault(key, {"effort_s": 0.0, "passages": 0, "present_s": 0.0})
         totals["passages"] += passages
         totals["present_s"] += present_s
-    if not timed:
-        return None, channels
-    values = np.hstack([[one.passages, one.effort_s, one.present_s] for one in timed])
+    values = np.hstack([[one.passages, one.effort_s, one.present_s] for one in timed] or [np.zeros((3, 0))])
     used = values.any(axis=0)
     if not used.any():
         return None, channels
     times, step = np.unique(np.concatenate([one.time for one in timed])[used], return_inverse=True)
-    offsets = [(datetime.fromtimestamp(time, zone).utcoffset() or timedelta()).total_seconds() for time in times]
-    local = (times + offsets)[step]
-    first = local.min() // DAY_S * DAY_S
-    days = int(local.max() - first) // DAY_S + 1
-    weeks = -(-days // (7 * MOST_BARS))
-    bar_s = HOUR_S if days <= SHORT_DAYS else DAY_S if days <= MOST_BARS else weeks * 7 * DAY_S
+    local = (times + [utc_offset_s(time, zone) for time in times])[step]
+    first, bar_s, count = _bars(local.min(), local.max(), where, zone)
 
     def sums(places: Floats, count: int) -> Floats:
         return np.array([np.bincount(places.astype(int), row, count) for row in values[:, used]], float)
 
-    bars, hours = sums((local - first) // bar_s, days * DAY_S // bar_s), sums(local // HOUR_S % 24, 24)
+    bars, hours = sums((local - first) // bar_s, count), sums(local // HOUR_S % 24, 24)
     begins = datetime(1970, 1, 1) + timedelta(seconds=first)
     return Traffic(begins, timedelta(seconds=bar_s), bars, hours, len(timed)), channels
 
 
+def _clocks(where: Filter) -> tuple[bool, ...]:
+    """Whether the filter takes dated recordings, undated ones or both."""
+    if where.clock is None:
+        return (True,) if where.omits_undated else (True, False)
+    return (where.clock,)
+
+
+def _bars(earliest: float, latest: float, where: Filter, zone: tzinfo) -> tuple[float, int, int]:
+    """The first bar's start in local seconds, a bar's length, and their number.
+
+    They cover the period asked for, listened to or not. Where it is open, they reach to the end of a day with data.
+    """
+    begin, end = earliest // DAY_S * DAY_S, (latest // DAY_S + 1) * DAY_S
+    if where.since is not None:
+        begin = min(earliest, where.since + utc_offset_s(where.since, zone))
+    if where.until is not None:
+        end = max(latest + 1, min(where.until, LAST_DAY) + utc_offset_s(where.until, zone))
+    days = math.ceil(end / DAY_S) - int(begin // DAY_S)
+    weeks = math.ceil(days / (7 * MOST_BARS))
+    bar_s = HOUR_S if days <= SHORT_DAYS else DAY_S if days <= MOST_BARS else weeks * 7 * DAY_S
+    first = begin - begin % min(bar_s, DAY_S)
+    return first, bar_s, math.ceil((end - first) / bar_s)
+
+
 def _untimed(store: Store, where: Filter) -> Iterator[tuple[tuple[str, int], int, float]]:
     """Each channel's passages and time with a vessel. Laid end to end, thousands of recordings take one sum."""
-    condition, values = where.sql()
-    heard = store.query(
-        f"SELECT p.sensor, p.channel, p.time, p.duration_s FROM {REVIEWED} WHERE {STANDING} AND {condition}", values
-    )
-    listened = ((one["sensor"], one["channel"], one["time"], one["duration_s"]) for one in store.effort(where))
-    since, until = max(where.span[0], 0), where.span[1]
-    numbers: dict[tuple[str, int], int] = {}
-    sides = [
-        [
-            (numbers.setdefault((sensor, channel), len(numbers)), max(time, since), min(time + duration_s, until))
-            for sensor, channel, time, duration_s in side
-        ]
-        for side in (listened, heard)
+    listened = [
+        (one["sensor"], one["channel"], one["time"], one["time"] + one["duration_s"]) for one in store.effort(where)
     ]
-    if numbers:
-        room_s = max(end for _, _, end in chain(*sides)) // 1 + 1
-        laid = ((("", 0, n * room_s + begin, n * room_s + end) for n, begin, end in side) for side in sides)
-        (found,) = presence(next(laid), next(laid), room_s)
-        yield from zip(numbers, found.passages.tolist(), found.present_s.tolist(), strict=True)
+    sides = listened, *store.stretches_heard(where.vessels())
+    numbers = {key: number for number, key in enumerate(dict.fromkeys(row[:2] for row in chain(*sides)))}
+    if not numbers:
+        return
+    since, until = max(where.span[0], 0), where.span[1]
+    room_s = max(end for *_, end in chain(*sides)) // 1 + 1
+
+    def laid(stretches: Iterable[Row]) -> Iterator[Row]:
+        for sensor, channel, begin, end in stretches:
+            at_s = numbers[sensor, channel] * room_s
+            yield "", 0, at_s + max(begin, since), at_s + min(end, until)
+
+    begun = [row for row in sides[1] if row[2] >= since]
+    continued = [*sides[2], *(row for row in sides[1] if row[2] < since)]
+    (found,) = presence(laid(listened), laid(begun), room_s, continued=laid(continued))
+    yield from zip(numbers, found.passages.tolist(), found.present_s.tolist(), strict=True)
 
 
 def levels(store: Store, where: Filter, step_s: float, most: int) -> list[Fields]:
     """For the first `most` channels and units: `time` (steps,), `db` (bands, steps) or NaN, and `mean_db` (bands,)."""
     groups: dict[tuple[str, int, bool, str], list[list[float]]] = {}
-    clocks = (True, False) if where.clock is None else (where.clock,)
-    for row in chain.from_iterable(store.levels(replace(where, clock=clock), step_s) for clock in clocks):
+    for row in chain.from_iterable(store.levels(replace(where, clock=clock), step_s) for clock in _clocks(where)):
         key = row["sensor"], row["channel"], row["clock"], row["unit"]
         if len(groups) >= most and key[:3] != next(reversed(groups))[:3]:
             break

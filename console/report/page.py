@@ -12,20 +12,19 @@ import numpy as np
 
 from wakeline.console.report import charts, figures, settings
 from wakeline.console.report.figures import DAY_S, EFFORT, HOUR_S, PASSAGES, Traffic
-from wakeline.console.views import level_db
+from wakeline.console.report.notable import pictured
+from wakeline.console.views import LAST_DAY
 from wakeline.nodes.store import Fields, Filter, Store
 
 MOST_CHANNELS = 40
 MOST_LEVEL_CHARTS = 4
 MOST_CHANGES = 20
-# A picture reaches this far past the blade rate, or past the fourth line where that is not known.
-BLADE_LINES = 4.4
 
 
 def render(store: Store, where: Filter | None = None, *, zone: tzinfo = UTC, title: str | None = None) -> str:
-    """The report on the chosen passages, with days and hours in `zone`. Rejected passages count nowhere."""
+    """The report on the chosen passages, with days and hours in `zone`. Rejected ones count only if chosen."""
     where = where or Filter()
-    standing = replace(where, review=where.review or "standing")
+    standing = where.vessels()
     totals = store.totals(standing)
     traffic, channels = figures.traffic(store, standing, zone)
     span = _span(store, where)
@@ -40,27 +39,30 @@ def render(store: Store, where: Filter | None = None, *, zone: tzinfo = UTC, tit
         "number": _number,
         "duration": _duration,
         "setting": settings.shown,
-        "moment": lambda time: f"{datetime.fromtimestamp(time, zone):%-d %b %Y, %H:%M}",
+        "moment": lambda time: f"{datetime.fromtimestamp(min(time, LAST_DAY), zone):%-d %b %Y, %H:%M}",
     }
     html = templates.get_template("report.html").render(
-        title=title or "Vessel passages",
+        title=title or ("Vessel passages" if standing.standing else "Rejected passages"),
         sensors=sorted({sensor for sensor, _ in channels}),
         zone=str(zone),
         made=datetime.now(UTC).timestamp(),
         version=version("wakeline"),
         span=span,
-        chosen={name: value for name, value in vars(where).items() if value is not None},
+        period=_period(where, span),
+        chosen={name: value for name, value in vars(where).items() if value is not None and name != "standing"},
+        of_rejected=not standing.standing,
+        unplaced=[one for one in store.unplaced_reviews() if _within(where, one)],
         totals=totals,
-        rejected=store.count(replace(where, review="rejected")),
+        rejected=store.totals(where)["review"].get("rejected", 0),
         unheard=_count(store, "unheard", where),
         effort_s=sum(channel["effort_s"] for channel in channels.values()),
         present_s=sum(channel["present_s"] for channel in channels.values()),
-        untimed=store.count(replace(standing, clock=False)),
+        untimed=0 if where.omits_undated or where.clock else store.count(replace(standing, clock=False)),
         channels=sorted(channels.items()),
         most_channels=MOST_CHANNELS,
         traffic=traffic and _traffic_charts(traffic),
         levels=_levels(store, where, span, zone),
-        notable=[_pictured(store, reason, passage) for reason, passage in figures.notable(store, standing)],
+        notable=[pictured(store, one) | {"reason": reason} for reason, one in figures.notable(store, standing)],
         run=runs[-1] if runs else None,
         changed=settings.changes(runs[1:])[-MOST_CHANGES:],
     )
@@ -68,12 +70,30 @@ def render(store: Store, where: Filter | None = None, *, zone: tzinfo = UTC, tit
 
 
 def _span(store: Store, where: Filter) -> tuple[float, float] | None:
-    stretches = store.effort(replace(where, clock=True))
+    """From the first dated moment listened to in the period to the last."""
+    stretches = [] if where.clock is False else store.effort(replace(where, clock=True))
     if not stretches:
         return None
     since = min(stretch["time"] for stretch in stretches)
     until = max(stretch["time"] + stretch["duration_s"] for stretch in stretches)
     return since, until
+
+
+def _period(where: Filter, span: tuple[float, float] | None) -> tuple[float | None, float | None]:
+    """The period asked for. An end that was left open is that of the listening."""
+    if where.clock is False:
+        return None, None
+    first, last = span or (None, None)
+    return first if where.since is None else where.since, last if where.until is None else where.until
+
+
+def _within(where: Filter, place: Fields) -> bool:
+    """Whether a withdrawn passage lay on the chosen sensor and in the period, as far as its place is known."""
+    if place["sensor"] is None:
+        return True
+    since, until = where.span
+    dated_as_asked = place["clock"] or not where.omits_undated
+    return where.sensor in (None, place["sensor"]) and dated_as_asked and bool(since <= place["time"] < until)
 
 
 def _count(store: Store, kind: str, where: Filter) -> int:
@@ -113,31 +133,6 @@ def _levels(store: Store, where: Filter, span: tuple[float, float] | None, zone:
         one["chart"] = charts.line_chart(x, one["db"], [(at, f"{time:{style}}") for at, time in marks.items()], joined)
         one["step"] = steps[step_s]
     return found
-
-
-def _pictured(store: Store, reason: str, passage: Fields) -> Fields:
-    """A passage with its spectrum, its waterfall and the places of its lines, all over the same frequencies."""
-    arrays = store.arrays(passage["id"]) or {}
-    spectrum, waterfall = arrays.get("spectrum"), arrays.get("waterfall")
-    shown = passage | {"reason": reason}
-    if spectrum is None or len(spectrum) < 2 or not arrays["step_hz"]:
-        return shown
-    review = passage["review"] or {}
-    shaft_hz, blades = (review.get(name) or passage[name] for name in ("shaft_hz", "blades"))
-    line_hz = shaft_hz or passage["line_hz"]
-    top_hz = min(
-        BLADE_LINES * line_hz * (blades or 4), len(spectrum) * arrays["step_hz"], arrays["waterfall_hz"] or 1e9
-    )
-    levels = charts.peaks(level_db(spectrum)[: max(2, round(top_hz / arrays["step_hz"]))]).astype(float)
-    x = np.arange(len(levels)) * 100 / len(levels)
-    shown["chart"] = charts.line_chart(x, np.maximum(levels, 0)[None], charts.ticks(0, top_hz, 6, " Hz"))
-    shown["marks"] = [
-        (100 * n * line_hz / top_hz, bool(blades and n % blades == 0)) for n in range(1, math.ceil(top_hz / line_hz))
-    ]
-    if waterfall is not None and arrays["waterfall_hz"]:
-        columns = max(1, round(waterfall.shape[1] * top_hz / arrays["waterfall_hz"]))
-        shown["picture"] = charts.waterfall_uri(waterfall[:, :columns])
-    return shown
 
 
 def _number(value: Any, digits: int = 0) -> str:

@@ -5,9 +5,10 @@ const RETRY_MS = 2000;
 const LONGEST_REST_MS = 120_000;
 
 export class Refusal extends Error {
-  constructor(text, status) {
+  /** `answer` is all that the server said. */
+  constructor(text, status, answer = {}) {
     super(text);
-    this.status = status;
+    Object.assign(this, { status, answer });
   }
 }
 
@@ -28,7 +29,7 @@ export async function request(path, options = {}) {
   }
   if (response.ok) return response;
   const answer = await response.json().catch(() => ({ error: response.statusText }));
-  throw new Refusal(answer.error, response.status);
+  throw new Refusal(answer.error, response.status, answer);
 }
 
 export const get = async (path, values = {}) => (await request(path + query(values))).json();

@@ -1,9 +1,11 @@
 // Passages, radar profiles and contacts, as several views show them.
 
+import { query } from "./api.js";
 import { chip, h, svg } from "./dom.js";
 import * as f from "./format.js";
 
-export const passageLink = (id) => `#/passage/${encodeURIComponent(id)}`;
+/** `list` has the choices of the list that it is opened from. */
+export const passageLink = (id, list = {}) => `#/passage/${encodeURIComponent(id)}${query({ ...list, offset: null })}`;
 
 /** One candidate and its probability. */
 export function odds(label, p, tag = "div", attributes = null) {
@@ -20,7 +22,9 @@ export function reviewChip({ review }) {
 }
 
 /** RPM and blades in large figures. What the sound does not settle is not filled in from a candidate. */
-export function reading({ shaft_hz, blades, line_hz, blade_hz }) {
+export function reading(passage) {
+  const { shaft_hz, blades, line_hz, blade_hz } = passage;
+  if (!line_hz) return h("p.unheard", null, h("b", null, "No propeller heard"), ` Found by its ${f.cues(passage)}`);
   const figure = (value, unit) => h("div", null, h("b", null, value), h("span", null, unit));
   const rate = blade_hz ?? line_hz;
   return h(
@@ -33,6 +37,12 @@ export function reading({ shaft_hz, blades, line_hz, blade_hz }) {
   );
 }
 
+/** What spoils a passage's figures, to stand beside them. */
+export const warnings = (passage) =>
+  passage.warnings?.map((text) => h("p.warning.small", null, h("b", null, "These figures may be wrong: "), text));
+
+export const continuationChip = (passage) => passage.continues && chip("Continuation");
+
 /** Its `tone` is the colour of its harmonics on the waterfall. */
 export function passageCard(passage) {
   const [best] = passage.candidates;
@@ -43,10 +53,18 @@ export function passageCard(passage) {
       ".spread",
       null,
       h("b", null, f.vessel(passage) ?? "Unnamed vessel"),
-      h("span", null, passage.stationary && chip("Stationary"), aisChip(passage), reviewChip(passage)),
+      h(
+        "span",
+        null,
+        passage.stationary && chip("Stationary"),
+        continuationChip(passage),
+        aisChip(passage),
+        reviewChip(passage),
+      ),
     ),
     reading(passage),
-    best && odds(passage.blades ? "How sure" : `Perhaps ${f.propeller(best)}`, best.p),
+    best && !passage.warnings && odds(passage.blades ? "How sure" : `Perhaps ${f.propeller(best)}`, best.p),
+    warnings(passage),
     h(
       ".soft.small",
       null,
@@ -79,27 +97,32 @@ export function profileCard({ sensor, track, profile, label, candidates }) {
   );
 }
 
-function evidenceRow({ kind, sensor, track, label, candidates, details }) {
-  let says = label ?? (kind === "ais" ? `MMSI ${track}` : "unknown");
-  if (kind === "passage") {
-    const text = details.shaft_hz ? f.propeller(details) : `lines ${f.hertz(details.line_hz)} apart`;
-    says = h("a", { href: passageLink(track), "data-key": track }, text);
-  }
+function evidenceRow({ kind, sensor, track, time, label, candidates, details, channel = details.channel }, clock) {
+  let says = label ?? "unknown",
+    origin = channel == null ? `${sensor} · track ${track}` : f.place({ sensor, channel });
+  if (kind === "passage") says = h("a", { href: passageLink(track), "data-key": track }, f.heard(details));
+  if (kind === "ais") [says, origin] = [[label, `MMSI ${track}`].filter(Boolean).join(", "), sensor];
   const sure = label != null && candidates.find((candidate) => candidate.label === label);
   return h(
     "li",
     null,
     h("span.kind", null, f.KINDS[kind] ?? kind),
-    h("span", null, says, h("span.soft.small", null, ` · ${sensor}`)),
+    h("span", null, says, h(".soft.small", null, `${f.clockTime(time, clock)} · ${origin}`)),
     h("span.p", null, sure && f.percent(sure.p)),
   );
 }
 
+function contactName({ id, type, name, mmsi }) {
+  return name ?? (mmsi ? `MMSI ${mmsi}` : `${type === "unassigned" ? "Report" : "Contact"} ${id.slice(0, 6)}`);
+}
+
+function rivalLink(rival, n) {
+  const text = contactName(rival) + (rival.name && rival.mmsi ? ` (MMSI ${rival.mmsi})` : "");
+  return [n > 0 && " or ", h("a", { href: `#/contacts/${encodeURIComponent(rival.id)}`, "data-key": rival.id }, text)];
+}
+
 export function contactCard(contact) {
-  const named = contact.evidence
-    .map((piece) => (piece.kind === "ais" ? piece.label : piece.details.ais?.name))
-    .find(Boolean);
-  // A verdict that rests on one piece of evidence only repeats it.
+  // A class that rests on one piece of evidence only repeats it.
   const pieces = ({ kinds }) => contact.evidence.filter((piece) => kinds.includes(piece.kind)).length;
   const joint = contact.classes.filter((found) => found.label != null && pieces(found) > 1);
   const disputes = contact.classes.flatMap((found) => Object.entries(found.disagreement));
@@ -109,7 +132,7 @@ export function contactCard(contact) {
     h(
       ".spread",
       null,
-      h("b", null, named ?? `Contact ${contact.id.slice(0, 6)}`),
+      h("b", null, contactName(contact)),
       h(
         "span",
         null,
@@ -123,12 +146,16 @@ export function contactCard(contact) {
       null,
       f.began(contact),
       ` to ${f.clockTime(contact.time + contact.duration_s, contact.start != null)}`,
+      contact.name && contact.mmsi && ` · MMSI ${contact.mmsi}`,
       contact.position && ` · ${f.position(contact.position)}`,
     ),
     joint.map((found) => odds(`Together: ${found.label}`, found.candidates.find((one) => one.label === found.label).p)),
     disputes.length > 0 && h("p.small", null, disputes.map(([sensor, label]) => `${sensor} says ${label}`).join("; ")),
-    contact.could_be?.length > 0 &&
-      h("p.small", null, `Could be ${contact.could_be.map((id) => id.slice(0, 6)).join(" or ")}`),
-    h("ul.evidence", { "aria-label": "Evidence" }, contact.evidence.map(evidenceRow)),
+    contact.rivals?.length > 0 && h("p.small", null, "Could be ", contact.rivals.map(rivalLink)),
+    h(
+      "ul.evidence",
+      { "aria-label": "Evidence" },
+      contact.evidence.map((piece) => evidenceRow(piece, contact.start != null)),
+    ),
   );
 }

@@ -20,12 +20,24 @@ function section(type, signal, render) {
         render(page.total > 0 && [h(".cards", null, page.items.map(contactCard)), pager(page, "Showing", turn)]),
       );
     },
-    { everyMs: 3000, rest: 200, signal },
+    { everyMs: 3000, rest: 20, signal },
   );
   return element;
 }
 
-export function contactsView(main, { signal }) {
+function oneContact(main, id, signal) {
+  const card = h(".cards");
+  const back = h("a.button", { href: "#/contacts" }, "← All contacts");
+  put(main, h(".spread.title", null, h("h1", null, "Contact"), back), card);
+  poll(async () => show(card, await get(`contacts/${encodeURIComponent(id)}`), contactCard), {
+    everyMs: 3000,
+    signal,
+    failed: (error) => show(card, error.message, (text) => empty("This contact cannot be shown", `${text}.`)),
+  });
+}
+
+export function contactsView(main, { signal, id }) {
+  if (id) return oneContact(main, id, signal);
   put(
     main,
     h(".title", null, h("h1", null, "Contacts")),

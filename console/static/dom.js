@@ -1,5 +1,7 @@
 // Building the page. Strings only ever become text nodes and attribute values, so no name can become markup.
 
+const KEPT_LETTERS = 14;
+
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes ?? {})) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
@@ -46,6 +48,14 @@ export const code = (text) => h("code", null, text);
 export const chip = (text, tone = "") => h(`span.chip.${tone}`, null, text);
 export const panel = (title, ...children) => h("section.panel", null, h("h2", null, title), children);
 export const field = (label, input) => h("label.field", null, h("span", null, label), input);
+
+/** A sensor's name on one line. Where it must be cut, that is in the middle, since files' names differ at their ends. */
+export function unbroken(text) {
+  const letters = [...text],
+    cut = Math.max(0, letters.length - KEPT_LETTERS);
+  const parts = [letters.slice(0, cut), letters.slice(cut)].map((part) => h("span", null, part.join("")));
+  return h("span.unbroken", { title: text }, parts);
+}
 
 export function select(attributes, options) {
   return h(

@@ -1,4 +1,4 @@
-// Numbers, times and verdicts as people read them. Every time is UTC.
+// Numbers, times and reviews as people read them.
 
 const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
 
@@ -21,15 +21,40 @@ export function duration(seconds) {
   return seconds < 5400 ? `${Math.round(seconds / 60)} min` : `${number(seconds / 3600, seconds < 360_000 ? 1 : 0)} h`;
 }
 
-export const iso = (time) => new Date(1000 * time).toISOString();
+/** The zone that times are shown in. */
+export let zone = "UTC";
+let offsets;
+
+/** Show times in a zone such as Europe/Oslo. With no name, or one that the browser does not know, it is UTC. */
+export function useZone(name) {
+  try {
+    offsets = name ? new Intl.DateTimeFormat("en", { timeZone: name, timeZoneName: "longOffset" }) : null;
+  } catch {
+    offsets = null;
+  }
+  zone = offsets ? name : "UTC";
+  return Boolean(offsets);
+}
+
+/** How many seconds the zone is ahead of UTC at `time`. */
+export function ahead(time) {
+  const [, sign, hours, minutes] = offsets?.format(1000 * time).match(/GMT([-+])(\d\d):(\d\d)/) ?? [];
+  return sign ? (sign === "-" ? -60 : 60) * (60 * hours + Number(minutes)) : 0;
+}
+
+const iso = (time) => new Date(1000 * time).toISOString();
+/** What the zone's clocks show at `time`, written as in ISO 8601. */
+export const wallClock = (time) => iso(time + ahead(time));
+/** The time at which they show `wall`, which counts seconds as if the zone were UTC. */
+export const fromWallClock = (wall) => wall - ahead(wall - ahead(wall));
 
 /** The time of day, or with no clock the time into the recording. */
 export function clockTime(time, clock = true) {
-  return clock ? iso(time).slice(11, 19) : `${Math.floor(time / 3600)}:${iso(time).slice(14, 19)}`;
+  return clock ? wallClock(time).slice(11, 19) : `${Math.floor(time / 3600)}:${iso(time).slice(14, 19)}`;
 }
 
 export function day(time, year = true) {
-  const date = new Date(1000 * time);
+  const date = new Date(wallClock(time));
   return `${date.getUTCDate()} ${MONTHS[date.getUTCMonth()]}${year ? ` ${date.getUTCFullYear()}` : ""}`;
 }
 
@@ -43,6 +68,22 @@ export function propeller({ shaft_hz, blades }) {
   return `${shaft_hz ? `${rpm(shaft_hz)} RPM` : "RPM unknown"}, ${blades ? `${blades} blades` : "blades unknown"}`;
 }
 
+/** What the sound settles of a passage, in a few words. */
+export function heard(passage) {
+  if (passage.shaft_hz) return propeller(passage);
+  return passage.line_hz ? `Lines ${hertz(passage.line_hz)} apart` : "No propeller heard";
+}
+
+export const cues = ({ cues }) => cues.map((cue) => (CUES[cue] ?? cue).toLowerCase()).join(" and ");
+
+/** Such as "corrected, 96 RPM, 5 blades". */
+export function review({ verdict, shaft_hz, blades }) {
+  const said = { rejected: "not a vessel", vessel: "a vessel" }[verdict] ?? verdict;
+  return [said, shaft_hz && `${rpm(shaft_hz)} RPM`, blades && `${blades} blades`].filter(Boolean).join(", ");
+}
+
+export const reviewInFull = (one) => [review(one), one.vessel, one.note && `“${one.note}”`].filter(Boolean).join("; ");
+
 export const aisName = (ais) => ais?.name || (ais?.mmsi && `MMSI ${ais.mmsi}`) || null;
 export const vessel = (passage) => passage.review?.vessel || aisName(passage.ais);
 
@@ -53,5 +94,12 @@ export const AIS = {
   "no coverage": "No coverage",
   unknown: "Not checked",
 };
-export const VERDICTS = { confirmed: "Confirmed", corrected: "Corrected", named: "Named", rejected: "Rejected" };
+export const VERDICTS = {
+  confirmed: "Confirmed",
+  corrected: "Corrected",
+  named: "Named",
+  noted: "Noted",
+  rejected: "Rejected",
+};
+export const CUES = { propeller: "Propeller", tonals: "Tones", level: "Level" };
 export const KINDS = { passage: "Sound", hrrp: "Radar", identify: "Signature", ais: "AIS", imagery: "Image" };

@@ -1,8 +1,9 @@
 // The Health view: the graph drawn with each node's figures, and what has gone wrong lately.
 
 import { get, poll } from "./api.js";
-import { chip, code, empty, h, onWidth, panel, put, show, svg, table } from "./dom.js";
+import { chip, code, empty, h, onWidth, panel, put, show, svg, table, unbroken } from "./dom.js";
 import * as f from "./format.js";
+import { headline, isLive, onStation, station, troubleText } from "./station.js";
 
 const RECENT = 10;
 
@@ -36,13 +37,14 @@ function layOut(nodes) {
 
 function nodeFigures(node) {
   const figure = (name, text, bad) => h(bad ? ".bad" : "", null, h("dt", null, name), h("dd", null, text));
-  const running = node.state === "running";
+  const quiet = node.state === "quiet",
+    running = quiet || node.state === "running";
   return [
     h(
       ".spread",
       null,
       h("b", null, node.name),
-      h(`i.dot.${running ? "good" : node.state === "finished" ? "" : "bad"}`),
+      h(`i.dot.${{ running: "good", starting: "warm", finished: "" }[node.state] ?? "bad"}`),
     ),
     h(".soft.small", null, node.kind === node.name ? node.state : `${node.kind} · ${node.state}`),
     h(
@@ -50,6 +52,7 @@ function nodeFigures(node) {
       null,
       figure("Rate", running ? `${f.number(node.rate, node.rate < 10 ? 1 : 0)}/s` : "–"),
       figure("Lag", running ? f.duration(node.lag_s) : "–"),
+      quiet && figure("Quiet for", f.duration(node.quiet_s), true),
       figure("Drops", f.number(node.dropped), node.dropped),
       figure("Restarts", f.number(node.restarts), node.restarts),
     ),
@@ -128,8 +131,26 @@ const recent = (page, none, headings, cells) =>
       ]
     : h("p.soft", null, none);
 
+/** A gap gets its length when it is over. Until then, the last of a quiet feed has that of its trouble. */
+function lasted(gap, latest) {
+  if (gap.duration_s) return f.duration(gap.duration_s);
+  const quiet = station?.troubles.find(({ kind, sensor }) => kind === "quiet" && sensor === gap.sensor);
+  const last = latest.find(({ sensor }) => sensor === gap.sensor) === gap;
+  return last && quiet?.lasted_s ? `${f.duration(quiet.lasted_s)} so far` : "–";
+}
+
+const wellness = ({ healthy }) => (healthy ? ["All is well", "good"] : ["Not all nodes are running", "warm"]);
+const troubleRow = (trouble) =>
+  h("p.fault", null, troubleText(trouble), trouble.time > 0 && h("span.soft.small", null, ` Since ${when(trouble)}.`));
+
+function noGraph(state) {
+  if (state === "starting") return empty("The graph is starting");
+  const text = ["While one is, it is drawn here. ", code("wakeline status"), " gives the same figures."];
+  return empty("No graph is running on this store", ...text);
+}
+
 export function healthView(main, { signal }) {
-  const [verdict, idle, links, gaps, notices] = ["span", "", "", "", ""].map((tag) => h(tag));
+  const [overall, wrong, idle, links, gaps, notices] = ["span", "", "", "", "", ""].map((tag) => h(tag));
   const drawing = new Drawing(signal);
   const graph = panel(
     "Graph",
@@ -137,14 +158,15 @@ export function healthView(main, { signal }) {
     h(
       "p.soft.small",
       null,
-      "Rate is in messages a second. Lag is how far a node is behind its sources, in event time.",
+      "Rate is in messages of data a second. Lag is how far a node is behind its sources, in event time.",
     ),
     links,
   );
   graph.hidden = true;
   put(
     main,
-    h(".title", null, h("h1", null, "Health ", verdict)),
+    h(".title", null, h("h1", null, "Health ", overall)),
+    wrong,
     idle,
     graph,
     h(".halves", null, panel("Gaps in the sound", gaps), panel("Notices", notices)),
@@ -153,55 +175,31 @@ export function healthView(main, { signal }) {
   const linkRows = h(""),
     details = h("details", null, h("summary", null, "Links"), linkRows);
   put(links, details);
-  poll(
-    async () => {
-      const { run, state } = await get("health");
-      if (signal.aborted) return;
-      graph.hidden = !run;
-      show(
-        idle,
-        !run && state,
-        () =>
-          !run &&
-          (state === "starting"
-            ? empty("The graph is starting")
-            : empty(
-                "No graph is running on this store",
-                "While one is, it is drawn here. ",
-                code("wakeline status"),
-                " gives the same figures.",
-              )),
-      );
-      put(
-        verdict,
-        run &&
-          (state === "ended"
-            ? chip("Run ended")
-            : run.healthy
-              ? chip("All nodes running", "good")
-              : chip("Not all nodes are running", "bad")),
-      );
-      if (!run) return;
-      drawing.show(run.nodes);
-      show(linkRows, run.links, (all) =>
-        table(
-          ["From", "To", "Sent", "Delivered", "Dropped"],
-          all.map((link) => [link.from, link.to, ...[link.sent, link.delivered, link.dropped].map((n) => f.number(n))]),
-        ),
-      );
-    },
-    { everyMs: 1500, signal },
-  );
+  onStation(signal, (now) => {
+    const { run, state, troubles } = now;
+    graph.hidden = !run;
+    show(idle, !run && state, () => !run && noGraph(state));
+    put(overall, run && chip(...(troubles.length || !isLive(now) ? headline(now) : wellness(run))));
+    show(wrong, troubles, () => troubles.length > 0 && panel("Wrong now", troubles.map(troubleRow)));
+    if (!run) return;
+    drawing.show(run.nodes.map((node) => (isLive(now) || state === "ended" ? node : { ...node, state: "stopped" })));
+    show(linkRows, run.links, (all) =>
+      table(
+        ["From", "To", "Sent", "Delivered", "Dropped"],
+        all.map((link) => [link.from, link.to, ...[link.sent, link.delivered, link.dropped].map((n) => f.number(n))]),
+      ),
+    );
+  });
   poll(
     async () => {
       const [broken, said] = await Promise.all(
         ["gap", "notice"].map((type) => get(`records/${type}`, { limit: RECENT })),
       );
-      show(gaps, broken, () =>
+      show(gaps, [broken, station?.troubles], () =>
         recent(broken, "No feed has broken off.", ["From (UTC)", "Sensor", "Lasted", "Cause"], (gap) => [
           when(gap),
-          gap.sensor,
-          gap.duration_s ? f.duration(gap.duration_s) : "–",
+          unbroken(gap.sensor),
+          lasted(gap, broken.items),
           gap.cause,
         ]),
       );
@@ -213,6 +211,6 @@ export function healthView(main, { signal }) {
         ]),
       );
     },
-    { everyMs: 5000, rest: 200, signal },
+    { everyMs: 1500, signal },
   );
 }

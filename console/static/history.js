@@ -1,12 +1,13 @@
 // The History view. What is chosen lives in the address, so that it survives a reload and can be sent on.
 
 import { get, poll, query } from "./api.js";
-import { aisChip, passageLink, reviewChip } from "./cards.js";
-import { chip, code, empty, field, h, pager, put, select, show } from "./dom.js";
+import { aisChip, continuationChip, passageLink, reviewChip } from "./cards.js";
+import { chip, code, empty, field, h, pager, panel, put, select, show, table, unbroken } from "./dom.js";
 import * as f from "./format.js";
+import { PAGE, takeLastRow } from "./steps.js";
 import { Timeline } from "./timeline.js";
 
-const FILTERS = ["sensor", "channel", "clock", "since", "until", "ais", "blades", "review", "text"];
+const FILTERS = ["sensor", "channel", "clock", "since", "until", "ais", "blades", "cue", "review", "text"];
 const PERIODS = [
   ["Last hour", 3600],
   ["Day", 86400],
@@ -18,25 +19,33 @@ const TYPING_MS = 300;
 // However large the store, an open page asks for at most half a percent of one core.
 const REST = 200;
 
-/** The list last shown, so that a passage's page can step through it. */
-export const lastList = { address: "#/history", ids: [] };
-
-const COLUMNS = [
-  ["Began (UTC)", "time", "", (p) => h("a", { href: passageLink(p.id), "data-key": p.id }, f.began(p))],
-  ["Sensor", "sensor", "wide", f.place],
-  [
-    "Lasted",
-    "duration_s",
-    "number.wide",
-    (p) => (p.state === "open" ? chip("Under way", "good") : f.duration(p.duration_s)),
-  ],
-  ["RPM", "shaft_hz", "number", (p) => beside(p, "shaft_hz", f.rpm)],
+/** Each column's heading, its sort, its classes and its cell, in the list of the choices `list`. */
+const columns = (list) => [
+  [`Began (${f.zone})`, "time", "", (p) => began(p, list)],
+  ["Sensor", "sensor", "wide", (p) => unbroken(f.place(p))],
+  ["Lasted", "duration_s", "number.wide", lasted],
+  ["RPM", "shaft_hz", "number", (p) => [p.warnings && doubt(p), beside(p, "shaft_hz", f.rpm)]],
   ["Blades", "blades", "number", (p) => beside(p, "blades", f.number)],
-  ["Sure", null, "number.wide", (p) => (p.blades && p.candidates.length ? f.percent(p.candidates[0].p) : "–")],
+  [
+    "Sure",
+    null,
+    "number.wide",
+    (p) => (p.blades && !p.warnings && p.candidates[0] ? f.percent(p.candidates[0].p) : "–"),
+  ],
+  ["Heard by", null, "wide", (p) => p.cues.map((cue) => f.CUES[cue] ?? cue).join(", ")],
   ["Over background", "excess_db", "number.wide", (p) => (p.excess_db == null ? "–" : `${f.number(p.excess_db)} dB`)],
-  ["Vessel", "vessel", "vessel", (p) => [f.vessel(p), aisChip(p), h("span.narrow", null, reviewChip(p))]],
+  ["Vessel", "vessel", "vessel", vessel],
   ["Review", null, "wide", reviewChip],
 ];
+
+// A narrow table has no column for the sensor, without which undated recordings all look alike.
+const began = (p, list) => [
+  h("a", { href: passageLink(p.id, list), "data-key": p.id }, f.began(p)),
+  h(".narrow.soft.small", null, unbroken(f.place(p))),
+];
+const lasted = (p) => (p.state === "open" ? chip("Under way", "good") : f.duration(p.duration_s));
+const vessel = (p) => [f.vessel(p), aisChip(p), continuationChip(p), h("span.narrow", null, reviewChip(p))];
+const doubt = (p) => [h("span.chip.bad", { title: p.warnings.join(" ") }, "Check the rate"), " "];
 
 /** The machine's value, and after it the person's where that differs. */
 function beside(passage, name, format) {
@@ -65,24 +74,51 @@ function passageTable(items, chosen, change) {
   const row = (passage) =>
     h(
       `tr.${passage.review?.verdict ?? ""}`,
-      { onclick: (event) => event.target.closest("a") || (location.hash = passageLink(passage.id)) },
-      COLUMNS.map(([, , classes, cell]) => h(`td.${classes}`, null, cell(passage))),
+      { onclick: (event) => event.target.closest("a") || (location.hash = passageLink(passage.id, chosen)) },
+      columns(chosen).map(([, , classes, cell]) => h(`td.${classes}`, null, cell(passage))),
     );
+  const head = h("thead", null, h("tr", null, columns(chosen).map(heading)));
+  return h(".scrolls", null, h("table.passages", null, head, h("tbody", null, items.map(row))));
+}
+
+function leftOut({ undated: { recordings, passages } }, showThem) {
+  if (!recordings && !passages) return null;
+  const text = `${f.counted(recordings, "recording")}, with ${f.counted(passages, "passage")}. `;
   return h(
-    ".scrolls",
+    "p.remark",
     null,
-    h("table.passages", null, h("thead", null, h("tr", null, COLUMNS.map(heading))), h("tbody", null, items.map(row))),
+    "Left out, since they have no date: ",
+    text,
+    h("button", { onclick: showThem }, "Show them"),
   );
 }
 
-function totals({ passages, effort_s, ais, review }) {
+function unplacedReviews(reviews) {
+  const row = ({ id, successor, review, ...place }) => [
+    place.sensor == null ? code(id) : f.moment(place.time, place.clock),
+    place.sensor == null ? "–" : unbroken(f.place(place)),
+    [f.reviewInFull(review), successor && [". ", h("a", { href: passageLink(successor) }, "Its passage has another")]],
+  ];
+  return panel(
+    "Reviews that fit no passage",
+    h(
+      "p.soft.small",
+      null,
+      "Their passages were withdrawn when the sound was judged again. They are kept as they were.",
+    ),
+    table([`Began (${f.zone})`, "Sensor", "Review"], reviews.map(row)),
+  );
+}
+
+function totals({ passages, continuations, effort_s, ais, review }) {
   const covered = (ais.none ?? 0) + (ais.matched ?? 0) + (ais.ambiguous ?? 0);
   const figure = (value, text) => h("div", null, h("b", null, value), h("span", null, text));
   return [
-    figure(
-      f.number(passages),
-      `passage${passages === 1 ? "" : "s"}${review.rejected ? `, ${f.number(review.rejected)} of them rejected` : ""}`,
-    ),
+    figure(f.number(passages), [
+      passages === 1 ? "passage" : "passages",
+      review.rejected > 0 && `, ${f.number(review.rejected)} of them rejected`,
+      continuations > 0 && `, and ${f.counted(continuations, "continuation")}`,
+    ]),
     figure(f.duration(effort_s), "listened"),
     figure(
       covered ? f.number(ais.none ?? 0) : "–",
@@ -92,11 +128,28 @@ function totals({ passages, effort_s, ais, review }) {
   ];
 }
 
+/** The browser's own zone comes first, after UTC, and the address may name one that the list lacks. */
+function zoneOptions() {
+  const names = new Set([
+    "UTC",
+    Intl.DateTimeFormat().resolvedOptions().timeZone,
+    f.zone,
+    ...Intl.supportedValuesOf("timeZone"),
+  ]);
+  return [...names].map((name) => [name === "UTC" ? "" : name, name]);
+}
+
 export function historyView(main, { signal, values }) {
   let chosen = values,
+    lastRow = takeLastRow(values),
     channels = [],
+    clock = true,
+    firstLane = 0,
     typing;
-  const filters = () => Object.fromEntries(FILTERS.map((name) => [name, chosen[name]]));
+  if (lastRow) chosen.offset = lastRow.offset - (lastRow.offset % PAGE) || null;
+  const filters = () => Object.fromEntries([...FILTERS, "timezone"].map((name) => [name, chosen[name]]));
+  // Times within undated recordings are no dates, and must be asked for as such.
+  const choosePeriod = (since, until) => change({ since, until, clock: clock ? null : "false" });
   const choice = (name, any, options) =>
     select({ name, onchange: (event) => change({ [name]: event.target.value }) }, [["", any], ...options]);
   const moment = (name) =>
@@ -106,7 +159,8 @@ export function historyView(main, { signal, values }) {
       min: "1970-01-01T00:00",
       max: "9999-01-01T00:00",
       onchange: ({ target }) =>
-        target.checkValidity() && change({ [name]: target.value && target.valueAsNumber / 1000 }),
+        target.checkValidity() &&
+        change({ [name]: target.value && Math.max(0, f.fromWallClock(target.valueAsNumber / 1000)) }),
     });
   const inputs = {
     text: h("input", {
@@ -125,6 +179,8 @@ export function historyView(main, { signal, values }) {
       "Any",
       [3, 4, 5, 6, 7].map((n) => [n, n]),
     ),
+    cue: choice("cue", "Any", Object.entries(f.CUES)),
+    timezone: select({ onchange: ({ target }) => change({ timezone: target.value }) }, zoneOptions()),
     review: choice("review", "Any", [["none", "Not reviewed"], ...Object.entries(f.VERDICTS)]),
   };
   const where = h("select", {
@@ -139,15 +195,20 @@ export function historyView(main, { signal, values }) {
       "button",
       {
         onclick: () => {
-          const end = Math.ceil(Math.max(0, ...channels.map((channel) => channel.until)));
-          change({ since: length_s && Math.max(0, end - length_s), until: null });
+          const end = Math.ceil(Math.max(0, ...channels.map((one) => (one.clock === clock ? one.until : 0))));
+          if (length_s) choosePeriod(Math.max(0, end - length_s), null);
+          else change({ since: null, until: null, clock: null });
         },
       },
       text,
     );
   const clear = () => change(Object.fromEntries(FILTERS.map((name) => [name, null])));
-  const timeline = new Timeline(signal, (since, until) => change({ since: Math.max(0, since), until }));
-  const [figures, list, pages, fault] = [".figures", "", "", "p.fault"].map((tag) => h(tag));
+  const turnLanes = (offset) => {
+    firstLane = offset;
+    refreshTotals();
+  };
+  const timeline = new Timeline(signal, (since, until) => choosePeriod(Math.max(0, since), until), turnLanes);
+  const [figures, undated, list, pages, unplaced, fault] = [".figures", "", "", "", "", "p.fault"].map((tag) => h(tag));
   const report = h("a.button", { target: "_blank" }, "Report");
   const overview = h(
     "section.panel",
@@ -169,6 +230,7 @@ export function historyView(main, { signal, values }) {
       h(".actions", null, h("a.button", { href: "api/reviews.zip", download: true }, "Export reviews"), report),
     ),
     figures,
+    undated,
     overview,
     h(
       "section.panel",
@@ -181,13 +243,16 @@ export function historyView(main, { signal, values }) {
         field("AIS", inputs.ais),
         field("Blades", inputs.blades),
         field("Review", inputs.review),
-        field("From (UTC)", inputs.since),
-        field("To (UTC)", inputs.until),
+        field("Heard by", inputs.cue),
+        field("From", inputs.since),
+        field("To", inputs.until),
+        field("Time zone", inputs.timezone),
       ),
       fault,
       list,
       pages,
     ),
+    unplaced,
   );
 
   function reflect() {
@@ -198,21 +263,29 @@ export function historyView(main, { signal, values }) {
       input.value = input.disabled
         ? ""
         : timed && value !== ""
-          ? f.iso(Number(value) || Date.parse(value) / 1000 || 0).slice(0, 16)
+          ? f.wallClock(Number(value) || Date.parse(value) / 1000 || 0).slice(0, 16)
           : value;
     }
     where.value = JSON.stringify([chosen.sensor ?? null, chosen.channel == null ? null : Number(chosen.channel)]);
     report.href = `report${query(filters())}`;
-    lastList.address = `#/history${query(chosen)}`;
+    history.replaceState(null, "", `#/history${query(chosen)}`);
   }
 
   function change(changes) {
     if (signal.aborted) return;
     chosen = { ...chosen, offset: null, ...changes };
+    f.useZone(chosen.timezone);
     reflect();
-    history.replaceState(null, "", lastList.address);
     refreshList();
-    if (FILTERS.some((name) => name in changes)) refreshTotals();
+    if (Object.keys(filters()).some((name) => name in changes)) turnLanes(0);
+  }
+
+  /** Put the keyboard on the row that was last opened or, if its review took it off the list, where it was. */
+  function returnToRow({ id, offset }) {
+    const links = [...list.querySelectorAll("tbody a")];
+    const link = links.find((one) => one.dataset.key === id) ?? links[Math.min(offset % PAGE, links.length - 1)];
+    link?.focus({ preventScroll: true });
+    link?.scrollIntoView({ block: "center" });
   }
 
   const nothing = (filtered) =>
@@ -224,14 +297,19 @@ export function historyView(main, { signal, values }) {
           code("wakeline analyze FOLDER --out DIR"),
           ".",
         );
+  let showedTotals;
+  const totalsShown = new Promise((resolve) => (showedTotals = resolve));
   const polling = { everyMs: 5000, rest: REST, signal };
   const refreshList = poll(
     async () => {
       const page = await get("passages", chosen);
+      if (signal.aborted) return;
+      // Reviews may have emptied the last page.
+      if (page.offset > 0 && page.offset >= page.total)
+        return change({ offset: Math.max(0, page.offset - PAGE) || null });
       fault.textContent = "";
-      lastList.ids = page.items.map((passage) => passage.id);
       show(list, [page.items, chosen], () =>
-        page.items.length ? passageTable(page.items, chosen, change) : nothing(query(filters()) || page.offset),
+        page.items.length ? passageTable(page.items, chosen, change) : nothing(FILTERS.some((name) => chosen[name])),
       );
       show(pages, { ...page, items: null }, () =>
         pager(page, "Passages", (offset) => {
@@ -239,13 +317,20 @@ export function historyView(main, { signal, values }) {
           list.scrollIntoView({ block: "start" });
         }),
       );
+      // The timeline, above the list, moves the row when it appears.
+      if (lastRow) await totalsShown.then(() => returnToRow(lastRow));
+      lastRow = null;
     },
     { ...polling, failed: (error) => (fault.textContent = error.message.replace("query: ", "")) },
   );
   const refreshTotals = poll(async () => {
-    const [summary, times] = await Promise.all([get("summary", filters()), get("timeline", filters())]);
+    const asked = [get("summary", filters()), get("timeline", { ...filters(), offset: firstLane })];
+    const [summary, times] = await Promise.all(asked).finally(() => setTimeout(showedTotals));
     if (signal.aborted) return;
     channels = summary.channels;
+    clock = times.clock;
+    show(undated, summary.undated, () => leftOut(summary, () => change({ since: null, until: null, clock: "false" })));
+    show(unplaced, [summary.unplaced_reviews, f.zone], ([kept]) => kept.length > 0 && unplacedReviews(kept));
     overview.hidden = !channels.length;
     show(figures, summary, totals);
     show(
@@ -260,7 +345,7 @@ export function historyView(main, { signal, values }) {
           ),
         ),
     );
-    timeline.show(times);
+    timeline.show(times, chosen.review === "rejected");
     for (const input of [inputs.since, inputs.until]) input.disabled = channels.length > 0 && !times.clock;
     reflect();
   }, polling);

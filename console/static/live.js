@@ -2,9 +2,11 @@
 
 import { get, poll } from "./api.js";
 import { contactCard, passageCard, passageLink, profileCard } from "./cards.js";
-import { code, empty, h, pager, put, show } from "./dom.js";
+import { chip, code, empty, h, pager, put, show, unbroken } from "./dom.js";
 import * as f from "./format.js";
-import { decodeRow, Scope } from "./scope.js";
+import { decodeRow } from "./paint.js";
+import { Scope } from "./scope.js";
+import { deafening, isLive, troublesOf, troubleText } from "./station.js";
 
 const CHANNELS_SHOWN = 4;
 // The waterfall grows between these sizes, in rows that are whole envelopes of sound apart.
@@ -32,7 +34,7 @@ function giveTones(passages, before) {
 
 /** The combs being followed, each as the shaft of its passage. The tracker may be following a multiple of that. */
 function combsOf(channel, passages) {
-  const heard = passages.filter((passage) => sameChannel(passage, channel));
+  const heard = passages.filter((passage) => passage.line_hz && sameChannel(passage, channel));
   const alone = heard.length === 1 && channel.lines_hz.length === 1;
   return channel.lines_hz.map((hz, n) => {
     const fits = heard.map(({ shaft_hz, line_hz, blades, tone }) => {
@@ -45,6 +47,11 @@ function combsOf(channel, passages) {
   });
 }
 
+function rateWarnings(channel, troubles) {
+  const texts = troublesOf(channel, troubles).flatMap(({ kind, text }) => (kind === "rate" ? [text] : []));
+  return texts.length ? texts : undefined;
+}
+
 class Channel {
   constructor(channel, signal) {
     this.ending = new AbortController();
@@ -52,9 +59,12 @@ class Channel {
     this.rows = [];
   }
 
-  update(channel, passages, ended) {
-    const idle = !ended && channel.idle_s >= IDLE_S;
-    this.scope.warn(idle && `No sound for ${f.duration(channel.idle_s)}`);
+  update(channel, passages, { state: runState, troubles }) {
+    const [own] = deafening(troublesOf(channel, troubles)),
+      idle = runState !== "ended" && channel.idle_s >= IDLE_S;
+    if (own?.kind === "silent") this.scope.warn("Silent", true);
+    else if (own || idle) this.scope.warn(`No sound for ${f.duration(own?.lasted_s ?? channel.idle_s)}`, true);
+    else this.scope.warn(rateWarnings(channel, troubles) && "Check the rate: these frequencies may be wrong");
     for (const { time, quarter_db } of channel.rows) {
       if (time <= this.rows[0]?.time) this.rows = [];
       this.rows.unshift({ time, levels: decodeRow(quarter_db) });
@@ -85,9 +95,9 @@ class Channel {
 }
 
 function noWaterfall(state) {
-  if (state === "none" || state === "elsewhere") {
+  if (["none", "lost", "failed", "elsewhere"].includes(state)) {
     return empty(
-      state === "none" ? "No run is feeding this console" : "This store is being filled by another command",
+      state === "elsewhere" ? "This store is being filled by another command" : "No run is feeding this console",
       "For live waterfalls, add ",
       code("--console"),
       " to ",
@@ -113,24 +123,49 @@ function noWaterfall(state) {
 }
 
 function latestRow(passage) {
-  const what = passage.shaft_hz ? f.propeller(passage) : `Lines ${f.hertz(passage.line_hz)} apart`;
   return h(
     "a.row",
     { href: passageLink(passage.id), "data-key": passage.id },
-    h("span", null, f.vessel(passage) ?? what),
+    h("span", null, f.vessel(passage) ?? f.heard(passage), passage.warnings && chip("Check the rate", "bad")),
     h(
       "span.soft.small",
       null,
-      passage.start && `${f.day(passage.time, false)}, `,
+      passage.start ? `${f.day(passage.time, false)}, ` : [unbroken(passage.sensor), ", "],
       f.clockTime(passage.time, passage.start != null),
     ),
   );
 }
 
-export function liveView(main, { signal }) {
-  const [scopes, pages, idle, underWay, radar, contacts, latest] = [".scopes", "", "", "", "", "", ""].map((tag) =>
-    h(tag),
+/** What to say where no passage is under way, or where some may be missed. */
+function hearing(now, heard) {
+  const deaf = deafening(now.troubles);
+  if (isLive(now) && deaf.length) {
+    const causes = deaf.slice(0, CHANNELS_SHOWN).map((trouble) => `${troubleText(trouble)}. `);
+    return empty("Not everything is being listened to", ...causes, "Vessels may pass there unheard.");
+  }
+  if (heard.length) return null;
+  const listening = now.state === "elsewhere" || (now.state === "running" && now.total > 0);
+  return listening
+    ? empty("No vessel is being heard", "A passage appears here some seconds after its propeller does.")
+    : empty("No sound is coming in", "That says nothing of whether vessels are there.");
+}
+
+/** A channel that has been silent from its start has no waterfall to carry the warning. */
+function silentCards({ troubles, channels }) {
+  const silent = troubles.flatMap(({ kind, sensor, channels }) =>
+    kind === "silent" ? channels.map((channel) => ({ sensor, channel })) : [],
   );
+  return silent
+    .filter((one) => !channels.some((shown) => sameChannel(shown, one)))
+    .slice(0, CHANNELS_SHOWN)
+    .map((one) =>
+      h("section.scope.silent", null, h("header", null, h("h2", null, f.place(one), chip("Silent", "bad")))),
+    );
+}
+
+export function liveView(main, { signal }) {
+  const scopes = h(".scopes");
+  const [silent, pages, idle, underWay, radar, contacts, latest] = Array.from({ length: 7 }, () => h(""));
   const group = (title, tag, items) => items.length > 0 && [h("h2.group", null, title), h(tag, null, items)];
   put(
     main,
@@ -139,7 +174,7 @@ export function liveView(main, { signal }) {
       ".live",
       null,
       h("section.now", null, h("h2.group", null, "Under way"), underWay),
-      h(".watch", null, scopes, pages, idle, contacts),
+      h(".watch", null, scopes, silent, pages, idle, contacts),
       h(".rest", null, radar, latest),
     ),
   );
@@ -153,8 +188,15 @@ export function liveView(main, { signal }) {
       const asked = offset,
         now = await get("live", { offset, after, limit: CHANNELS_SHOWN });
       if (signal.aborted || asked !== offset) return;
+      const turn = (to) => {
+        [offset, after] = [to, null];
+        refresh();
+      };
+      // A run that was started again may have fewer channels.
+      if (offset > 0 && offset >= now.total) return turn(0);
       // With no run, what the store still has as open was cut off by a crash.
-      if (now.state === "none") now.passages = now.contacts = [];
+      if (!isLive(now)) now.passages = now.contacts = [];
+      for (const passage of now.passages) passage.warnings ??= rateWarnings(passage, now.troubles);
       heard = giveTones(now.passages, heard);
       const keys = now.channels.map(f.place),
         changed = String(keys) !== String([...channels.keys()]);
@@ -170,22 +212,13 @@ export function liveView(main, { signal }) {
       after = changed && now.continues ? null : now.cursor;
       now.channels.forEach((channel, n) => {
         if (!now.continues) channels.get(keys[n]).rows = [];
-        channels.get(keys[n]).update(channel, heard, now.state === "ended");
+        channels.get(keys[n]).update(channel, heard, now);
       });
-      const turn = (to) => {
-        [offset, after] = [to, null];
-        refresh();
-      };
       show(pages, { total: now.total, offset, limit: CHANNELS_SHOWN }, (page) => pager(page, "Channels", turn));
       show(idle, !now.total && now.state, (state) => state && noWaterfall(state));
-      const hearing = now.total > CHANNELS_SHOWN || now.channels.some((channel) => channel.idle_s < IDLE_S);
-      const listening = now.state === "elsewhere" || (now.state === "running" && hearing);
-      show(underWay, [heard, listening], () =>
-        heard.length
-          ? h(".stack", null, heard.map(passageCard))
-          : listening
-            ? empty("No vessel is being heard", "A passage appears here about 20 seconds after its propeller does.")
-            : empty("No sound is coming in", "That says nothing of whether vessels are there."),
+      show(silent, [now.troubles, keys], () => silentCards(now));
+      show(underWay, [heard, now.state, now.troubles, now.total], () =>
+        h(".stack", null, heard.map(passageCard), hearing(now, heard)),
       );
       show(radar, now.profiles, (profiles) => group("Radar", ".stack", profiles.map(profileCard)));
       show(contacts, now.contacts, (open) => group("Contacts", ".cards", open.map(contactCard)));

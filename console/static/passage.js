@@ -1,34 +1,35 @@
 // One passage: what was heard, what the machine made of it, and what a person did.
 
 import { get, passagePath, poll, request } from "./api.js";
-import { aisChip, odds, passageLink, reading, reviewChip } from "./cards.js";
+import { aisChip, continuationChip, odds, passageLink, reading, reviewChip, warnings } from "./cards.js";
 import { chip, code, empty, facts, h, panel, put, show } from "./dom.js";
 import * as f from "./format.js";
-import { lastList } from "./history.js";
+import { decodeRow } from "./paint.js";
+import { pictureFigures, timesDown } from "./pictures.js";
 import { ReviewForm } from "./review.js";
-import { decodeRow, Scope } from "./scope.js";
+import { Scope } from "./scope.js";
+import { Steps } from "./steps.js";
 
 const NO_MATCH = {
   ambiguous: "Several vessels with AIS could be this one, or the only one near fits badly in time.",
-  none: "AIS was being received, and no vessel within reach sent it.",
+  none: "AIS was being received, and no vessel that sent it can explain this passage.",
   "no coverage": "No AIS was received at that time, so this says nothing of the vessel.",
   unknown: "Not checked: the recording has no clock, or the sensor no position.",
 };
 
 function scopeData(passage) {
-  const { level_db, step_hz, quarter_db, top_hz } = passage.demon,
-    clock = passage.start != null;
+  const { level_db, step_hz, quarter_db, top_hz } = passage.demon;
   return {
     level_db,
     step_hz,
     rows: quarter_db.map(decodeRow),
     rows_hz: top_hz,
-    times: [0.03, 0.34, 0.65, 0.96].map((down) => [down, f.clockTime(passage.time + down * passage.duration_s, clock)]),
+    times: timesDown(passage),
     combs: [{ hz: passage.shaft_hz ?? passage.line_hz, blades: passage.blades, tone: 0 }],
   };
 }
 
-function verdicts(passage) {
+function readings(passage) {
   const { review } = passage;
   const person = !review
     ? h("p.soft", null, "Not reviewed")
@@ -36,9 +37,9 @@ function verdicts(passage) {
       ? h("p", null, "Not a vessel")
       : review.shaft_hz || review.blades
         ? h("p", null, h("b", null, f.propeller(review)))
-        : h("p", null, "A vessel");
+        : h("p", null, review.verdict === "noted" ? "A note alone" : "A vessel");
   return h(
-    ".verdicts",
+    ".readings",
     null,
     h(".machine", null, h("h3", null, "Wakeline"), reading(passage)),
     h(
@@ -62,7 +63,7 @@ function ais({ ais: found }) {
           ["Vessel", found.name],
           ["MMSI", String(found.mmsi)],
           ["Closest", near(found)],
-          ["At", found.closest?.slice(11, 19)],
+          ["At", found.closest && f.clockTime(Date.parse(found.closest) / 1000)],
         ])
       : h("p", null, NO_MATCH[found.status]),
     others.map((one) => odds(`${f.aisName(one)}, ${near(one)}`, one.p)),
@@ -86,23 +87,14 @@ function source(passage) {
   return facts([
     ["File", passage.file],
     ["Offset", passage.file && `${f.number(passage.offset_s, 1)} s`],
-    ["Line spacing", f.hertz(passage.line_hz)],
-    ["Comb score", f.number(passage.score, 1)],
+    ["Heard by", f.cues(passage)],
+    ["Closest", passage.closest_s != null && f.clockTime(passage.time + passage.closest_s, passage.start != null)],
+    ["Tones", passage.tones.length && `${passage.tones.map(({ hz }) => f.number(hz, 1)).join("; ")} Hz`],
+    ["Line spacing", passage.line_hz && f.hertz(passage.line_hz)],
+    ["Score", f.number(passage.score, 1)],
+    ["Carries on", passage.continues && h("a", { href: passageLink(passage.continues) }, "an earlier passage")],
     ["Id", code(passage.id)],
   ]);
-}
-
-function steps(id) {
-  const at = lastList.ids.indexOf(id);
-  const step = (text, to) =>
-    at >= 0 && lastList.ids[to] && h("a.button", { href: passageLink(lastList.ids[to]), "data-key": text }, text);
-  return h(
-    ".actions",
-    null,
-    h("a.button", { href: lastList.address }, "← History"),
-    step("Previous", at - 1),
-    step("Next", at + 1),
-  );
 }
 
 /** The clip is fetched whole, so that the player can seek in it. */
@@ -115,111 +107,132 @@ async function player(id, signal) {
   ];
 }
 
-export function passageView(main, { signal, id }) {
-  const [heading, picture, sound, judged, candidates, reviewing, heard, matched, origin] = [
-    "",
-    "",
-    ".card.sound",
-    "",
-    "",
-    "",
-    "",
-    "",
-    "",
-  ].map((tag) => h(tag));
-  const scope = new Scope("DEMON spectrum and waterfall", signal);
-  let form, ended, playing;
+function title(passage) {
+  const when = `${f.began(passage)}${passage.start ? ` ${f.zone}` : ""}`;
+  return [
+    h(
+      "h1",
+      null,
+      f.vessel(passage) ?? (passage.review?.verdict === "rejected" ? "Not a vessel" : "Unnamed vessel"),
+      " ",
+      passage.state === "open" && chip("Under way", "good"),
+      passage.stationary && chip("Stationary"),
+      continuationChip(passage),
+      aisChip(passage),
+    ),
+    h("p.soft", null, `${when} · ${f.duration(passage.duration_s)} · ${f.place(passage)}`),
+  ];
+}
 
-  const candidate = (one, n) =>
-    odds(f.propeller(one), one.p, "button", {
-      "data-key": `candidate ${n}`,
-      title: "Lay the cursor on this reading, and copy it into the correction",
-      onclick: () => {
-        scope.setCursor(one.shaft_hz);
-        form.propose(one);
-      },
-    });
+function noClip({ clip, state }) {
+  if (clip) return "The clip has been removed, to keep within the cap on disk use.";
+  return state === "open" ? "No clip yet." : "No clip was kept of this passage.";
+}
 
-  function describe(passage) {
-    show(heading, { ...passage, demon: null }, () => [
+/** Call the action of a letter when its key is pressed outside any field. */
+function onKeys(actions, signal) {
+  const pressed = (event) => {
+    const meant = !(event.ctrlKey || event.metaKey || event.altKey || event.repeat);
+    if (meant && !event.target.matches("input, select, textarea")) actions[event.key.toLowerCase()]?.();
+  };
+  document.addEventListener("keydown", pressed, { signal });
+}
+
+class PassagePage {
+  constructor(main, passage, list, signal) {
+    this.signal = signal;
+    this.scope = new Scope("DEMON spectrum and waterfall", signal);
+    this.form = new ReviewForm(passage, (reviewed) => this.describe(reviewed));
+    const steps = new Steps(passage.id, list, () => this.form.mayLeave(), signal);
+    const actions = { c: () => this.form.confirm(), r: () => this.form.reject() };
+    onKeys({ ...actions, n: () => steps.go("next"), p: () => steps.go("previous") }, signal);
+    for (const part of ["heading", "demon", "readings", "candidates", "level", "ais", "source"]) this[part] = h("");
+    this.sound = h(".card.sound");
+    this.pictures = h(".pictures");
+    put(
+      main,
+      h(".spread.title", null, this.heading, steps.element),
       h(
-        "h1",
+        ".detail",
         null,
-        f.vessel(passage) ?? "Unnamed vessel",
-        " ",
-        passage.state === "open" && chip("Under way", "good"),
-        passage.stationary && chip("Stationary"),
-        aisChip(passage),
+        h(".stack", null, this.demon, this.pictures, this.sound),
+        h(
+          ".stack.judging",
+          null,
+          panel("Propeller", this.readings, this.candidates),
+          panel("Review", this.form.element),
+          panel("AIS", this.ais),
+        ),
+        h(".cards", null, panel("Level", this.level), panel("Source", this.source)),
       ),
-      h(
-        "p.soft",
-        null,
-        `${f.began(passage)}${passage.start ? " UTC" : ""} · ${f.duration(passage.duration_s)} · ${f.place(passage)}`,
-      ),
-    ]);
-    put(judged, verdicts(passage));
-    show(
-      candidates,
-      passage.candidates,
-      (all) => all.length > 0 && [h("h3", null, "Candidates"), all.slice(0, 5).map(candidate)],
     );
-    put(heard, level(passage));
-    put(matched, ais(passage));
-    put(origin, source(passage));
-    form.update(passage);
   }
 
+  /** Looking at a candidate changes no review: only its own button copies it into the form. */
+  candidate({ shaft_hz, blades, p }, n) {
+    const text = f.propeller({ shaft_hz, blades });
+    const look = {
+      "data-key": `look ${n}`,
+      title: "Lay the cursor here",
+      onclick: () => this.scope.setCursor(shaft_hz),
+    };
+    const use = {
+      "data-key": `use ${n}`,
+      "aria-label": `Use ${text}`,
+      onclick: () => this.form.fill({ shaft_hz, blades }),
+    };
+    return h(".candidate", null, odds(text, p, "button", look), h("button.plain", use, "Use"));
+  }
+
+  describe(passage) {
+    show(this.heading, { ...passage, demon: null }, title);
+    put(this.readings, readings(passage), warnings(passage));
+    show(this.candidates, passage.candidates.slice(0, 5), (best) => [
+      best.length > 0 && h("h3", null, "Candidates"),
+      best.map((one, n) => this.candidate(one, n)),
+    ]);
+    put(this.level, level(passage));
+    put(this.ais, ais(passage));
+    put(this.source, source(passage));
+    this.form.update(passage);
+  }
+
+  async draw(passage) {
+    const drawable = passage.line_hz && passage.demon.level_db?.length > 0;
+    show(this.demon, [drawable, passage.line_hz == null], () => {
+      if (drawable) return this.scope.element;
+      return passage.line_hz && empty("No DEMON spectrum was kept for this passage");
+    });
+    if (drawable) this.scope.show(scopeData(passage));
+    if (!this.playing) put(this.sound, h("span.soft", null, passage.audio ? "Fetching the clip" : noClip(passage)));
+    const pictures = await get(`${passagePath(passage.id)}/pictures`);
+    show(this.pictures, pictures, () => pictureFigures(pictures, passage, this.signal));
+    if (passage.audio && !this.playing) {
+      this.playing = await player(passage.id, this.signal).catch((error) => error.message);
+      put(this.sound, this.playing);
+    }
+  }
+}
+
+export function passageView(main, { signal, id, values }) {
+  let page, finished;
   poll(
     async () => {
-      if (ended) return;
+      if (finished) return;
       const passage = await get(passagePath(id));
       if (signal.aborted) return;
-      if (!form) {
-        form = new ReviewForm(passage, describe);
-        put(reviewing, form.element);
-        put(picture, passage.demon.level_db?.length ? scope.element : empty("No spectrum was kept for this passage"));
-        put(
-          main,
-          h(".spread.title", null, heading, steps(id)),
-          h(
-            ".detail",
-            null,
-            h(".stack", null, picture, sound),
-            h(
-              ".stack.judging",
-              null,
-              panel("Propeller", judged, candidates),
-              panel("Review", reviewing),
-              panel("AIS", matched),
-            ),
-            h(".cards", null, panel("Level", heard), panel("Source", origin)),
-          ),
-        );
-      }
-      describe(passage);
-      if (passage.demon.level_db?.length) scope.show(scopeData(passage));
-      if (passage.audio && !playing) put(sound, (playing = await player(id, signal).catch((error) => error.message)));
-      if (!playing) {
-        put(
-          sound,
-          h(
-            "span.soft",
-            null,
-            passage.clip
-              ? "The clip has been removed, to keep within the cap on disk use."
-              : passage.state === "open"
-                ? "No clip yet."
-                : "No clip was kept of this passage.",
-          ),
-        );
-      }
-      ended = passage.state !== "open";
+      // A passage that was judged again has another id.
+      if (passage.id !== id) history.replaceState(null, "", passageLink((id = passage.id), values));
+      page ??= new PassagePage(main, passage, values, signal);
+      page.describe(passage);
+      await page.draw(passage);
+      finished = passage.state !== "open";
     },
     {
       everyMs: 3000,
       signal,
       failed: (error) =>
-        form ||
+        page ||
         put(
           main,
           empty("This passage cannot be shown", `${error.message}. `, h("a", { href: "#/history" }, "History")),

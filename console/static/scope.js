@@ -2,6 +2,7 @@
 
 import { axisFont, h, onWidth, put, select } from "./dom.js";
 import * as f from "./format.js";
+import { paint } from "./paint.js";
 
 // The plot's margins in pixels, which views.css repeats for the waterfall and the marks.
 const LEFT = 60,
@@ -13,63 +14,8 @@ const LINES_SHOWN = 9;
 const TRACKED_HARMONICS = 12,
   CURSOR_HARMONICS = 60;
 const GRAB_PX = 7;
-// Night blue through teal to pale yellow, rising in lightness.
-const RAMP = [
-  [7, 18, 32],
-  [14, 50, 88],
-  [18, 112, 140],
-  [60, 190, 170],
-  [200, 235, 140],
-  [255, 250, 215],
-];
-const PALETTE = new Uint32Array(
-  Uint8Array.from({ length: 1024 }, (_, n) => {
-    const at = ((n >> 2) / 256) * (RAMP.length - 1),
-      low = Math.floor(at),
-      part = n & 3;
-    return part === 3 ? 255 : RAMP[low][part] + (at - low) * (RAMP[low + 1][part] - RAMP[low][part]);
-  }).buffer,
-);
-
-export function decodeRow(base64) {
-  const text = atob(base64),
-    row = new Uint8Array(text.length);
-  for (let n = 0; n < text.length; n++) row[n] = text.charCodeAt(n);
-  return row;
-}
-
-/** Paint `rows` (null where nothing was heard) up to the share `part` of their length. */
-function paint(canvas, rows, part, pixels) {
-  const bins = (rows.find(Boolean)?.length ?? 1) * part;
-  const width = Math.max(1, Math.min(Math.round(bins), pixels));
-  const levels = new Uint8Array(width * rows.length),
-    counts = new Uint32Array(256);
-  rows.forEach((row, y) => {
-    for (let x = 0; row && x < width; x++) {
-      // The greatest bin under each pixel, since a line is one bin wide.
-      let most = 0;
-      for (let bin = Math.floor((x * bins) / width); bin < Math.floor(((x + 1) * bins) / width); bin++) {
-        if (row[bin] > most) most = row[bin];
-      }
-      counts[(levels[y * width + x] = most)]++;
-    }
-  });
-  const total = counts.reduce((sum, count) => sum + count);
-  const quantile = (share) => {
-    let sum = 0;
-    return counts.findIndex((count) => (sum += count) >= share * total);
-  };
-  // Full colour is at least 10 dB up, so that an empty sea looks empty.
-  const floor = quantile(0.3),
-    span = Math.max(40, quantile(0.997) - floor);
-  const image = new ImageData(width, rows.length),
-    colours = new Uint32Array(image.data.buffer);
-  levels.forEach((level, n) => {
-    const shade = Math.min(1, Math.max(0, (level - floor) / span)) ** 1.4;
-    if (rows[Math.floor(n / width)]) colours[n] = PALETTE[Math.round(255 * shade)];
-  });
-  Object.assign(canvas, { width, height: rows.length }).getContext("2d").putImageData(image, 0, 0);
-}
+// Harmonics that lie closer than this leave no room to click between them, so none is grabbed.
+const GRABBED_APART_PX = 3 * GRAB_PX;
 
 export class Scope {
   constructor(title, signal) {
@@ -110,6 +56,7 @@ export class Scope {
     );
     onWidth(this.chart, signal, () => this.draw());
     signal.addEventListener("abort", () => this.plot?.destroy());
+    document.addEventListener("keydown", (event) => event.key === "Escape" && this.setCursor(0), { signal });
     this.markCursor();
   }
 
@@ -122,10 +69,10 @@ export class Scope {
     this.draw();
   }
 
-  /** Say why the picture is out of date, or with false that it is not. */
-  warn(text) {
+  /** Say what is wrong with the picture, or with no text that nothing is. One that is `stale` is dimmed. */
+  warn(text, stale = false) {
     put(this.warning, text).hidden = !text;
-    this.element.classList.toggle("stale", Boolean(text));
+    this.element.classList.toggle("stale", stale);
   }
 
   setCursor(hz) {
@@ -218,7 +165,6 @@ export class Scope {
 
   nudge(event) {
     const way = { ArrowUp: 1, ArrowDown: -1 }[event.key];
-    if (event.key === "Escape") this.setCursor(0);
     if (!way) return;
     event.preventDefault();
     const from = this.cursor.valueAsNumber;
@@ -232,7 +178,8 @@ export class Scope {
     const hzAt = (event) => Math.min(Math.max(event.clientX - box.left, 1), box.width) * hzPerPx;
     const spacing = this.cursor.valueAsNumber,
       nearest = Math.round(hzAt(down) / spacing);
-    const order = nearest > 0 && Math.abs(nearest * spacing - hzAt(down)) < GRAB_PX * hzPerPx ? nearest : 1;
+    const grabbable = spacing >= GRABBED_APART_PX * hzPerPx && nearest > 0 && nearest <= CURSOR_HARMONICS;
+    const order = grabbable && Math.abs(nearest * spacing - hzAt(down)) < GRAB_PX * hzPerPx ? nearest : 1;
     const move = (event) => this.setCursor(hzAt(event) / order);
     this.comb.setPointerCapture(down.pointerId);
     this.comb.onpointermove = move;

@@ -1,6 +1,6 @@
 // Passages through time, and beneath them a lane for each channel: what was listened to, and what had a vessel.
 
-import { axisFont, colour, h, onWidth, put } from "./dom.js";
+import { axisFont, colour, h, onWidth, pager, put, show, unbroken } from "./dom.js";
 import * as f from "./format.js";
 
 // The plot's margins in pixels, which views.css repeats for the lanes.
@@ -25,18 +25,13 @@ function lane(channel, { step_s, since, until, time }) {
   const sum = (values) => values.reduce((total, value) => total + value, 0);
   const missed = Math.max(0, until - since - sum(channel.effort_s));
   const text = `${f.duration(sum(channel.effort_s))} listened, ${missed >= 1 ? `${f.duration(missed)} not` : "no gap"}`;
-  return h(
-    ".lane",
-    null,
-    h(".spread.small", null, h("span", null, f.place(channel)), h("span.soft", null, text)),
-    canvas,
-  );
+  return h(".lane", null, h(".spread.small", null, unbroken(f.place(channel)), h("span.soft", null, text)), canvas);
 }
 
 export class Timeline {
-  /** `choose(since, until)` is called when a period is dragged out. */
-  constructor(signal, choose) {
-    this.choose = choose;
+  /** `choose(since, until)` is called when a period is dragged out, and `turn(offset)` for another page of lanes. */
+  constructor(signal, choose, turn) {
+    Object.assign(this, { choose, turn, pages: h(""), heard: h("span") });
     this.chart = h(".chart", { role: "img", "aria-label": "Passages through time" });
     this.lanes = h(".lanes");
     this.readout = h("span.soft.small");
@@ -51,27 +46,29 @@ export class Timeline {
         h(
           ".keys.small.soft",
           null,
-          key("present", "Vessel heard"),
+          key("present", this.heard),
           key("listened", "Listened"),
           key("gap", "Not listened"),
         ),
       ),
       this.chart,
       this.lanes,
+      this.pages,
     );
     onWidth(this.chart, signal, () => this.draw());
     signal.addEventListener("abort", () => this.plot?.destroy());
   }
 
-  show(data) {
+  show(data, ofRejected) {
     this.data = data;
+    this.heard.textContent = ofRejected ? "Rejected sound" : "Vessel heard";
     this.element.hidden = !data.time.length;
     put(
       this.lanes,
       data.channels.map((channel) => lane(channel, data)),
-      data.total > data.channels.length &&
-        h("p.soft.small", null, `The bars also count ${f.counted(data.total - data.channels.length, "more channel")}.`),
     );
+    const { total, offset, limit } = data;
+    show(this.pages, { total, offset, limit }, (page) => pager(page, "The bars count all. Channels", this.turn));
     this.draw();
   }
 
@@ -79,6 +76,9 @@ export class Timeline {
     const width = this.chart.clientWidth;
     if (!this.data?.time.length || !width) return;
     const { time, passages, step_s } = this.data;
+    // The plot keeps the ticks of the zone that it was made in.
+    if (this.zone !== f.zone) this.plot = this.plot?.destroy();
+    this.zone = f.zone;
     this.plot ??= new uPlot({ width, height: HEIGHT, ...this.options() }, [[], []], this.chart);
     this.plot.setSize({ width, height: HEIGHT });
     this.plot.setData([time.map((begin) => begin + step_s / 2), passages]);
@@ -96,7 +96,7 @@ export class Timeline {
   tick(time, every_s) {
     if (!this.data.clock) return f.clockTime(time, false);
     if (every_s > 20 * 86400) return f.day(time).replace(/^\d+ /, "");
-    if (every_s >= 86400 || time % 86400 === 0) return f.day(time, false);
+    if (every_s >= 86400 || (time + f.ahead(time)) % 86400 === 0) return f.day(time, false);
     return f.clockTime(time).slice(0, every_s < 60 ? 8 : 5);
   }
 
@@ -112,7 +112,7 @@ export class Timeline {
       padding: [10, RIGHT, 0, 0],
       legend: { show: false },
       cursor: { y: false, points: { show: false }, drag: { setScale: false } },
-      tzDate: (time) => uPlot.tzDate(new Date(1000 * time), "Etc/UTC"),
+      tzDate: (time) => uPlot.tzDate(new Date(1000 * time), this.data.clock ? f.zone : "UTC"),
       hooks: { setSelect: [zoom], setCursor: [(plot) => this.say(plot.cursor.idx)] },
       scales: {
         x: { range: () => [this.data.time[0], this.data.time.at(-1) + this.data.step_s] },

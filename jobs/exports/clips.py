@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from wakeline.formats.audio import read_header, read_samples
+from wakeline.formats.audio import read_channel, read_samples
 from wakeline.formats.sheets import write_csv, write_file
 from wakeline.jobs.exports.recordings import Part, Recordings
 from wakeline.nodes.clips.shelf import file_name
@@ -59,13 +59,11 @@ def _cut(parts: list[Part], passage: Fields, clip_s: float, target: Path) -> tup
             raise InputError("its sound was live, and the store has no clip of it")
         length_s = min(left_s, part.duration_s - skip_s)
         if length_s > 0:
-            header = read_header(part.stretch.path)
-            if passage["channel"] >= header.channels:
-                raise InputError(f"{header.path}: it no longer has channel {passage['channel']}")
+            header, column = read_channel(part.stretch.path, passage["channel"])
             begins, rate_hz = begins or (header.path, round(part.offset_s + skip_s, 3)), header.rate_hz
             first = round((part.offset_s + skip_s) * rate_hz)
             read = read_samples(header, first, min(first + round(length_s * rate_hz), header.frames))
-            blocks += [block[:, passage["channel"]].copy() for block in read]
+            blocks += [block[:, column].copy() for block in read]
             left_s -= length_s
         skip_s = max(0, skip_s - part.duration_s)
     if not blocks or begins is None:

@@ -29,7 +29,7 @@ def test_filters_choose_the_same_passages_for_the_list_and_the_totals(client):
     chosen = {"ais": "none", "since": "2026-06-03", "blades": ""}
     items = client.get("/api/passages", params=chosen).json()["items"]
     summary = client.get("/api/summary", params=chosen).json()
-    assert items and all(item["ais"]["status"] == "none" and item["end"] >= "2026-06-03" for item in items)
+    assert items and all(item["ais"]["status"] == "none" and item["start"] >= "2026-06-03" for item in items)
     assert summary["ais"] == {"none": len(items)}
     assert summary["effort_s"] == (8 + 7) * DAY_S
     assert sum(client.get("/api/timeline", params=chosen).json()["passages"]) == len(items)
@@ -49,7 +49,7 @@ def test_a_timeline_of_any_period_has_a_bounded_size(client, period):
     timeline = client.get("/api/timeline", params=dict(zip(("since", "until"), period, strict=True))).json()
     assert 0 < len(timeline["time"]) <= 401
     listened_s = max(0, min(period[1], START + 10 * DAY_S) - max(period[0], START))
-    assert sum(timeline["channels"][1]["effort_s"]) == listened_s
+    assert {lane["sensor"]: sum(lane["effort_s"]) for lane in timeline["channels"]}["north-mole"] == listened_s
 
 
 def test_a_recording_with_no_clock_has_a_timeline_from_its_start(connect, tmp_path, add_passage):
@@ -71,7 +71,7 @@ def test_an_empty_store_answers_every_view(connect, tmp_path):
 
 
 def test_the_live_view_waits_for_a_store_that_its_run_has_yet_to_make(connect, tmp_path):
-    assert connect(tmp_path, Live("starting")).get("/api/live").json()["passages"] == []
+    assert connect(tmp_path, Live(run_pid=1)).get("/api/live").json()["passages"] == []
     answer = connect(tmp_path).get("/api/passages")
     assert answer.status_code == 503 and "no result store" in answer.json()["error"]
 
@@ -97,6 +97,21 @@ def test_a_review_is_kept_beside_the_machines_verdict_and_can_be_taken_back(clie
     assert now | {"review": None} == machine
     assert [now["review"][key] for key in ("verdict", "shaft_hz", "blades", "vessel")] == ["corrected", 9.5, 7, "Ægir"]
     assert client.delete(f"{FIRST}/review").json()["review"] is None
+
+
+def test_a_stale_save_is_refused_with_the_stored_review(client):
+    theirs = client.put(f"{FIRST}/review", json={"verdict": "corrected", "blades": 7, "replaces": 0}).json()["review"]
+    mine = {"verdict": "rejected", "replaces": 0}
+    for answer in (client.put(f"{FIRST}/review", json=mine), client.delete(f"{FIRST}/review?replaces=0")):
+        assert (answer.status_code, answer.json()["review"]) == (409, theirs)
+    assert client.put(f"{FIRST}/review", json=mine | {"replaces": theirs["time"]}).status_code == 200
+
+
+def test_times_that_name_no_zone_are_in_the_one_asked_for(client):
+    asked = {"since": "2026-06-03", "until": "2027-06-03", "timezone": "Asia/Kathmandu"}
+    timeline = client.get("/api/timeline", params=asked).json()
+    assert timeline["since"] == timeline["time"][0] == START + 2 * DAY_S - 5.75 * 3600
+    assert sum(timeline["passages"]) == client.get("/api/summary", params=asked).json()["passages"]
 
 
 def test_confirming_writes_down_what_was_confirmed_and_naming_does_not(client, season, add_passage):
@@ -138,6 +153,7 @@ def test_a_bad_review_is_refused_with_its_cause(client, body, status, cause):
         ("limit=5000", "query.limit"),
         ("since=01/02/2026", "day first or month first"),
         ("since=2026-06-02&until=2026-06-01", "after its start"),
+        ("timezone=Oslo&since=2026-06-01", "no time zone"),
         ("sensr=a", "Did you mean sensor"),
     ],
 )

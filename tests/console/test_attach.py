@@ -34,7 +34,6 @@ def test_a_server_that_has_frozen_does_not_hold_up_the_graph():
     with Console(graph_of(spectra(20_000)), "0") as console:
         os.kill(console._server.pid, signal.SIGSTOP)
         with Run(console.graph, direct=True) as run:
-            console.follow(run.status)
             list(run)
     assert run.status()["nodes"][-1]["received"] >= 20_000
     assert not alive(console._server.pid)

@@ -42,6 +42,9 @@ def test_a_link_from_another_site_opens_the_page_which_cannot_be_framed(client):
     answer = client.get("/", headers={"Sec-Fetch-Site": "cross-site"})
     assert answer.status_code == 200
     assert "frame-ancestors 'none'" in answer.headers["Content-Security-Policy"]
+    assert (
+        client.get("/report", headers={"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Mode": "no-cors"}).status_code == 403
+    )
 
 
 def test_with_a_token_nothing_is_served_without_it(connect, season):
@@ -60,6 +63,15 @@ def test_a_browser_trades_the_token_for_a_cookie_that_other_sites_cannot_use(con
     assert "HttpOnly" in answer.history[0].headers["Set-Cookie"]
     assert client.get("/api/summary").status_code == 200
     assert client.delete(REVIEW, headers={"Origin": "http://other.example"}).status_code == 403
+
+
+def test_a_token_leaves_the_address_and_the_rest_of_it_stays(connect, season):
+    client = connect(season, token=TOKEN)
+    for refused in (client.get("/report?ais=none&token=wrong"), client.post("/report?ais=none", content=b"x" * 9999)):
+        assert (refused.status_code, refused.url.query) == (401, b"ais=none&refused=")
+        assert "not this console's token" in refused.text
+    answer = client.post(refused.url, data={"token": TOKEN})
+    assert (answer.status_code, answer.url.raw_path) == (200, b"/report?ais=none")
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "192.0.2.7"])

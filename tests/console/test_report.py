@@ -73,6 +73,63 @@ def test_a_period_cuts_the_effort_too(season):
     assert page.figures["effort"] == "48.0 h"
 
 
+def test_a_report_of_rejected_passages_does_not_call_them_vessels(season):
+    with Store(season) as store:
+        store.review(f"{69:016x}", "rejected")
+    page = report(season, where=Filter(review="rejected"))
+    assert page.figures["passages"] == "1" and page.figures["present"] != "0%"
+    assert not re.search(r"[Vv]essel passage|with a vessel|vessels passed|Unnamed vessel", page.text)
+
+
+def test_the_period_asked_for_is_stated_and_its_unheard_ends_are_hatched(season):
+    where = Filter(since=START - 5 * DAY_S, until=START + 15 * DAY_S)
+    with Store(season) as store:
+        html = render(store, where)
+    assert "27 May 2026, 00:00 to 16 Jun 2026, 00:00" in html
+    hatched = re.findall(r'<rect x="([\d.]+)%" width="([\d.]+)%" height="100%" fill="url\(#hatch\)"', html)
+    assert hatched[:2] == [("0.0", "25.0"), ("75.0", "25.0")]
+
+
+@pytest.mark.parametrize("period", [{"since": 0, "until": 253_402_300_000}, {"until": 5}, {"since": 2e9}])
+def test_any_period_gives_a_report_of_bounded_size(season, period):
+    page = report(season, where=Filter(**period), zone=time_zone("Pacific/Auckland"))
+    assert page.tags["rect"] < 3 * figures.MOST_BARS
+
+
+def test_the_headline_and_the_table_count_the_same_passages(tmp_path):
+    heard = (
+        results.passage("across", -30),
+        results.passage("a", 100),
+        results.passage("b", 170, findings={"continues": "a"}),
+    )
+    with Store(results.fill(tmp_path, *heard, results.effort(-100, 400))) as store:
+        where = Filter(since=results.NOON)
+        _, channels = figures.traffic(store, where, time_zone("Europe/Oslo"))
+        assert Page(render(store, where)).figures["passages"] == "1"
+    assert channels == {("pier", 0): {"effort_s": 300, "passages": 1, "present_s": 150}}
+
+
+def test_a_date_leaves_out_undated_recordings_and_the_report_and_export_say_so(wakeline, season, add_passage):
+    add_passage(
+        season,
+        "a",
+        Effort(time=0, sensor="tape", channel=0, clock=False, duration_s=99),
+        time=5,
+        sensor="tape",
+        clock=False,
+    )
+    page = report(season, where=Filter(until=START + 99 * DAY_S))
+    assert page.figures["passages"] == "70" and "tape" not in page.text and "1 recording, with 1 passage." in page.text
+    done = wakeline("export", season, "--until", "2027-01-01")
+    assert len(done.stdout.splitlines()) == 1 + 70 and "no date: 1 recording, with 1 passage" in done.stderr
+
+
+def test_levels_too_sparse_for_a_line_are_dots():
+    x, joined = np.array([0, 10, 20, 50, 90, 90.2]), np.array([False, True, True, False, False, True])
+    (dots,) = charts.line_chart(x, np.full((1, 6), 100.0), [], joined).dots
+    assert re.findall(r"M([\d.]+)", dots) == ["50.00", "90.00", "90.20"]
+
+
 @pytest.mark.parametrize("name", ["UTC", "America/Vancouver", "Asia/Kathmandu"])
 def test_days_and_hours_are_those_of_the_zone(season, name):
     zone = time_zone(name)
@@ -119,7 +176,7 @@ def test_names_stay_text_and_secrets_stay_out(tmp_path, add_passage):
         store.review("a", "confirmed", note=MARKUP)
     page = report(tmp_path, title=MARKUP)
     assert not page.tags["script"] and not page.tags["img"] and page.text.count(MARKUP) >= 6
-    assert "rtsp://camera/live" in page.text and "hunter2" not in page.text.encode().decode()
+    assert "rtsp://camera" in page.text and "hunter2" not in page.text.encode().decode()
 
 
 def test_no_path_of_the_machine_is_passed_on(tmp_path):

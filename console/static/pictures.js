@@ -1,0 +1,84 @@
+// The LOFAR view and the spectrogram of a passage: its sound itself, before DEMON.
+
+import { h, onWidth } from "./dom.js";
+import * as f from "./format.js";
+import { decodeRow, paint } from "./paint.js";
+
+const TONES_MARKED = 8;
+
+/** Round values from `low` to `high`, as [share of the way, value]. */
+function ticks(low, high, most) {
+  const decade = 10 ** Math.floor(Math.log10((high - low) / most));
+  const step = decade * [1, 2, 5, 10].find((factor) => high - low <= factor * decade * most);
+  const values = Array.from({ length: most + 1 }, (_, n) => (Math.ceil(low / step) + n) * step);
+  return values.filter((value) => value <= high).map((value) => [(value - low) / (high - low), +value.toPrecision(6)]);
+}
+
+/** The share of the way `across(hz)` at which a frequency lies, and `labels` as [share, text]. */
+export function frequencyAxis(low_hz, high_hz, logarithmic) {
+  const scale = logarithmic ? Math.log : (hz) => hz;
+  const across = (hz) => (scale(hz) - scale(low_hz)) / (scale(high_hz) - scale(low_hz));
+  const factors = high_hz / low_hz > 1000 ? [1] : [1, 3];
+  const round = logarithmic
+    ? [1, 10, 100, 1e3, 1e4, 1e5].flatMap((decade) => factors.map((factor) => factor * decade))
+    : ticks(low_hz, high_hz, 5).map(([, hz]) => hz);
+  const text = (hz) => (hz < 1000 ? `${hz} Hz` : `${hz / 1000} kHz`);
+  return { across, labels: round.filter((hz) => hz >= low_hz && hz <= high_hz).map((hz) => [across(hz), text(hz)]) };
+}
+
+/** `rows` under a title, with labels `down` its side and `across` its foot, each as [share, text]. */
+function figure({ title, remark, rows, down, across, marks = [] }, signal) {
+  const canvas = h("canvas", { role: "img", "aria-label": title });
+  const placed = (side, labels) => labels.map(([at, text]) => h("span", { style: { [side]: `${100 * at}%` } }, text));
+  onWidth(canvas, signal, (width) => paint(canvas, rows, 1, Math.round(width * devicePixelRatio)));
+  return h(
+    "section.scope.picture",
+    null,
+    h("header", null, h("h2", null, title), h(".legend", null, remark)),
+    h(
+      ".falls",
+      null,
+      h(".times", { "aria-hidden": "true" }, placed("top", down)),
+      canvas,
+      h(".across", { "aria-hidden": "true" }, placed("left", across)),
+      h(".tones", { "aria-hidden": "true" }, placed("left", marks)),
+    ),
+  );
+}
+
+/** Four moments of a passage, as labels down the side of a waterfall. */
+export const timesDown = ({ time, start, duration_s }) =>
+  [0.03, 0.34, 0.65, 0.96].map((down) => [down, f.clockTime(time + down * duration_s, start != null)]);
+
+function lofar({ quarter_db, low_hz, high_hz, logarithmic }, passage) {
+  const { across, labels } = frequencyAxis(low_hz, high_hz, logarithmic);
+  const tones = passage.tones.slice(0, TONES_MARKED).filter(({ hz }) => hz >= low_hz && hz <= high_hz);
+  return {
+    title: "LOFAR",
+    remark: tones.length ? "▾ marks the strongest tones" : "No tone stands out",
+    rows: quarter_db.map(decodeRow),
+    down: timesDown(passage),
+    across: labels,
+    marks: tones.map(({ hz }) => [across(hz), "▾"]),
+  };
+}
+
+/** As spectrograms are usually drawn: time across, and frequency up. */
+function spectrogram({ quarter_db, low_hz, high_hz, duration_s }) {
+  const columns = quarter_db.map(decodeRow);
+  return {
+    title: "Spectrogram",
+    remark: "Of the clip. Pings, clicks and calls show here",
+    rows: Array.from(columns[0], (_, bin) => Uint8Array.from(columns, (column) => column[bin])).reverse(),
+    down: ticks(low_hz / 1000, high_hz / 1000, 4).map(([up, kilohertz]) => [1 - up, `${kilohertz} kHz`]),
+    across: ticks(0, duration_s, 6).map(([at, seconds]) => [at, `${seconds} s`]),
+  };
+}
+
+/** The figures for an answer of `api/passages/ID/pictures`. */
+export function pictureFigures(pictures, passage, signal) {
+  return [
+    pictures.lofar && figure(lofar(pictures.lofar, passage), signal),
+    pictures.spectrogram && figure(spectrogram(pictures.spectrogram), signal),
+  ];
+}
