@@ -20,7 +20,7 @@ from wakeline.formats.sockets import Datagram
 from wakeline.nodes.feeds.pace import SLEW, STALL_S
 from wakeline.nodes.feeds.pcm import Pcm
 from wakeline.nodes.feeds.settings import FeedSettings
-from wakeline.nodes.feeds.splices import find_splices
+from wakeline.nodes.feeds.splices import Splices, find_splices
 from wakeline.nodes.feeds.transport import Block, Event
 from wakeline.nodes.messages.acoustic import sample_scale
 
@@ -157,12 +157,12 @@ class RawReader:
         usual = round(heard / count)
         owed = (least_late_s - self._on_time_s - self._mended_s) * rate_hz / usual
         splices = find_splices(parts[0][:0] if self._before is None else self._before, parts)
-        slow = self._is_only_slow(owed, arrivals * rate_hz / usual)
-        lost = place_losses(owed, splices.found, only_at_splices=slow or splices.audible) * usual
+        lost = place_losses(owed, splices) * usual
+        if self._is_only_slow(owed, arrivals * rate_hz / usual):
+            lost[:] = 0
+            self._on_time_s += max(self._owed_s(least_late_s[-1]), 0.0)
         lost_s = int(lost.sum()) / rate_hz
         self._before, self._mended_s = parts[-1], self._mended_s + lost_s
-        if slow:
-            self._on_time_s += max(self._owed_s(least_late_s[-1]), 0.0)
         if lost_s:
             self._lossy_until = arrivals[-1] + CLEAN_S
         yield Block(_joined(parts, lost, splices.found), rate_hz, age_s=max(time.monotonic() - arrivals[-1], 0.0))
@@ -176,20 +176,14 @@ class RawReader:
         return bool(self._creeping > 0)
 
 
-def place_losses(owed: NDArray[np.float64], splices: NDArray[np.bool_], *, only_at_splices: bool) -> NDArray[np.int64]:
-    """How many datagrams were lost before each of those that came.
-
-    Args:
-        owed: How many are missing up to each, by the clock. It never falls.
-        splices: Whether the samples jump there.
-        only_at_splices: Whether nothing is lost where they do not, so that with no jump the sender is only slow.
-    """
+def place_losses(owed: NDArray[np.float64], splices: Splices) -> NDArray[np.int64]:
+    """How many datagrams were lost before each of those that came. `owed` is the clock's count up to each."""
     lost, rises = np.zeros(len(owed), np.int64), np.diff(owed, prepend=0.0)
     # The clock may be out by a datagram, and a delay can pass for one more. So a splice is trusted further.
-    count = max(min(int(splices.sum()), round(owed[-1]) + 1), math.floor(owed[-1] + 0.25))
+    count = max(min(int(splices.found.sum()), round(owed[-1]) + 1), math.floor(owed[-1] + 0.25))
     for _ in range(count):
-        unexplained = splices & (lost == 0)
-        possible = splices & (lost < LONGEST_RUN) if only_at_splices else np.ones_like(splices)
+        unexplained = splices.found & (lost == 0)
+        possible = splices.found & (lost < LONGEST_RUN) if splices.audible else np.ones_like(unexplained)
         if not (places := np.flatnonzero(unexplained if unexplained.any() else possible)).size:
             break
         lost[places[np.argmax((rises - lost)[places])]] += 1

@@ -159,8 +159,7 @@ def _layout(settings: FeedSettings, payload_type: int, frame_bytes: int) -> Feed
         raise ValueError(f"RTP of payload type {payload_type} does not say its rate: give it (--rate, or `rate_hz`)")
     bits = 8 * frame_bytes / settings.channels
     if bits not in (16, 24):
-        raise ValueError(
-            f"an RTP frame has {frame_bytes} bytes, which is not {settings.channels} channels of L16 or L24"
-        )
+        layout = f"{settings.channels} × L16 or L24"
+        raise ValueError(f"an RTP frame has {frame_bytes} bytes, which is not {layout}: check --channels")
     order = "le" if settings.format == f"s{bits:.0f}le" else "be"  # against the standard, some devices send that
     return settings.model_copy(update={"format": f"s{bits:.0f}{order}"})

@@ -1,7 +1,9 @@
 import os
 import shutil
+import ssl
 import subprocess
 import threading
+from contextlib import ExitStack
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -49,6 +51,10 @@ class Listener:
     @property
     def samples(self):
         return np.concatenate([audio.samples for audio in self.of(Audio)])
+
+    @property
+    def troubles(self):
+        return [(notice.trouble, notice.level) for notice in self.of(Notice) if notice.trouble]
 
     @property
     def causes(self):
@@ -111,14 +117,53 @@ def pipe(stdin):
 
 
 @pytest.fixture
-def served(tmp_path):
-    """The address of a web server for the test's folder."""
+def serve_folder(tmp_path):
+    """Starts a web server for the test's folder. It has its `url`, and the paths that it was `asked` for."""
 
-    class Quiet(SimpleHTTPRequestHandler):
+    class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            self.server.asked.append(self.path)
+            if self.server.login in (None, self.headers["Authorization"]):
+                return super().do_GET()
+            self.send_response(401)
+            self.send_header("WWW-Authenticate", 'Basic realm="pier"')
+            return self.end_headers()
+
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=tmp_path)) as server:
+    def start(context=None, login=None):
+        server = servers.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)))
+        server.asked, server.login, server.url = [], login, f"http://127.0.0.1:{server.server_port}"
+        if context:
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+            server.url = f"https://localhost:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+        servers.callback(server.shutdown)
+        return server
+
+    with ExitStack() as servers:
+        yield start
+
+
+@pytest.fixture
+def served(serve_folder):
+    """The address of a web server for the test's folder."""
+    return serve_folder().url
+
+
+@pytest.fixture
+def certificate(tmp_path):
+    """Makes a self-signed one for localhost, and gives its file and a server's context."""
+    if not shutil.which("openssl"):
+        pytest.skip("openssl is not installed")
+
+    def make(name):
+        key, file = tmp_path / f"{name}.key", tmp_path / f"{name}.pem"
+        words = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=localhost"
+        subprocess.run([*words.split(), "-keyout", key, "-out", file], check=True, capture_output=True)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(file, key)
+        return str(file), context
+
+    return make

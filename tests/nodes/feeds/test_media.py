@@ -1,71 +1,14 @@
 import re
-import shutil
 import socket
-import ssl
 import subprocess
 import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
+from tones import pitch_hz, tone
 
 from wakeline.nodes.messages.acoustic import Audio
-from wakeline.pipeline.messages import Gap, Notice
-
-
-def tone(ffmpeg, *words, rate_hz=16_000, seconds=6, **options):
-    return ffmpeg("-f", "lavfi", "-i", f"sine=1000:r={rate_hz}:d={seconds}", *words, **options)
-
-
-def pitch_hz(audio):
-    samples = np.concatenate([block.samples[:, 0] for block in audio])
-    return np.abs(np.fft.rfft(samples)).argmax() * audio[0].rate_hz / len(samples)
-
-
-@pytest.fixture
-def segments(ffmpeg, tmp_path):
-    """Six segments of a second, and a function that offers some as a live playlist."""
-    tone(ffmpeg, "-c:a", "aac", "-f", "hls", "-hls_time", 1, "-hls_list_size", 0, tmp_path / "all.m3u8").wait()
-
-    def offer(count):
-        lines = [f"#EXTINF:1,\nall{number}.ts\n" for number in range(count)]
-        (tmp_path / "new").write_text("#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXT-X-MEDIA-SEQUENCE:0\n" + "".join(lines))
-        (tmp_path / "new").replace(tmp_path / "live.m3u8")
-
-    return offer
-
-
-def test_a_missing_hls_segment_is_a_gap_of_its_length(segments, served, tmp_path, listen):
-    (tmp_path / "all2.ts").unlink()
-    feed = listen(source=f"{served}/all.m3u8").to_the_end()
-    assert feed.causes == ["missing", "end"]
-    assert feed.of(Gap)[0].duration_s == pytest.approx(1, abs=0.07)
-    assert feed.frames == pytest.approx(5 * 16_000, abs=2048)
-    assert pitch_hz(feed.of(Audio)) == pytest.approx(1000, abs=2)
-
-
-def test_a_playlist_that_stalls_is_noticed_and_no_segment_is_heard_twice(segments, served, listen):
-    segments(2)
-    feed = listen(source=f"{served}/live.m3u8", timeout_s=1.5).until(lambda feed: feed.causes).told("trying again")
-    before = feed.frames
-    feed.until(lambda feed: sum("trying again" in notice.text for notice in feed.of(Notice)) > 1)
-    assert feed.frames == before <= 17_000
-    segments(3)
-    feed.until(lambda feed: feed.frames > before + 8000)
-    assert feed.of(Gap)[-1].duration_s > 0
-
-
-def test_a_restarted_worker_carries_on_in_a_recording(segments, served, listen):
-    whole = listen(source=f"{served}/all.m3u8").to_the_end()
-    first = listen(source=f"{served}/all.m3u8").until(lambda feed: feed.frames)
-    rest = listen(source=f"{served}/all.m3u8", state=first.node.state).to_the_end()
-    np.testing.assert_array_equal(np.concatenate([first.samples, rest.samples]), whole.samples)
-
-
-def test_a_playlist_cannot_name_a_local_file(segments, served, tmp_path, listen):
-    (tmp_path / "local.m3u8").write_text(f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\nfile://{tmp_path}/all0.ts\n")
-    assert listen(source=f"{served}/local.m3u8", timeout_s=1).told("trying again").frames == 0
+from wakeline.pipeline.messages import Notice
 
 
 def serve(handle):
@@ -137,18 +80,25 @@ def test_a_server_error_is_told_without_the_password(served, listen):
     assert "secret" not in repr(feed.of(Notice))
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
-def test_https_is_heard_only_from_a_server_with_a_trusted_certificate(wav, sound, tmp_path, monkeypatch, listen):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=localhost"
-    subprocess.run([*make.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, key)
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
-        server.socket = context.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        source = f"https://localhost:{server.server_port}/{wav.name}"
-        assert listen(source=source).told("SSL_CERT_FILE").frames == 0
-        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
-        np.testing.assert_array_equal(listen(source=source).to_the_end().samples, sound)
-        server.shutdown()
+def test_https_is_heard_only_from_a_trusted_server(wav, sound, certificate, serve_folder, monkeypatch, listen):
+    file, context = certificate("own")
+    source = f"{serve_folder(context).url}/{wav.name}"
+    assert listen(source=source).told("SSL_CERT_FILE").frames == 0
+    monkeypatch.setenv("SSL_CERT_FILE", file)
+    feed = listen(source=source).to_the_end()
+    np.testing.assert_array_equal(feed.samples, sound)
+    assert not any(audio.clock for audio in feed.of(Audio))
+
+
+@pytest.mark.parametrize("codec", ["libvorbis", "libopus", "flac"])
+def test_a_new_link_in_a_chained_ogg_stream_is_no_gap(codec, ffmpeg, listen):
+    words = "-c:a", codec, "-f", "ogg", "-"
+    links = [tone(ffmpeg, *words, rate_hz=48_000, seconds=2, stdout=subprocess.PIPE).communicate()[0] for _ in range(3)]
+
+    def icecast(file):
+        request_lines(file)
+        file.write(b"HTTP/1.0 200 OK\r\nContent-Type: application/ogg\r\n\r\n" + b"".join(links))
+
+    feed = listen(source=f"http://127.0.0.1:{serve(icecast)}/live", once=True).to_the_end()
+    assert feed.causes == ["end"]
+    assert feed.frames / 48_000 == pytest.approx(6, abs=0.05)

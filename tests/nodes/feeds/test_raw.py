@@ -1,6 +1,7 @@
 import socket
 import subprocess
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -198,11 +199,6 @@ def test_settings_that_cannot_work_are_refused_with_the_mend(settings, cause):
         FeedSettings(**settings)
 
 
-def test_a_password_stays_out_of_the_sensors_name_and_the_stored_settings():
-    settings = FeedSettings(source="rtsp://me:secret@buoy:554/live?token=secret")
-    assert (settings.name[:9], settings.model_dump()["source"]) == ("buoy:554-", "rtsp://buoy:554")
-
-
 def test_only_the_chosen_channels_go_on(sound, tmp_path, stdin, listen):
     sound.tofile(tmp_path / "raw")
     with (tmp_path / "raw").open() as file:
@@ -210,3 +206,47 @@ def test_only_the_chosen_channels_go_on(sound, tmp_path, stdin, listen):
     feed = listen(source="-", use=[1], **RAW).to_the_end()
     np.testing.assert_array_equal(feed.samples, sound[:, 1:])
     assert feed.of(Audio)[0].channels == (1,)
+
+
+def test_each_outage_is_a_trouble_from_the_last_sound_until_the_next(sound, listen):
+    feed = listen(source="udp://:0", timeout_s=0.5, **RAW)
+    with socket.socket(type=socket.SOCK_DGRAM) as sender:
+        sender.connect(("127.0.0.1", feed.port()))
+        for count in (1, 2, 3):
+            feed.until(lambda feed, count=count: feed.troubles.count(("quiet", "warning")) == count)
+            sent = time.time()
+            sender.send(bytes(3200))
+            feed.until(lambda feed, count=count: feed.frames == 800 * count)
+            heard = time.time()
+    feed.until(lambda feed: len(feed.troubles) == 7)
+    assert feed.troubles == [("quiet", "warning"), ("quiet", "info")] * 3 + [("quiet", "warning")]
+    assert sent <= [notice for notice in feed.of(Notice) if notice.trouble][-1].time <= heard + 0.1
+
+
+def test_a_quiet_pipe_is_a_trouble_too(sound, pipe, listen):
+    feed = listen(source="-", timeout_s=0.2, **RAW).until(lambda feed: feed.troubles)
+    pipe.write(sound[:800].tobytes())
+    assert feed.until(lambda feed: feed.frames).troubles == [("quiet", "warning"), ("quiet", "info")]
+
+
+@pytest.mark.parametrize(("step_s", "cause"), [(-86_400, "clock set back"), (500, "clock set forward")])
+def test_a_feed_follows_this_machines_clock_when_it_is_set(step_s, cause, listen, monkeypatch):
+    feed, true_time = listen(source="udp://:0", timeout_s=60, **RAW), time.time
+    with socket.socket(type=socket.SOCK_DGRAM) as sender:
+        sender.connect(("127.0.0.1", feed.port()))
+        sender.send(bytes(3200))
+        feed.until(lambda feed: feed.frames)
+        monkeypatch.setattr(time, "time", lambda: true_time() + step_s)
+        sent = time.time()
+        sender.send(bytes(3200))
+    before, after = feed.until(lambda feed: feed.frames == 1600).told("clock was set").of(Audio)
+    assert sent - 0.1 <= after.time <= time.time()
+    assert (set(feed.causes), feed.of(Gap)[0].time) == ({cause}, pytest.approx(before.time + 0.1, abs=1e-3))
+
+
+def test_a_live_pipes_opening_burst_is_dated_back_from_its_arrival(sound, pipe, listen):
+    feed = listen(source="-", **RAW).until(lambda feed: feed.heard)
+    sent = time.time()
+    pipe.write(sound[:12_000].tobytes())
+    first = feed.until(lambda feed: feed.frames).of(Audio)[0]
+    assert first.clock and sent - 1.5 <= first.time <= time.time() - 1.5

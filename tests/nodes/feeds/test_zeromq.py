@@ -60,3 +60,12 @@ def test_the_sender_in_the_manual_is_heard(listen):
         feed.until(lambda feed: feed.of(Watermark))
         exec(sending, names)
         assert feed.until(lambda feed: feed.frames).samples.shape == (48_000, 1)
+
+
+def test_a_publisher_of_bare_samples_is_said_to_have_unknown_losses(sender, sound, listen):
+    socket, port = sender(zmq.XPUB)
+    feed = listen(source=f"zmq://127.0.0.1:{port}", rate_hz=8000, channels=2, format="s16le")
+    feed.until(lambda feed: feed.of(Watermark))
+    socket.recv()
+    socket.send(sound.tobytes())
+    assert feed.told("losses cannot be known").frames == len(sound)
