@@ -25,6 +25,8 @@ def live_graph(feed: Mapping[str, Any], analysis: Analysis) -> Graph:
     if settings.kind == "card":
         require("sounddevice", "soundcard")  # before a store is made or a console starts
     source = {"kind": "feed", **feed}
+    if settings.kind == "folder" and analysis.out:
+        source["store"] = analysis.out
     if sensor := find_sensor(analysis.sensors, settings.name):
         known = {"use": sensor.channels} | {key: getattr(sensor, key) for key in RECORDER_KEYS}
         source = {key: value for key, value in known.items() if value} | source

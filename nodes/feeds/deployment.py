@@ -14,7 +14,7 @@ def in_water(recorder: Sensor, messages: Iterable[Message], *, own_clock: bool) 
     for message in messages:
         if own_clock and recorder.clock_error_s and message.time:
             message = replace(message, time=recorder.true_time(message.time))
-        if isinstance(message, Audio) and (recorder.deployed or recorder.recovered):
+        if isinstance(message, Audio) and message.clock and (recorder.deployed or recorder.recovered):
             message = _wet_part(message, recorder.deployed or 0.0, recorder.recovered or math.inf)
         yield message
 

@@ -179,8 +179,10 @@ class RawReader:
 def place_losses(owed: NDArray[np.float64], splices: Splices) -> NDArray[np.int64]:
     """How many datagrams were lost before each of those that came. `owed` is the clock's count up to each."""
     lost, rises = np.zeros(len(owed), np.int64), np.diff(owed, prepend=0.0)
-    # The clock may be out by a datagram, and a delay can pass for one more. So a splice is trusted further.
-    count = max(min(int(splices.found.sum()), round(owed[-1]) + 1), math.floor(owed[-1] + 0.25))
+    count = math.floor(owed[-1] + 0.25)  # a delay can pass for most of a datagram
+    if splices.audible and count > 0:
+        # The clock may be out by one, and where every loss shows, the splices know better.
+        count += splices.found.sum() > count
     for _ in range(count):
         unexplained = splices.found & (lost == 0)
         possible = splices.found & (lost < LONGEST_RUN) if splices.audible else np.ones_like(unexplained)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from pkgutil import resolve_name
+from typing import Any
 
 from wakeline.formats.audio import check_rate
 from wakeline.formats.network import TICK_S, Tally, silent
@@ -17,7 +18,7 @@ from wakeline.nodes.feeds.timeline import Timeline
 from wakeline.nodes.feeds.transport import Block, Event, FeedState, Transport
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.errors import InputError, naming
-from wakeline.pipeline.messages import Gap, Message, Notice, Watermark
+from wakeline.pipeline.messages import Gap, Message, Notice, Record, Watermark
 from wakeline.pipeline.node import Source
 
 # Each is imported only when used: some bring large libraries.
@@ -28,7 +29,6 @@ TRANSPORTS: dict[Kind, str] = {
     "zeromq": "zeromq:ZeroMq",
     "media": "media:MediaServer",
     "card": "card:Card",
-    "folder": "folder:Folder",
 }
 # Inputs from other sources wait on this one's word, so this bounds the delay that an idle feed adds.
 WATERMARK_S = 0.1
@@ -39,18 +39,25 @@ BRIEF_S = 30
 class Feed(Source):
     """Sound from one live feed, reconnected when it fails, with a gap for each second that is missing."""
 
-    emits = (Audio, Gap, Watermark, Notice)
+    emits = (Audio, Gap, Watermark, Notice, Record)
     live = True
-    incidental = ("once", "timeout_s", "allow", "block_s", "buffer_s", "buffer_mb")
+    incidental = ("once", "timeout_s", "allow", "block_s", "buffer_s", "buffer_mb", "store")
     settings: FeedSettings
     state: FeedState
+
+    def __new__(cls, settings: FeedSettings) -> Any:
+        """A folder can wait, and its files have their own times, so it shares nothing with the other kinds."""
+        if settings.kind != "folder":
+            return super().__new__(cls)
+        from wakeline.nodes.feeds.watch.source import Folder
+
+        return Folder(settings)
 
     def __init__(self, settings: FeedSettings) -> None:
         super().__init__(settings)
         self.state = FeedState()
-        self.lasting = settings.kind == "folder"
         self._sensor = settings.name
-        self._timed = settings.kind == "folder" or (settings.kind == "zeromq" and settings.rate_hz is None)
+        self._timed = settings.kind == "zeromq" and settings.rate_hz is None
         # A feed that this machine's clock dates has no clock of its own to be wrong.
         self._in_water = partial(in_water, settings.recorder, own_clock=self._timed or settings.start is not None)
         self._backlog = Backlog(settings.buffer_s, settings.buffer_mb * 1e6)
@@ -80,7 +87,7 @@ class Feed(Source):
         return make(self.settings, self.scratch) if kind == "pipe" else make(self.settings)
 
     def note(self, message: Message) -> tuple[Message, int] | None:
-        if isinstance(message, Watermark) or not (self.lasting or self._transport.goes_on(self.state)):
+        if isinstance(message, Watermark) or not self._transport.goes_on(self.state):
             return None
         if isinstance(message, Audio):
             return replace(message, samples=message.samples[:0]), len(message.samples)
@@ -90,10 +97,7 @@ class Feed(Source):
         audio, frames = note
         if not isinstance(audio, Audio):
             return audio
-        try:
-            samples = self._transport.again(audio, frames, self.state)
-        except InputError:  # the file has gone meanwhile
-            return Gap(time=audio.time, sensor=audio.sensor, cause="restart", duration_s=frames / audio.rate_hz)
+        samples = self._transport.again(audio, frames, self.state)
         return replace(audio, samples=samples.take(audio.channels, axis=1))
 
     def flush(self) -> None:
@@ -179,8 +183,7 @@ class Feed(Source):
             return
         self._receiver.stop()
         self._finished = True
-        # A folder's files stay where they are, for the next run.
-        while not self.lasting and (event := self._backlog.get(0)) is not None:
+        while (event := self._backlog.get(0)) is not None:
             yield from self._in_water(self._messages(event))
         yield from self._in_water(self._timeline.finish(time.time(), stopped=not self._ended))
 

@@ -70,6 +70,8 @@ class FeedSettings(Settings):
     """The most memory for that."""
     files: str = "*"
     """For a folder: a pattern for the names of the files to take, where several recorders write to it."""
+    store: Path | None = None
+    """For a folder: the result store that the graph fills. It has the account of what has been heard."""
     time_format: str | None = None
     """For a folder: the `strptime` pattern of the time in file names, where it is not a known one."""
     timezone: str | None = None

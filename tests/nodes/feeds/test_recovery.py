@@ -9,10 +9,10 @@ import pytest
 from archives import NOON, RATE, contents, cut, voyage, wav
 from conformance import assert_same
 
-from wakeline.formats.audio import read_header
 from wakeline.jobs.acoustic import Analysis
 from wakeline.jobs.live import live_graph
 from wakeline.jobs.playback import playbacks
+from wakeline.nodes.ingest.play import play_piece
 from wakeline.pipeline.messages import Record
 from wakeline.pipeline.run import Run
 from wakeline.replay.node import with_recorder
@@ -56,12 +56,12 @@ def undisturbed(folder, tmp_path_factory):
 
 
 def test_a_folder_feed_whose_worker_is_killed_loses_and_doubles_nothing(folder, undisturbed, tmp_path, monkeypatch):
-    def held_back(path):
-        while "_1228" in path and not (tmp_path / "killed").exists():
+    def held_back(stream, piece, *span):
+        while "_1228" in piece.header.path and not (tmp_path / "killed").exists():
             time.sleep(0.01)
-        return read_header(path)
+        return play_piece(stream, piece, *span)
 
-    monkeypatch.setattr("wakeline.nodes.feeds.folder.read_header", held_back)
+    monkeypatch.setattr("wakeline.nodes.feeds.watch.player.play_piece", held_back)
     with Run(live_graph(folder, Analysis(out=tmp_path)), checkpoint_s=600) as run:
         assert kill_the_feed_at_each_passage(run, (tmp_path / "killed").touch)
     assert_same(results(tmp_path), undisturbed)
