@@ -108,7 +108,7 @@ class Timeline:
             yield from self.end(Break("silent"))
         state.promised = max(state.promised, state.time or self._start or 0.0)
         # Until the first sound has come, it is not known whether that has a clock.
-        if self._steered and state.rate_hz and not state.frames:
+        if self._steered and state.time is not None and not state.frames:
             state.promised = max(state.promised, overdue)
         yield Watermark(time=state.promised, sensor=self._sensor)
 

@@ -1,6 +1,7 @@
 import socket
 import threading
 import time
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from pydantic import ValidationError
 
 from wakeline.nodes.ais.source import AisSettings, AisSource
 from wakeline.nodes.messages.ais import AisReports
-from wakeline.pipeline.messages import Notice
+from wakeline.pipeline.messages import Gap, Notice
 
 
 def gather(messages, count):
@@ -54,3 +55,11 @@ def test_a_tcp_receiver_is_called_again_when_it_closes(traffic):
 def test_listening_beyond_loopback_needs_an_allow_list():
     with pytest.raises(ValidationError, match="allow"):
         AisSettings(source="udp://0.0.0.0:10110")
+
+
+def test_reports_follow_a_clock_that_is_set_back(monkeypatch):
+    with closing(AisSource(AisSettings(source="udp://:0")).read()) as messages:
+        before, true_time = next(messages).time, time.time
+        monkeypatch.setattr(time, "time", lambda: true_time() - 3600)
+        assert next(message for message in messages if isinstance(message, Gap)).cause == "clock set back"
+        assert next(messages).time < before - 3000
