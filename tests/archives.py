@@ -1,5 +1,6 @@
 """Recordings and recorder files for the tests of archives."""
 
+import os
 import struct
 from datetime import UTC, datetime
 from functools import cache
@@ -76,3 +77,49 @@ def contents(folder):
             "effort": store.effort(),
             **{kind: list(store.records(kind)) for kind in ("file", "gap", "notice", "unheard", "contact")},
         }
+
+
+def save(path, content):
+    """A file of these bytes, written long ago."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    return aged(path)
+
+
+def aged(path, written=1e9):
+    os.utime(path, (written, written))
+    return path
+
+
+def audiomoth(comment, artist="AudioMoth 24E144085F256163"):
+    fields = chunk(b"ICMT", comment.encode().ljust(384, b"\0")) + chunk(b"IART", artist.encode().ljust(32, b"\0"))
+    return chunk(b"LIST", b"INFO" + fields)
+
+
+def broadcast(samples_since_midnight=43200 * RATE):
+    """A header for noon, as field recorders write it."""
+    text = bytes(256) + b"Deck".ljust(64, b"\0") + b"2024-05-0112:00:00"
+    return chunk(b"bext", (text + struct.pack("<Q", samples_since_midnight)).ljust(602, b"\0"))
+
+
+def harp(rows, channels=1, version=b"\1"):
+    """A table of (seconds after noon, frames, rate, gain)."""
+    extra = bytes(4 * channels * (version in (b"\2", b"2")))
+    table = [
+        struct.pack("<6BH4xI4xIB7x", 24, 5, 1, 12, at_s // 60, at_s % 60, 0, 2 * channels * frames, rate, gain) + extra
+        for at_s, frames, rate, gain in rows
+    ]
+    return chunk(b"harp", version + bytes(55) + extra + b"".join(table))
+
+
+def soundtrap_log(path, start="2024-05-01T12:00:00", dropouts=(), rate=RATE):
+    """The log beside `path`. Dropouts are (the sample, the seconds lost). Its click detector has entries too."""
+    own = [
+        ("Info", f"Sampling Gap {round(lost_s * 1e6)} us at sample {at} (1.5 s), chunk 80") for at, lost_s in dropouts
+    ]
+    clicks = [("Info", "Sampling Gap 900000 us at sample 100 (0.1 s), chunk 2"), ("SamplingStartTimeUTC", "1999-01-01")]
+    entries = [(12, *it) for it in clicks] + [(4, *it) for it in [*own, ("SamplingStartTimeUTC", start)]]
+    forms = f'<CFG ID="4" FTYPE="wav"><FS> {rate} </FS><SUFFIX> wav </SUFFIX></CFG>\n'
+    forms = '<CFG ID="12" FTYPE="wav"><FS> 576000 </FS><SUFFIX> dwv </SUFFIX></CFG>\n' + forms
+    events = "".join(f'<PROC_EVENT ID="{id}">\n<WavFileHandler {k}="{v}"/>\n</PROC_EVENT>\n' for id, k, v in entries)
+    path.with_suffix(".log.xml").write_text(f"<ST>\n{forms}{events}</ST>\n")

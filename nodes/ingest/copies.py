@@ -100,7 +100,7 @@ def _worth(file: File) -> tuple[object, ...]:
     stored = bool(file.rows) and file.rows[0]["path"] == file.path
     clock = file.stated is None, start.source == "name"
     name = file.path.rpartition("/")[2]
-    copied = bool(_BACKUP.search(file.path)), header.decoder != "pcm", len(name), file.path
+    copied = len(_BACKUP.findall(file.path)), not start.recorder, header.decoder != "pcm", len(name), file.path
     return not header.exact, -header.frames, -sound, *clock, not stored, *copied
 
 

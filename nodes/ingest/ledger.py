@@ -122,8 +122,8 @@ def _begins_alike(row: Row, file: File) -> bool:
 def _holds(rows: list[Row], file: File, *, moved: bool) -> bool:
     """Whether the file has the sound of these rows: all of it, a part, or more."""
     row, header = max(rows, key=lambda row: row.get("frames", 0)), file.header
+    same_name = stem(row["path"]) == stem(file.path)
     if "format" not in row:
-        same_name = stem(row["path"]) == stem(file.path)
         if extension(row["path"]) != extension(file.path):
             as_long = abs(row["offset_s"] + row["duration_s"] - header.frames / header.rate_hz) < 1e-3
             return same_name and as_long and row["clock"]
@@ -132,7 +132,10 @@ def _holds(rows: list[Row], file: File, *, moved: bool) -> bool:
     if not moved and row["changed"] == changed_mark(header):
         return True
     same = agree(row["probes"], probe(header, [place for place, _ in row["probes"]]))
-    return not moved and _begins_alike(row, file) if same is None else same
+    if same is not None:
+        return same
+    # Silence is like any other silence, so only the name can tell.
+    return _begins_alike(row, file) and (not moved or (same_name and not Path(row["path"]).exists()))
 
 
 def _with_rows(file: File, rows: list[Row], *, moved: bool) -> File:

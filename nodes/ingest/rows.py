@@ -151,7 +151,7 @@ def _probed(header: Header, places: tuple[int, ...], changed: str) -> list[list[
 
 def changed_mark(header: Header) -> str:
     """Differs once the file, or any of its tracks, has been written to."""
-    with suppress(OSError):
+    with suppress(OSError, ValueError):  # A missing track has no file.
         files = [Path(it.path).stat() for it in header.tracks or [header] if it.frames]
         return f"{sum(it.st_size for it in files)}@{max(max(it.st_mtime_ns, it.st_ctime_ns) for it in files)}"
     return ""

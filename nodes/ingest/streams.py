@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import field, replace
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, takewhile
 from typing import Any
 
 import numpy as np
@@ -22,10 +22,8 @@ WORST_CRYSTAL = 5e-4
 LONGEST_REPEAT_S, REPEAT_FRAMES = 60, 64
 # A computer names a file when it gets round to opening it. So many files on each side show whether it lags or pauses.
 LAG_S, NEIGHBOURS = 2.0, 8
-# The samples on each side of a join that tell whether the sound runs on, and those from which its spectrum is learnt.
-SEAM_FRAMES, SEAM_LEARNT_FRAMES = 8, 8192
-# Odds of 50 to 1, as a log.
-CLEAR_BREAK = -4.0
+# Files that begin a multiple of this apart follow a schedule, and so a missing second between them is a pause.
+SCHEDULE_S = 10
 
 
 class Piece(Data):
@@ -143,7 +141,7 @@ def _continues(stream: Stream, piece: Piece, look: bool, near: list[Piece]) -> b
             piece.time = stream.time_at(piece, repeated)
             late_s = piece.time - stream.end
         elif piece.by_name and abs(late_s) < LAG_S + grain_s + slack_s and length_s > LAG_S:
-            return _lags(stream, piece, near, LAG_S + grain_s + slack_s, look)
+            return _lags(stream, piece, near, LAG_S + grain_s + slack_s)
         else:
             return False
     # A name gives the second in which a file begins, and the count of samples gives the fraction. But the count drifts,
@@ -154,48 +152,28 @@ def _continues(stream: Stream, piece: Piece, look: bool, near: list[Piece]) -> b
     return True
 
 
-def _lags(stream: Stream, piece: Piece, near: list[Piece], most_s: float, look: bool) -> bool:
-    """Whether a piece whose name is a second or two out follows on all the same. If so it gets its place.
+def _lags(stream: Stream, piece: Piece, near: list[Piece], most_s: float) -> bool:
+    """Whether a piece whose name is out by under `most_s` follows on all the same. If so it gets its place.
 
     A recorder that names its files a little late makes the time up again. One that pauses between files never does.
     """
-    rate_hz, before = stream.rate_hz, stream.pieces[-1]
-    steps_s = [b.named - a.named - a.frames / rate_hz * stream.pace for a, b in pairwise(near)]
-    low = high = near.index(piece) - 1
-    while low and abs(steps_s[low - 1]) < most_s:
-        low -= 1
-    while high < len(steps_s) and abs(steps_s[high]) < most_s:
-        high += 1
-    steps_s, least_s = steps_s[low:high], (most_s - LAG_S) / 2
+    steps_s = [b.named - a.named - a.frames / stream.rate_hz * stream.pace for a, b in pairwise(near)]
+    at = near.index(piece)
+
+    def small(step_s: float) -> bool:
+        return abs(step_s) < most_s
+
+    steps_s = [*reversed([*takewhile(small, reversed(steps_s[:at]))]), *takewhile(small, steps_s[at:])]
     lags_s = [0.0, *accumulate(steps_s)]
-    made_up = piece.time < stream.end or min(steps_s, default=0) < -least_s
-    if piece.time > stream.end and max(lags_s) - min(lags_s) >= most_s:
+    early = piece.time < stream.end
+    if not early and max(lags_s) - min(lags_s) >= most_s:
         return False
-    if not made_up:
-        pauses_each_time = len(steps_s) > 1 and min(steps_s) > least_s
-        if (_seam(before, piece) if look else 0.0) <= (0.0 if pauses_each_time else CLEAR_BREAK):
-            return False
-    elif not piece.placed:
-        piece.time = min(stream.end, piece.named + LAG_S)
+    if early or min(steps_s, default=0) < (LAG_S - most_s) / 2:
+        piece.time = piece.time if piece.placed else min(stream.end, piece.named + LAG_S)
+    elif round(piece.named - stream.pieces[-1].named) % SCHEDULE_S == 0:
+        return False
     piece.first = stream.stop
     return True
-
-
-def _seam(before: Piece, piece: Piece) -> float:
-    """The log of how much likelier the samples across a join are as one sound than as two, taken as Gaussian noise."""
-    count = min(SEAM_LEARNT_FRAMES, before.frames)
-    end = before.offset + before.frames
-    tail = read_first_channel(before.header, end - count, end).astype(float)
-    head = read_first_channel(piece.header, piece.offset, piece.offset + SEAM_FRAMES)
-    if not (np.isfinite(tail).all() and np.isfinite(head).all() and tail.std()):
-        return 0.0
-    tail, head = tail - tail.mean(), head - tail.mean()
-    lags = np.arange(2 * SEAM_FRAMES)
-    joined = np.array([tail[lag:] @ tail[: count - lag] / count for lag in lags])[abs(lags[:, None] - lags)]
-    apart = joined * np.kron(np.eye(2), np.ones((SEAM_FRAMES, SEAM_FRAMES)))
-    seam = np.r_[tail[-SEAM_FRAMES:], head]
-    as_one, as_two = (np.linalg.slogdet(it)[1] + seam @ np.linalg.solve(it, seam) for it in (joined, apart))
-    return float(as_two - as_one) / 2
 
 
 def _measure(piece: Piece) -> None:

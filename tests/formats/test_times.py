@@ -107,3 +107,68 @@ def test_no_text_raises_anything_but_an_input_error(text):
     for read in (time_in_name, parse_time, time_zone):
         with suppress(InputError):
             read(text)
+
+
+@pytest.mark.parametrize(
+    "stem",
+    [
+        "pier_20240501T140000+02",
+        "pier_20240501_140000+02",
+        "pier_20240501_140000+2",
+        "pier_20240501_140000_+0200",
+        "pier_20240501_140000 +02:00",
+        "pier_20240501_050000-0700",
+        "pier_20240501_050000_-07",
+        "pier_20240501T050000-07",
+        "pier_2024-05-01_05-00-00-0700",
+        "pier_20240501_140000_UTC+2",
+        "pier_20240501_140000utc+02",
+        "pier_20240501_140000 (UTC+2)",
+        "pier_20240501_090000_GMT-3",
+        "pier_20240501_173000_UTC+5:30",
+        "pier_20240501_173000_UTC+05_30",
+        "pier_20240501_174500+0545",
+        "pier_20240502_020000+14",
+        "pier_UTC+2_20240501_140000",
+        "pier_20240501_140000_000+0200",
+        "pier_20240501T220000000000+1000_20240501T230000000000+1000",
+        "pier_2024-05-01 02-00-00 PM UTC+2",
+        "pier_20240501_120000_GMT",
+        "pier_20240501T120000Z",
+    ],
+)
+def test_a_zone_in_the_name_is_used_and_is_no_part_of_the_recorders_name(stem):
+    for zone in (None, time_zone("Asia/Tokyo")):
+        stamp = time_in_name(stem, zone=zone)
+        assert (iso_utc(stamp.time), (stamp.before + stamp.after).strip("_ ")) == ("2024-05-01T12:00:00.000Z", "pier")
+
+
+def test_a_zone_after_a_given_format_is_used():
+    assert iso_utc(time_in_name("010524-1400+02", "%d%m%y-%H%M").time) == "2024-05-01T12:00:00.000Z"
+
+
+@pytest.mark.parametrize(
+    "stem",
+    [
+        *(f"pier_20240501_140000{end}" for end in ["_CEST", "CET", "_pdt", " NZDT", "_IST", "_MESZ", "_local", "_LT"]),
+        *(f"pier_20240501_140000{end}" for end in ["-07", "+25", "+0260", "_UTC+5.5", "_UTC2", "_m0700", "Z+02"]),
+        "pier_20240501_140000_Europe-Oslo",
+        "pier_20240501_140000_AKDT_1",
+        "pier_CEST_20240501_140000",
+    ],
+)
+def test_what_may_be_a_zone_gives_no_time_until_the_user_gives_the_zone(stem):
+    with pytest.raises(InputError, match="may be a zone"):
+        time_in_name(stem)
+    assert iso_utc(time_in_name(stem, zone=time_zone("+02")).time) == "2024-05-01T12:00:00.000Z"
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        *["_LEFT", "_PORT", "_EAST", "_TEST", "_west", "_01", "-1", "-0001", "_Z", "_UTC_2"],
+        *["_+12dB", "_-10dB", "_+3.9V", "_-18.2656+144.5564", "+12.3456-045.6789", "_0+1"],
+    ],
+)
+def test_other_text_beside_the_time_is_no_zone(end):
+    assert iso_utc(time_in_name(f"pier_20240501_120000{end}").time) == "2024-05-01T12:00:00.000Z"

@@ -3,8 +3,10 @@
 import math
 import re
 import time
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,7 @@ from wakeline.nodes.feeds.watch.heard import Heard
 from wakeline.nodes.feeds.watch.joins import REACH_S
 from wakeline.nodes.feeds.watch.player import FolderState, Player, new_ranges
 from wakeline.nodes.ingest.catalog import Catalog, catalog
-from wakeline.nodes.ingest.files import File, with_start
+from wakeline.nodes.ingest.files import File, notice, with_start
 from wakeline.nodes.ingest.ledger import Ledger
 from wakeline.nodes.ingest.play import play_piece
 from wakeline.nodes.ingest.rows import Unreadable
@@ -137,10 +139,10 @@ class Folder(Source):
                 yield from self._player.wait_for_store(stream.sensor, self._watermark)
             found = self._catalog(batch, few=False)
         settled = {file.path for file in batch} - self._arrivals.growing
-        for notice in found.notices:
-            kind = re.sub(r"\d|copy of .*", "", notice.text)
-            if notice.place in settled and (text := self._tally.add(kind, notice.text, time.monotonic())):
-                yield self._notice(notice.level, notice.place, text)
+        for told in found.notices:
+            kind = re.sub(r"\d|copy of .*", "", told.text)
+            if told.place in settled and (text := self._tally.add(kind, told.text, time.monotonic())):
+                yield self._notice(told.level, told.place, text)
         self._found |= bool(found.streams)
         for stream in sorted(found.streams, key=lambda stream: stream.pieces[0].time):
             yield from self._player.play_new(stream, self._watermark)
@@ -150,17 +152,24 @@ class Folder(Source):
         ledger = self._heard.ledger(files, self._recorder)
         found = catalog(_in_a_row(files, ledger), {ANY: self._recorder}, ledger)
         self._refuse_changes(ledger, list(found.sensors))
-        name = self.settings.name
-        if found.streams and name not in {*ledger.sensors, *found.sensors}:
-            # The first recorder is the feed's. One that the store knows keeps its name, unless the user gives another.
-            first = min(found.streams, key=lambda stream: stream.pieces[0].time).sensor
-            if self.settings.sensor or first not in ledger.sensors:
-                found.streams = [
-                    new for it in found.streams for new in (_renamed(it, name) if it.sensor == first else [it])
-                ]
+        self._name_sensors(found, ledger)
         for stream in found.streams:
             self._player.mark_heard(stream)
         return found
+
+    def _name_sensors(self, found: Catalog, ledger: Ledger) -> None:
+        """The main recorder has the feed's name. One that the store knows keeps its own, unless the user gives one."""
+        name, sound_s = self.settings.name, Counter[str]()
+        for stream in found.streams:
+            sound_s[stream.sensor] += round(stream.end - stream.pieces[0].time)
+        if sound_s and name not in {*ledger.sensors, *sound_s}:
+            main = max(sorted(sound_s), key=sound_s.__getitem__)
+            if self.settings.sensor or not ledger.sensors & sound_s.keys():
+                renamed = (_renamed(it, name) if it.sensor == main else [it] for it in found.streams)
+                found.streams = list(chain.from_iterable(renamed))
+        for stream in {it.sensor: it for it in found.streams if it.sensor not in {name, *ledger.sensors}}.values():
+            text = f"it is from another recorder, whose sensor is called {stream.sensor}. --files picks one recorder"
+            found.notices.append(notice("warning", stream.pieces[0].header.path, text))
 
     def _refuse_changes(self, ledger: Ledger, names: list[str]) -> None:
         with naming(self.settings.store or self.settings.folder):
