@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from wakeline.formats.sheets import write_csv
 from wakeline.formats.times import iso_utc
-from wakeline.nodes.ais.geometry import KNOT_M_S
 from wakeline.nodes.fusion.sensor_tracks import EARTH_RADIUS_M
+from wakeline.nodes.messages.ais import KNOT_M_S
 from wakeline.nodes.store import Fields
 from wakeline.replay.scatterers import ship_track, write_frames
 from wakeline.replay.ships import CLASSES, draw_ship, photograph, random_attributes

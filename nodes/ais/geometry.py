@@ -6,12 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes.ais.reports import Rows
-from wakeline.nodes.messages.ais import COURSE, LATITUDE, LONGITUDE, MMSI, SPEED, TIME
+from wakeline.nodes.messages.ais import COURSE, KNOT_M_S, LATITUDE, LONGITUDE, MMSI, SPEED, TIME
 from wakeline.pipeline.messages import Data
 
 Position = tuple[float, float]
 
-KNOT_M_S = 1852 / 3600
 # WGS 84.
 EQUATOR_RADIUS_M, ECCENTRICITY_SQUARED = 6_378_137.0, 6.694_379_990_14e-3
 # Reports further apart than this are not joined. Class A repeats every 3 minutes at the slowest.

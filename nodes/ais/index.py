@@ -96,7 +96,7 @@ class Index:
                 level, text = "error", str(error).removeprefix(str(file)).lstrip(",: ")
             self._add(batch)
             if batch.skipped and not text:
-                text = f"{batch.used:,} reports read and {batch.skipped:,} lines skipped, such as {batch.first_fault}"
+                text = batch.tally()
             text = json.dumps(text) if text else ""
             row = identity, about.st_size, about.st_mtime_ns, level, text
             self._db.execute("INSERT OR REPLACE INTO ais_logs VALUES (?, ?, ?, ?, ?)", row)

@@ -8,7 +8,7 @@ import math
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import lru_cache, partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from typing import IO, Any
 
 import pyzstd
 
+from wakeline.formats import arpa
 from wakeline.formats.tables import Table
 from wakeline.formats.times import parse_time, time_zone, to_utc
 from wakeline.nodes.ais import particulars
@@ -80,25 +81,41 @@ def _is_log(path: Path, opened: Callable[[], IO[bytes]]) -> bool:
         return False
     if path.suffix.lower() == ".json":
         with suppress(OSError), opened() as file:  # the reader says why it cannot be opened
-            return bool(SENTENCE.search(file.read(HEAD_BYTES)))
+            return _holds_sentences(file)
     return True
+
+
+def is_nmea(path: Path) -> bool:
+    """Whether a file, which may be compressed, is a log of sentences and not a table."""
+    with _explained(path):
+        return any(map(_holds_sentences, _members(path)))
+
+
+def _holds_sentences(file: IO[bytes]) -> bool:
+    head = file.read(HEAD_BYTES)
+    file.seek(0)
+    return bool(SENTENCE.search(head) or arpa.SENTENCE.search(head))
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGED as error:
+        raise InputError(str(getattr(error, "strerror", None) or error), place=path) from error
 
 
 def read_log(path: Path, batch: Batch, timezone: str | None = None, time_format: str | None = None) -> Iterator[None]:
     """Fill `batch` from one file, and pause whenever it is full. Raises `InputError` where the rest cannot be read."""
-    try:
+    with _explained(path):
         for file in _members(path):
-            head = file.read(HEAD_BYTES)
-            file.seek(0)
-            if SENTENCE.search(head):
+            if _holds_sentences(file):
                 steps = _nmea(file, batch, _clock(timezone, time_format))
             else:
                 table = Table(io.TextIOWrapper(file, "utf-8-sig", "replace"), str(path), MMSI, LATITUDE, LONGITUDE)
                 danish = DANISH_FORMAT if table.find(DANISH_COLUMN) is not None else None
                 steps = _csv(table, batch, _clock(timezone, time_format or danish))
             yield from (None for _ in steps if len(batch) >= BATCH)
-    except _DAMAGED as error:
-        raise InputError(str(getattr(error, "strerror", None) or error), place=path) from error
     if not batch.used:
         example = f". Lines were skipped, such as {batch.first_fault}" if batch.skipped else ""
         raise InputError(f"it holds no usable position{example}", place=path)
@@ -149,7 +166,7 @@ def _nmea(file: IO[bytes], batch: Batch, clock: Clock) -> Iterator[None]:
         number += line.endswith(b"\n")
         yield
     if untimed and not batch.used:
-        raise InputError("its sentences have no times, so they cannot be set beside the sound: log them with times")
+        raise InputError("its sentences have no times: log them with times")
 
 
 def _csv(table: Table, batch: Batch, clock: Clock) -> Iterator[None]:

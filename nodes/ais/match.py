@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from wakeline.formats.times import iso_utc
 from wakeline.nodes.ais import particulars
-from wakeline.nodes.ais.geometry import KNOT_M_S, AisApproach
+from wakeline.nodes.ais.geometry import AisApproach
 from wakeline.nodes.messages.acoustic import Passage
+from wakeline.nodes.messages.ais import KNOT_M_S
 from wakeline.pipeline.messages import Data
 
 Namer = Callable[[int], str | None]

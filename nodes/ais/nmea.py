@@ -1,17 +1,20 @@
-"""Lines of NMEA as position reports and names. pyais decodes the sentences."""
+"""Lines of NMEA as position reports, names and radar targets. pyais decodes the AIS sentences."""
 
 import math
 import re
+from contextlib import suppress
 from datetime import UTC
 from typing import Any
 
 from pyais.exceptions import AISBaseException
 from pyais.messages import AISSentence, GatehouseSentence
 
+from wakeline.formats import arpa
 from wakeline.formats.times import parse_time
 from wakeline.nodes.ais import particulars
 from wakeline.nodes.ais.layouts import SENTENCE, TAG_BLOCK, Clock, json_sentences, logged_time, tagged_time
 from wakeline.nodes.ais.reports import Batch
+from wakeline.pipeline.errors import InputError
 
 # A sentence has 82 characters at most. AIS-catcher's JSON adds a thousand, and a post of it holds a minute's messages.
 LONGEST_LINE = 1 << 20
@@ -27,6 +30,8 @@ NAME_TYPES = (5, 19, 24)
 LONG_RANGE, LONG_RANGE_NO_SPEED = 27, 63
 # Messages whose other parts never came are forgotten past this many.
 MOST_PENDING = 256
+# On board, an RMC or ZDA sentence dates the lines after it. The fastest NMEA line carries this many in ten seconds.
+MOST_LINES_SINCE_GPS = 800
 
 
 class Untimed(ValueError):
@@ -40,17 +45,23 @@ class Nmea:
         self._batch, self._clock = batch, clock
         self._pending: dict[tuple[Any, ...], tuple[float | None, list[AISSentence]]] = {}
         self._announced: float | None = None
+        self._gps_time: float | None = None
+        self._lines_since_gps = 0
 
     def add(self, line: bytes, received: float | None = None) -> None:
         """Take one line, dated by `received` unless its tag block has a time. Raises ValueError for a bad one."""
+        self._lines_since_gps += 1
         try:
             found = SENTENCE.search(line)
             if found and (brace := line.find(b"{", 0, found.start())) >= 0:
                 for sentence, time in json_sentences(line[brace:]):
                     self._sentence(sentence, received or time)
             elif found:
-                before, after = line[: found.start()], line[found.end() :]
-                self._beside(before[-_LONGEST_BESIDE:], found[0], after[:_LONGEST_BESIDE], received)
+                time, group = self._dated(line, found, received)
+                self._sentence(found[0], time, group)
+            elif found := arpa.SENTENCE.search(line):
+                with suppress(*() if self._batch.radar else (ValueError, InputError)):  # then only its time is wanted
+                    self._from_the_bridge(line, found, received)
             elif line.startswith(b"$PGHP,1,"):
                 self._announced = GatehouseSentence(line.strip()).timestamp.replace(tzinfo=UTC).timestamp()
             elif line.strip() and not _OTHER_TALK.search(line):
@@ -58,12 +69,27 @@ class Nmea:
         except AISBaseException as error:
             raise ValueError("the sentence cannot be decoded") from error
 
-    def _beside(self, before: bytes, raw: bytes, after: bytes, received: float | None) -> None:
+    def _dated(self, line: bytes, found: re.Match[bytes], received: float | None) -> tuple[float | None, bytes | None]:
+        """The time of the sentence that was `found` in a line, and the group that its tag block gives it."""
+        before, after = line[: found.start()][-_LONGEST_BESIDE:], line[found.end() :][:_LONGEST_BESIDE]
         announced, self._announced = self._announced, None
         tags = b",".join(TAG_BLOCK.findall(before))
         time = tagged_time(tags) or received or announced or logged_time(TAG_BLOCK.sub(b"", before), after, self._clock)
         group = _TAG_GROUP.search(tags)
-        self._sentence(raw, time, group[1] if group else None)
+        gps_time = self._gps_time if self._lines_since_gps <= MOST_LINES_SINCE_GPS else None
+        return time or gps_time, group[1] if group else None
+
+    def _from_the_bridge(self, line: bytes, found: re.Match[bytes], received: float | None) -> None:
+        """Take a radar's target, or the ship's own position, heading or time."""
+        sentence = arpa.parse(found[0])
+        if stated := arpa.stated_time(sentence):
+            self._gps_time, self._lines_since_gps = stated, 0
+        if radar := self._batch.radar:
+            time, _ = self._dated(line, found, received)
+            if time is None:
+                raise Untimed("it has no time")
+            if target := radar.read(sentence, time):
+                self._batch.add_target(target)
 
     def _sentence(self, raw: bytes, time: float | None, group: bytes | None = None) -> None:
         sentence = AISSentence(raw)

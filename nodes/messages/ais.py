@@ -9,6 +9,7 @@ from wakeline.pipeline.messages import Message
 
 TIME, MMSI, LATITUDE, LONGITUDE, SPEED, COURSE = range(6)
 COLUMNS = 6
+KNOT_M_S = 1852 / 3600
 
 
 class AisReports(Message):

@@ -1,0 +1,1 @@
+"""Moving tracks, from radar plots, ARPA targets, AIS and bearings."""
