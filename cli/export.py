@@ -3,7 +3,7 @@
 import sys
 from collections import defaultdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 from cyclopts import Parameter, validators
 
@@ -13,7 +13,7 @@ from wakeline.formats.sheets import csv_lines
 from wakeline.formats.times import time_zone
 from wakeline.jobs import exports
 from wakeline.nodes.store import Filter, Store
-from wakeline.nodes.store.tables import TABLES
+from wakeline.nodes.store.tables import TABLES, Step, table
 from wakeline.pipeline.errors import InputError
 
 
@@ -27,6 +27,7 @@ def export(
     since: str | None = None,
     until: str | None = None,
     timezone: str | None = None,
+    step: Step | None = None,
     clip_s: Annotated[float, Parameter(validator=validators.Number(gt=0, lte=3600))] = 30,
     json: bool = False,
 ) -> int:
@@ -41,7 +42,7 @@ def export(
     out
         The folder to write to. Without it, one table is printed as CSV.
     format
-        What to write; may be repeated. With --out, all but clips and reviews; without it, csv, which is the passages.
+        What to write; may be repeated. With --out, the tables and labels; without it, csv, which is the passages.
     sensor
         Only this sensor.
     since
@@ -50,6 +51,8 @@ def export(
         Only passages that begin before this time.
     timezone
         The zone of --since and --until, where they name none. UTC by default. The tables' times are always UTC.
+    step
+        The time that a row of presence or share covers. By default an hour of presence, and a day of share.
     clip_s
         The longest clip to cut from a recording.
     json
@@ -59,22 +62,20 @@ def export(
         where = chosen(results, sensor, since, until, time_zone(timezone))
         say_what_is_left_out(results, where)
         if out is None:
-            table, *more = map(exports.table_name, format or ["csv"])
-            if more or json or table not in TABLES:
-                known = ", ".join(each for each in exports.USUAL if exports.table_name(each) in TABLES)
+            printed, *more = map(exports.table_name, format or ["csv"])
+            if more or json or printed not in TABLES:
+                known = ", ".join(each for each in get_args(exports.Format) if exports.table_name(each) in TABLES)
                 raise InputError(f"without --out, one table is printed: {known}. Add --out FOLDER")
-            sys.stdout.writelines(csv_lines(*TABLES[table](results, where)))
+            sys.stdout.writelines(csv_lines(*table(results, printed, where, step)))
             return 0
         missed: list[str] = []
         files = defaultdict(list)
-        for name, path in exports.export(
-            results, out, format or exports.USUAL, where, clip_s=clip_s, missed=missed.append
-        ):
+        for name, path in exports.export(results, out, format, where, step=step, clip_s=clip_s, missed=missed.append):
             files[name].append(path)
             if json:
                 print_json([{"type": "export", "format": name, "file": str(path)}])
         if "presence" in files and not where.omits_undated and results.count(Filter(clock=False)):
-            say("Recordings with no start time are in no hour of presence.csv.")
+            say("Recordings with no start time are in no row of presence.csv.")
     if not json:
         rows = ((name, len(paths), paths[0].parent if paths[1:] else paths[0]) for name, paths in files.items())
         print_table(["format", "files", "where"], rows)

@@ -26,11 +26,13 @@ from wakeline.console.requests import (
     RecordQuery,
     Removal,
     Review,
+    SoundscapeQuery,
     TimelineQuery,
     limited_body,
     read,
 )
 from wakeline.console.sound import audible, clip_path
+from wakeline.console.soundscape import spectrogram_view, statistics_view
 from wakeline.console.timeline import timeline
 from wakeline.jobs.exports.training import write_training
 from wakeline.nodes.store import Fields, Store
@@ -101,6 +103,8 @@ def make_app(folder: Path, live: Live, token: str | None = None) -> Starlette:
         Route("/api/passages/{id:path}/neighbours", on_store(_neighbours)),
         Route("/api/passages/{id:path}/pictures", on_passage(views.pictures)),
         Route("/api/passages/{id:path}", on_passage(views.detail)),
+        Route("/api/soundscape", on_store(_soundscape)),
+        Route("/api/soundscape/statistics", on_store(_soundscape_statistics)),
         Route("/api/contacts/{id}", on_store(_contact)),
         Route("/api/records/{type}", on_store(_records)),
         Route("/api/reviews.zip", on_store(_training)),
@@ -152,6 +156,16 @@ def _summary(store: Store, request: Request) -> Fields:
 def _timeline(store: Store, request: Request) -> Fields:
     asked = read(TimelineQuery, request.query_params)
     return timeline(store, asked.where(), asked.offset, asked.limit, asked.zone)
+
+
+def _soundscape(store: Store, request: Request) -> Fields:
+    asked = read(SoundscapeQuery, request.query_params)
+    return spectrogram_view(store, asked.where(), asked.calibrated)
+
+
+def _soundscape_statistics(store: Store, request: Request) -> Fields:
+    asked = read(SoundscapeQuery, request.query_params)
+    return statistics_view(store, asked.where(), asked.calibrated)
 
 
 def _passages(store: Store, request: Request) -> Fields:

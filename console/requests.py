@@ -111,6 +111,10 @@ class TimelineQuery(Choice):
     limit: int = Field(8, ge=1, le=100)
 
 
+class SoundscapeQuery(Choice):
+    calibrated: bool | None = None
+
+
 class Removal(Asked):
     replaces: float | None = None
     """The `time` of the review that the sender saw, or 0 for none."""

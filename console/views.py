@@ -82,13 +82,14 @@ def contact(store: Store, id: str) -> Fields | None:
 def pictures(store: Store, passage: Fields) -> Fields:
     """Its LOFAR view and its spectrogram, by name."""
     return {
-        name: {"quarter_db": _rows(picture.levels), "duration_s": duration_s}
+        name: {"quarter_db": encoded_rows(picture.levels), "duration_s": duration_s}
         | {"low_hz": picture.low_hz, "high_hz": picture.high_hz, "logarithmic": picture.logarithmic}
         for name, (picture, duration_s) in sound_pictures(store, passage).items()
     }
 
 
-def _rows(levels: NDArray[np.uint8]) -> list[str]:
+def encoded_rows(levels: NDArray[np.uint8]) -> list[str]:
+    """Each row in base64."""
     return [base64.b64encode(row.tobytes()).decode() for row in levels]
 
 
@@ -98,7 +99,7 @@ def detail(store: Store, passage: Fields) -> Fields:
     spectrum, waterfall = arrays.get("spectrum"), arrays.get("waterfall")
     demon: Fields = {"step_hz": arrays.get("step_hz"), "top_hz": arrays.get("waterfall_hz")}
     demon["level_db"] = None if spectrum is None else level_db(spectrum).round(2).tolist()
-    demon["quarter_db"] = [] if waterfall is None else _rows(waterfall)
+    demon["quarter_db"] = [] if waterfall is None else encoded_rows(waterfall)
     return passage | {"demon": demon, "audio": clip_path(store.folder, passage) is not None}
 
 

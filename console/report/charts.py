@@ -5,10 +5,12 @@ import io
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime, tzinfo
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeline.console.views import LAST_DAY
 from wakeline.nodes.store.presence import Floats
 
 Ticks = list[tuple[float, str]]
@@ -20,6 +22,8 @@ SHORTEST_LINE = 1.0
 SPACED_BARS = 120
 # Paper white through teal to navy, so that a picture costs little ink.
 RAMP = ((255, 255, 255), (190, 224, 226), (24, 128, 140), (10, 30, 70))
+# Few enough to compress well. One more stands for no value.
+SHADES = 31
 
 
 @dataclass(frozen=True)
@@ -55,11 +59,25 @@ def log_ticks(low_hz: float, high_hz: float) -> Ticks:
     """Round frequencies on a logarithmic axis."""
     factors = (1,) if high_hz / low_hz > 1000 else (1, 3)
     values = (factor * 10**power for power in range(6) for factor in factors)
-    return [
-        (100 * math.log(hz / low_hz, high_hz / low_hz), f"{hz} Hz" if hz < 1000 else f"{hz // 1000} kHz")
-        for hz in values
-        if low_hz <= hz <= high_hz
-    ]
+    return [(100 * math.log(hz / low_hz, high_hz / low_hz), hertz(hz)) for hz in values if low_hz <= hz <= high_hz]
+
+
+def hertz(hz: float) -> str:
+    """A frequency as an axis shows it."""
+    return f"{hz:g} Hz" if hz < 1000 else f"{hz / 1000:g} kHz"
+
+
+def time_ticks(since: float, until: float, zone: tzinfo) -> Ticks:
+    """Five moments of a period."""
+    style = "%-d %b %H:%M" if until - since < 7 * 86400 else "%-d %b %Y"
+    times = {at: min(since + at / 100 * (until - since), LAST_DAY) for at in (10, 30, 50, 70, 90)}
+    return [(at, f"{datetime.fromtimestamp(time, zone):{style}}") for at, time in times.items()]
+
+
+def runs(marked: NDArray[np.bool_]) -> list[tuple[float, float]]:
+    """The left and the width of each run of marked steps."""
+    edges = np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2) * (100 / len(marked))
+    return [(begin, end - begin) for begin, end in edges.tolist()]
 
 
 def bar_chart(values: Floats, labels: Sequence[str], blank: NDArray[np.bool_], *, least_top: float = 0) -> Chart:
@@ -69,12 +87,11 @@ def bar_chart(values: Floats, labels: Sequence[str], blank: NDArray[np.bool_], *
     top, width = math.ceil(highest / step) * step, 100 / len(values)
     every = next((n for n in (1, 2, 3, 6) if len(values) <= 8 * n), -(-len(values) // 7))
     gap = 0.2 * (len(values) <= SPACED_BARS)
-    edges = np.flatnonzero(np.diff(blank, prepend=False, append=False)).reshape(-1, 2)
     return Chart(
         x_ticks=[((n + 0.5) * width, labels[n]) for n in range(0, len(values), every)],
         y_ticks=ticks(0, top, 4),
         bars=[((n + gap / 2) * width, (1 - gap) * width, 100 * value / top) for n, value in enumerate(values) if value],
-        blanks=[(begin * width, (end - begin) * width) for begin, end in edges],
+        blanks=runs(blank),
     )
 
 
@@ -89,9 +106,9 @@ def line_chart(x: Floats, rows: Floats, x_ticks: Ticks, joined: NDArray[np.bool_
         follows = np.concatenate([[False], there[:-1]]) & (True if joined is None else joined)
         points = zip(x[there], row[there], follows[there], strict=True)
         lines.append("".join(f"L{a:.2f} {b:.1f}" if on else f"M{a:.2f} {b:.1f}h0" for a, b, on in points))
-        runs = np.cumsum(~follows)
-        widths = np.bincount(runs, np.diff(x, prepend=x[0]) * follows)
-        alone = there & (widths[runs] < SHORTEST_LINE)
+        pieces = np.cumsum(~follows)
+        widths = np.bincount(pieces, np.diff(x, prepend=x[0]) * follows)
+        alone = there & (widths[pieces] < SHORTEST_LINE)
         dots.append("".join(f"M{a:.2f} {b:.1f}h0" for a, b in zip(x[alone], row[alone], strict=True)))
     return Chart(x_ticks, ticks(low, high, 5), lines=lines, dots=dots)
 
@@ -103,15 +120,20 @@ def peaks(values: NDArray[np.generic], most: int = COLUMNS) -> NDArray[np.generi
 
 
 def waterfall_uri(quarter_db: NDArray[np.uint8]) -> str:
-    """A waterfall (rows, columns) as a PNG in a data URI. The noise is left pale, and the strongest lines dark."""
-    from PIL import Image
-
+    """A waterfall (rows, columns) as a picture. The noise is left pale, and the strongest lines dark."""
     shown = peaks(quarter_db).astype(float)
     floor = np.median(shown)
-    shades = np.clip((shown - floor) / max(np.percentile(shown, 99.7) - floor, 16), 0, 1)
-    image = Image.fromarray((shades * 15).round().astype(np.uint8))
-    palette = [np.interp(range(16), np.linspace(0, 15, len(RAMP)), colour) for colour in zip(*RAMP, strict=True)]
+    return shades_uri(np.clip((shown - floor) / max(np.percentile(shown, 99.7) - floor, 16), 0, 1))
+
+
+def shades_uri(shades: Floats) -> str:
+    """(rows, columns) from 0 to 1 as a PNG in a data URI. It is clear where they are NaN."""
+    from PIL import Image
+
+    image = Image.fromarray(np.nan_to_num(shades * (SHADES - 1), nan=SHADES).round().astype(np.uint8))
+    stops = np.linspace(0, SHADES - 1, len(RAMP))
+    palette = [np.interp(range(SHADES + 1), stops, colour) for colour in zip(*RAMP, strict=True)]
     image.putpalette(np.transpose(palette).astype(np.uint8).tobytes())
     png = io.BytesIO()
-    image.save(png, "PNG")
+    image.save(png, "PNG", transparency=SHADES)
     return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"

@@ -12,12 +12,14 @@ from wakeline.console.views import LAST_DAY, listened_s, utc_offset_s
 from wakeline.nodes.store import Fields, Filter, Store
 from wakeline.nodes.store.presence import Floats, presence
 from wakeline.nodes.store.rows import LEVEL_BANDS, Row
+from wakeline.pipeline.messages import CLOCKLESS_S
 
 HOUR_S, DAY_S = 3600, 86400
 # Up to this many days, a report counts by the hour; past `MOST_BARS` days, by whole weeks.
 SHORT_DAYS = 2
 MOST_BARS = 400
 NOTABLE = 6
+MOST_WARNINGS = 10
 
 
 @dataclass(frozen=True)
@@ -149,3 +151,16 @@ def notable(store: Store, where: Filter) -> list[tuple[str, Fields]]:
     for passage in ranked:
         chosen.setdefault(passage["id"], ("Among the clearest", passage))
     return list(chosen.values())[:NOTABLE]
+
+
+def warnings(store: Store, where: Filter) -> list[Fields]:
+    """What the period's runs warned of most often: each warning's `place`, `count` and last `text`."""
+    since, until = where.span
+    rows = store.query(
+        "SELECT json_extract(record, '$.place') AS place, json_extract(record, '$.text') AS text, count(*) AS count,"
+        " max(time) FROM records WHERE type = 'notice' AND json_extract(record, '$.level') != 'info'"
+        " AND time >= ? AND time < ? AND sensor IN ('', coalesce(?, sensor))"
+        " GROUP BY place, coalesce(json_extract(record, '$.trouble'), text) ORDER BY count DESC, place LIMIT ?",
+        [max(since, CLOCKLESS_S) if where.omits_undated else since, until, where.sensor, MOST_WARNINGS],
+    )
+    return [dict(row) for row in rows]

@@ -13,6 +13,7 @@ import numpy as np
 from wakeline.console.report import charts, figures, settings
 from wakeline.console.report.figures import DAY_S, EFFORT, HOUR_S, PASSAGES, Traffic
 from wakeline.console.report.notable import pictured
+from wakeline.console.report.soundscape import ship_noise, soundscapes
 from wakeline.console.views import LAST_DAY
 from wakeline.nodes.store import Fields, Filter, Store
 
@@ -24,7 +25,7 @@ MOST_CHANGES = 20
 def render(store: Store, where: Filter | None = None, *, zone: tzinfo = UTC, title: str | None = None) -> str:
     """The report on the chosen passages, with days and hours in `zone`. Rejected ones count only if chosen."""
     where = where or Filter()
-    standing = where.vessels()
+    standing, of_rejected = where.vessels(), where.review == "rejected"
     totals = store.totals(standing)
     traffic, channels = figures.traffic(store, standing, zone)
     span = _span(store, where)
@@ -39,10 +40,11 @@ def render(store: Store, where: Filter | None = None, *, zone: tzinfo = UTC, tit
         "number": _number,
         "duration": _duration,
         "setting": settings.shown,
+        "sentence": settings.sentence,
         "moment": lambda time: f"{datetime.fromtimestamp(min(time, LAST_DAY), zone):%-d %b %Y, %H:%M}",
     }
     html = templates.get_template("report.html").render(
-        title=title or ("Vessel passages" if standing.standing else "Rejected passages"),
+        title=title or ("Rejected passages" if of_rejected else "Vessel passages"),
         sensors=sorted({sensor for sensor, _ in channels}),
         zone=str(zone),
         made=datetime.now(UTC).timestamp(),
@@ -50,11 +52,12 @@ def render(store: Store, where: Filter | None = None, *, zone: tzinfo = UTC, tit
         span=span,
         period=_period(where, span),
         chosen={name: value for name, value in vars(where).items() if value is not None and name != "standing"},
-        of_rejected=not standing.standing,
+        of_rejected=of_rejected,
         unplaced=[one for one in store.unplaced_reviews() if _within(where, one)],
         totals=totals,
         rejected=store.totals(where)["review"].get("rejected", 0),
         unheard=_count(store, "unheard", where),
+        warnings=figures.warnings(store, where),
         effort_s=sum(channel["effort_s"] for channel in channels.values()),
         present_s=sum(channel["present_s"] for channel in channels.values()),
         untimed=0 if where.omits_undated or where.clock else store.count(replace(standing, clock=False)),
@@ -62,6 +65,8 @@ def render(store: Store, where: Filter | None = None, *, zone: tzinfo = UTC, tit
         most_channels=MOST_CHANNELS,
         traffic=traffic and _traffic_charts(traffic),
         levels=_levels(store, where, span, zone),
+        soundscapes=[] if of_rejected else soundscapes(store, where, zone),
+        ship_noise=ship_noise(store, where),
         notable=[pictured(store, one) | {"reason": reason} for reason, one in figures.notable(store, standing)],
         run=runs[-1] if runs else None,
         changed=settings.changes(runs[1:])[-MOST_CHANGES:],
@@ -126,11 +131,9 @@ def _levels(store: Store, where: Filter, span: tuple[float, float] | None, zone:
     found = figures.levels(store, where, step_s, MOST_CHANNELS)
     drawn = [one for one in found if span and one["clock"] and len(one["time"]) > 1][:MOST_LEVEL_CHARTS]
     for one in drawn:
-        style = "%-d %b %H:%M" if until - since < 7 * DAY_S else "%-d %b %Y"
-        marks = {at: datetime.fromtimestamp(since + at / 100 * (until - since), zone) for at in (10, 30, 50, 70, 90)}
         x = np.clip(100 * (one["time"] + step_s / 2 - since) / (until - since), 0, 100)
         joined = np.diff(one["time"], prepend=-math.inf) <= step_s
-        one["chart"] = charts.line_chart(x, one["db"], [(at, f"{time:{style}}") for at, time in marks.items()], joined)
+        one["chart"] = charts.line_chart(x, one["db"], charts.time_ticks(since, until, zone), joined)
         one["step"] = steps[step_s]
     return found
 

@@ -10,6 +10,7 @@ from wakeline.nodes.store import Fields
 
 LONGEST = 300
 _ADDRESS = re.compile(r"\w+://\S+")
+_PATH_WITHIN = re.compile(r"(?<![\w:/])~?/[^:,;]*/([^/:,;]*)")
 _PATH = re.compile(r"(\w+://|\w+:(?!//))?(~?/.*)", re.DOTALL)
 
 
@@ -18,6 +19,11 @@ def shown(value: Any) -> str:
     value = _discreet(value)
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return text if len(text) <= LONGEST else f"{text[:LONGEST]}…"
+
+
+def sentence(text: str) -> str:
+    """A notice's text, with any address or path within it cut as a setting is."""
+    return shown(_PATH_WITHIN.sub(lambda found: f"…/{found[1]}", _ADDRESS.sub(lambda found: public(found[0]), text)))
 
 
 def changes(runs: list[Fields]) -> list[Fields]:

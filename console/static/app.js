@@ -7,6 +7,7 @@ import { healthView } from "./health.js";
 import { historyView } from "./history.js";
 import { liveView } from "./live.js";
 import { passageView } from "./passage.js";
+import { soundscapeView } from "./soundscape.js";
 import { onStation, watchStation } from "./station.js";
 
 const VIEWS = new Map(
@@ -14,6 +15,7 @@ const VIEWS = new Map(
     live: liveView,
     history: historyView,
     passage: passageView,
+    soundscape: soundscapeView,
     contacts: contactsView,
     health: healthView,
   }),

@@ -57,3 +57,11 @@ export function paint(canvas, rows, part, pixels) {
   });
   Object.assign(canvas, { width, height: rows.length }).getContext("2d").putImageData(image, 0, 0);
 }
+
+/** Paint `rows` of shades from 1 to 255 as they are. Where a shade is 0 the canvas stays clear. */
+export function paintShades(canvas, rows) {
+  const image = new ImageData(rows[0].length, rows.length),
+    colours = new Uint32Array(image.data.buffer);
+  rows.forEach((row, y) => row.forEach((shade, x) => (colours[y * row.length + x] = shade && PALETTE[shade])));
+  Object.assign(canvas, { width: image.width, height: image.height }).getContext("2d").putImageData(image, 0, 0);
+}

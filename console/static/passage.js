@@ -4,6 +4,7 @@ import { get, passagePath, poll, request } from "./api.js";
 import { aisChip, continuationChip, odds, passageLink, reading, reviewChip, warnings } from "./cards.js";
 import { chip, code, empty, facts, h, panel, put, show } from "./dom.js";
 import * as f from "./format.js";
+import { noisePanel } from "./noise.js";
 import { decodeRow } from "./paint.js";
 import { pictureFigures, timesDown } from "./pictures.js";
 import { ReviewForm } from "./review.js";
@@ -62,6 +63,8 @@ function ais({ ais: found }) {
       ? facts([
           ["Vessel", found.name],
           ["MMSI", String(found.mmsi)],
+          ["IMO", found.imo],
+          ["Length", found.length_m && `${f.number(found.length_m)} m`],
           ["Closest", near(found)],
           ["At", found.closest && f.clockTime(Date.parse(found.closest) / 1000)],
         ])
@@ -146,7 +149,8 @@ class PassagePage {
     const steps = new Steps(passage.id, list, () => this.form.mayLeave(), signal);
     const actions = { c: () => this.form.confirm(), r: () => this.form.reject() };
     onKeys({ ...actions, n: () => steps.go("next"), p: () => steps.go("previous") }, signal);
-    for (const part of ["heading", "demon", "readings", "candidates", "level", "ais", "source"]) this[part] = h("");
+    for (const part of ["heading", "demon", "readings", "candidates", "level", "ais", "source", "noise"])
+      this[part] = h("");
     this.sound = h(".card.sound");
     this.pictures = h(".pictures");
     put(
@@ -155,7 +159,7 @@ class PassagePage {
       h(
         ".detail",
         null,
-        h(".stack", null, this.demon, this.pictures, this.sound),
+        h(".stack", null, this.demon, this.pictures, this.sound, this.noise),
         h(
           ".stack.judging",
           null,
@@ -193,6 +197,7 @@ class PassagePage {
     ]);
     put(this.level, level(passage));
     put(this.ais, ais(passage));
+    show(this.noise, passage.noise ?? null, (noise) => noise && noisePanel(noise, this.signal));
     put(this.source, source(passage));
     this.form.update(passage);
   }

@@ -26,10 +26,13 @@ export function frequencyAxis(low_hz, high_hz, logarithmic) {
   return { across, labels: round.filter((hz) => hz >= low_hz && hz <= high_hz).map((hz) => [across(hz), text(hz)]) };
 }
 
+/** Labels of [share, text], placed from the `top` or the `left`. */
+export const labelsAt = (side, labels) =>
+  labels.map(([at, text]) => h("span", { style: { [side]: `${100 * at}%` } }, text));
+
 /** `rows` under a title, with labels `down` its side and `across` its foot, each as [share, text]. */
 function figure({ title, remark, rows, down, across, marks = [] }, signal) {
   const canvas = h("canvas", { role: "img", "aria-label": title });
-  const placed = (side, labels) => labels.map(([at, text]) => h("span", { style: { [side]: `${100 * at}%` } }, text));
   onWidth(canvas, signal, (width) => paint(canvas, rows, 1, Math.round(width * devicePixelRatio)));
   return h(
     "section.scope.picture",
@@ -38,10 +41,10 @@ function figure({ title, remark, rows, down, across, marks = [] }, signal) {
     h(
       ".falls",
       null,
-      h(".times", { "aria-hidden": "true" }, placed("top", down)),
+      h(".times", { "aria-hidden": "true" }, labelsAt("top", down)),
       canvas,
-      h(".across", { "aria-hidden": "true" }, placed("left", across)),
-      h(".tones", { "aria-hidden": "true" }, placed("left", marks)),
+      h(".across", { "aria-hidden": "true" }, labelsAt("left", across)),
+      h(".tones", { "aria-hidden": "true" }, labelsAt("left", marks)),
     ),
   );
 }

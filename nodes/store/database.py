@@ -62,6 +62,8 @@ MIGRATIONS: list[str] = [
         SELECT json_extract(record, '$.ais.mmsi') FROM passage_details d WHERE d.id = passages.id
     ) WHERE vessel IS NOT NULL;
     ALTER TABLE passage_details ADD COLUMN pictures BLOB;
+    ALTER TABLE passage_details ADD COLUMN looks BLOB;
+    ALTER TABLE passage_details ADD COLUMN looks_rows INTEGER;
     CREATE TABLE withdrawn (
         id TEXT PRIMARY KEY, sensor TEXT NOT NULL, channel INTEGER NOT NULL, clock INTEGER NOT NULL,
         time REAL NOT NULL, duration_s REAL NOT NULL, line_hz REAL, successor TEXT

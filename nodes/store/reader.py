@@ -34,6 +34,9 @@ from wakeline.pipeline.messages import Notice
 
 if TYPE_CHECKING:
     import pandas
+    import xarray
+
+    from wakeline.nodes.store.tables import Step
 
 SORTS = ("time", "duration_s", "sensor", "line_hz", "shaft_hz", "blades", "score", "level_db", "excess_db", "vessel")
 _LEVEL = ("sensor", "channel", "time", "duration_s", "unit", *LEVEL_BANDS)
@@ -112,12 +115,13 @@ class Store:
         return found
 
     def arrays(self, id: str) -> dict[str, Any] | None:
-        """Its `spectrum`, `step_hz`, `averages`, `features`, `waterfall`, `waterfall_hz` and `pictures`."""
+        """Its `spectrum`, `step_hz`, `averages`, `features`, `looks`, `waterfall`, `waterfall_hz` and `pictures`."""
         for row in self.query("SELECT * FROM passage_details WHERE id = ?", [id]):
             found = {name: row[name] for name in ("step_hz", "averages", "waterfall_hz")} | {"waterfall": None}
             found["pictures"] = unpacked_pictures(row["pictures"])
             for name in ("spectrum", "features"):
                 found[name] = None if row[name] is None else np.frombuffer(row[name], "<f4")
+            found["looks"] = np.frombuffer(row["looks"], "<f4").reshape(row["looks_rows"], -1) if row["looks"] else None
             if rows := row["waterfall_rows"]:
                 found["waterfall"] = np.frombuffer(zlib.decompress(row["waterfall"]), np.uint8).reshape(rows, -1)
             return found
@@ -249,14 +253,25 @@ class Store:
         rows = self.query("SELECT * FROM troubles ORDER BY time, sensor, channels")
         return [dict(row, channels=json.loads(row["channels"])) for row in rows]
 
-    def table(self, name: str = "passages", where: Filter = ALL) -> "pandas.DataFrame":
+    def table(self, name: str = "passages", where: Filter = ALL, *, step: "Step | None" = None) -> "pandas.DataFrame":
         """What `wakeline export` writes as `NAME.csv`, as a pandas table whose times are UTC timestamps.
 
-        The names are `passages`, `presence`, `effort`, `levels`, `unheard` and `contacts`.
+        The names are `passages`, `presence`, `effort`, `levels`, `unheard`, `contacts`, and with spectra `decidecades`,
+        `share` and `ships`. The `step` of `presence` and `share` is `minute`, `hour` or `day`.
         """
-        from wakeline.nodes.store.tables import data_frame
+        from wakeline.nodes.store.tables import data_frame, table
 
-        return data_frame(self, name, where)
+        return data_frame(*table(self, name, where, step))
+
+    def has_spectra(self) -> bool:
+        """Whether a run with `--soundscape` has stored any."""
+        return bool(next(self.query("SELECT EXISTS (SELECT 1 FROM spectrum_hours)"))[0])
+
+    def spectra(self, where: Filter = ALL) -> "xarray.Dataset":
+        """One channel's one-minute spectra, with the variables of `export --format netcdf`."""
+        from wakeline.nodes.store.datasets import spectra_dataset
+
+        return spectra_dataset(self, where)
 
     def review(
         self,

@@ -71,13 +71,14 @@ def passage_row(passage: Passage) -> Row:
 
 def details_row(passage: Passage, line: str) -> Row:
     """A row of `passage_details`: the JSON `line`, and the arrays."""
-    waterfall = passage.waterfall
+    waterfall, looks = passage.waterfall, passage.looks
     return storable(
         *(passage.id, line, passage.step_hz, passage.averages, passage.waterfall_hz),
         None if waterfall is None else len(waterfall),
         *(None if array is None else array.astype("<f4").tobytes() for array in (passage.features, passage.spectrum)),
         None if waterfall is None else zlib.compress(waterfall.tobytes(), 1),
         _packed(passage.pictures) if passage.pictures else None,
+        *((None, None) if looks is None else (looks.astype("<f4").tobytes(), len(looks))),
     )
 
 

@@ -2,18 +2,22 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from wakeline.formats.times import iso_utc
 from wakeline.nodes.store.filter import Filter
 from wakeline.nodes.store.reader import Store
 from wakeline.nodes.store.rows import LEVEL_BANDS, Fields
+from wakeline.nodes.store.ships import BAND_LEVELS, measured
+from wakeline.nodes.store.soundscape import decidecade_table, share_table
 from wakeline.pipeline.errors import InputError, require
 
 if TYPE_CHECKING:
     import pandas
 
 Table = tuple[Sequence[str], Iterable[Sequence[object]]]
+Step = Literal["minute", "hour", "day"]
+STEPS_S: dict[Step, int] = {"minute": 60, "hour": 3600, "day": 86400}
 
 # Each column is the field of that path in a record, and is headed by the path with underscores.
 _PASSAGE = """
@@ -22,11 +26,14 @@ _PASSAGE = """
     level_db band_63_db band_125_db loudest_db loudest excess_db level_unit
     ais.status ais.mmsi ais.name ais.range_m ais.speed_kn
     review.verdict review.shaft_hz review.blades review.vessel review.note
-    cues tones_hz closest continues warnings
+    cues tones_hz closest closest_s continues warnings background_db loudest_s
+    ais.closest ais.ship_type ais.length_m ais.beam_m ais.draught_m ais.imo
+    noise.withheld noise.ship_class noise.broadband_db noise.over_reference_db
 """
-_TIMES = ("start", "end", "closest", "loudest", "hour")
+_SHIP = "id sensor channel ais.closest ais.mmsi ais.name ais.range_m ais.speed_kn noise.ship_class band_hz"
+_TIMES = ("start", "end", "closest", "loudest", *STEPS_S)
 # The endings of columns' names, by which a column with no value at all still gets its type.
-_WHOLE_NUMBERS, _MEASURES = ("blades", "mmsi", "passages"), ("_s", "_hz", "_db", "_m", "_kn", "_p", "_share")
+_WHOLE_NUMBERS, _MEASURES = ("blades", "mmsi", "imo", "passages"), ("_s", "_hz", "_db", "_m", "_kn", "_p", "_share")
 _UNHEARD = "sensor start end closest mmsi name range_m speed_kn masked"
 _CONTACT = """
     id type start end time duration_s disagreement
@@ -49,17 +56,17 @@ def passages(store: Store, where: Filter) -> Table:
     return _columns(_PASSAGE, records)
 
 
-def presence(store: Store, where: Filter) -> Table:
-    """A row for each channel and UTC hour. An hour with no effort says nothing of vessels, and its cells are empty."""
+def presence(store: Store, where: Filter, step: Step = "hour") -> Table:
+    """A row for each channel and UTC step. One with no effort says nothing of vessels, and its cells are empty."""
 
     def rows() -> Iterator[Sequence[object]]:
-        for one in store.presence(where):
-            hours = zip(*(a.tolist() for a in (one.time, one.effort_s, one.present_s, one.passages)), strict=True)
-            for time, effort_s, present_s, begun in hours:
+        for one in store.presence(where, STEPS_S[step]):
+            steps = zip(*(a.tolist() for a in (one.time, one.effort_s, one.present_s, one.passages)), strict=True)
+            for time, effort_s, present_s, begun in steps:
                 heard = (present_s, round(present_s / effort_s, 4), begun) if effort_s else (None, None, begun or None)
                 yield one.sensor, one.channel, iso_utc(time), effort_s, *heard
 
-    return ("sensor", "channel", "hour", "effort_s", "present_s", "present_share", "passages"), rows()
+    return ("sensor", "channel", step, "effort_s", "present_s", "present_share", "passages"), rows()
 
 
 def effort(store: Store, where: Filter) -> Table:
@@ -91,22 +98,44 @@ def contacts(store: Store, where: Filter) -> Table:
     return _columns(_CONTACT, records)
 
 
-TABLES: dict[str, Callable[[Store, Filter], Table]] = {
-    table.__name__: table for table in (passages, presence, effort, levels, unheard, contacts)
+def ships(store: Store, where: Filter) -> Table:
+    """A row for each band of each passage whose ship's noise was measured."""
+    records = (
+        passage | {"band_hz": hz} | {name: passage["noise"][name][band] for name in BAND_LEVELS}
+        for passage in measured(store, where)
+        for band, hz in enumerate(passage["noise"]["hz"])
+    )
+    return _columns(f"{_SHIP} {' '.join(BAND_LEVELS)}", records)
+
+
+def share(store: Store, where: Filter, step: Step = "day") -> Table:
+    """The vessels' share of the noise, for each channel, UTC step and band."""
+    return share_table(store, where, STEPS_S[step])
+
+
+TABLES: dict[str, Callable[..., Table]] = {
+    **{each.__name__: each for each in (passages, presence, effort, levels, unheard, contacts, share, ships)},
+    "decidecades": decidecade_table,
 }
 
 
-def data_frame(store: Store, name: str, where: Filter) -> "pandas.DataFrame":
-    """One of the `TABLES`, with its times as UTC timestamps."""
+def table(store: Store, name: str, where: Filter, step: Step | None = None) -> Table:
+    """One of the `TABLES`. Only `presence` and `share` have a `step`."""
     if name not in TABLES:
         raise InputError(f"a store has no table {name!r}; choose from {', '.join(TABLES)}")
+    if step not in (None, *STEPS_S):
+        raise InputError(f"{step!r} is no step; choose from {', '.join(STEPS_S)}")
+    return TABLES[name](store, where, step) if step and name in ("presence", "share") else TABLES[name](store, where)
+
+
+def data_frame(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> "pandas.DataFrame":
+    """A table in pandas, with its times as UTC timestamps."""
     require("pandas", "tables")
     import pandas
 
-    headings, rows = TABLES[name](store, where)
     frame = pandas.DataFrame(list(rows), columns=list(headings))
     for column in frame.columns:
-        if column in _TIMES:
+        if column.endswith(_TIMES):
             frame[column] = pandas.to_datetime(frame[column], utc=True, format="ISO8601")
         elif column.endswith(_WHOLE_NUMBERS):
             frame[column] = frame[column].astype("Int64")

@@ -187,7 +187,7 @@ class Writer:
                 self._db.execute("DELETE FROM passages WHERE id = ?", storable(id))
             else:
                 self._db.execute(f"REPLACE INTO passages VALUES (?{', ?' * 18})", passage_row(passage))
-                self._db.execute(f"REPLACE INTO passage_details VALUES (?{', ?' * 9})", details_row(passage, line))
+                self._db.execute(f"REPLACE INTO passage_details VALUES (?{', ?' * 11})", details_row(passage, line))
                 self._db.execute("DELETE FROM withdrawn WHERE id = ?", storable(id))
             lines += self._line(line, known)
         if self._db.execute("SELECT 1 FROM withdrawn WHERE successor IS NULL").fetchone():

@@ -11,7 +11,7 @@ from wakeline.console.report import charts, figures, render
 from wakeline.formats.times import time_zone
 from wakeline.nodes.messages.acoustic import Effort
 from wakeline.nodes.store import Filter, Store, Writer
-from wakeline.pipeline.messages import Record
+from wakeline.pipeline.messages import Notice, Record
 from wakeline.replay.season import DAY_S, START
 
 MARKUP = "<script>alert(1)</script><img src=x>"
@@ -122,6 +122,17 @@ def test_a_date_leaves_out_undated_recordings_and_the_report_and_export_say_so(w
     assert page.figures["passages"] == "70" and "tape" not in page.text and "1 recording, with 1 passage." in page.text
     done = wakeline("export", season, "--until", "2027-01-01")
     assert len(done.stdout.splitlines()) == 1 + 70 and "no date: 1 recording, with 1 passage" in done.stderr
+
+
+def test_the_runs_warnings_are_counted_and_give_no_path_away(tmp_path):
+    def notice(start_s, level, text, **fields):
+        return Notice(time=results.NOON + start_s, sensor="pier", level=level, place="pier", text=text, **fields)
+
+    losses = (notice(n, "warning", f"{n}% of the sound is lost", trouble="loss") for n in (2, 3))
+    others = notice(5, "info", "listening"), notice(6, "error", "/home/private one/a.wav: it cannot be read")
+    text = report(results.fill(tmp_path, *losses, *others)).text
+    assert "3% of the sound is lost (2 times)" in text and "…/a.wav: it cannot be read" in text
+    assert "pierlistening" not in text and "private" not in text
 
 
 def test_levels_too_sparse_for_a_line_are_dots():

@@ -163,13 +163,16 @@ def test_levels_are_averaged_within_one_channel_step_and_unit(tmp_path):
 def test_arrays_come_back_as_they_went_in(tmp_path):
     spectrum, waterfall = np.arange(9, dtype=np.float32), np.arange(12, dtype=np.uint8).reshape(3, 4).T
     pictures = {"lofar": Picture(levels=waterfall, low_hz=np.float32(10), high_hz=500.0)}
-    heard = passage("a", spectrum=spectrum, waterfall=waterfall, step_hz=0.25, pictures=pictures)
+    heard = passage(
+        "a", spectrum=spectrum, waterfall=waterfall, step_hz=0.25, pictures=pictures, looks=spectrum.reshape(3, 3)
+    )
     with Store(fill(tmp_path, heard)) as opened:
         arrays = opened.arrays("a")
         assert opened.arrays("nothing") is None
     assert np.array_equal(arrays["spectrum"], spectrum)
     assert np.array_equal(arrays["waterfall"], waterfall)
     assert (arrays["step_hz"], arrays["features"]) == (0.25, None)
+    assert np.array_equal(arrays["looks"], spectrum.reshape(3, 3))
     lofar = arrays["pictures"]["lofar"]
     assert np.array_equal(lofar.levels, waterfall) and (lofar.low_hz, lofar.high_hz) == (10, 500)
 
