@@ -27,6 +27,10 @@ Form = Annotated[
     Literal["profile", "db", "stepped"],
     Parameter(help="What the frames hold: magnitudes or complex profiles, decibels, or stepped-frequency returns."),
 ]
+BinM = Annotated[
+    float | None,
+    Parameter(validator=Number(gt=0), help="The size of a range bin in metres, for files that have no bin_m."),
+]
 Labels = Annotated[
     Path | None, Parameter(help="A CSV table with the columns track and label, for frames that have no labels.")
 ]
@@ -42,6 +46,7 @@ def train(
     method: Method = "hybrid",
     fixed_gate: bool = False,
     form: Form = "profile",
+    bin_m: BinM = None,
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
@@ -61,7 +66,7 @@ def train(
     from wakeline.formats.models import check_replaceable
 
     check_replaceable(out)
-    known = _read(frames, form, labels)
+    known = _read(frames, form, labels, bin_m)
     from wakeline.nodes.hrrp.model import ProfileModel
 
     with naming(_place(frames)), progress("Training") as report:
@@ -75,7 +80,16 @@ def train(
 
 
 @app.command(sort_key=1)
-def predict(model: Path, frames: Path, /, *, tracks: bool = False, form: Form = "profile", json: Json = False) -> None:
+def predict(
+    model: Path,
+    frames: Path,
+    /,
+    *,
+    tracks: bool = False,
+    form: Form = "profile",
+    bin_m: BinM = None,
+    json: Json = False,
+) -> None:
     """Classify each frame. Noise and a class that was not trained are unknown, and a doubtful frame has no label.
 
     Example: wakeline hrrp predict ships.model frames.npz
@@ -89,17 +103,17 @@ def predict(model: Path, frames: Path, /, *, tracks: bool = False, form: Form = 
     tracks
         Give one answer a track, from all of its frames.
     """
-    seen = _read([frames], form)
+    seen = _read([frames], form, bin_m=bin_m)
     from wakeline.nodes.hrrp.model import ProfileModel
 
     classifier = ProfileModel.load(model)
     with naming(frames):
-        verdicts = classifier.predict_tracks(seen) if tracks else dict(enumerate(classifier.predict(seen.profiles)))
+        answers = classifier.predict_tracks(seen) if tracks else dict(enumerate(classifier.predict(seen)))
     what = "track" if tracks else "frame"
     if json:
-        print_json({"type": what, what: name, **verdict.record()} for name, verdict in verdicts.items())
+        print_json({"type": what, what: name, **answer.record()} for name, answer in answers.items())
         return
-    rows = ((name, *verdict_cells(*verdict)) for name, verdict in verdicts.items())
+    rows = ((name, *verdict_cells(*answer)) for name, answer in answers.items())
     print_table((what.title(), "Label", "Candidates"), rows)
 
 
@@ -113,6 +127,7 @@ def evaluate(
     method: Method = "hybrid",
     open_set: bool = False,
     form: Form = "profile",
+    bin_m: BinM = None,
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
@@ -131,8 +146,8 @@ def evaluate(
     """
     from wakeline.jobs.radar import holds_frames
 
-    given = _read([first], form, labels) if holds_frames(first) else None
-    tested = _read([test], form, labels) if test else None
+    given = _read([first], form, labels, bin_m) if holds_frames(first) else None
+    tested = _read([test], form, labels, bin_m) if test else None
     if given is None and (tested is None or open_set):
         raise InputError(f"{first}: a model is tested on labelled frames, and --open-set needs frames to train on")
     from wakeline.nodes.hrrp import evaluation
@@ -225,11 +240,11 @@ def simulate(out: Path, /, *, seed: Seed = 0, force: bool = False) -> None:
     say(f"Wrote {out}")
 
 
-def _read(paths: list[Path], form: Form, labels: Path | None = None) -> "FrameSet":
+def _read(paths: list[Path], form: Form, labels: Path | None = None, bin_m: float | None = None) -> "FrameSet":
     require("torch", "radar")
     from wakeline.jobs.radar import gather_frames
 
-    return gather_frames(paths, form, labels)
+    return gather_frames(paths, form, labels, bin_m)
 
 
 def _place(paths: list[Path]) -> str:

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from wakeline.nodes.hrrp.elm import DCDELM, DELM
+from wakeline.nodes.hrrp.elm import DCDELM, DELM, PENALTIES
 from wakeline.nodes.hrrp.frames import FrameSet
 from wakeline.nodes.hrrp.model import ProfileModel
 from wakeline.nodes.hrrp.profiles import Profiles, levelled, magnitudes
@@ -23,8 +23,6 @@ TRAINING_PROFILES = 16
 ASPECTS_DEG = np.arange(31)
 # The paper gives no noise level. At this one, of one frequency step, DELM scores about as it does there.
 SNR_DB = -7.0
-# Every second decade of the paper's range for λ, up to where the layers stop learning.
-PENALTIES = (1e-8, 1e-6, 1e-4, 1e-2, 1.0, 1e2)
 SEARCH_FOLDS = 4
 # The rival autoencoder's rows a step.
 BATCH = 40

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +22,13 @@ def holds_frames(path: Path) -> bool:
     return path.suffix.lower() in (*ARRAY_SUFFIXES, *TABLE_SUFFIXES, RECORDING_SUFFIX)
 
 
-def gather_frames(paths: Sequence[Path], form: Form = "profile", labels: Path | None = None) -> FrameSet:
-    """The frames of all the files or, given a table of `labels`, those of the tracks that it names."""
+def gather_frames(
+    paths: Sequence[Path], form: Form = "profile", labels: Path | None = None, bin_m: float | None = None
+) -> FrameSet:
+    """The frames of all the files or, given a table of `labels`, those of the tracks that it names.
+
+    `bin_m` is the size of a bin where the files state none.
+    """
     recordings = [path for path in paths if path.suffix.lower() == RECORDING_SUFFIX]
     parts = [read_frames(path, form) for path in paths if path not in recordings]
     # Opened together, since a recording's name stands for its later files too, and a shell lists those beside it.
@@ -30,7 +36,7 @@ def gather_frames(paths: Sequence[Path], form: Form = "profile", labels: Path | 
     with naming(", ".join(map(str, paths))):
         if not parts:
             raise InputError("no radar frames with an echo were recorded")
-        frames = FrameSet.joined(parts)
+        frames = FrameSet.joined([replace(part, bin_m=part.bin_m or bin_m) for part in parts])
     return label_tracks(frames, labels) if labels else frames
 
 
@@ -45,4 +51,5 @@ def _recorded(paths: Sequence[Path]) -> Iterator[FrameSet]:
     for block in blocks:
         tracks = np.array([track if radars[track] == 1 else f"{block.sensor}/{track}" for track in block.tracks])
         if (echoes := block.profiles.max(1) > 0).any():
-            yield FrameSet(block.profiles, tracks=tracks, times=block.times)[echoes]
+            aspects = np.full(len(tracks), np.nan) if block.aspects is None else block.aspects
+            yield FrameSet(block.profiles, None, tracks, block.times, aspects=aspects, bin_m=block.bin_m)[echoes]

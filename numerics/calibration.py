@@ -1,5 +1,6 @@
 """From a classifier's scores to probabilities that mean what they say."""
 
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,9 @@ from numpy.typing import NDArray
 Classes = NDArray[np.intp]
 """(rows,): the number of each row's class, fold or cluster."""
 
-# A label is stated only where it is likelier than all others together.
-SURE_P = 0.5
+# A label is stated only where it is twice as likely as all others together. At even odds, over a tenth of the answers
+# for weak echoes and for single objects were wrong.
+SURE_P = 2 / 3
 # From scores that say nothing to scores that differ only in their last digits.
 _SHARPNESS_RANGE = 1e-6, 1e9
 
@@ -60,7 +62,7 @@ def folds_by_group(classes: Classes, groups: NDArray[Any], folds: int) -> Classe
 
 def best_first(labels: list[str], probabilities: NDArray[np.floating]) -> dict[str, float]:
     """Each label's probability, the likeliest first."""
-    return dict(sorted(zip(labels, probabilities.tolist(), strict=True), key=lambda item: -item[1]))
+    return dict(sorted(zip(labels, probabilities.tolist(), strict=True), key=itemgetter(1), reverse=True))
 
 
 def listed(candidates: dict[str, float]) -> list[dict[str, Any]]:

@@ -28,6 +28,11 @@ class Sweep:
         """The depth of the range gate."""
         return LIGHT_M_S / (2 * self.step_hz)
 
+    @property
+    def bin_m(self) -> float:
+        """The size of a range bin."""
+        return self.gate_m / self.steps
+
 
 # Zhao et al.: 34.7 to 35.7 GHz, which gives bins of 15 cm.
 PAPER_SWEEP = Sweep(34.7e9, 2e6, 500)
@@ -120,14 +125,21 @@ def ship_track(
     *,
     positions: ArrayLike | None = None,
     snr_db: float = 20.0,
+    sweep: Sweep = HARBOUR_SWEEP,
 ) -> FrameSet:
     """The harbour radar's frames of one of `SHIPS`, one for each of `times`. `positions` is (frames, 2) in degrees."""
     times = np.asarray(times, np.float64)
-    aspects = np.asarray(aspects_deg) + _YAW_DEG * rng.standard_normal(len(times))
-    returns = echoes(target(kind), aspects, HARBOUR_SWEEP, rng, snr_db=snr_db, drift=0.08)
-    places = None if positions is None else np.asarray(positions, np.float64)
-    names = np.full(len(times), track), np.full(len(times), kind)
-    return FrameSet(magnitudes(returns, "stepped"), times=times, tracks=names[0], labels=names[1], positions=places)
+    aspects = np.broadcast_to(np.asarray(aspects_deg, np.float64), len(times))
+    yawed = aspects + _YAW_DEG * rng.standard_normal(len(times))
+    return FrameSet(
+        magnitudes(echoes(target(kind), yawed, sweep, rng, snr_db=snr_db, drift=0.08), "stepped"),
+        labels=np.full(len(times), kind),
+        tracks=np.full(len(times), track),
+        times=times,
+        positions=None if positions is None else np.asarray(positions, np.float64),
+        aspects=aspects % 360,
+        bin_m=sweep.bin_m,
+    )
 
 
 def ship_training(

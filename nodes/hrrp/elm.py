@@ -16,6 +16,9 @@ from wakeline.numerics.device import best_device
 Layer = tuple[NDArray[Any], NDArray[Any]]
 """Weights (inputs, units) and a bias (units,)."""
 
+# The decades of the paper's range for λ, from where dropout begins to count to where the layers stop learning.
+PENALTIES = tuple(10.0**power for power in range(-2, 8))
+
 
 def dropout_term(hidden: Tensor, keep: float) -> Tensor:
     """R = (1 − p)² HᵀH + p(1 − p) diag(HᵀH): the mean of H̃ᵀH̃, where H̃ is what dropout takes from H. Derived."""
@@ -24,9 +27,9 @@ def dropout_term(hidden: Tensor, keep: float) -> Tensor:
 
 
 def output_weights(hidden: Tensor, targets: Tensor, C: float, keep: float = 1.0, penalty: float = 0.0) -> Tensor:
-    """β = (HᵀH + I/C + (λ/C) R)⁻¹ HᵀT, with λ the `penalty`. Needs float64: at the paper's C, float32 fails."""
+    """β = (HᵀH + I/C + (λ/C) R/N)⁻¹ HᵀT for N rows, with λ the `penalty`. At the paper's C, this needs float64."""
     rows, units = hidden.shape
-    weight = penalty / C
+    weight = penalty / (C * rows)
     solution: Tensor
     if rows >= units:
         matrix = hidden.T @ hidden
@@ -173,7 +176,7 @@ class DCDELM(DELM):
         units: Sequence[int] = (850, 1000),
         C: Sequence[float] = (0.1, 1e10, 1e8),
         keep: float = 0.5,
-        penalty: float = 1e-3,
+        penalty: float = 0.1,
         random_state: int = 0,
     ) -> None:
         super().__init__(units, C, random_state)

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from wakeline.nodes.hrrp.frames import FrameSet
-from wakeline.nodes.hrrp.model import REJECTED_SHARE, ProfileModel
+from wakeline.nodes.hrrp.model import ProfileModel
 from wakeline.nodes.hrrp.scores import FOLDS, Method
 from wakeline.numerics.calibration import folds_by_group, softmax
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.progress import Progress
 
 CALIBRATION_BINS = 10
+# Ways to tell an unknown class are compared with this share of known frames rejected.
+REJECTED_SHARE = 0.05
 
 
 def split_by_track(frames: FrameSet) -> tuple[FrameSet, FrameSet]:
@@ -34,18 +36,18 @@ def evaluate(model: ProfileModel, frames: FrameSet) -> dict[str, Any]:
     taught = np.isin(truth, labels)
     if not taught.any():
         raise InputError(f"no frame is of a class that the model knows: {', '.join(model.labels)}")
-    readings = model.read(frames.profiles)
+    readings = model.read(frames)
     guess, top = labels[readings.logits.argmax(1)], softmax(readings.logits).max(1)
-    right = guess == truth
+    right, known = guess == truth, readings.familiarity >= 0
     bins = np.minimum(top[taught] * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
     tracks = {} if frames.tracks is None else model.predict_tracks(frames[taught])
     wanted = dict(zip(frames.groups.tolist(), truth.tolist(), strict=True))
-    tracks_right = [verdict.label == wanted[track] for track, verdict in tracks.items()]
+    tracks_right = [answer.label == wanted[track] for track, answer in tracks.items()]
     classes = {
         label: {
             "frames": int(own.sum()),
             "recall": float(right[own].mean()),
-            "unknown": float(1 - readings.known[own].mean()),
+            "unknown": float(1 - known[own].mean()),
             "guesses": {name: int((guess[own] == name).sum()) for name in model.labels},
         }
         for label in np.unique(truth).tolist()
@@ -56,7 +58,7 @@ def evaluate(model: ProfileModel, frames: FrameSet) -> dict[str, Any]:
         "method": model.method,
         "frames": int(taught.sum()),
         "accuracy": float(right[taught].mean()),
-        "unknown": float(1 - readings.known[taught].mean()),
+        "unknown": float(1 - known[taught].mean()),
         "calibration_error": float(np.abs(np.bincount(bins, (top - right)[taught])).sum() / taught.sum()),
         "tracks": len(tracks_right),
         "track_accuracy": float(np.mean(tracks_right)) if tracks_right else None,
@@ -75,7 +77,7 @@ def open_set(train: FrameSet, test: FrameSet, method: Method, seed: int, report:
         raise InputError("leaving a class out needs three classes or more")
     for done, label in enumerate(labels):
         report(done, len(labels))
-        readings = ProfileModel.train(train[taught != label], method, seed=seed).read(test.profiles)
+        readings = ProfileModel.train(train[taught != label], method, seed=seed).read(test)
         stranger, known = truth == label, np.isin(truth, labels) & (truth != label)
         record = {"type": "open_set", "left_out": label}
         for name, score in ("unknown", readings.familiarity), ("by_top_p", softmax(readings.logits).max(1)):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.formats.tables import LATEST_S, column_key
-from wakeline.nodes.hrrp.profiles import Form, Profiles, magnitudes
+from wakeline.nodes.hrrp.profiles import SAME_BIN, Form, Profiles, magnitudes
 from wakeline.pipeline.errors import InputError
 
 # What an array or a column beside the profiles may be called.
@@ -20,6 +20,8 @@ NAMES = {
     "latitude": ("latitude", "lat"),
     "longitude": ("longitude", "lon", "long", "lng"),
     "positions": ("positions", "position"),
+    "aspects": ("aspect", "aspects", "aspect_deg"),
+    "bin_m": ("bin_m", "bin_size_m"),
 }
 
 
@@ -33,20 +35,28 @@ class FrameSet:
     times: NDArray[np.float64] | None = None
     positions: NDArray[np.float64] | None = None
     """(frames, 2): latitude and longitude in degrees, NaN where unknown."""
+    aspects: NDArray[np.float64] | None = None
+    """In degrees, NaN where unknown: 0 where the radar is dead ahead of the target, and 90 where it is to port."""
+    bin_m: float | None = None
+    """The size of a range bin."""
 
     def __len__(self) -> int:
         return len(self.profiles)
 
     def __getitem__(self, frames: NDArray[Any] | slice) -> "FrameSet":
-        return FrameSet(**{name: array[frames] for name, array in vars(self).items() if array is not None})
+        return replace(self, **{name: array[frames] for name, array in self._arrays().items()})
+
+    def _arrays(self) -> dict[str, Any]:
+        return {name: array for name, array in vars(self).items() if isinstance(array, np.ndarray)}
 
     @staticmethod
     def joined(parts: Sequence["FrameSet"]) -> "FrameSet":
         """One set after another, with what all of them have."""
         if len(sizes := sorted({part.profiles.shape[1] for part in parts})) > 1:
             raise InputError(f"some profiles have {sizes[0]} bins, and others {sizes[-1]}")
-        names = [name for name in vars(parts[0]) if all(getattr(part, name) is not None for part in parts)]
-        return FrameSet(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
+        names = [name for name in parts[0]._arrays() if all(getattr(part, name) is not None for part in parts)]
+        arrays: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        return FrameSet(**arrays, bin_m=_one_size(np.array([part.bin_m for part in parts], np.float64)))
 
     @property
     def truth(self) -> NDArray[np.str_]:
@@ -75,6 +85,8 @@ def frame_set(arrays: dict[str, NDArray[Any]], form: Form) -> FrameSet:
         raise InputError(f"no array is called profiles or returns; there are: {', '.join(arrays) or 'none'}")
     profiles = magnitudes(np.atleast_2d(arrays[name or matrices[0]]), "stepped" if name == "returns" else form)
     frames = len(profiles)
+    if "bin_m" in found and found["bin_m"].size == 1:
+        found["bin_m"] = found["bin_m"].repeat(frames)
     for role, array in found.items():
         width = 2 if role == "positions" else 1
         if array.size != width * frames or (width == 2 and array.shape[-1] != 2):
@@ -91,6 +103,8 @@ def frame_set(arrays: dict[str, NDArray[Any]], form: Form) -> FrameSet:
         tracks=_names(found["tracks"], "track") if "tracks" in found else None,
         times=_seconds(found["times"].ravel()) if "times" in found else None,
         positions=_positions(found["positions"]) if "positions" in found else None,
+        aspects=_aspects(found["aspects"].ravel()) if "aspects" in found else None,
+        bin_m=_one_size(found["bin_m"].ravel()) if "bin_m" in found else None,
     )
 
 
@@ -123,3 +137,20 @@ def _positions(array: NDArray[Any]) -> NDArray[np.float64]:
     if len(bad):
         raise InputError(f"frame {bad[0]} is at {positions[bad[0]]}, which is no latitude and longitude in degrees")
     return positions
+
+
+def _aspects(degrees: NDArray[Any]) -> NDArray[np.float64]:
+    bad = np.flatnonzero(np.abs(degrees) > 360)
+    if len(bad):
+        raise InputError(f"frame {bad[0]} has the aspect {degrees[bad[0]]}; give degrees from −360 to 360")
+    return degrees.astype(np.float64)
+
+
+def _one_size(sizes_m: NDArray[Any]) -> float | None:
+    """The bin size on which all agree that state one."""
+    stated = sizes_m[~np.isnan(sizes_m)].astype(np.float64)
+    if not len(stated):
+        return None
+    if not 0 < stated.min() <= stated.max() < (1 + SAME_BIN) * stated.min():
+        raise InputError(f"bin_m goes from {stated.min():g} to {stated.max():g}, and must be one size above 0")
+    return float(stated[0])

@@ -1,59 +1,32 @@
-"""A trained classifier of range profiles: a method, its calibration, and the limit past which a frame is unknown."""
+"""A trained classifier of range profiles: a method, and what it knows of its own limits."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.formats.models import load_model, save_model
+from wakeline.formats.models import load_model, prefixed, save_model, under
+from wakeline.nodes.hrrp import format1
+from wakeline.nodes.hrrp.aspect import Aspects, trained_sectors, was_trained
+from wakeline.nodes.hrrp.confidence import BAND_TOPS_DB, Calibration, Readings
 from wakeline.nodes.hrrp.frames import FrameSet
 from wakeline.nodes.hrrp.kernel import ShiftKernel
-from wakeline.nodes.hrrp.methods import Hybrid, Machine, Scorer
-from wakeline.nodes.hrrp.profiles import Profiles, centred, contrast, levelled
-from wakeline.nodes.hrrp.scores import FOLDS, Method, Scores, look_alikes
-from wakeline.nodes.hrrp.tracks import Gathered, Verdict
-from wakeline.numerics.calibration import Classes, fit_sharpness, folds_by_group
+from wakeline.nodes.hrrp.methods import Hybrid, Machine, fit_method
+from wakeline.nodes.hrrp.noise import NoiseMeter
+from wakeline.nodes.hrrp.profiles import Gate, Profiles, placed
+from wakeline.nodes.hrrp.scores import Method, Scorer, TrainingSet
+from wakeline.nodes.hrrp.tracks import Classification, Gathered
+from wakeline.numerics.calibration import Classes, softmax
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.progress import Progress, quiet
 
 KIND = "hrrp"
-VERSION = 1
-# The share of held-out frames of known classes that are called unknown.
-REJECTED_SHARE = 0.05
-# The share of training frames that show less contrast than a frame needs to count as an echo.
-FAINT_SHARE = 0.002
+VERSION = 2
 # With fewer, a class cannot be both learned and held out.
 FEWEST_FRAMES = 4
 MOST_CLASSES = 200
-# Without tracks to measure it on, frames of one track are taken to share this much of their error.
-USUAL_CORRELATION = 0.5
-# Training tracks are short and few, and never show all that a long one shares.
-LEAST_CORRELATION = 0.2
-BATCH_FRAMES = 512
-
-
-@dataclass(frozen=True)
-class Calibration:
-    """What was measured on held-out frames."""
-
-    sharpness: float
-    least_familiarity: float
-    least_contrast: float
-    correlation: float
-    """How much of their error the frames of one track share."""
-    accuracy: float
-
-
-class Readings(NamedTuple):
-    """What a model says of each frame."""
-
-    logits: NDArray[np.float64]
-    """(frames, classes), calibrated. All zero for a frame with no echo."""
-    familiarity: NDArray[np.float32]
-    """(frames,): how like the training frames of its best class it is."""
-    known: NDArray[np.bool_]
+BATCH_FRAMES = 1024
 
 
 @dataclass(frozen=True)
@@ -62,11 +35,13 @@ class ProfileModel:
 
     method: Method
     labels: list[str]
-    bins: int
+    gate: Gate
     calibration: Calibration
     scorer: Scorer
-    fixed_gate: bool = False
-    """Whether profiles are taken where they lie, as the paper takes them. The result then depends on that place."""
+    meter: NoiseMeter | None
+    """None in a model of format 1."""
+    sectors: NDArray[np.bool_] | None
+    """The `trained_sectors`, where training had aspects."""
 
     @classmethod
     def train(
@@ -80,75 +55,77 @@ class ProfileModel:
     ) -> "ProfileModel":
         """Learn from labelled frames. Those of one track or, with no tracks, look-alikes are held out together."""
         labels, classes = _classes(frames)
-        profiles = (levelled if fixed_gate else centred)(frames.profiles)
-        folds = folds_by_group(
-            classes, look_alikes(profiles, classes) if frames.tracks is None else frames.tracks, FOLDS
-        )
-        scorer: Scorer
-        if method == "hybrid":
-            scorer, rows, held_out = Hybrid.fit(profiles, classes, folds, seed, report)
-        elif method == "kernel":
-            scorer, rows, held_out = ShiftKernel.fit(profiles, classes, folds)
-        else:
-            scorer, rows, held_out = Machine.fit(profiles, classes, folds, seed, method)
-        calibration = Calibration(
-            sharpness=fit_sharpness(held_out.values, classes[rows], len(rows)),
-            least_familiarity=float(np.quantile(_of_best(held_out), REJECTED_SHARE, method="lower")),
-            least_contrast=float(np.quantile(contrast(profiles), FAINT_SHARE, method="lower")),
-            correlation=_correlation(held_out, classes[rows], frames.tracks_apart().groups[rows]),
-            accuracy=float(np.mean(held_out.values.argmax(1) == classes[rows])),
-        )
-        return cls(method, labels, profiles.shape[1], calibration, scorer, fixed_gate)
+        training, rng = TrainingSet.of(frames, classes, fixed_gate), np.random.default_rng(seed)
+        scorer, trials = fit_method(method, training, seed, report)
+        meter = NoiseMeter.fit(training.profiles, rng)
+        sectors = trained_sectors(training.aspects, classes) if np.isfinite(training.aspects).any() else None
+        gate = Gate(frames.profiles.shape[1], frames.bin_m, fixed_gate)
+        return cls(method, labels, gate, Calibration.fit(trials, meter, rng), scorer, meter, sectors)
 
-    def read(self, profiles: Profiles) -> Readings:
-        """Score each frame."""
-        if profiles.shape[1] != self.bins:
-            raise InputError(f"the profiles have {profiles.shape[1]} bins, and the model was trained on {self.bins}")
-        _refuse(~np.isfinite(profiles).all(1), "has a value that is missing or infinite")
-        logits, familiarity = np.zeros((len(profiles), len(self.labels))), np.zeros(len(profiles), np.float32)
-        for first in range(0, len(profiles), BATCH_FRAMES):
-            part = slice(first, first + BATCH_FRAMES)
-            batch = (levelled if self.fixed_gate else centred)(profiles[part])
-            scores = self.scorer.scores(batch)
-            logits[part] = self.calibration.sharpness * scores.values
-            familiarity[part] = np.where(contrast(batch) < self.calibration.least_contrast, -np.inf, _of_best(scores))
-        empty = ~profiles.any(1)
-        logits[empty], familiarity[empty] = 0, -np.inf
-        return Readings(logits, familiarity, (familiarity >= self.calibration.least_familiarity) & ~empty)
+    def read(self, frames: FrameSet | Profiles) -> Readings:
+        """Score each frame. Bare profiles are taken to have the model's bin size, and no known aspect."""
+        frames = frames if isinstance(frames, FrameSet) else FrameSet(frames)
+        _refuse(~np.isfinite(frames.profiles).all(1), "has a value that is missing or infinite")
+        aspects = np.full(len(frames), np.nan) if frames.aspects is None or self.sectors is None else frames.aspects
+        parts = [slice(first, first + BATCH_FRAMES) for first in range(0, len(frames), BATCH_FRAMES)]
+        readings = [self._read(self.gate.fitted(frames.profiles[part], frames.bin_m), aspects[part]) for part in parts]
+        return Readings(*map(np.concatenate, zip(*readings, strict=True)))
 
-    def predict(self, profiles: Profiles) -> list[Verdict]:
-        """Each frame's verdict, by itself."""
-        logits, _, known = self.read(profiles)
-        return [self.verdict(Gathered.of(*frame)) for frame in zip(logits[:, None], known[:, None], strict=True)]
+    def _read(self, profiles: Profiles, aspects: Aspects) -> Readings:
+        profiles = placed(profiles, self.gate.fixed)
+        noise_db = self.meter.noise_db(profiles) if self.meter else np.full(len(profiles), -np.inf)
+        readings = self.calibration.apply(self.scorer.scores(profiles, aspects), noise_db, aspects)
+        no_echo = (noise_db > BAND_TOPS_DB[-1]) | ~profiles.any(1)
+        readings.logits[no_echo], readings.familiarity[no_echo] = 0, -np.inf
+        if self.sectors is not None:
+            readings.familiarity[~was_trained(self.sectors, aspects, readings.logits.argmax(1))] = -np.inf
+        return readings
 
-    def predict_tracks(self, frames: FrameSet) -> dict[str, Verdict]:
-        """Each track's verdict from all of its frames, in order of first appearance."""
+    def predict(self, frames: FrameSet | Profiles) -> list[Classification]:
+        """Each frame's class, from that frame alone."""
+        logits, familiarity, _ = self.read(frames)
+        each = zip(softmax(logits), (familiarity < 0).tolist(), strict=True)
+        return [Classification.of(self.labels, p, unknown, self.calibration.sure_p) for p, unknown in each]
+
+    def predict_tracks(self, frames: FrameSet) -> dict[str, Classification]:
+        """Each track's class from all of its frames, in order of first appearance."""
         if frames.tracks is None:
             raise InputError("the frames have no track ids")
-        logits, _, known = self.read(frames.profiles)
+        readings = self.read(frames)
         members: dict[str, list[int]] = {}
         for at, track in enumerate(frames.tracks.tolist()):
             members.setdefault(track, []).append(at)
-        return {track: self.verdict(Gathered.of(logits[own], known[own])) for track, own in members.items()}
+        return {track: self.classify(Gathered.of(*readings.take(own))) for track, own in members.items()}
 
-    def verdict(self, gathered: Gathered) -> Verdict:
+    def classify(self, gathered: Gathered) -> Classification:
         """What some frames of one track say together."""
-        return gathered.verdict(self.labels, self.calibration.correlation)
+        return Classification.of(self.labels, gathered.probabilities, gathered.unknown, self.calibration.sure_p)
 
     def save(self, path: Path) -> None:
         """Write the model file."""
-        facts = {"method": self.method, "labels": self.labels, "bins": self.bins, "scorer": self.scorer.facts}
-        facts |= {"calibration": asdict(self.calibration), "fixed_gate": self.fixed_gate}
-        save_model(path, KIND, VERSION, self.scorer.arrays, facts)
+        facts = {"method": self.method, "labels": self.labels, "scorer": self.scorer.facts}
+        facts |= {"bins": self.gate.bins, "bin_m": self.gate.bin_m, "fixed_gate": self.gate.fixed}
+        arrays = self.scorer.arrays | prefixed("meter", self.meter._asdict() if self.meter else {})
+        arrays |= {} if self.sectors is None else {"sectors": self.sectors}
+        save_model(path, KIND, VERSION, arrays, facts | {"calibration": asdict(self.calibration)})
 
     @classmethod
     def load(cls, path: Path) -> "ProfileModel":
         """The model in a file."""
         arrays, facts = load_model(path, KIND, VERSION)
+        facts = facts if "bands" in facts["calibration"] else format1.upgraded(facts)
         kinds: dict[str, type[Hybrid | ShiftKernel | Machine]] = {"hybrid": Hybrid, "kernel": ShiftKernel}
-        scorer = kinds.get(facts["method"], Machine)(arrays, facts["scorer"])
-        calibration = Calibration(**facts["calibration"])
-        return cls(facts["method"], facts["labels"], facts["bins"], calibration, scorer, facts["fixed_gate"])
+        kind = format1.Format1Scorer if "format1" in facts["scorer"] else kinds.get(facts["method"], Machine)
+        meter = under("meter", arrays)
+        return cls(
+            facts["method"],
+            facts["labels"],
+            Gate(facts["bins"], facts["bin_m"], facts["fixed_gate"]),
+            Calibration.from_facts(facts["calibration"]),
+            kind(arrays, facts["scorer"]),
+            NoiseMeter(**meter) if meter else None,
+            arrays.get("sectors"),
+        )
 
 
 def _classes(frames: FrameSet) -> tuple[list[str], Classes]:
@@ -166,23 +143,3 @@ def _refuse(bad: NDArray[np.bool_] | np.bool_, cause: str) -> None:
     if bad.any():
         more = f" ({bad.sum()} frames in all)" * int(bad.sum() > 1)
         raise InputError(f"frame {bad.argmax()}, counted from 0, {cause}{more}")
-
-
-def _of_best(scores: Scores) -> NDArray[np.float32]:
-    return np.take_along_axis(scores.familiarity, scores.values.argmax(1)[:, None], 1)[:, 0]
-
-
-def _correlation(held_out: Scores, classes: Classes, groups: NDArray[np.generic]) -> float:
-    """The correlation of the scores' errors between two frames of one track."""
-    errors = held_out.values - held_out.values.mean(1, keepdims=True)
-    for index in np.unique(classes):
-        errors[classes == index] -= errors[classes == index].mean(0)
-    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    pairs, variance = (sizes * (sizes - 1)).sum(), np.square(errors).sum(1).mean()
-    # With one held-out track a class, all that its frames share has just been taken off as the class's mean.
-    if not pairs or not variance or len(sizes) < 3 * len(np.unique(classes)):
-        return USUAL_CORRELATION
-    sums = np.zeros((len(sizes), errors.shape[1]))
-    np.add.at(sums, group, errors)
-    shared = (np.square(sums).sum() - np.square(errors).sum()) / pairs
-    return float(np.clip(shared / variance, LEAST_CORRELATION, 1))

@@ -4,22 +4,24 @@ import time
 from collections.abc import Iterator
 from dataclasses import field, replace
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, FilePath, model_validator
 
-from wakeline.formats.network import Tally
+from wakeline.formats.receiving import Break, Note
+from wakeline.formats.sockets import zeromq_endpoint
 from wakeline.formats.times import time_zone
 from wakeline.nodes.hrrp import pushed
+from wakeline.nodes.hrrp.aspect import CourseLeg, aspects_from_courses
 from wakeline.nodes.hrrp.files import read_frames
 from wakeline.nodes.hrrp.frames import FrameSet
 from wakeline.nodes.hrrp.profiles import Form
 from wakeline.nodes.hrrp.tracks import Gathered
 from wakeline.nodes.messages.evidence import Evidence
 from wakeline.nodes.messages.radar import Frames, RangeProfile
-from wakeline.pipeline.errors import require
+from wakeline.pipeline.errors import InputError, require
 from wakeline.pipeline.messages import CLOCKLESS_S, Data, Gap, Message, Notice, Watermark
 from wakeline.pipeline.node import Node, Settings, Source
 
@@ -37,12 +39,16 @@ SHOW_S = 1.0
 class RadarSettings(Settings):
     path: FilePath | None = None
     """A `.npz`, `.npy`, `.mat` or CSV file of frames."""
-    address: str | None = Field(None, pattern=r"^zmq\+pull://.+")
+    address: str | None = None
     """Instead of a file, the PUSH socket of a radar: `zmq+pull://HOST:PORT`."""
     sensor: str = "radar"
     """The sensor's name."""
     form: Form = "profile"
     """`profile` for magnitudes or complex profiles, `db` for decibels, `stepped` for stepped-frequency returns."""
+    bin_m: float | None = Field(None, gt=0)
+    """The size of a range bin, where the frames do not state it."""
+    position: tuple[Annotated[float, Field(ge=-90, le=90)], Annotated[float, Field(ge=-180, le=180)]] | None = None
+    """The radar's latitude and longitude. With it, a track's positions give its course, and so its aspect."""
     frame_s: float = Field(0.1, gt=0)
     """The time between frames, in a file that gives no times."""
     timezone: str | None = None
@@ -52,6 +58,10 @@ class RadarSettings(Settings):
     def _one_origin(self) -> Self:
         if (self.path is None) == (self.address is None):
             raise ValueError("give either a path or an address")
+        if self.address is not None:
+            if not self.address.startswith("zmq+pull://"):
+                raise ValueError("the address is zmq+pull://HOST:PORT")
+            zeromq_endpoint(self.address)
         return self
 
 
@@ -59,6 +69,7 @@ class RadarState(Data):
     sent: int = 0
     time: float | None = None
     ended: bool = False
+    legs: dict[str, CourseLeg] = field(default_factory=dict)
 
 
 class Radar(Source):
@@ -96,10 +107,10 @@ class Radar(Source):
             yield Gap(time=float(times[-1]), sensor=self.settings.sensor, cause="end")
 
     def _read_socket(self, address: str) -> Iterator[Message]:
-        state, sensor, tally, heard = self.state, self.settings.sensor, Tally(), time.monotonic()
+        state, sensor, heard = self.state, self.settings.sensor, time.monotonic()
         if state.time is not None:
             yield Gap(time=state.time, sensor=sensor, cause="restart")
-        for event in pushed.receive(address, self.settings.form):
+        for event in pushed.events(address, self.settings.form):
             now = time.monotonic()
             if isinstance(event, FrameSet):
                 message = self._message(event)
@@ -107,15 +118,17 @@ class Radar(Source):
                 yield message
                 continue
             at = 0.0 if state.time is None else state.time + max(0, now - heard - LATENCY_S)
-            if isinstance(event, Gap):
+            if isinstance(event, Break):
                 yield Gap(time=at, sensor=sensor, cause=event.cause)
-            elif event and (text := tally.add("refused", f"refused a message: {event}", now)):
-                yield Notice(time=at, sensor=sensor, level="warning", place=address, text=text)
+            elif isinstance(event, Note):
+                yield event.notice(at, sensor)
             else:
                 yield Watermark(time=at, sensor=sensor)
 
     def _message(self, frames: FrameSet) -> Frames:
-        times = np.asarray(frames.times)
+        times, aspects = np.asarray(frames.times), frames.aspects
+        if aspects is None and self.settings.position:
+            aspects = aspects_from_courses(frames, self.settings.position, self.state.legs)
         return Frames(
             time=float(times[0]),
             sensor=self.settings.sensor,
@@ -124,6 +137,8 @@ class Radar(Source):
             tracks=frames.groups.tolist(),
             positions=frames.positions,
             clock=bool(times[0] >= CLOCKLESS_S),
+            aspects=aspects,
+            bin_m=frames.bin_m or self.settings.bin_m,
         )
 
 
@@ -192,18 +207,22 @@ class Hrrp(Node):
 
     def _classify(self, frames: Frames, picture: RadarPicture) -> Iterator[Message]:
         sound = np.isfinite(frames.profiles.sum(1))
-        fits = frames.profiles.shape[1] == self._model.bins
-        if fits:
-            readings = self._model.read(np.where(sound[:, None], frames.profiles, np.float32(0)))
+        profiles, misfit = np.where(sound[:, None], frames.profiles, np.float32(0)), None
+        try:
+            seen = FrameSet(profiles, aspects=frames.aspects, bin_m=frames.bin_m)
+            logits, familiarity, correlation = self._model.read(seen)
+        except InputError as error:
+            misfit = error.cause
         for at, now in enumerate(frames.times.tolist()):
             if now // self.settings.window_s != picture.window:
                 yield from self._advance(frames.sensor, now)
-            if fits and sound[at]:
-                frame = Gathered(logits=readings.logits[at], frames=1, known=int(readings.known[at]))
+            if not misfit and sound[at]:
+                known, independent = int(familiarity[at] >= 0), float(1 - correlation[at])
+                frame = Gathered(logits=logits[at], frames=1, known=known, independent=independent)
                 yield from self._add(frames, at, frame, picture)
             elif picture.warned != picture.window:
                 picture.warned = picture.window
-                yield self._refusal(frames, at, fits)
+                yield _refusal(frames, at, misfit)
 
     def _add(self, frames: Frames, at: int, frame: Gathered, picture: RadarPicture) -> Iterator[RangeProfile]:
         name, now = frames.tracks[at], float(frames.times[at])
@@ -219,7 +238,7 @@ class Hrrp(Node):
             track.window, track.start, track.end = track.window + frame, min(track.start, now), max(track.end, now)
         track.position = _position(frames.positions, at) or track.position
         if due:
-            label, candidates, _ = self._model.verdict(track.total)
+            label, candidates, _ = self._model.classify(track.total)
             yield RangeProfile(
                 time=now,
                 sensor=frames.sensor,
@@ -241,34 +260,34 @@ class Hrrp(Node):
         for name, track in picture.tracks.items():
             window, track.window = track.window, None
             if window is not None:
-                verdict = self._model.verdict(window)
+                answer = self._model.classify(window)
                 yield Evidence(
                     time=track.start,
                     sensor=sensor,
                     kind="hrrp",
                     track=name,
-                    label=verdict.label,
-                    candidates=verdict.candidates,
+                    label=answer.label,
+                    candidates=answer.candidates,
                     duration_s=track.end - track.start,
                     clock=track.clock,
                     position=track.position,
                     details={
                         "frames": window.frames,
-                        "unknown": verdict.unknown,
+                        "unknown": answer.unknown,
                         "track_frames": track.total.frames,
-                        "track_label": self._model.verdict(track.total).label,
+                        "track_label": self._model.classify(track.total).label,
                     },
                 )
 
-    def _refusal(self, frames: Frames, at: int, fits: bool) -> Notice:
-        bins = f"with {frames.profiles.shape[1]} bins: the model was trained on {self._model.bins}"
-        return Notice(
-            time=float(frames.times[at]),
-            sensor=frames.sensor,
-            level="warning" if fits else "error",
-            place=f"{frames.sensor}, track {frames.tracks[at]}",
-            text=f"passed over frames {'with a missing or infinite value' if fits else bins}",
-        )
+
+def _refusal(frames: Frames, at: int, misfit: str | None) -> Notice:
+    return Notice(
+        time=float(frames.times[at]),
+        sensor=frames.sensor,
+        level="error" if misfit else "warning",
+        place=f"{frames.sensor}, track {frames.tracks[at]}",
+        text=f"passed over frames: {misfit}" if misfit else "passed over frames with a missing or infinite value",
+    )
 
 
 def _position(positions: NDArray[np.float64] | None, at: int) -> tuple[float, float] | None:

@@ -1,5 +1,7 @@
 """Compares a batch with each class as a whole distribution: kernel Fisher distances between their mean embeddings."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -35,6 +37,14 @@ def whitening(rows: Rows, clusters: Classes, drift: Rows) -> Rows:
     variances, axes = np.linalg.eigh((1 - SHRINKAGE) * within + SHRINKAGE * np.eye(len(within)))
     result: Rows = axes / np.sqrt(variances)
     return result
+
+
+@lru_cache(64)
+def _sides(first: int, count: int) -> Rows:
+    """(1 + `SHUFFLES`, `count`): 1 for the `first` rows, and then for as many that are drawn at random."""
+    sides = np.tile(np.arange(count) < first, (1 + SHUFFLES, 1)).astype(np.float64)
+    sides[1:] = np.random.default_rng(0).permuted(sides[1:], axis=1)
+    return sides
 
 
 class Discriminant:
@@ -78,8 +88,7 @@ class Discriminant:
         centring = np.eye(count) - 1 / count
         gram = centring @ self._between(views, views) @ centring
         fit = np.linalg.solve(gram + RIDGE * np.eye(count), gram)
-        sides = np.tile(np.arange(count) < len(first), (1 + SHUFFLES, 1))
-        sides[1:] = np.random.default_rng(0).permuted(sides[1:], axis=1)
+        sides = _sides(len(first), count)
         ratios = ((sides @ fit) * sides).sum(1)
         return float((ratios[0] - ratios[1:].mean()) / (ratios[1:].std() + 1e-9))
 

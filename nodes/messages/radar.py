@@ -16,6 +16,10 @@ class Frames(Message):
     positions: NDArray[np.float64] | None = None
     """(frames, 2): latitude and longitude in degrees, NaN where the radar gave none."""
     clock: bool = False
+    aspects: NDArray[np.float64] | None = None
+    """(frames,) in degrees, NaN where unknown: 0 where the radar is dead ahead of the target, and 90 to port."""
+    bin_m: float | None = None
+    """The size of a range bin."""
 
 
 class RangeProfile(Message):

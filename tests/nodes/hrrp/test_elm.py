@@ -5,6 +5,7 @@ from sklearn.datasets import make_moons
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import check_estimator
 
+from wakeline.jobs.hrrp_experiment import aircraft, compressed
 from wakeline.nodes.hrrp.elm import DCDELM, DELM, ELM, ELMAutoencoder, dropout_term, output_weights
 
 SMALL = {"units": (30, 40), "C": (10.0, 1e4, 1e6)}
@@ -24,7 +25,7 @@ def test_the_dropout_term_is_the_mean_over_random_masks(keep):
 @pytest.mark.parametrize("rows", [8, 40])
 def test_the_solve_is_the_published_one_with_few_rows_or_many(rows):
     hidden, targets, C, penalty = uniform(rows, 20), uniform(rows, 3), 50.0, 7.0
-    matrix = hidden.T @ hidden + torch.eye(20).double() / C + penalty / C * dropout_term(hidden, 0.6)
+    matrix = hidden.T @ hidden + torch.eye(20).double() / C + penalty / C / rows * dropout_term(hidden, 0.6)
     torch.testing.assert_close(output_weights(hidden, targets, C, 0.6, penalty), matrix.inverse() @ hidden.T @ targets)
 
 
@@ -46,3 +47,9 @@ def test_the_machines_learn_a_curved_boundary(machine):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_the_machines_are_scikit_learn_estimators(machine):
     check_estimator(machine)
+
+
+def test_dcdelm_holds_up_to_a_penalty_of_a_million_as_in_the_paper():
+    train, test = ((compressed(frames.profiles), frames.labels) for frames in aircraft(np.random.default_rng(0)))
+    *holding, past = (DCDELM(penalty=penalty).fit(*train).score(*test) for penalty in (1, 1e4, 1e6, 1e7))
+    assert min(holding) > 0.75 and past < 0.4

@@ -46,9 +46,11 @@ def test_tracks_of_a_class_that_was_not_trained_are_unknown(model, fleet):
 
 def test_frames_add_up_to_less_than_independent_evidence():
     def sureness(frames, correlation):
-        gathered = Gathered.of(np.tile([0.5, 0], (frames, 1)), np.ones(frames, bool))
-        return gathered.verdict(["a", "b"], correlation).candidates["a"]
+        return Gathered.of(np.tile([0.5, 0], (frames, 1)), np.ones(frames), np.full(frames, correlation)).probabilities[
+            0
+        ]
 
+    assert sureness(1000, 1) == pytest.approx(sureness(1, 1))
     assert sureness(1, 0.5) < sureness(1000, 0.5) < 1 / (1 + np.exp(-1)) < sureness(10, 0)
 
 
@@ -65,7 +67,6 @@ def test_classes_that_each_number_their_tracks_from_0_give_the_same_model(fleet)
     numbered = replace(frames, tracks=np.array([track[-1] for track in frames.tracks]))
     named, unnamed = (ProfileModel.train(each, "kernel").calibration for each in (frames, numbered))
     assert unnamed == named
-    assert unnamed.correlation == pytest.approx(1, abs=0.01)  # a track's frames are copies
 
 
 def test_a_left_out_class_is_called_unknown(fleet):

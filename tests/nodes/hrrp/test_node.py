@@ -37,7 +37,9 @@ def run(model_path, messages):
 def one_by_one(messages):
     for frames in messages[:-1]:
         for at in (slice(n, n + 1) for n in range(len(frames.times))):
-            arrays = {name: getattr(frames, name)[at] for name in ("profiles", "times", "tracks", "positions")}
+            arrays = {
+                name: getattr(frames, name)[at] for name in ("profiles", "times", "tracks", "positions", "aspects")
+            }
             yield replace(frames, time=float(frames.times[at][0]), **arrays)
     yield messages[-1]
 
@@ -78,7 +80,7 @@ def test_bad_frames_get_one_notice_and_the_rest_go_on(scene, model_path):
     assert [message.level for message in output if isinstance(message, Notice)] == ["warning"]
     assert [(message.track, message.label) for message in output if isinstance(message, Evidence)] == [("T1", "tug")]
     (notice,) = run(model_path, [replace(frames, profiles=holed[:, :64]), end])
-    assert notice.level == "error" and "64 bins: the model was trained on 128" in notice.text
+    assert notice.level == "error" and "64 bins of 2.93 m, and the model was trained on 128" in notice.text
 
 
 def test_frames_with_no_times_or_tracks_are_each_a_track(tmp_path):

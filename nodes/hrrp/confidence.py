@@ -1,0 +1,148 @@
+"""How far a method's scores can be trusted at each level of noise, as measured on held-out frames."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeline.nodes.hrrp.aspect import Aspects
+from wakeline.nodes.hrrp.noise import NoiseMeter, drawn_noise_db, with_noise
+from wakeline.nodes.hrrp.scores import Scores, Trial
+from wakeline.numerics.calibration import SURE_P, Classes, fit_sharpness, softmax
+
+# The top of each band of a `NoiseMeter`'s readings. The first holds 19 in 20 clean frames; past the last is no echo.
+BAND_TOPS_DB = (-18.5, -13.0, -8.0, -3.0, 1.0, 5.0)
+# The share of held-out frames of known classes that are called unknown. Frames of another day lose two or three times
+# as many.
+REJECTED_SHARE = 0.02
+# For each band, how much of their error the frames of one track share. Noise averages out over a track. The errors of
+# clean frames come from the aspect, and do not. Chosen on simulated tracks.
+CORRELATIONS = (1.0, 0.8, 0.6, 0.5, 0.4, 0.4)
+# Held-out frames are drawn this many times as they are, and as many times under noise.
+_DRAWS = 3000
+# A band into which fewer draws fall is calibrated on all of them.
+_FEWEST_DRAWS = 30
+# The weights to try for a method of one expert and of two. Of equals the first is taken.
+_MIXES = {1: [(1.0,)], 2: [(0.5, 0.5), (0.7, 0.3), (0.3, 0.7), (0.15, 0.85), (0.0, 1.0)]}
+
+
+class Readings(NamedTuple):
+    """What a model says of each frame."""
+
+    logits: NDArray[np.float64]
+    """(frames, classes), calibrated. All zero for a frame with no echo."""
+    familiarity: NDArray[np.float64]
+    """(frames,): how like the training frames of its best class it is: 1 for a usual frame, and under 0 if unknown."""
+    correlation: NDArray[np.float64]
+    """(frames,): how much of its error it shares with other frames of its track."""
+
+    def take(self, frames: list[int]) -> "Readings":
+        """Some of the frames."""
+        return Readings(*(array[frames] for array in self))
+
+
+class Band(NamedTuple):
+    """The calibration at one level of noise."""
+
+    mix: Sequence[float]
+    """Each expert's weight."""
+    sharpness: float
+    """The factor from mixed scores to logits."""
+    least_familiarity: float
+    usual_familiarity: float
+    correlation: float
+
+    @classmethod
+    def fit(cls, scores: Scores, truth: Classes, trials: int, correlation: float) -> Self:
+        """The mix and the sharpness that make the `truth` likeliest. `trials` of the frames are independent."""
+        fits = []
+        for mix in _MIXES[scores.values.shape[1]]:
+            values, familiarity = scores.mixed(mix)
+            sharpness = fit_sharpness(values, truth, trials)
+            loss = -np.log(softmax(sharpness * values)[np.arange(len(truth)), truth] + 1e-9).mean()
+            least, usual = np.quantile(familiarity, [REJECTED_SHARE, 0.5], method="lower").tolist()
+            fits.append((round(loss, 2), cls(mix, sharpness, least, max(usual, least + 1e-6), correlation)))
+        return min(fits, key=lambda fit: fit[0])[1]
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What was measured on held-out frames."""
+
+    bands: Sequence[Band]
+    """One for each of `BAND_TOPS_DB` and, where training had aspects, as many again for frames that have one."""
+    accuracy: float
+    sure_p: float = SURE_P
+
+    @classmethod
+    def fit(cls, trials: Sequence[Trial], meter: NoiseMeter, rng: np.random.Generator) -> Self:
+        """From each trial's held-out frames, as they are and under noise, with their aspects and without."""
+        clean = _Draws.joined([_Draws.of(trial, meter, np.arange(len(trial.held_out))) for trial in trials])
+        parts = [clean.take(np.arange(max(_DRAWS, len(clean.truth))) % len(clean.truth))]
+        for trial in trials:
+            rows = rng.integers(len(trial.held_out), size=_DRAWS // len(trials))
+            parts.append(_Draws.of(trial, meter, rows, rng))
+        draws, bands = _Draws.joined(parts), []
+        with_aspects = draws.bands.max() >= len(BAND_TOPS_DB)
+        for band, correlation in enumerate(CORRELATIONS * (2 if with_aspects else 1)):
+            own = draws.take(draws.bands == band) if np.sum(draws.bands == band) >= _FEWEST_DRAWS else draws
+            bands.append(Band.fit(own.scores, own.truth, len(np.unique(own.frames)), correlation))
+        clean = clean.take(np.unique(clean.frames, return_index=True)[1])
+        values, _ = clean.scores.mixed(bands[0].mix)
+        accuracy = float(np.mean(values.argmax(1) == clean.truth))
+        return cls(bands, accuracy)
+
+    def apply(self, scores: Scores, noise_db: NDArray[np.float64], aspects: Aspects) -> Readings:
+        """Each frame's scores, as its band says."""
+        readings = Readings(np.zeros(scores.values.shape[::2]), np.zeros(len(noise_db)), np.zeros(len(noise_db)))
+        bands = _bands(noise_db, aspects)
+        for number in np.unique(bands).tolist():
+            (mix, sharpness, least, usual, correlation), own = self.bands[number], bands == number
+            values, familiarity = Scores(*(array[own] for array in scores)).mixed(mix)
+            readings.logits[own] = sharpness * values
+            readings.familiarity[own] = (familiarity - least) / (usual - least)
+            readings.correlation[own] = correlation
+        return readings
+
+    @classmethod
+    def from_facts(cls, facts: dict[str, Any]) -> Self:
+        """The inverse of `dataclasses.asdict`, after JSON."""
+        return cls(**facts | {"bands": [Band(*band) for band in facts["bands"]]})
+
+
+class _Draws(NamedTuple):
+    """Held-out frames as a trial scored them. Each array has one row a draw."""
+
+    values: NDArray[np.float32]
+    familiarity: NDArray[np.float32]
+    bands: Classes
+    truth: Classes
+    frames: Classes
+
+    @classmethod
+    def of(cls, trial: Trial, meter: NoiseMeter, rows: Classes, noise: np.random.Generator | None = None) -> Self:
+        """These `rows`, under `noise` where that is given: with no aspect, and then with it where they have one."""
+        with_aspect = rows[np.isfinite(trial.held_out.aspects[rows])]
+        frames = trial.held_out[np.r_[rows, with_aspect]]
+        aspects, profiles = np.r_[np.full(len(rows), np.nan), frames.aspects[len(rows) :]], frames.profiles
+        if noise:
+            profiles = frames.placed(with_noise(profiles, drawn_noise_db(len(frames), 0, noise), noise))
+        bands = _bands(meter.noise_db(profiles), aspects)
+        return cls(*trial.scorer.scores(profiles, aspects), bands, frames.classes, frames.numbers)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @property
+    def scores(self) -> Scores:
+        return Scores(self.values, self.familiarity)
+
+    def take(self, which: NDArray[Any]) -> "_Draws":
+        return _Draws(*(array[which] for array in self))
+
+
+def _bands(noise_db: NDArray[np.float64], aspects: Aspects) -> Classes:
+    return np.asarray(np.searchsorted(BAND_TOPS_DB[:-1], noise_db) + len(BAND_TOPS_DB) * np.isfinite(aspects))
