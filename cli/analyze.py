@@ -1,6 +1,5 @@
 """`wakeline analyze`."""
 
-from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -77,14 +76,15 @@ def analyze(
     explain
         Also give what was heard and rejected, each with the reason.
     plot
-        Save a picture of each passage in this folder, and with --explain of each rejected candidate.
+        Save a picture of each passage in this folder, and of each named recording that has none. With --explain, also
+        of each rejected candidate.
     cores
         How many cores to use. By default, all.
     cluster
         The address of a Dask scheduler whose workers see the same files, such as tcp://head:8786.
     """
     from wakeline.jobs.archive.job import Job
-    from wakeline.jobs.archive.whole import whole_outputs
+    from wakeline.jobs.archive.whole import paired, whole_outputs
 
     if not (paths or graph):
         raise InputError("name a recording or a folder, as in: wakeline analyze recording.flac")
@@ -92,7 +92,8 @@ def analyze(
     hydrophone = {"calibration": calibration, "full_scale_v": full_scale_v, "gain_db": gain_db, "depth_m": depth_m}
     analysis = choices.analysis(timezone=timezone, time_format=time_format, **hydrophone)
     analysis = replace(analysis, ais_logs=ais or (), ais_timezone=ais_timezone, ais_time_format=ais_time_format)
-    analysis = replace(analysis, soundscape=soundscape, explain=explain)
+    # The picture of a recording with no passage shows what was rejected.
+    analysis = replace(analysis, soundscape=soundscape, explain=explain or bool(plot))
     if plot:
         plot.mkdir(parents=True, exist_ok=True)
     with logging_errors(options, "analyze"), progress("Reading headers") as report:
@@ -106,7 +107,10 @@ def analyze(
         running(job.graph, options, progress=bar.enter_context(progress("Analysing")), **more) as run,
     ):
         output = job.results(run, lambda: run.stopped)
-        output = _plotting(output, plot) if plot else output
+        if plot:
+            from wakeline.jobs.plots import plotted
+
+            output = plotted(paired(output), plot, () if done else paths, explain=explain)
         if choices.json:
             print_messages(output, json=True)
         else:
@@ -130,19 +134,3 @@ def _print_tables(messages: list[Message]) -> int:
         rows = [[*(COLUMNS[name](record) for name in names), record["reason"]] for record in rejected]
         print_table([*names, "Reason"], rows, title="Heard, and rejected")
     return print_passages(records(messages), json=False)
-
-
-def _plotting(messages: Iterable[Message], folder: Path) -> Iterator[Message]:
-    from wakeline.formats.times import iso_utc
-    from wakeline.jobs.archive.whole import paired
-    from wakeline.nodes.blades.plot import plot_passage
-    from wakeline.nodes.clips.shelf import file_name
-
-    for message, heard in paired(messages):
-        if heard:
-            stamp = iso_utc(int(heard.time)).replace("-", "").replace(":", "").replace(".000", "")
-            start = stamp if heard.clock else f"{heard.offset_s:.0f}s"
-            what = f"{heard.line_hz:.2f}Hz" if heard.line_hz else heard.id[:6]
-            name = f"{heard.sensor}_ch{heard.channel}_{start}_{what}" + "_rejected" * (heard.state == "rejected")
-            plot_passage(heard, folder / file_name(name, ".png"))
-        yield message

@@ -21,6 +21,7 @@ class Analysis:
 
     false_per_day: float | None = None
     model: Path | None = None
+    clutter_model: Path | None = None
     prior: str | Sequence[float] | None = None
     sensors: Mapping[str, Sensor] = field(default_factory=dict)
     """By name, as `gather_sensors` gives them: for calibration, and for the positions that AIS needs."""
@@ -53,12 +54,12 @@ def acoustic_nodes(source: Mapping[str, Any], analysis: Analysis, names: Iterabl
 def with_choices(tables: Tables, analysis: Analysis, names: Iterable[str], source: str) -> Tables:
     """Any graph that has a `fusion` node, with the settings and the further stages that `analysis` asks for."""
     nodes = {name: dict(table) for name, table in tables.items()}
-    sensors = dict(analysis.sensors)
+    sensors, allowance = dict(analysis.sensors), _given(false_per_day=analysis.false_per_day)
     choices = {
-        "tracker": _given(false_per_day=analysis.false_per_day, explain=analysis.explain or None),
-        "transits": _given(false_per_day=analysis.false_per_day),
+        "tracker": allowance | _given(model=analysis.clutter_model, explain=analysis.explain or None),
+        "transits": allowance,
         "blades": _given(model=analysis.model, prior=analysis.prior),
-        **{kind: _given(sensors=sensors or None) for kind in ("loudness", "soundscape", "ship-noise")},
+        **{kind: _given(sensors=sensors or None) for kind in ("levels", "loudness", "soundscape", "ship-noise")},
         "fusion": _given(out=analysis.out, publish=analysis.publish, updates=analysis.updates or None),
     }
     kinds = {name: table.get("kind", name) for name, table in nodes.items()}

@@ -38,6 +38,7 @@ def analyze(
     graph: StrPath | None = None,
     false_per_day: float | None = None,
     model: StrPath | None = None,
+    clutter_model: StrPath | None = None,
     prior: str | Sequence[float] | None = None,
     sensors: StrPath | None = None,
     timezone: str | None = None,
@@ -84,15 +85,16 @@ def analyze(
         "reach_m": reach_m,
     }
     given |= {"full_scale_db": full_scale_db, "full_scale_v": full_scale_v, "gain_db": gain_db, "depth_m": depth_m}
-    given["calibration"] = None if calibration is None else Path(calibration)
+    given["calibration"] = _path(calibration)
     analysis = Analysis(
         soundscape=soundscape,
         false_per_day=false_per_day,
-        model=None if model is None else Path(model),
+        model=_path(model),
+        clutter_model=_path(clutter_model),
         prior=prior,
-        sensors=gather_sensors(None if sensors is None else Path(sensors), **given),
+        sensors=gather_sensors(_path(sensors), **given),
         ais_logs=_paths(ais) or [],
-        out=None if out is None else Path(out),
+        out=_path(out),
     )
     if (paths := _paths(source)) is None:
         if out is not None or graph is not None:
@@ -107,12 +109,16 @@ def analyze(
     if rate_hz is not None or start is not None:
         raise InputError("`rate_hz` and `start` are for an array: a file has its own")
     with without_forks():
-        job = Job(paths, analysis, graph=None if graph is None else Path(graph), cores=cores, cluster=cluster)
+        job = Job(paths, analysis, graph=_path(graph), cores=cores, cluster=cluster)
     # In this process the kernels stay loaded from one call to the next, as in a loop over many short files.
     alone = job.work.workers == 1 and not cluster
     outputs = whole_outputs(job.graph) if arrays else None
     with without_forks() if alone else nullcontext(), Run(job.graph, outputs=outputs, **job.options) as run:
         return _passages(job.results(run, lambda: run.stopped), run, len(job.catalog.streams), job.catalog.notices)
+
+
+def _path(given: StrPath | None) -> Path | None:
+    return None if given is None else Path(given)
 
 
 def _paths(source: object) -> list[Path] | None:

@@ -16,18 +16,19 @@ def bearing_settings(graph: Graph, analysis: Analysis, *, own_graph: bool) -> Fi
 
     The shipped graph counts by its options alone, so that the stages of a new release apply to new sound.
     """
-    everyone, hashes = analysis.sensors.get(ANY), model_hashes(graph)
+    everyone = analysis.sensors.get(ANY)
+    hashes = {key: digest[:16] for key, digest in model_hashes(graph).items()}
     times = {"timezone": everyone and everyone.timezone, "time_format": everyone and everyone.time_format}
     if own_graph:
         # The entries of a sensors file are compared recorder by recorder, so that new ones may be added.
         free = ["sensors"] if analysis.sensors else []
         nodes = {name: _chosen(spec, free) for name, spec in graph.nodes.items() if spec.inputs}
-        return times | {"graph": nodes, "models": {key: digest[:16] for key, digest in hashes.items()}}
-    blades = plain_settings(graph.nodes["blades"])
+        return times | {"graph": nodes, "models": hashes}
     return times | {
         "false_per_day": plain_settings(graph.nodes["tracker"])["false_per_day"],
-        "prior": blades["prior"],
-        "model": blades["model"] and hashes["blades.model"][:16],
+        "prior": plain_settings(graph.nodes["blades"])["prior"],
+        "model": hashes.get("blades.model"),
+        "clutter_model": hashes.get("tracker.model"),
         "ais": bool(analysis.ais_logs),
         "soundscape": analysis.soundscape or None,
     }

@@ -12,10 +12,13 @@ from wakeline.pipeline.messages import Data, Message, Notice, Record
 from wakeline.pipeline.node import CUT_GRID_S
 from wakeline.pipeline.split.work import Task
 
-# Lengths of a task, summed over channels. A worker holds about 30 MB for each hour of one that it runs ahead.
-SHORT_S, LONGEST_S = 600, 4 * 3600
-# Joining a task runs most nodes again over about half an hour of it. In a shorter one than this, that is too much.
-LONG_S = 2 * 3600
+# The length of a task whose nodes take their turn after those of the task before, summed over channels.
+SHORT_S = 1200
+# To run all nodes ahead pays from this length, since some then run again over twenty minutes or more.
+LONG_S = 3600
+# A worker holds about 30 MB for each hour and channel that it runs ahead. It is given the first of these, summed over
+# channels, or with many channels up to the second.
+AMPLE_S, MOST_S = 4 * 3600, 16 * 3600
 
 
 class Portion(NamedTuple):
@@ -64,16 +67,13 @@ class NoticeStretch(Data):
 
 def plan_tasks(portions: Sequence[Portion], notices: list[Notice], held: Collection[str], workers: int) -> list[Task]:
     """Each sensor's sound in tasks of equal length, or gathered with that of others where it is short."""
-    total_s = sum(portion.sound_s for portion in portions)
-    rounds = math.ceil(total_s / workers / LONGEST_S)
-    share_s = total_s / workers / rounds if rounds else 0.0
+    left_s = sum(portion.sound_s for portion in portions)
     tasks: list[Task] = []
     for _, group in groupby(portions, key=lambda portion: portion.stream.sensor):
         own = list(group)
         sound_s, channels = sum(portion.sound_s for portion in own), len(own[0].stream.channels)
-        long = workers > 1 and min(share_s, sound_s) / channels >= LONG_S
-        count = max(1, round(sound_s / (share_s if long else SHORT_S)))
-        cut = list(_cut(own, sound_s / count, held))
+        count, long = _share_out(sound_s, channels, left_s, workers)
+        cut, left_s = list(_cut(own, sound_s / count, held)), left_s - sound_s
         cut[-1][-1].closes = True
         for stretches in cut:
             size = sum(_sound_s(it.stream, it.stop - it.first) for it in stretches)
@@ -86,6 +86,16 @@ def plan_tasks(portions: Sequence[Portion], notices: list[Notice], held: Collect
         tasks = tasks or [Task(stretches=[], opens=True, long=False, size=0.0)]
         tasks[0].stretches.insert(0, NoticeStretch(notices=notices))
     return tasks
+
+
+def _share_out(sound_s: float, channels: int, left_s: float, workers: int) -> tuple[int, bool]:
+    """How many tasks to make of a sensor's sound, and whether they are long. `left_s` counts the later sensors too."""
+    # Whole rounds of equal tasks, so that all workers end together.
+    each_s = max(left_s, sound_s) / workers
+    length_s, least_s = each_s / math.ceil(each_s / AMPLE_S), LONG_S * channels
+    count = max(1, min(round(sound_s / length_s), int(sound_s // least_s)))
+    pays = least_s <= min(sound_s / count, MOST_S) and (count > 1 or sound_s < 1.5 * length_s)
+    return (count, True) if workers > 1 and pays else (max(1, round(sound_s / SHORT_S)), False)
 
 
 def _cut(portions: Iterable[Portion], length_s: float, held: Collection[str]) -> Iterator[list[SoundStretch]]:

@@ -7,7 +7,7 @@ result is always that of one pass over the whole source, and rest decides only h
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from wakeline.pipeline.faults import blaming, node_error
 from wakeline.pipeline.link import PASSED, Outlet, once, passed_through
 from wakeline.pipeline.messages import Data, Gap, Message, Notice, Record
 from wakeline.pipeline.node import Node
-from wakeline.pipeline.split.work import Split, Task, memory_s
+from wakeline.pipeline.split.work import Split, Task
 
 States = dict[str, bytes]
 
@@ -71,12 +71,12 @@ class Stages:
                 states[name] = dumps(self.nodes[name].state)
         return states
 
-    def restore(self, states: States) -> None:
-        """Give each node its state in `states`, or else that of a new node."""
-        for name, state in (self._new | states).items():
-            self.nodes[name].state = loads(state)
+    def restore(self, states: States, names: Iterable[str]) -> None:
+        """Give these nodes their states in `states`, or else those of new nodes."""
+        for name in names:
+            self.nodes[name].state = loads(states.get(name, self._new[name]))
 
-    def step(self, names: Iterable[str], moment: Moment) -> None:
+    def step(self, names: Sequence[str], moment: Moment) -> None:
         """Take these nodes through `moment`, and put what they send into it."""
         if moment.snapshots is not None:
             moment.snapshots |= self.save(names)
@@ -90,7 +90,7 @@ class Stages:
             except Exception as error:
                 raise node_error(name, type(node), error) from error
         if moment.closes:
-            self.restore({})
+            self.restore({}, names)
 
 
 @dataclass
@@ -108,7 +108,7 @@ def draft(stages: Stages, task: Task, *, deep: bool, states: States | None = Non
     """The first pass, from `states` where those are known. Otherwise it runs only the front nodes, unless `deep`."""
     split, exact = stages.split, task.opens or states is not None
     names = list(split.nodes) if exact or deep else split.front
-    stages.restore(states or {})
+    stages.restore(states or {}, names)
     moments = []
     for moment in read(split, task):
         stages.step(names, moment)
@@ -119,7 +119,10 @@ def draft(stages: Stages, task: Task, *, deep: bool, states: States | None = Non
 def join(stages: Stages, ahead: Draft, states: States) -> Outcome:
     """The second pass, from the `states` in which the task before ended."""
     split, moments = stages.split, ahead.moments
-    differing = [] if ahead.exact else _run_again(stages, ahead, states)
+    ends, right_from = dict(ahead.states), {split.source: 0}
+    for name in () if ahead.exact else split.nodes:
+        if not _run_again(stages, ahead, states, name, right_from):
+            ends |= stages.save([name])
     later = moments[len(moments) // 2 :]
     rested = all(any(moment.resting[name] for moment in later) for name in split.nodes)
     leaving = [_leaving(split, moment) for moment in moments]
@@ -128,7 +131,7 @@ def join(stages: Stages, ahead: Draft, states: States) -> Outcome:
         for it in leaving
         if it.sent or it.snapshots or split.replayed
     ]
-    return Outcome(dumps(shipped), ahead.states | stages.save(differing), rested)
+    return Outcome(dumps(shipped), ends, rested)
 
 
 def read(split: Split, task: Task) -> Iterator[Moment]:
@@ -150,30 +153,35 @@ def read(split: Split, task: Task) -> Iterator[Moment]:
             yield Moment(time=latest, heard_s=heard_s, sent={split.source: []}, repeated=stretch.repeated, closes=True)
 
 
-def _run_again(stages: Stages, ahead: Draft, states: States) -> list[str]:
-    """Correct the draft's moments. Returns the nodes that had not come to agree with it by the end."""
-    split = stages.split
-    stages.restore(states)
-    differing = {name: memory_s(spec) or 0.0 for name, spec in split.nodes.items()}
-    agreed_at = {split.source: 0.0}
-    again = read(split, ahead.task)
-    for moment in ahead.moments:
-        for name, needed_s in list(differing.items()):
-            same_since = max(agreed_at.get(producer, math.inf) for producer in split.nodes[name].inputs)
-            if moment.heard_s - same_since >= needed_s and moment.resting.get(name) and stages.nodes[name].at_rest():
-                agreed_at[name] = moment.heard_s
-                del differing[name]
-        if not differing:
-            break
-        running = set(differing)
-        for name in reversed(split.nodes):
-            if name in running:
-                running |= split.feeders[name]
-        if split.source in running:
-            moment.sent |= next(again).sent
-        stages.step([name for name in split.nodes if name in running], moment)
-        _without_bulk(split, moment)
-    return list(differing)
+def _run_again(stages: Stages, ahead: Draft, states: States, name: str, right_from: dict[str, int]) -> bool:
+    """Correct what one node sent in the draft, after its inputs. Returns whether it came to agree with the draft.
+
+    `right_from` has for each corrected node the moment from which the draft was right, and gains this node's.
+    """
+    split, node, moments = stages.split, stages.nodes[name], ahead.moments
+    names = split.with_feeders(name)
+    sources = read(split, ahead.task) if any(split.source in split.feeders[each] for each in names) else None
+    comparable = not any(name in feeders for feeders in split.feeders.values())
+    same_input = max(right_from[producer] for producer in split.nodes[name].inputs)
+    stages.restore(states, names)
+    right_from[name] = 0
+    for number, moment in enumerate(moments):
+        forgotten = number >= same_input and moment.heard_s - moments[same_input].heard_s >= split.memories_s[name]
+        if forgotten and moment.resting.get(name) and node.at_rest():
+            return True
+        drafted = moment.sent.get(name)
+        if sources:
+            moment.sent |= next(sources).sent
+        stages.step(names, moment)
+        if sources:
+            _without_bulk(split, moment)
+        if not (comparable and _same(drafted, moment.sent[name])):
+            right_from[name] = number + 1
+    return False
+
+
+def _same(drafted: list[Message] | None, sent: list[Message]) -> bool:
+    return drafted is not None and len(drafted) == len(sent) and (not sent or dumps(drafted) == dumps(sent))
 
 
 def _without_bulk(split: Split, moment: Moment) -> Moment:

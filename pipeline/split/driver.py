@@ -108,7 +108,7 @@ class SplitDriver(Driver):
         if at.tasks < len(self._work.tasks) and not self._work.tasks[at.tasks].opens:
             last = Moment(time=self.position[0], sent={self.name: []}, repeated=False, closes=True)
             stages = Stages(self._split)
-            stages.restore(at.states)
+            stages.restore(at.states, self._split.nodes)
             stages.step(list(self._split.nodes), last)
             self._send([last])
         self.position, self.ended, self.wake_s = after(self.position), True, math.inf

@@ -57,6 +57,7 @@ class Split:
         edges = [edge for edge in plan.edges if not edge.snapshots]
         self.nodes = self._choose(plan.graph, [edge for edge in edges if self._is_bulky(edge)])
         """By name, each after its inputs."""
+        self.memories_s = {name: memory_s(spec) or 0.0 for name, spec in self.nodes.items()}
         self.inputs = {name: [edge for edge in edges if _consumer(edge) == name] for name in self.nodes}
         self.feeders = {
             name: {edge.producer.name for edge in inputs if self._is_bulky(edge)}
@@ -78,6 +79,14 @@ class Split:
 
     def __contains__(self, name: str | None) -> bool:
         return name == self.source or name in self.nodes
+
+    def with_feeders(self, name: str) -> list[str]:
+        """A node, after all the nodes that must run again when it does."""
+        needed = {name}
+        for each in reversed(self.nodes):
+            if each in needed:
+                needed |= self.feeders[each]
+        return [each for each in self.nodes if each in needed]
 
     def _choose(self, graph: Graph, bulky: list[Edge]) -> dict[str, NodeSpec]:
         barred = {name for name, spec in graph.nodes.items() if spec.cls.in_order or memory_s(spec) is None}

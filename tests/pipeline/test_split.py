@@ -31,7 +31,7 @@ class Mean(Message):
 
 
 class Readings(Data):
-    """A value a second, with a gap of an hour before each negative one."""
+    """A value a second, with a gap before each negative one: of an hour, or for an odd one back in time."""
 
     sensor: str
     values: list[int]
@@ -42,9 +42,10 @@ class Readings(Data):
 
     def messages(self):
         for number in range(self.first, self.stop):
-            time = number + 3600.0 * sum(value < 0 for value in self.values[: number + 1])
+            jumps_s = [-20.0 if value % 2 else 3600.0 for value in self.values[: number + 1] if value < 0]
+            time = float(number + sum(jumps_s))
             if self.values[number] < 0:
-                yield Gap(time=time - 3600, sensor=self.sensor, cause="gap")
+                yield Gap(time=time - jumps_s[-1], sensor=self.sensor, cause="gap")
             yield Reading(time=time, sensor=self.sensor, value=abs(self.values[number]))
         if self.closes:
             yield Gap(time=time + 1, sensor=self.sensor, cause="end")

@@ -80,7 +80,7 @@ def in_workers(monkeypatch):
     monkeypatch.setattr(jobs, "_WORTH_A_WORKER_S", 1e-6)
 
 
-@pytest.mark.parametrize(("cores", "long_s", "count"), [(3, 1e9, 3), (2, 0, 2), (3, 0, 3), (8, 0, 8)])
+@pytest.mark.parametrize(("cores", "long_s", "count"), [(3, 1e9, 2), (2, 1, 2), (3, 1, 3), (8, 1, 8)])
 def test_a_job_split_among_processes_equals_a_serial_run(
     archive, serial, tmp_path, monkeypatch, in_workers, cores, long_s, count
 ):
@@ -102,7 +102,7 @@ def test_a_split_job_equals_a_serial_run_also_where_nodes_do_not_rest(tmp_path, 
     starts_s = {"in duty cycles": range(0, 1000, 250), "overlapping": [0, 30, 400, 640]}.get(sea, range(0, 960, 240))
     for start_s, part in zip(starts_s, np.split(samples, 4), strict=True):
         write(folder / f"buoy_{stamp(NOON + start_s)}.wav", part, subtype="FLOAT")
-    monkeypatch.setattr(tasks, "LONG_S", 0)
+    monkeypatch.setattr(tasks, "LONG_S", 1)
     assert run([folder], tmp_path / "split", cores=4)
     assert_same(contents(tmp_path / "split"), in_one_pass([folder], tmp_path / "serial"))
 
