@@ -1,7 +1,10 @@
 """`wakeline listen`."""
 
 import os
-from collections.abc import Iterable
+import signal
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -14,7 +17,8 @@ from wakeline.cli.running import RunOptions, log, logging_errors, running
 from wakeline.pipeline.errors import InputError
 
 # Rows are printed as they come, so their widths cannot follow from their contents.
-WIDTHS = {"Ch": 3, "State": 6, "Start": 21, "Length": 8, "Line Hz": 8, "Shaft Hz": 9, "Blades": 7, "Level": 6, "AIS": 0}
+WIDTHS = {"Ch": 3, "State": 6, "Start": 21, "Length": 8, "Heard by": 24}
+WIDTHS |= {"Line Hz": 8, "Shaft Hz": 9, "Blades": 7, "Level": 6, "AIS": 0}
 
 
 def listen(
@@ -34,6 +38,7 @@ def listen(
     time_format: str | None = None,
     ais: list[str] | None = None,
     clips_mb: float | None = None,
+    soundscape: bool = False,
     choices: PassageOptions | None = None,
     options: RunOptions | None = None,
 ) -> int:
@@ -75,12 +80,14 @@ def listen(
         A live AIS receiver, as tcp://HOST:PORT or udp://HOST:PORT, or a log. May be repeated.
     clips_mb
         With --out, the most disk that clips may take, in MB. By default 2000.
+    soundscape
+        With --out, also store each minute's spectrum in hybrid millidecade bands.
     """
-    from wakeline.formats.sensors import ANY
-    from wakeline.jobs.live import live_graph
-
     choices, options = choices or PassageOptions(), options or RunOptions()
-    with logging_errors(options, "listen"):
+    with _stop_is_no_error(), logging_errors(options, "listen"):
+        from wakeline.formats.sensors import ANY
+        from wakeline.jobs.live import live_graph
+
         # An address may be too long for a file's name, and the error that says so would repeat its password.
         if os.path.isfile(source):  # noqa: PTH113
             raise InputError(f"{source}: this is a file. `wakeline analyze` reads it, and `wakeline replay` paces it")
@@ -106,6 +113,7 @@ def listen(
             ais_logs=[Path(each) for each in ais or () if each not in receivers],
             ais_feed={"source": receivers[0], "allow": allow or []} if receivers else None,
             clips={} if clips_mb is None else {"disk_mb": clips_mb},
+            soundscape=soundscape,
             updates=choices.updates or not choices.json,
         )
         try:
@@ -124,6 +132,15 @@ def listen(
         else:
             _print_rows(records(run), updates=choices.updates)
     return run.exit_status
+
+
+@contextmanager
+def _stop_is_no_error() -> Iterator[None]:
+    """A signal is how listening usually ends. Until the graph runs there is nothing to drain, so it ends at once."""
+    with ExitStack() as stack:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            stack.callback(signal.signal, number, signal.signal(number, lambda *_: sys.exit(0)))
+        yield
 
 
 def _option(setting: str) -> str:

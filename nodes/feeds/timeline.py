@@ -17,6 +17,8 @@ UNDATED = Note(
 )
 # Sound that comes faster than this is a recording, and not a live feed whose rate or channels are wrongly given.
 FASTEST_MISTAKE = 9
+# A feed that must be live runs ahead only by such a mistake. It keeps its clock this far, beside the warning.
+LONGEST_LIVE_LEAD_S = 600.0
 
 
 class Lookahead(Protocol):
@@ -122,7 +124,7 @@ class Timeline:
             return None
         due = self._pace.due
         late_s, paused_s = block.arrived - block.duration_s - due, block.waited_s - block.duration_s
-        if late_s < -self._patience_s and not block.live:
+        if -late_s > (LONGEST_LIVE_LEAD_S if block.live else self._patience_s):
             return Break(AHEAD)
         if late_s > STALL_S and paused_s > STALL_S:
             # A sender that works in bursts, or a link that was only slow, makes up most of its pause.
@@ -193,8 +195,9 @@ class Timeline:
     def _judge(self, window: Window, block: Block) -> Iterator[Gap | Note]:
         """At the end of a window: tell of a wrong rate, and end a stream that no longer fits the clock."""
         behind = window.late_s > self._patience_s and not window.catching_up
-        too_fast = window.late_s < -self._patience_s / 2 and block.live is not False and not window.in_step
-        too_fast &= window.measured_hz < FASTEST_MISTAKE * block.rate_hz and not window.held
+        ahead = window.late_s < -self._patience_s / 2 and not window.in_step
+        may_be_live = not window.held and window.measured_hz < FASTEST_MISTAKE * block.rate_hz
+        too_fast = ahead and (may_be_live if block.live is None else block.live)
         if (behind and self.state.clock) or (too_fast and not self._wrong_rate):
             self._wrong_rate = True
             rates = f"samples arrive at about {window.measured_hz:,.0f} a second, and their rate is given as"
@@ -205,7 +208,7 @@ class Timeline:
             yield Note("samples arrive at the given rate", level="info", trouble="rate")
         if behind and self.state.clock:
             yield from self.end(Break("behind the clock", window.late_s))
-        elif window.in_step and not self.state.clock and block.live is None:
+        elif window.in_step and not self.state.clock and block.live is not False:
             # It was a live sender with a long backlog.
             yield from self.end(Break(CAUGHT_UP))
 

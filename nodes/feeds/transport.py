@@ -6,8 +6,7 @@ from typing import Any, Literal
 
 from numpy.typing import NDArray
 
-from wakeline.formats.receiving import Break as Break
-from wakeline.formats.receiving import Note as Note
+from wakeline.formats.receiving import Break, Note
 from wakeline.nodes.feeds.settings import FeedSettings
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.messages import Data
@@ -46,7 +45,7 @@ Order = tuple[float, int, str]
 
 
 class FolderPlace(Data):
-    """A folder's bookmark: how far it has come in one file."""
+    """A folder's bookmark in a checkpoint of format 1: how far it had come in one file."""
 
     order: Order
     """The time in its name or else when it was written, the length of its path, and its path."""

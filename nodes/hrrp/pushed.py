@@ -1,6 +1,5 @@
 """Frames that a radar pushes over ZeroMQ, as `Frames` messages."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -42,11 +41,3 @@ def _checked(message: Any, form: Form) -> FrameSet | Break:
     if not {"times", "tracks"} <= arrays.keys():
         raise InputError("it has no times or no tracks")
     return frame_set(arrays, form)
-
-
-def receive(address: str, form: Form) -> Iterator[FrameSet | Gap | InputError | None]:
-    for event in events(address, form):
-        if isinstance(event, Break):
-            yield Gap(time=0.0, sensor="", cause=event.cause)
-        else:
-            yield InputError(event.text.partition(": ")[2]) if isinstance(event, Note) else event

@@ -9,11 +9,12 @@ from fuzzing import damaged, fuzz, swapped
 
 from wakeline.formats.audio import check_rate
 from wakeline.formats.network import Lost
+from wakeline.formats.receiving import Break, Note
 from wakeline.formats.times import iso_utc
 from wakeline.nodes.feeds.raw import Bytes
 from wakeline.nodes.feeds.settings import MOST_CHANNELS, FeedSettings
 from wakeline.nodes.feeds.timeline import Timeline
-from wakeline.nodes.feeds.transport import Block, Break, FeedState, Note
+from wakeline.nodes.feeds.transport import Block, FeedState
 from wakeline.nodes.feeds.zeromq import ZeroMq
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.codec import encode

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
+from wakeline.formats.receiving import Break
 from wakeline.nodes.feeds.backlog import Backlog
 from wakeline.nodes.feeds.pcm import Pcm
 from wakeline.nodes.feeds.settings import FeedSettings
-from wakeline.nodes.feeds.transport import Break
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Gap, Notice

@@ -118,3 +118,10 @@ def test_the_service_waits_until_the_clock_is_right(tmp_path):
     (tmp_path / "timedatectl").chmod(0o755)
     subprocess.run(shlex.split(command), cwd=tmp_path, env={"PATH": f"{tmp_path}:{os.defpath}"}, check=True)
     wait_for((tmp_path / "right").exists)
+
+
+def test_a_stop_before_the_graph_runs_exits_0(wakeline_path, tmp_path):
+    os.mkfifo(sensors := tmp_path / "sensors.toml")
+    with started(wakeline_path, "listen", "-", "--sensors", sensors) as process, sensors.open("w"):
+        process.terminate()  # while it waits to read that file
+        assert process.wait() == 0

@@ -66,11 +66,12 @@ def test_a_recording_that_outruns_the_clock_has_none_and_is_told_once():
     assert not any(block.clock for block in audio)
 
 
-def test_a_feed_that_begins_to_outrun_the_clock_is_not_dated_far_into_the_future():
-    arrivals = [*range(1, 100), *(100 + np.arange(500) * 0.11)]
-    audio, gaps, _ = play(arrivals)
+@pytest.mark.parametrize(("live", "most_s"), [(None, 30), (True, 600)])
+def test_a_feed_that_begins_to_outrun_the_clock_is_not_dated_far_into_the_future(live, most_s):
+    arrivals = [*range(1, 100), *(100 + np.arange(800) * 0.11)]
+    audio, gaps, _ = play(arrivals, live=live)
     assert [gap.cause for gap in gaps] == ["ahead of the clock"]
-    assert all(block.time < NOW + arrived + 30 for block, arrived in zip(audio, arrivals, strict=True))
+    assert all(block.time < NOW + arrived + most_s for block, arrived in zip(audio, arrivals, strict=True))
     assert audio[0].clock and not audio[-1].clock
 
 
