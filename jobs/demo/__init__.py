@@ -45,7 +45,7 @@ def graph_file(name: str) -> Path:
 
 def with_advice(error: InputError, path: Path) -> InputError:
     """A graph's error, with what to do where it only lacks the scene that the demo writes."""
-    if not str(error).endswith(f"no such file: {path.absolute().with_name(harbour.RECORDING)}"):
+    if not error.cause.endswith(f"no such file: {path.absolute().with_name(harbour.RECORDING)}"):
         return error
     return InputError(
         f"{path}: this graph reads a scene and models that the demo writes. Run it with `wakeline demo {path}`. "

@@ -9,6 +9,7 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
+from wakeline.formats.geojson import write_features
 from wakeline.formats.sheets import write_csv
 from wakeline.formats.times import iso_utc
 from wakeline.nodes.fusion.sensor_tracks import EARTH_RADIUS_M
@@ -16,6 +17,7 @@ from wakeline.nodes.messages.ais import KNOT_M_S
 from wakeline.nodes.store import Fields
 from wakeline.replay.scatterers import ship_track, write_frames
 from wakeline.replay.ships import CLASSES, draw_ship, photograph, random_attributes
+from wakeline.replay.simulate.plots import PlotRadar
 from wakeline.replay.simulate.scene import Scene
 from wakeline.replay.simulate.vessels import Vessel, random_vessel
 
@@ -28,6 +30,7 @@ PIER = 60.0, 5.0
 FARTHER_S = 20
 RADAR_TURN_S, RADAR_ERROR_M = 2.5, 25
 AIS_EVERY_S = 10
+FALSE_PLOTS, RADAR_REACH_M = 5, 3000
 # As many windows of features as Han et al. have for a class.
 ENROLMENT_S = 220
 
@@ -101,8 +104,10 @@ def fleet(seed: int) -> list[Ship]:
 
 
 def write_scene(folder: Path, ships: list[Ship], seed: int) -> None:
-    """The hydrophone's recording, the radar's frames, the camera's chips and the AIS log."""
+    """The hydrophone's recording, the radar's frames and plots, the camera's chips and the AIS log."""
     _write_chips(folder / "chips", ships, seed)
+    _write_plots(folder / "plots.csv", ships, seed)
+    _write_coast(folder / "coast.geojson")
     sounds = [ship.sound for ship in ships]
     Scene(duration_s=DURATION_S, rate_hz=RATE_HZ, vessels=sounds, seed=seed).write(folder / RECORDING)
 
@@ -124,6 +129,32 @@ def write_scene(folder: Path, ships: list[Ship], seed: int) -> None:
             ]
     write_frames(folder / "radar.npz", tracks)
     write_csv(folder / "ais.csv", ("timestamp", "mmsi", "latitude", "longitude", "sog", "cog", "name"), sorted(reports))
+
+
+def _write_plots(path: Path, ships: list[Ship], seed: int) -> None:
+    """The radar's plots: the vessels, a buoy, and false ones."""
+
+    def objects(time_s: float) -> NDArray[np.float64]:
+        there = [ship for ship in ships if abs(time_s - ship.closest_s) < ship.sound.duration_s / 2 + FARTHER_S]
+        offsets_m = [(float(ship.east_m(np.array(time_s))), ship.north_m) for ship in there]
+        return _degrees(*np.transpose([*offsets_m, (-400, 2000)]))
+
+    radar = PlotRadar(PIER, reach_m=RADAR_REACH_M, turn_s=RADAR_TURN_S, false_plots=FALSE_PLOTS)
+    rows = (
+        (scan.time, scan.sensor, *PIER, round(range_m, 1), round(bearing_deg, 2))
+        for scan in radar.scans(START, DURATION_S, objects, seed)
+        for range_m, bearing_deg in zip(scan.ranges_m.tolist(), scan.bearings_deg.tolist(), strict=True)
+    )
+    write_csv(path, ("time", "sensor", "sensor_latitude", "sensor_longitude", "range_m", "bearing_deg"), rows)
+
+
+def _write_coast(path: Path) -> None:
+    """A shore south of the pier, for the console's chart."""
+    east_m = np.linspace(-20_000, 20_000, 401)
+    north_m = -150 - 250 * np.abs(np.sin(east_m / 1100)) - 60 * np.sin(east_m / 170)
+    ring = _degrees(np.r_[east_m, 20_000, -20_000, east_m[0]], np.r_[north_m, -9000, -9000, north_m[0]])
+    geometry = {"type": "Polygon", "coordinates": [ring[:, ::-1].round(6).tolist()]}
+    write_features(path, [{"type": "Feature", "geometry": geometry, "properties": {}}])
 
 
 def _write_chips(folder: Path, ships: list[Ship], seed: int) -> None:

@@ -165,7 +165,9 @@ class AisMatch(Node):
         """One report a minute of each vessel that is under way within some sensor's reach."""
         near = np.any([np.abs(geometry.offsets_m(rows, at)) <= reach_m for at, reach_m in self._places], axis=0)
         rows = rows[near & (rows[:, MMSI] > 0) & ~(rows[:, SPEED] < UNDER_WAY_KN)]
-        for time, mmsi, latitude, longitude, speed_kn, _ in rows[np.argsort(rows[:, TIME], kind="stable")].tolist():
+        for time, mmsi, latitude, longitude, speed_kn, course in rows[
+            np.argsort(rows[:, TIME], kind="stable")
+        ].tolist():
             if (key := (mmsi, time // REFRESH_S)) not in told:
                 told.add(key)
                 yield Evidence(
@@ -177,7 +179,7 @@ class AisMatch(Node):
                     candidates={},
                     clock=True,
                     position=(latitude, longitude),
-                    details={"mmsi": int(mmsi), "speed_kn": None if math.isnan(speed_kn) else speed_kn},
+                    details={"mmsi": int(mmsi), "speed_kn": _known(speed_kn), "course_deg": _known(course)},
                 )
 
     def _judge(self, passage: Passage) -> dict[str, Any]:
@@ -247,3 +249,7 @@ class AisMatch(Node):
             yield Record(
                 time=visit.first, sensor=sensor, fields=fields | match.describe(visit, self._name) | {"masked": masked}
             )
+
+
+def _known(value: float) -> float | None:
+    return None if math.isnan(value) else value

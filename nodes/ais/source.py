@@ -1,4 +1,4 @@
-"""The source node for a live AIS receiver."""
+"""The source node for a live line of NMEA."""
 
 import time
 from collections.abc import Iterator
@@ -8,9 +8,11 @@ from pydantic import Field, model_validator
 
 from wakeline.formats.network import TICK_S, Address, Tally
 from wakeline.formats.receiving import SET_BACK, Break, Note, with_clock_steps
+from wakeline.formats.sensors import Position
 from wakeline.formats.sockets import nmea_lines
 from wakeline.nodes.ais.reports import Batch
 from wakeline.nodes.messages.ais import AisReports
+from wakeline.nodes.messages.tracks import Targets
 from wakeline.pipeline.messages import Gap, Message, Notice, Watermark
 from wakeline.pipeline.node import Settings, Source
 
@@ -25,6 +27,8 @@ class AisSettings(Settings):
     """The addresses or networks that may send. Needed to listen beyond loopback."""
     sensor: str = "ais"
     """The receiver's name."""
+    position: Position | None = None
+    """The place of a radar whose TTM targets come on this line, where no sentence gives it."""
     timeout_s: float = Field(600, gt=0)
     """How long it may be silent before it is reconnected. Even a vessel at anchor reports every three minutes."""
 
@@ -37,18 +41,25 @@ class AisSettings(Settings):
 
 
 class AisSource(Source):
-    """Position reports from live NMEA. Those with no time in a tag block are dated as they arrive."""
+    """AIS reports and ARPA targets from live NMEA. Those with no time in a tag block are dated as they arrive."""
 
-    emits = (AisReports, Gap, Watermark, Notice)
+    emits = (AisReports, Targets, Gap, Watermark, Notice)
     live = True
+    incidental = ("position",)
     settings: AisSettings
     state: float | None = None
     """The time of the last message."""
 
     def read(self) -> Iterator[Message]:
+        from wakeline.formats.arpa import Arpa
         from wakeline.nodes.ais.nmea import LONGEST_LINE, Nmea
 
-        settings, sensor, batch, tally = self.settings, self.settings.sensor, Batch(), Tally()
+        settings, sensor, batch, tally = (
+            self.settings,
+            self.settings.sensor,
+            Batch(Arpa(self.settings.position)),
+            Tally(),
+        )
         nmea, batched, marked = Nmea(batch), 0.0, 0.0
         stopped, heard = self.state, time.time()
         now = self.state = heard
@@ -74,6 +85,8 @@ class AisSource(Source):
             if len(batch) and time.monotonic() - batched >= BATCH_S:
                 (rows, names), batched = batch.take(), time.monotonic()
                 yield AisReports(time=now, sensor=sensor, rows=rows, names=names, particulars=batch.take_particulars())
+                if len(targets := batch.take_targets()):
+                    yield Targets(time=now, sensor=sensor, rows=targets)
             elif time.monotonic() - marked >= TICK_S / 2:
                 marked = time.monotonic()
                 yield Watermark(time=now, sensor=sensor)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from wakeline.nodes.alerts.courier import Courier
 from wakeline.nodes.alerts.outbox import Outbox
-from wakeline.nodes.alerts.rule import body
+from wakeline.nodes.alerts.rule import OF_CONTACTS, body
 from wakeline.nodes.alerts.settings import AlertSettings
 from wakeline.nodes.messages.acoustic import Passage
 from wakeline.nodes.store import Fields, as_record
@@ -27,12 +27,12 @@ class AlertState(Data):
 
 
 class Alert(Node):
-    """Sends each passage that meets a rule to a webhook or a service, once. It emits only notices of how that goes."""
+    """Sends each passage or contact that meets a rule to a webhook or a service, once. It emits only notices."""
 
     accepts = (Passage, Record, Watermark)
     emits = (Notice,)
     in_order = True
-    incidental = ("plain",)
+    incidental = ("plain", *OF_CONTACTS)
     settings: AlertSettings
 
     def __init__(self, settings: AlertSettings) -> None:
@@ -60,7 +60,11 @@ class Alert(Node):
     def step(self, message: Message) -> list[Notice]:
         self._time, self._latest = message.time, max(self._latest, message.time)
         record = as_record(message)
-        notices = self._judge(record) if record and record["type"] == "passage" else []
+        notices = []
+        if record and record["type"] == self.settings.subject == "passage":
+            notices = self._judge(record)
+        elif record:
+            self._raise(record)
         self._end_left_open(self._latest)
         return notices + self._news()
 
@@ -77,12 +81,16 @@ class Alert(Node):
         self._courier.close()
         self._outbox.close()
 
+    def _raise(self, record: Fields) -> None:
+        """A continuation is the same vessel, so it shares its first passage's one alert."""
+        rule = self.settings
+        if rule.holds(record) and self._outbox.add(record.get("continues", record["id"]), body(record, rule.title)):
+            self._courier.wake()
+
     def _judge(self, passage: Fields) -> list[Notice]:
         rule, state = self.settings, self._state
         self._left_open = [(time, left) for time, left in self._left_open if left["id"] != passage["id"]]
-        # A continuation is the same vessel, so it shares its first passage's one alert.
-        if rule.holds(passage) and self._outbox.add(passage.get("continues", passage["id"]), body(passage, rule.title)):
-            self._courier.wake()
+        self._raise(passage)
         if passage["state"] == "open":
             self._keep(passage)
             return []

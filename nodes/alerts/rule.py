@@ -1,16 +1,22 @@
-"""Which passages raise an alert, and what it says."""
+"""Which passages or contacts raise an alert, and what it says."""
 
 import html
 import json
+from functools import cached_property
+from typing import Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, FilePath, field_validator, model_validator
 
+from wakeline.formats.geojson import Area
 from wakeline.formats.sensors import one_or_more
 from wakeline.nodes.store import Fields
 from wakeline.nodes.store.rows import AisStatus
+from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.node import Settings
 
 AIS_WORDS = {"none": "no AIS nearby", "no coverage": "no AIS coverage", "ambiguous": "no clear AIS match"}
+OF_CONTACTS = ("dark", "min_speed_kn", "area")
+OF_PASSAGES = ("ais", "blades", "min_rpm", "min_level_db", "min_excess_db")
 
 
 class Rule(Settings):
@@ -35,10 +41,56 @@ class Rule(Settings):
     early: bool = False
     """Alert as soon as the rule holds, though its findings may yet change. Otherwise when it ends, or is stationary."""
 
+    dark: bool = False
+    """Only contacts that radar or sound has, and AIS does not. This and the next two make it a rule for contacts."""
+    min_speed_kn: float | None = Field(None, gt=0)
+    """The slowest contact that counts."""
+    area: FilePath | None = None
+    """A GeoJSON file with the polygons that a contact must have entered."""
+
     _listed = field_validator("ais", "mmsi", "sensors", "blades", mode="before")(one_or_more)
 
-    def holds(self, passage: Fields) -> bool:
-        """Whether a passage's record raises an alert."""
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        if self.subject == "contact" and (
+            mixed := [name for name in OF_PASSAGES if getattr(self, name) not in (None, ())]
+        ):
+            raise ValueError(
+                f"{mixed[0]} is for passages, and {', '.join(OF_CONTACTS)} are for contacts: use two nodes"
+            )
+        try:
+            _ = self._area
+        except InputError as error:
+            raise ValueError(str(error)) from None
+        return self
+
+    @property
+    def subject(self) -> str:
+        """The type of record that it judges."""
+        return "contact" if any(getattr(self, name) for name in OF_CONTACTS) else "passage"
+
+    @cached_property
+    def _area(self) -> Area | None:
+        return Area(self.area) if self.area else None
+
+    def holds(self, record: Fields) -> bool:
+        """Whether a record raises an alert."""
+        if record["type"] != self.subject or record["state"] == "withdrawn":
+            return False
+        return self._holds_for_contact(record) if self.subject == "contact" else self._holds_for_passage(record)
+
+    def _holds_for_contact(self, contact: Fields) -> bool:
+        area = self._area
+        return (
+            (contact["dark"] or not self.dark)
+            and (not self.mmsi or contact["mmsi"] in self.mmsi)
+            and (not self.sensors or not set(self.sensors).isdisjoint(contact["sensors"]))
+            and (contact["speed_kn"] or 0) >= (self.min_speed_kn or 0)
+            and contact["duration_s"] >= (self.min_duration_s or 0)
+            and (area is None or any(area.holds(*point[1:]) for point in reversed(contact["trail"])))
+        )
+
+    def _holds_for_passage(self, passage: Fields) -> bool:
         ais = passage.get("ais") or {}
         among = [
             (self.ais, ais.get("status")),
@@ -67,23 +119,44 @@ class Rule(Settings):
         return [kind for kind, lacking in needs.items() if lacking]
 
 
-def sentence(passage: Fields, title: str) -> str:
+def sentence(record: Fields, title: str) -> str:
     """An alert in words."""
+    return f"{title}: {_of_contact(record) if record['type'] == 'contact' else _of_passage(record)}"
+
+
+def _of_contact(contact: Fields) -> str:
+    name = contact["name"] or (contact["mmsi"] and f"MMSI {contact['mmsi']}") or f"contact {contact['id']}"
+    facts = [
+        contact["dark"] and "no AIS",
+        contact["position"] and "at {:.5f}, {:.5f}".format(*contact["position"]),
+        contact["speed_kn"] is not None and f"{contact['speed_kn']:.0f} kn",
+        contact["course_deg"] is not None and f"course {contact['course_deg']:.0f}°",
+    ]
+    return f"{name}, from {_when(contact['start'], contact['time'])}: {', '.join(filter(None, facts))}"
+
+
+def _when(start: str | None, offset_s: float) -> str:
+    return f"{start[:19].replace('T', ' ')} UTC" if start else f"{offset_s:.0f} s"
+
+
+def _of_passage(passage: Fields) -> str:
     ais = passage.get("ais") or {}
     facts = [
         _sound(passage),
         passage["blades"] and f"{passage['blades']} blades",
         ais.get("name") or (ais.get("mmsi") and f"MMSI {ais['mmsi']}") or AIS_WORDS.get(ais.get("status", "")),
     ]
-    when = f"{passage['start'][:19].replace('T', ' ')} UTC" if passage["start"] else f"{passage['offset_s']:.0f} s"
-    return f"{title}: {passage['sensor']} channel {passage['channel']}, from {when}: {', '.join(filter(None, facts))}"
+    when = _when(passage["start"], passage["offset_s"])
+    return f"{passage['sensor']} channel {passage['channel']}, from {when}: {', '.join(filter(None, facts))}"
 
 
-def body(passage: Fields, title: str) -> bytes:
+def body(record: Fields, title: str) -> bytes:
     """The JSON to post: the record, and its sentence in `text`, which Slack shows."""
     # Chat services read <...> as a link or a call to everyone, and some do the same with @ and [...](...).
-    text = html.escape(sentence(passage, title), quote=False).translate(str.maketrans("@[]", "＠［］"))
-    return json.dumps({"type": "alert", "id": passage["id"], "title": title, "text": text, "passage": passage}).encode()
+    text = html.escape(sentence(record, title), quote=False).translate(str.maketrans("@[]", "＠［］"))
+    return json.dumps(
+        {"type": "alert", "id": record["id"], "title": title, "text": text, record["type"]: record}
+    ).encode()
 
 
 def _sound(passage: Fields) -> str:

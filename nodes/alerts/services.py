@@ -34,7 +34,9 @@ class Service:
         alert = json.loads(body)
         answers: list[requests.Response] = []
         _answers.set(answers)
-        result = self._apprise.notify(sentence(alert["passage"], alert["title"]).translate(_HARMLESS))
+        result = self._apprise.notify(
+            sentence(alert.get("contact") or alert["passage"], alert["title"]).translate(_HARMLESS)
+        )
         if result:
             return None
         if answers:

@@ -1,6 +1,7 @@
 """A group of tracks as the record that users see."""
 
 import hashlib
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -8,6 +9,9 @@ from wakeline.formats.times import iso_utc
 from wakeline.nodes.fusion.beliefs import HIGHEST_P, Belief, Opinion, combined, comparable, disagreeing, over_time
 from wakeline.nodes.fusion.sensor_tracks import Report, SensorTrack
 from wakeline.nodes.store.rows import Fields
+
+# A trail has up to this many points, evenly spread, and its last.
+TRAIL_POINTS = 120
 
 
 def contact_id(tracks: Sequence[SensorTrack]) -> str:
@@ -19,20 +23,23 @@ def contact_id(tracks: Sequence[SensorTrack]) -> str:
 
 
 def describe(tracks: Sequence[SensorTrack], correlation: float) -> Fields:
-    """The name, span, last position, classes and evidence of one object's tracks."""
+    """The name, span, motion, classes and evidence of one object's tracks."""
     start, end = tracks[0].start, max(track.end for track in tracks)
     clock = all(report.clock for track in tracks for report in track.latest.values())
     fixes = [track.fixes[-1] for track in tracks if track.fixes]
     classes = list(_classes(tracks, correlation))
     evidence = [piece for track in tracks for piece in _evidence(track, correlation)]
+    identity = _identity(evidence)
     return {
-        **_identity(evidence),
+        **identity,
+        "dark": identity["mmsi"] is None and any(map(_lacks_ais, tracks)),
         "sensors": sorted({track.sensor for track in tracks}),
         "time": start,
         "start": iso_utc(start) if clock else None,
         "end": iso_utc(end) if clock else None,
         "duration_s": round(end - start, 3),
         "position": list(max(fixes)[1:]) if fixes else None,
+        **_motion(tracks),
         "disagreement": any(found["disagreement"] for found in classes),
         "classes": classes,
         "evidence": evidence,
@@ -41,11 +48,30 @@ def describe(tracks: Sequence[SensorTrack], correlation: float) -> Fields:
 
 def _identity(evidence: Sequence[Fields]) -> Fields:
     """The vessel's `mmsi`, and its `name`: from AIS, or else as it was identified."""
-    reported = [{"name": one["label"], "mmsi": one["details"].get("mmsi")} for one in evidence if one["kind"] == "ais"]
+    of_ais = [one for one in evidence if one["kind"] in ("ais", "track")]
+    reported = [{"name": one["label"], "mmsi": one["details"].get("mmsi")} for one in of_ais]
     matched = [one["details"].get("ais") or {} for one in evidence if one["kind"] == "passage"]
     identified = [{"name": one["label"]} for one in evidence if one["kind"] == "identify"]
     sources = [*reported, *matched, *identified]
     return {key: next((source[key] for source in sources if source.get(key)), None) for key in ("name", "mmsi")}
+
+
+def _lacks_ais(track: SensorTrack) -> bool:
+    """Whether radar or sound has it while AIS is being received, and does not."""
+    return bool(track.motion.get("dark")) or (track.passage.get("ais") or {}).get("status") == "none"
+
+
+def _motion(tracks: Sequence[SensorTrack]) -> Fields:
+    """The last speed and course that were reported, and the trail of the sensor that placed it most often."""
+    reports = [report for track in tracks for report in track.latest.values() if "speed_kn" in report.details]
+    last = max(reports, key=lambda report: report.end).details if reports else {}
+    by_sensor: defaultdict[str, list[tuple[float, ...]]] = defaultdict(list)
+    for track in tracks:
+        by_sensor[track.sensor] += track.fixes
+    fixes = sorted(max(by_sensor.values(), key=len))
+    kept = [*fixes[: -1 : math.ceil(len(fixes) / TRAIL_POINTS) or 1], *fixes[-1:]]
+    trail = [[round(time, 1), round(latitude, 6), round(longitude, 6)] for time, latitude, longitude in kept]
+    return {"speed_kn": last.get("speed_kn"), "course_deg": last.get("course_deg"), "trail": trail}
 
 
 def _classes(tracks: Sequence[SensorTrack], correlation: float) -> Iterator[Fields]:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from wakeline.nodes.fusion.sensor_tracks import CELL_S, SensorTrack
+from wakeline.nodes.fusion.sensor_tracks import CELL_S, Reach, SensorTrack
 
 APART = -1.0
 # Spans are widened by this, since a track is known only to a cell and an image has no length.
@@ -15,6 +15,11 @@ ALONGSIDE_S = 60
 # A vessel that stays within this of one spot for this long, under one knot, turns no propeller.
 MOORED_M = 50
 MOORED_S = 120
+# A track that knows its own error lies within three times that, and this much of a ship, of the ship's middle.
+HALF_A_SHIP_M = 60
+# The error of the closest approach that the sound shows: this much, and that share of the time to go the range.
+CLOSEST_SD_S, CLOSEST_SD_SHARE = 20, 0.15
+LEAST_TIMELY = 0.01
 
 
 def same_source(a: SensorTrack, b: SensorTrack) -> bool:
@@ -31,12 +36,12 @@ def same_name(a: SensorTrack, b: SensorTrack) -> bool:
 def shared_s(a: SensorTrack, b: SensorTrack, gate_m: float) -> float:
     """The time for which two tracks fit one object; `APART` where they cannot be one; 0 where nothing says.
 
-    Two own positions fit within `gate_m`, and count for more the closer they are.
+    Two own positions fit within their gate, and count for more the closer they are.
     """
     if same_name(a, b):
         return 0.0
     together = min(a.end, b.end) > max(a.start, b.start) or a.start == b.start
-    if "ais" in a.latest and "ais" in b.latest and a.name != b.name:
+    if a.mmsi and b.mmsi and a.mmsi != b.mmsi:
         return APART
     if same_source(a, b):
         return APART if together else 0.0
@@ -47,8 +52,9 @@ def shared_s(a: SensorTrack, b: SensorTrack, gate_m: float) -> float:
     if a.fixes and not b.fixes:
         a, b = b, a
     match = a.passage.get("ais") or {}
-    if "ais" in b.latest and match.get("status") in ("matched", "none"):
-        return common_s if str(match.get("mmsi")) == b.name else APART
+    if b.mmsi and match.get("status") in ("matched", "none"):
+        return common_s if str(match.get("mmsi")) == b.mmsi else APART
+    gate_m = _reach_of_error_m(a, gate_m) + _reach_of_error_m(b, gate_m)
     if a.fixes and math.dist(a.circle[0], b.circle[0]) > a.circle[1] + b.circle[1] + gate_m:
         return APART if together else 0.0
     if b.fixes and not a.fixes and a.passage and not a.passage["stationary"] and _moored(b, start, end):
@@ -62,6 +68,9 @@ def shared_s(a: SensorTrack, b: SensorTrack, gate_m: float) -> float:
     elif a.reach and b.fixes:
         near = np.linalg.norm(b.at(times) - a.reach.centre_m, axis=0) <= a.reach.radius_m
         whole = b.at(np.linspace(b.start, b.end, SAMPLES))
+        if (timely := _timeliness(a, b, a.reach)) < LEAST_TIMELY:
+            return 0.0
+        near = near * timely
         within = np.mean(np.linalg.norm(whole - a.reach.centre_m, axis=0) <= a.reach.radius_m)
         shortest_s = min(a.end - a.start, float(within) * (b.end - b.start))
     elif a.reach and b.reach:
@@ -72,6 +81,25 @@ def shared_s(a: SensorTrack, b: SensorTrack, gate_m: float) -> float:
         return APART if together else 0.0
     # A brush in time says little: most of the shorter track must lie in the other.
     return common_s * float(np.mean(near)) if common_s * np.mean(near > 0) >= shortest_s / 2 else 0.0
+
+
+def _reach_of_error_m(track: SensorTrack, gate_m: float) -> float:
+    """One track's part of a gate."""
+    error_m: float | None = track.motion.get("error_m")
+    return gate_m / 2 if error_m is None else HALF_A_SHIP_M + 3 * error_m
+
+
+def _timeliness(heard: SensorTrack, seen: SensorTrack, reach: Reach) -> float:
+    """From 1, where a vessel is closest to a hydrophone just when the sound says so or the sound does not say, to 0."""
+    closest = heard.passage.get("closest")
+    if closest is None or not seen.start <= closest <= seen.end:
+        return 1.0
+    times = np.linspace(max(seen.start, heard.start), min(seen.end, heard.end), 4 * SAMPLES)
+    path = seen.at(times)
+    range_m = np.linalg.norm(path - reach.centre_m, axis=0)
+    speed = np.linalg.norm(np.diff(path), axis=0).sum() / max(times[-1] - times[0], 1)
+    sd_s = math.hypot(CLOSEST_SD_S, CLOSEST_SD_SHARE * range_m.min() / max(speed, 0.5))
+    return math.exp(-(((times[range_m.argmin()] - closest) / sd_s) ** 2) / 2)
 
 
 def _moored(track: SensorTrack, start: float, end: float) -> bool:

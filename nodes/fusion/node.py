@@ -87,12 +87,12 @@ class Fusion(Sink):
     def step(self, message: Message) -> list[Message]:
         made = self._associator.step(message)
         warnings = [each for each in made if isinstance(each, Notice) and each is not message]
-        return [*warnings, *self.report(made)]
+        return [*warnings, *self._report(made)]
 
     def finish(self) -> list[Record]:
         if self._writer:
             self._writer.end_open()
-        return self.report(self._associator.finish())
+        return self._report(self._associator.finish())
 
     @classmethod
     def memory_s(cls, settings: FusionSettings) -> float:
@@ -108,7 +108,7 @@ class Fusion(Sink):
     def close(self) -> None:
         self._held.close()
 
-    def report(self, messages: Iterable[Message]) -> list[Record]:
+    def _report(self, messages: Iterable[Message]) -> list[Record]:
         """Store and publish `messages`, and return those that are output."""
         output = []
         for message in filter(self.is_new, messages):

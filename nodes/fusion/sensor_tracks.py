@@ -73,6 +73,9 @@ class SensorTrack:
         self.passage = self.latest["passage"].details if "passage" in self.latest else {}
         self.first_name: str = self.passage.get("continues", self.name)
         """The name of the passage that it carries on, or else its own."""
+        self.motion = self.latest["track"].details if "track" in self.latest else {}
+        """What the `tracks` stage last said of it."""
+        self.mmsi = self.name if "ais" in self.latest else str(self.motion.get("mmsi") or "")
         self.fixes = [(report.end, *report.position) for report in reports if report.position]
         self.key = self.start, self.sensor, self.name, self.end
 
@@ -110,6 +113,7 @@ def as_report(message: Passage | Evidence) -> Report:
         label, candidates = message.blades and f"{message.blades} blades", _blade_counts(message)
         details = {name: getattr(message, name) for name in ("state", "channel", "line_hz", "shaft_hz", "blades")}
         details |= {"stationary": message.stationary, "cues": message.cues, "cut": start != float(message.time)}
+        details["closest"] = None if message.closest_s is None else float(message.time + message.closest_s)
         details |= {name: message.findings[name] for name in _FINDINGS if name in message.findings}
     else:
         kind, position, label = message.kind, message.position, message.label

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from wakeline.nodes.tracks.kalman import Indices
-from wakeline.numerics.geodesy import Array
+from wakeline.numerics.geodesy import Array, in_space, polar
 
 # A track looks at its nearest plots only, so that the work grows as the plots do.
 NEAREST = 8
@@ -18,6 +18,15 @@ def neighbours(points: Array, others: Array, radius: Array | float, most: int = 
     distance, nearest = KDTree(others).query(points, list(range(1, min(most, len(others)) + 1)))
     point, rank = np.nonzero(distance <= np.reshape(radius, (-1, 1)))
     return point, np.asarray(nearest)[point, rank]
+
+
+def owners(places: Array, tracks: Array, gates_m: Array) -> dict[int, int]:
+    """For each place that lies within the gate of one track and no other, that track. An unknown place is NaN."""
+    known = np.flatnonzero(np.isfinite(places).all(axis=1))
+    place, track = neighbours(in_space(places[known]), in_space(tracks), gates_m.max(initial=0))
+    inside = polar(tracks[track], places[known[place]])[1] < gates_m[track]
+    alone = inside & (np.bincount(place, inside)[place] == 1)
+    return dict(zip(known[place[alone]].tolist(), track[alone].tolist(), strict=True))
 
 
 def marginals(track: Indices, plot: Indices, odds: Array) -> Array:

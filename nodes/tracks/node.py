@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import field
+from dataclasses import field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from wakeline.formats.sensors import Sensor, find_sensor
 from wakeline.formats.times import iso_utc
 from wakeline.nodes.messages.ais import KNOT_M_S, MMSI, TIME, AisReports
 from wakeline.nodes.messages.evidence import Evidence
+from wakeline.nodes.messages.radar import Frames
 from wakeline.nodes.messages.tracks import Scan, Targets
 from wakeline.pipeline.messages import CLOCKLESS_S, Data, Message, Notice, Record
 from wakeline.pipeline.node import Node, Settings
@@ -22,6 +23,10 @@ if TYPE_CHECKING:
 
 # Fusion gets each track this often.
 REPORT_S = 5
+# It gets none that has only been carried on for longer than this.
+FRESH_S = 10
+# A range profile is of a track that is within this, and three times the track's own error.
+PROFILE_M = 75.0
 # Input may be this much older than the newest so far. AIS, which has its own velocity, may be older.
 LATE_S, AIS_LATE_S = 10.0, 180.0
 # When this many messages in a row are too late, it is the newest time that was wrong.
@@ -62,8 +67,8 @@ class TracksState(Data):
 class Tracks(Node):
     """Turns plots, ARPA targets, AIS and bearings into tracks, each with a position, a velocity and a covariance."""
 
-    accepts = (Scan, Targets, AisReports)
-    emits = (Evidence, Record, Notice)
+    accepts = (Scan, Targets, AisReports, Frames)
+    emits = (Evidence, Frames, Record, Notice)
     in_order = True
     preload = ("wakeline.nodes.tracks.tracker",)
     settings: TracksSettings
@@ -75,7 +80,10 @@ class Tracks(Node):
         super().__init__(settings)
         self.state = TracksState(tracker=MultiTracker())
 
-    def step(self, message: Scan | Targets | AisReports) -> Iterator[Message]:
+    def step(self, message: Scan | Targets | AisReports | Frames) -> Iterator[Message]:
+        if isinstance(message, Frames):
+            yield self._with_tracks(message)
+            return
         if cause := self._refusal(message):
             yield from self._refuse(message, cause)
             return
@@ -136,6 +144,17 @@ class Tracks(Node):
             kept = {mmsi: name for mmsi, name in state.ship_names.items() if mmsi in followed}
             state.ship_names = kept | reports.names
 
+    def _with_tracks(self, frames: Frames) -> Frames:
+        """Range profiles, each under the name of the one track that it lies on, or else under its own."""
+        from wakeline.nodes.tracks.association import owners
+
+        if frames.positions is None or abs(frames.time - self.state.tracker.time) > FRESH_S:
+            return frames
+        tracks, names = self.state.tracker.confirmed_at(frames.time), list(frames.tracks)
+        for frame, row in owners(frames.positions, tracks.place, PROFILE_M + 3 * np.sqrt(tracks.variance_m2)).items():
+            names[frame] = _name(tracks, row)
+        return replace(frames, tracks=names)
+
     def _report(self, until: float) -> Iterator[Message]:
         """The tracks at each whole second before `until`, from the input so far."""
         first, last = self.state.second, math.ceil(until)
@@ -145,11 +164,12 @@ class Tracks(Node):
                 continue
             if not len(tracks := self.state.tracker.confirmed_at(second)):
                 break
-            for fields, is_vessel in zip(self._described(tracks, second), tracks.is_vessel, strict=True):
+            is_news = tracks.is_vessel & (second - tracks.seen < FRESH_S) & (second % REPORT_S == 0)
+            for row, fields in enumerate(self._described(tracks, second)):
                 if self.settings.positions:
                     yield Record(time=second, sensor=self.settings.sensor, fields=fields)
                 lies_still = fields["mmsi"] and fields["speed_kn"] < UNDER_WAY_KN
-                if second % REPORT_S == 0 and is_vessel and not lies_still:
+                if is_news[row] and not lies_still:
                     yield self._evidence(fields, second)
 
     def _described(self, tracks: "TrackTable", second: int) -> Iterator[dict[str, Any]]:
@@ -163,8 +183,7 @@ class Tracks(Node):
             mmsi = mmsis.get(number)
             yield {
                 "type": "position",
-                # The time of its birth sets it apart from the track of this number in another run.
-                "track": f"{number}-{iso_utc(tracks.born[row])[11:19].replace(':', '')}",
+                "track": _name(tracks, row),
                 "time": iso_utc(second) if clock else second,
                 "latitude": round(float(tracks.place[row, 0]), 7),
                 "longitude": round(float(tracks.place[row, 1]), 7),
@@ -188,3 +207,8 @@ class Tracks(Node):
             position=(fields["latitude"], fields["longitude"]),
             details={name: fields[name] for name in ("speed_kn", "course_deg", "error_m", "mmsi", "dark")},
         )
+
+
+def _name(tracks: "TrackTable", row: int) -> str:
+    """The time of its birth sets it apart from the track of this number in another run."""
+    return f"{tracks.number[row]}-{iso_utc(tracks.born[row])[11:19].replace(':', '')}"

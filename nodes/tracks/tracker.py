@@ -70,8 +70,7 @@ class MultiTracker(Data):
         until = self.time + (AIS_HOLD_S if source == AIS else TARGET_HOLD_S)
         tracks.held_until[track] = np.maximum(tracks.held_until[track], until)
         tracks.existence[track], tracks.is_vessel[track] = 1, True
-        if source != AIS:
-            tracks.seen[track] = self.time
+        tracks.seen[track] = self.time
         self._number(track[~tracks.confirmed[track]])
         own.update(zip((reports.numbers[at] for at in report), tracks.number[track].tolist(), strict=True))
         self._tidy()

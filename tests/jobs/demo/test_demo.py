@@ -37,6 +37,8 @@ def test_the_demo_fuses_each_vessel_into_one_contact_and_says_nothing_wrong(wake
     assert score["identity"]["wrong"] == 0
     assert score["identity"]["right"] >= 3
     assert [one["ais"]["status"] for one in records(done, "passage")] == ["matched", "matched", "none", "matched"]
+    contacts = records(done, "contact")
+    assert [(one["dark"], round(one["course_deg"] / 90)) for one in contacts] == [(0, 1), (0, 3), (1, 1), (0, 3)]
     _, tanker, tug, _ = records(done, "truth")
     assert tanker["time"] < tug["time"] < tanker["time"] + tanker["duration_s"]
     with Store(out) as store:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from conformance import check_node, scripted
+from scenery import place, voyage
 from toys import wait_for
 
 from wakeline.nodes.alerts.node import Alert, AlertSettings
@@ -228,6 +229,36 @@ def test_a_continuation_does_not_alert_again_and_a_passage_needs_no_propeller(we
     assert webhook.ids() == ["a"] and webhook.taken[0]["text"].endswith("no propeller heard, no AIS nearby")
 
 
+@pytest.mark.parametrize(
+    ("rule", "alerted"),
+    [
+        ({"dark": True}, ["dark"]),
+        ({"min_speed_kn": 15}, ["fast"]),
+        ({"area": "harbour"}, ["inshore"]),
+        ({"dark": True, "min_speed_kn": 15}, []),
+    ],
+)
+def test_a_rule_for_contacts_alerts_once_for_each_that_is_dark_fast_or_in_an_area(
+    webhook, table, rule, alerted, tmp_path
+):
+    ring = [place(east_m, north_m)[::-1] for east_m, north_m in [(0, -100), (400, -100), (400, 100), (0, 100)]]
+    (tmp_path / "harbour").write_text(json.dumps({"type": "Polygon", "coordinates": [ring]}))
+    vessels = {"inshore": (0, 6, False), "fast": (1000, 20, False), "dark": (2000, 6, True)}
+    reports = [
+        report
+        for name, (north_m, speed_kn, dark) in vessels.items()
+        for report in voyage(
+            "tracks", name, 0, 600, north_m=north_m, kind="track", details={"speed_kn": speed_kn, "dark": dark}
+        )
+    ]
+    nodes = {"script": {"kind": scripted(reports)}, "fusion": {"inputs": "script", "updates": True}}
+    list(
+        Run(Graph({"nodes": nodes | {"alert": table | {"inputs": "fusion", "ais": []} | rule}}, tmp_path), direct=True)
+    )
+    assert [alert["contact"]["evidence"][0]["track"] for alert in webhook.taken] == alerted
+    assert all(" kn" in alert["text"] for alert in webhook.taken)
+
+
 def test_an_outbox_and_a_state_of_format_1_go_on(webhook, table):
     with closing(sqlite3.connect(table["outbox"])) as db, db:
         db.executescript(f"{MIGRATIONS[0]} PRAGMA user_version = 1")
@@ -305,6 +336,7 @@ def test_a_vessels_name_cannot_call_a_chat_channel():
         ({"url": "json://127.0.0.1/hunter2", "headers": {"X-Key": "hunter2"}}, "only a plain webhook takes headers"),
         ({"url": "https://me:hunter2@localhost/"}, "alert.url: put the password in headers"),
         ({"headers": {"X-Key": "hunter2\r\nX-More: 1"}}, "one line"),
+        ({"dark": True}, "ais is for passages"),
         ({"ais": "dark"}, "alert.ais"),
     ],
 )

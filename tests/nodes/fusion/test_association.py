@@ -1,5 +1,6 @@
 from itertools import combinations
 
+import pytest
 from results import passage
 from scenery import evidence, fuse, place, tracks, voyage
 
@@ -63,6 +64,33 @@ def test_an_ais_match_settles_between_two_ships_but_not_against_one_without_ais(
 def test_a_passage_that_no_ship_explains_joins_no_ship_of_ais():
     heard = passage("P", 0, 600, findings={"ais": {"status": "none", "mmsi": None}})
     assert tracks(fuse([*voyage("ais", "1", 0, 600), heard])) == ["1", "P"]
+
+
+def test_the_gate_between_two_positions_follows_a_tracks_own_error():
+    def joined(error_m):
+        seen = voyage("tracks", "T", 0, 600, north_m=300, kind="track", details={"error_m": error_m})
+        return tracks(fuse([*seen, *voyage("ais", "A", 0, 600)]))
+
+    assert (joined(10), joined(150)) == (["A", "T"], ["A T"])
+
+
+def test_the_closest_approach_gives_each_passage_to_its_own_of_three_tracks_within_reach():
+    def passing(name, abeam_s, north_m):
+        times = range(0, 901, 15)
+        return [evidence("tracks", name, t, position=place(3 * (t - abeam_s), north_m), kind="track") for t in times]
+
+    seen = [*passing("A", 300, 400), *passing("B", 450, -600), *passing("C", 600, 800)]
+    heard = [
+        passage(f"of{name}", 100, 700, closest_s=at - 100) for name, at in zip("ABC", (310, 440, 615), strict=True)
+    ]
+    assert tracks(fuse([*seen, *heard])) == ["A ofA", "B ofB", "C ofC"]
+
+
+def test_a_contact_has_its_motion_and_trail_and_is_dark_where_ais_lacks_it():
+    seen = voyage("tracks", "T", 0, 6000, kind="track", details={"speed_kn": 5.8, "course_deg": 90, "dark": True})
+    (contact,), (reported,) = fuse(seen), fuse([*seen, *voyage("ais", "7", 0, 6000, details={"mmsi": 7})])
+    assert (contact["dark"], contact["speed_kn"], contact["course_deg"], reported["dark"]) == (True, 5.8, 90, False)
+    assert len(contact["trail"]) == 101 and contact["trail"][-1][1:] == pytest.approx(contact["position"])
 
 
 def test_a_moored_ship_owns_no_passage():

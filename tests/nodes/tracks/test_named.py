@@ -2,8 +2,9 @@ import numpy as np
 from conformance import check_node
 
 from wakeline.nodes.messages.ais import AisReports
+from wakeline.nodes.messages.radar import Frames
 from wakeline.nodes.messages.tracks import Targets
-from wakeline.nodes.tracks.node import Tracks
+from wakeline.nodes.tracks.node import Tracks, TracksSettings
 from wakeline.replay.simulate.plots import PlotRadar
 
 ADA = 257000001
@@ -33,6 +34,16 @@ def test_plots_a_target_and_ais_of_one_ship_are_one_track_and_a_boat_without_ais
     assert (ship["mmsi"], ship["name"], ship["dark"], boat["mmsi"], boat["dark"]) == (ADA, "ADA", False, None, True)
     assert len(harbour.names(found)) == 2 and not any(one["dark"] for one in found[100])
     check_node(Tracks, {}, messages)
+
+
+def test_a_range_profile_gets_the_name_of_the_one_track_that_it_lies_on(harbour):
+    node = Tracks(TracksSettings())
+    for message in in_order(*(reports(harbour, n, range(20), north_m) for n, north_m in enumerate([900, 2000, 2050]))):
+        list(node.step(message))
+    positions = np.r_[harbour.places((90, 920), (100, 2025), (100, 1500)), [[np.nan, np.nan]]]
+    fields = {"profiles": np.ones((4, 8), "f4"), "times": np.full(4, harbour.noon + 20.0), "tracks": list("abcd")}
+    (named,) = node.step(Frames(time=harbour.noon + 20, sensor="radar", positions=positions, **fields))
+    assert named.tracks == ["1-120000", "b", "c", "d"]
 
 
 def test_no_vessel_is_dark_where_no_ais_is_received(harbour):

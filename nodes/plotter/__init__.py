@@ -1,0 +1,1 @@
+"""Tracks on a chart plotter."""
