@@ -47,6 +47,7 @@ class Follower:
     def pieces(self) -> Iterator[Piece | Break]:
         """Each new segment, and a break before any that does not follow on. Ends with a recording, or raises `Lost`."""
         playlist, last, grew = self._playlist, None, time.monotonic()
+        fault: Exception | None = None
         while True:
             if playlist != last:
                 loaded = time.time()
@@ -56,16 +57,15 @@ class Follower:
                 last, grew = playlist, time.monotonic() if segments else grew
             if playlist.ended and (self._once or not self.live):
                 return
+            if time.monotonic() - grew >= self._patience_s:
+                raise fault or (Lost("the stream has ended") if playlist.ended else silent(self._patience_s))
             time.sleep(min(max(playlist.target_s / 2, RELOAD_S[0]), RELOAD_S[1]))
-            overdue = time.monotonic() - grew >= self._patience_s
             try:
-                _, playlist = self._client.playlist(self._url)
-            except (Lost, OSError):
-                # The segments wait on the server, so a playlist that fails for a moment costs nothing.
-                if overdue or self._once:
+                fault, (_, playlist) = None, self._client.playlist(self._url)
+            except (Lost, OSError) as error:
+                if self._once:
                     raise
-            if overdue and [it.name for it in playlist.segments[-1:]] in ([], [*self._heard][-1:]):
-                raise Lost("the stream has ended") if playlist.ended else silent(self._patience_s)
+                fault = error  # the segments wait on the server, so a playlist that fails for a moment costs nothing
 
     def _unheard(self, playlist: Playlist) -> tuple[Break | None, list[Segment]]:
         """The segments after the last that was heard, and why they do not follow on, if they do not."""

@@ -28,8 +28,8 @@ from wakeline.nodes.messages.acoustic import sample_scale
 WINDOW_S = 1.0
 # A stream is lossy once it has fallen this far behind, which no change of route explains.
 LEAST_LOSS_S = 0.05
-# To fall further behind than this in one window is no loss, but a wrong rate.
-MOST_LOSS_S = 0.3
+# To fall behind by more than this share is no loss, but a wrong rate. So little sound could not be judged either.
+MOST_LOSS = 0.3
 # The most datagrams that one splice is taken to stand for.
 LONGEST_RUN = 4
 # What one window says of the sender counts this much in the next.
@@ -134,11 +134,12 @@ class RawReader:
         yield from self._release(len(older) // 2 + 1 + int(pauses.argmax()) if pauses.size else 0)
         owed_s = self._owed_s(self._least_late_s)
         self._least_late_s, self._window_end = math.inf, now + WINDOW_S
-        if owed_s > MOST_LOSS_S:
+        most_s = MOST_LOSS * max(now - self._held[0].arrived if self._held else 0.0, WINDOW_S)
+        if owed_s > most_s:
             self._on_time_s += owed_s
         elif owed_s < 0 or not self._held:  # drift, which the timeline follows
             self._on_time_s += min(max(owed_s, -SLEW * WINDOW_S), SLEW * WINDOW_S)
-        if LEAST_LOSS_S < owed_s <= MOST_LOSS_S:
+        if LEAST_LOSS_S < owed_s <= most_s:
             self._lossy_until = now + CLEAN_S
             yield from self._pcm.flush()
 

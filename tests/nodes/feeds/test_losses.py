@@ -43,7 +43,9 @@ def ship():
     return scene(100, vessel(3.0, duration_s=100, snr_db=6, depth=0.3)).samples().ravel()
 
 
-@pytest.mark.parametrize(("lost", "burst_s"), [(at_random(0.02), 0), (at_random(0.05), 0.1), (every(25), 0.1)])
+@pytest.mark.parametrize(
+    ("lost", "burst_s"), [(at_random(0.02), 0), (at_random(0.05), 0.1), (at_random(0.12), 0), (every(25), 0.1)]
+)
 def test_one_vessel_stays_one_at_its_true_rate(ship, lost, burst_s):
     samples, notes = through_a_network(ship, lost, burst_s=burst_s)
     assert len(samples) == pytest.approx(len(ship), abs=0.1 * RATE)
