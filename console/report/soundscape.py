@@ -1,6 +1,5 @@
 """The report's pictures of the soundscape, and its tables of ships' noise."""
 
-from dataclasses import replace
 from datetime import tzinfo
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from wakeline.console.report import charts
 from wakeline.console.soundscape import Period, periods_with_spectra, shaded
 from wakeline.nodes.store import Fields, Filter, Store, ships, soundscape
-from wakeline.numerics.decades import Values, nominal_hz
+from wakeline.numerics.decades import nominal_hz
 
 MOST_SERIES = 4
 MOST_SHIPS = 20
@@ -50,16 +49,14 @@ def _long_term(store: Store, period: Period, zone: tzinfo) -> Fields | None:
 
 def _percentiles(kinds: tuple[soundscape.Percentiles, ...]) -> Fields:
     """Three lines for the minutes with a vessel, and then three for the others."""
-    widest_hz = max((kind.hz for kind in kinds), key=len)
-    x = np.linspace(0, 100, charts.COLUMNS // 2)
-    hz = np.geomspace(widest_hz[0], widest_hz[-1], len(x))
-
-    def line(kind: soundscape.Percentiles, percentile: int) -> Values:
-        level_db = kind.level_db[soundscape.PERCENTILES.index(percentile)]
-        return np.interp(hz, kind.hz, level_db, right=np.nan) if kind.minutes else np.full(len(hz), np.nan)
-
-    rows = np.array([line(kind, percentile) for kind in kinds for percentile in DRAWN_PERCENTILES])
-    chart = replace(charts.line_chart(x, rows, charts.log_ticks(hz[0], hz[-1])), dots=[])
+    hz = min((kind.hz for kind in kinds if kind.minutes), key=len)
+    x = 100 * np.log(hz / hz[0]) / np.log(hz[-1] / hz[0])
+    drawn = [soundscape.PERCENTILES.index(percentile) for percentile in DRAWN_PERCENTILES]
+    unknown = np.full((len(drawn), len(hz)), np.nan)
+    rows = np.vstack([kind.level_db[drawn, : len(hz)] if kind.minutes else unknown for kind in kinds])
+    # The highest of the bands under each column, so that a tone stays.
+    _, firsts = np.unique((x * charts.COLUMNS / 100).astype(int), return_index=True)
+    chart = charts.line_chart(x[firsts], np.fmax.reduceat(rows, firsts, axis=1), charts.log_ticks(hz[0], hz[-1]))
     return {"chart": chart, "vessel_minutes": kinds[0].minutes, "free_minutes": kinds[1].minutes}
 
 

@@ -5,6 +5,20 @@ import { frequencyAxis } from "./pictures.js";
 
 const HEIGHT = 240;
 
+/** A band that has no neighbour gets no shading, so each point also has its spread as a stroke. */
+function whiskers(plot, { tone, spread }) {
+  const pen = plot.ctx;
+  Object.assign(pen, { strokeStyle: `${colour(tone)}80`, lineWidth: devicePixelRatio }).setLineDash([]);
+  pen.beginPath();
+  plot.data[0].forEach((x, band) => {
+    if (spread[0][band] == null) return;
+    const [from, to] = spread.map((edge) => [plot.valToPos(x, "x", true), plot.valToPos(edge[band], "y", true)]);
+    pen.moveTo(...from);
+    pen.lineTo(...to);
+  });
+  pen.stroke();
+}
+
 /**
  * Each of `lines` has a `label`, a `tone` and its `values` for each of `hz`, null where unknown. It may have a
  * `spread` of [lower, upper] values to shade, be `dashed`, or have `points`. `range` fixes the upright axis.
@@ -28,6 +42,7 @@ export function bandChart({ title, unit, hz, lines, range }, signal) {
   const options = {
     series,
     bands,
+    hooks: { draw: [(plot) => lines.forEach((line) => line.points && line.spread && whiskers(plot, line))] },
     padding: [10, 24, 0, 0],
     legend: { show: false },
     cursor: { show: false },

@@ -31,13 +31,19 @@ export function put(element, ...children) {
 
 const drawn = new WeakMap();
 
-/** Fill `element` with `render(data)` if the data has changed, and keep the keyboard where it was. */
+/**
+ * Fill `element` with `render(data, replaced)` if the data has changed, and keep the keyboard where it was.
+ * The signal `replaced` aborts when it is filled again.
+ */
 export function show(element, data, render) {
-  const text = JSON.stringify(data);
-  if (drawn.get(element) === text) return;
-  drawn.set(element, text);
+  const text = JSON.stringify(data),
+    before = drawn.get(element);
+  if (before && before.text === text) return;
+  before?.ending.abort();
+  const ending = new AbortController();
+  drawn.set(element, { text, ending });
   const key = element.contains(document.activeElement) && document.activeElement.dataset.key;
-  put(element, render(data));
+  put(element, render(data, ending.signal));
   if (!key) return;
   const same = [...element.querySelectorAll("[data-key]")].find((other) => other.dataset.key === key);
   same?.focus({ preventScroll: true });

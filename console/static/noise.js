@@ -28,6 +28,10 @@ export function noisePanel(noise, signal) {
       ["Over the reference", over != null && `${over > 0 ? "+" : ""}${f.number(over, 1)} dB`],
     ]),
     bandChart({ title: TITLE, unit: "dB re 1 µPa m, by decidecade band", hz: noise.hz, lines }, signal),
-    h("p.soft.small", null, "Shading is one standard uncertainty. It is opportunistic, and does not follow ISO 17208."),
+    h(
+      "p.soft.small",
+      null,
+      "Shading is one standard uncertainty. The measurement is opportunistic, and does not follow ISO 17208.",
+    ),
   );
 }

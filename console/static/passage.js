@@ -211,7 +211,9 @@ class PassagePage {
     if (drawable) this.scope.show(scopeData(passage));
     if (!this.playing) put(this.sound, h("span.soft", null, passage.audio ? "Fetching the clip" : noClip(passage)));
     const pictures = await get(`${passagePath(passage.id)}/pictures`);
-    show(this.pictures, pictures, () => pictureFigures(pictures, passage, this.signal));
+    show(this.pictures, pictures, (_, replaced) =>
+      pictureFigures(pictures, passage, AbortSignal.any([this.signal, replaced])),
+    );
     if (passage.audio && !this.playing) {
       this.playing = await player(passage.id, this.signal).catch((error) => error.message);
       put(this.sound, this.playing);

@@ -7,6 +7,8 @@ import * as f from "./format.js";
 const NO_REVIEW = { verdict: null, shaft_hz: null, blades: null, vessel: null, note: null, time: 0 };
 const STALE = 409;
 
+const isOfPropeller = (verdict) => verdict === "confirmed" || verdict === "corrected";
+
 export class ReviewForm {
   /** `saved(passage)` is called with each new review. */
   constructor(passage, saved) {
@@ -20,6 +22,7 @@ export class ReviewForm {
     const key = (letter) => h("kbd", { "aria-hidden": "true" }, letter);
     this.aisName = button("plain", () => this.fill({ vessel: this.passage.ais.name }), "Use the AIS name");
     this.removal = button("plain", () => this.save(() => null), "Remove review");
+    this.undoing = button("plain", () => this.undo(), "Undo");
     this.element = h(
       "form.review",
       {
@@ -38,6 +41,7 @@ export class ReviewForm {
         h("button", null, "Save"),
         this.aisName,
         this.removal,
+        this.undoing,
       ),
       this.status,
     );
@@ -58,6 +62,7 @@ export class ReviewForm {
     this.fill(this.review);
     this.loaded = JSON.stringify(this.shown());
     this.removal.hidden = !review;
+    this.undoing.hidden = true;
     put(this.status);
   }
 
@@ -102,11 +107,19 @@ export class ReviewForm {
     this.save(() => (this.fill({ shaft_hz: null, blades: null }), "rejected"));
   }
 
+  /** Bring back the review that the last save replaced, since one stray key can reject a corrected passage. */
+  undo() {
+    this.save(() => {
+      this.fill(this.before);
+      return isOfPropeller(this.before.verdict) ? "vessel" : this.before.verdict;
+    });
+  }
+
   /** What the fields say with no button's word. A name or a note leaves a person's verdict as it is. */
   verdictOnShow() {
     const { shaft_hz, blades, vessel, note } = this.shown(),
       { verdict } = this.review;
-    if (shaft_hz || blades || verdict === "confirmed" || verdict === "corrected") return "vessel";
+    if (shaft_hz || blades || isOfPropeller(verdict)) return "vessel";
     return verdict === "rejected" ? verdict : vessel ? "named" : note ? "noted" : null;
   }
 
@@ -147,14 +160,16 @@ export class ReviewForm {
   async send(verdict) {
     const path = `${passagePath(this.passage.id)}/review`,
       replaces = this.review.time,
-      had = this.review.verdict;
+      before = this.review;
     const body = JSON.stringify({ verdict, ...this.shown(), replaces });
     const response = await (verdict
       ? request(path, { method: "PUT", headers: { "Content-Type": "application/json" }, body })
       : request(path + query({ replaces }), { method: "DELETE" }));
     const passage = await response.json();
     this.load(passage.review);
-    const nothing = had ? "The review was removed." : "There is nothing to save.";
+    this.before = before;
+    this.undoing.hidden = !before.verdict;
+    const nothing = before.verdict ? "The review was removed." : "There is nothing to save.";
     put(this.status, passage.review ? `Saved: ${f.review(passage.review)}.` : nothing);
     this.saved(passage);
   }

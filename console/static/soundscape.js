@@ -114,10 +114,10 @@ export function soundscapeView(main, { signal, values }) {
       // They read every minute of the period, so they come after the picture.
       const figures = view.picture && (await get("soundscape/statistics", values));
       if (signal.aborted || !figures?.share?.effort_s) return;
-      show(statistics, figures, () => [
-        percentilePanel(figures, view.chosen.density_unit, signal),
-        sharePanel(figures.share, signal),
-      ]);
+      show(statistics, figures, (_, replaced) => {
+        const gone = AbortSignal.any([signal, replaced]);
+        return [percentilePanel(figures, view.chosen.density_unit, gone), sharePanel(figures.share, gone)];
+      });
     },
     {
       ...POLLING,

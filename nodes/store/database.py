@@ -4,7 +4,7 @@ import errno
 import math
 import os
 import sqlite3
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -86,12 +86,6 @@ MIGRATIONS: list[str] = [
     );
     """,
 ]
-
-
-def may_hold_recordings(folder: str, beside: Container[str]) -> bool:
-    """Whether to search a folder, by its name and those `beside` it. A store's clips and a system's folders are not."""
-    systems = folder in ("System Volume Information", "lost+found") or folder[0] in ".$@"
-    return not (systems or (folder == "clips" and DATABASE in beside))
 
 
 def connect(folder: Path, *, create: bool = False) -> sqlite3.Connection:

@@ -62,6 +62,10 @@ def test_what_the_form_shows_is_what_is_saved(form):
     form.press("Confirm")
     assert form.saved("Saved: corrected, 150") == ("corrected", 2.5, 3, "Tern", None)
 
+    form.page.keyboard.press("r")
+    assert form.saved("Saved: not a vessel") == ("rejected", None, None, "Tern", None)
+    form.press("Undo")
+    assert form.saved("Saved: corrected") == ("corrected", 2.5, 3, "Tern", None)
     form.press("Remove review")
     assert form.saved("The review was removed") is None
     form.press("Not a vessel")
