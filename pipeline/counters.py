@@ -4,6 +4,7 @@ import json
 import mmap
 import os
 import time
+from collections import deque
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,8 @@ STARTING, RUNNING, FINISHED, RESTARTING = range(4)
 _PHASES = ("starting", "running", "finished", "restarting")
 # A run is unhealthy when its supervisor, or the far end of a link between hosts, has been silent this long.
 _SILENCE_S = 10.0
+# A rate is the mean of this many seconds, since many nodes get a message only every few.
+_RATE_S = 10
 
 Row = Any
 """A memoryview of floats."""
@@ -43,8 +46,7 @@ class Counters:
         self.links: dict[str, Row] = {
             link["name"]: values[_LINK_SLOTS * n :][:_LINK_SLOTS] for n, link in enumerate(shape["links"])
         }
-        self._counted = dict.fromkeys(names, 0.0)
-        self._counted_s = time.monotonic()
+        self._counts = deque([(time.monotonic(), dict.fromkeys(names, 0.0))], _RATE_S + 1)
 
     @classmethod
     def create(cls, plan: Plan, declared: Graph, folder: Path, checkpoints: Path | None) -> "Counters":
@@ -73,14 +75,12 @@ class Counters:
     def measure(self) -> None:
         """Renew the rates, if a second has passed. The process that watches the workers calls this."""
         now = time.monotonic()
-        if now - self._counted_s >= 1:
+        if now - self._counts[-1][0] >= 1:
+            self._counts.append((now, {name: row[DATA] for name, row in self.parts.items()}))
+            then, earlier = self._counts[0]
             for name, row in self.parts.items():
-                count = row[DATA]
-                rate = max(0.0, count - self._counted[name]) / (now - self._counted_s)
-                # Over about ten seconds, since many nodes get a message only every few.
-                row[RATE] += (rate - row[RATE]) * (0.1 if self._counted[name] else 1)
-                self._counted[name] = count
-            self._counted_s, self.run[WATCHED] = now, time.time()
+                row[RATE] = max(0.0, row[DATA] - earlier[name]) / (now - then)
+            self.run[WATCHED] = time.time()
 
     def progress(self) -> tuple[float, float]:
         """How much the sources have done, and of how much."""

@@ -52,7 +52,7 @@ function nodeFigures(node) {
       null,
       figure("Rate", running ? `${f.number(node.rate, node.rate < 10 ? 1 : 0)}/s` : "–"),
       figure("Lag", running ? f.duration(node.lag_s) : "–"),
-      quiet && figure("Quiet for", f.duration(node.quiet_s), true),
+      quiet && figure("Quiet", f.duration(node.quiet_s), true),
       figure("Drops", f.number(node.dropped), node.dropped),
       figure("Restarts", f.number(node.restarts), node.restarts),
     ),

@@ -6,7 +6,7 @@ import { chip, code, empty, h, pager, put, show, unbroken } from "./dom.js";
 import * as f from "./format.js";
 import { decodeRow } from "./paint.js";
 import { Scope } from "./scope.js";
-import { deafening, isLive, troublesOf, troubleText } from "./station.js";
+import { deafening, isLive, station, troublesOf, troubleText } from "./station.js";
 
 const CHANNELS_SHOWN = 4;
 // The waterfall grows between these sizes, in rows that are whole envelopes of sound apart.
@@ -115,8 +115,8 @@ function noWaterfall(state) {
   }
   if (state === "ended") return empty("The run ended with no spectra", "It had no sound, or too little of it.");
   return empty(
-    "Waiting for sound",
-    "A channel's waterfall begins after its first ten seconds. If none comes, see ",
+    "No waterfall yet",
+    "A channel's waterfall begins after its first ten seconds, if it is sampled at 8 kHz or more. Otherwise see ",
     h("a", { href: "#/health" }, "Health"),
     ".",
   );
@@ -144,7 +144,8 @@ function hearing(now, heard) {
     return empty("Not everything is being listened to", ...causes, "Vessels may pass there unheard.");
   }
   if (heard.length) return null;
-  const listening = now.state === "elsewhere" || (now.state === "running" && now.total > 0);
+  const listening =
+    isLive(now) && station?.run?.nodes.some(({ kind, state }) => kind === "tracker" && state === "running");
   return listening
     ? empty("No vessel is being heard", "A passage appears here some seconds after its propeller does.")
     : empty("No sound is coming in", "That says nothing of whether vessels are there.");
@@ -217,7 +218,7 @@ export function liveView(main, { signal }) {
       show(pages, { total: now.total, offset, limit: CHANNELS_SHOWN }, (page) => pager(page, "Channels", turn));
       show(idle, !now.total && now.state, (state) => state && noWaterfall(state));
       show(silent, [now.troubles, keys], () => silentCards(now));
-      show(underWay, [heard, now.state, now.troubles, now.total], () =>
+      show(underWay, [heard, now.state, now.troubles, station?.run?.healthy], () =>
         h(".stack", null, heard.map(passageCard), hearing(now, heard)),
       );
       show(radar, now.profiles, (profiles) => group("Radar", ".stack", profiles.map(profileCard)));

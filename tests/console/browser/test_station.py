@@ -112,11 +112,12 @@ def test_every_view_tells_of_silence_outages_deaths_and_restarts(opened, listeni
                 expect(page.locator("#state")).to_have_text("A feed is quiet")
                 expect(page.locator("#troubles")).to_contain_text("pier: nothing is arriving")
             expect(beside.locator(".now")).to_contain_text("Not everything is being listened to")
-            expect(own.locator(".node", has_text="audio")).to_contain_text("Quiet for")
+            expect(own.locator(".node", has_text="audio")).to_contain_text(re.compile(r"Quiet\d+ s"))
             expect(own.locator(".panel", has_text="Gaps")).to_contain_text(re.compile(r"\d+ s so far"))
             (status,) = map(json.loads, wakeline("status", tmp_path, "--json", status=1).stdout.splitlines())
             assert [trouble["kind"] for trouble in status["troubles"]] == ["quiet"]
-            assert status["nodes"][0]["state"] == "quiet" and status["nodes"][0]["rate"] < RATE_HZ / BLOCK / 2
+            assert status["nodes"][0]["state"] == "quiet"
+            expect(own.locator(".node", has_text="audio")).to_contain_text("Rate0.0/s")
 
             pier.sending = True
             expect(beside.locator("#troubles")).not_to_contain_text("nothing is arriving")
