@@ -17,6 +17,7 @@ from starlette.responses import FileResponse, HTMLResponse, Response
 from starlette.routing import Route
 
 from wakeline.console import views
+from wakeline.console.chart import chart, coast
 from wakeline.console.guard import Guard
 from wakeline.console.live import Live
 from wakeline.console.requests import (
@@ -105,6 +106,8 @@ def make_app(folder: Path, live: Live, token: str | None = None) -> Starlette:
         Route("/api/passages/{id:path}", on_passage(views.detail)),
         Route("/api/soundscape", on_store(_soundscape)),
         Route("/api/soundscape/statistics", on_store(_soundscape_statistics)),
+        Route("/api/chart", on_store(chart)),
+        Route("/api/chart/coast", on_store(coast)),
         Route("/api/contacts/{id}", on_store(_contact)),
         Route("/api/records/{type}", on_store(_records)),
         Route("/api/reviews.zip", on_store(_training)),

@@ -1,5 +1,6 @@
 // The frame around the views: which one the address names.
 
+import { chartView } from "./chart.js";
 import { contactsView } from "./contacts.js";
 import { put } from "./dom.js";
 import { useZone } from "./format.js";
@@ -17,6 +18,7 @@ const VIEWS = new Map(
     passage: passageView,
     soundscape: soundscapeView,
     contacts: contactsView,
+    chart: chartView,
     health: healthView,
   }),
 );

@@ -101,6 +101,7 @@ function evidenceRow({ kind, sensor, track, time, label, candidates, details, ch
   let says = label ?? "unknown",
     origin = channel == null ? `${sensor} · track ${track}` : f.place({ sensor, channel });
   if (kind === "passage") says = h("a", { href: passageLink(track), "data-key": track }, f.heard(details));
+  if (kind === "track") says = details.speed_kn == null ? "followed" : `${f.number(details.speed_kn, 1)} kn`;
   if (kind === "ais") [says, origin] = [[label, `MMSI ${track}`].filter(Boolean).join(", "), sensor];
   const sure = label != null && candidates.find((candidate) => candidate.label === label);
   return h(
@@ -136,6 +137,7 @@ export function contactCard(contact) {
       h(
         "span",
         null,
+        contact.dark && chip("No AIS", "bad"),
         contact.disagreement && chip("Sensors disagree", "warm"),
         contact.type === "unassigned" && chip("Unassigned"),
         contact.state === "open" && chip("Open", "good"),
@@ -148,6 +150,8 @@ export function contactCard(contact) {
       ` to ${f.clockTime(contact.time + contact.duration_s, contact.start != null)}`,
       contact.name && contact.mmsi && ` · MMSI ${contact.mmsi}`,
       contact.position && ` · ${f.position(contact.position)}`,
+      contact.speed_kn != null && ` · ${f.number(contact.speed_kn, 1)} kn`,
+      contact.course_deg != null && ` · ${f.number(contact.course_deg)}°`,
     ),
     joint.map((found) => odds(`Together: ${found.label}`, found.candidates.find((one) => one.label === found.label).p)),
     disputes.length > 0 && h("p.small", null, disputes.map(([sensor, label]) => `${sensor} says ${label}`).join("; ")),

@@ -102,4 +102,11 @@ export const VERDICTS = {
   rejected: "Rejected",
 };
 export const CUES = { propeller: "Propeller", tonals: "Tones", level: "Level" };
-export const KINDS = { passage: "Sound", hrrp: "Radar", identify: "Signature", ais: "AIS", imagery: "Image" };
+export const KINDS = {
+  passage: "Sound",
+  hrrp: "Radar",
+  identify: "Signature",
+  ais: "AIS",
+  imagery: "Image",
+  track: "Track",
+};

@@ -10,7 +10,7 @@ from wakeline.nodes.store.tables import TABLES, Step, table
 
 Format = Literal[
     "csv", "presence", "effort", "levels", "unheard", "contacts", "raven", "audacity", "clips", "reviews",
-    "decidecades", "share", "ships", "netcdf",
+    "decidecades", "share", "ships", "netcdf", "geojson",
 ]  # fmt: skip
 _USUAL: tuple[Format, ...] = ("csv", "presence", "effort", "levels", "unheard", "contacts", "raven", "audacity")
 _OF_SPECTRA: tuple[Format, ...] = ("decidecades", "share", "ships")
@@ -48,6 +48,10 @@ def export(
             from wakeline.jobs.exports.netcdf import write_netcdf
 
             yield from ((format, path) for path in write_netcdf(store, where, out / format))
+        elif format == "geojson":
+            from wakeline.jobs.exports.trails import write_trails
+
+            yield format, write_trails(store, where, out / "contacts.geojson")
         elif format == "reviews":
             from wakeline.jobs.exports.training import write_training
 

@@ -33,11 +33,15 @@ _PASSAGE = """
 _SHIP = "id sensor channel ais.closest ais.mmsi ais.name ais.range_m ais.speed_kn noise.ship_class band_hz"
 _TIMES = ("start", "end", "closest", "loudest", *STEPS_S)
 # The endings of columns' names, by which a column with no value at all still gets its type.
-_WHOLE_NUMBERS, _MEASURES = ("blades", "mmsi", "imo", "passages"), ("_s", "_hz", "_db", "_m", "_kn", "_p", "_share")
+_WHOLE_NUMBERS, _MEASURES = (
+    ("blades", "mmsi", "imo", "passages"),
+    ("_s", "_hz", "_db", "_m", "_kn", "_deg", "_p", "_share"),
+)
 _UNHEARD = "sensor start end closest mmsi name range_m speed_kn masked"
 _CONTACT = """
     id type start end time duration_s disagreement
     evidence.sensor evidence.kind evidence.track evidence.label best.label best.p
+    name mmsi dark speed_kn course_deg
 """
 
 
