@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -101,7 +101,7 @@ def analyze(
         job = Job(paths, analysis, graph=graph, cores=cores, cluster=cluster, recorded=recorded, progress=report)
     if done := job.files_done:
         say(f"{job.out}: {done} of the files are already in it")
-    more = job.options | {"outputs": whole_outputs(job.graph) if plot else None}
+    more: dict[str, Any] = job.options | {"outputs": whole_outputs(job.graph) if plot else None}
     with (
         ExitStack() as bar,
         running(job.graph, options, progress=bar.enter_context(progress("Analysing")), **more) as run,

@@ -68,8 +68,9 @@ def with_choices(tables: Tables, analysis: Analysis, names: Iterable[str], sourc
     fusion = next(table for name, table in nodes.items() if kinds[name] == "fusion")
 
     def sending(message: type[Message]) -> list[str]:
-        """Those of the sink's inputs that send this type."""
-        return [name for name in fusion["inputs"] if message in node_class(nodes[name].get("kind", name)).emits]
+        """Those of the sink's inputs that send this type, the last stage first."""
+        found = [name for name in fusion["inputs"] if message in node_class(nodes[name].get("kind", name)).emits]
+        return sorted(found, key=list(nodes).index, reverse=True)
 
     def add_stage(name: str, table: dict[str, Any]) -> None:
         nodes[name], fusion["inputs"] = table, [name, *fusion["inputs"]]

@@ -51,7 +51,13 @@ class Host:
 
 
 class Graph:
-    """A checked graph. In a dict, `kind` may be a node's class, and relative paths are taken from `folder`."""
+    """A checked graph. In a dict, `kind` may be a node's class, and relative paths are taken from `folder`.
+
+    Example:
+        >>> graph = Graph({"nodes": {"demon": {"inputs": ["audio"]}, "audio": {"paths": ["recording.flac"]}}})
+        >>> list(graph.nodes)
+        ['audio', 'demon']
+    """
 
     def __init__(self, tables: Mapping[str, Any], folder: Path | None = None, *, name: str = "graph") -> None:
         self.name = name

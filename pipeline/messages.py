@@ -23,7 +23,14 @@ class Data:
 
 
 class Message(Data):
-    """What nodes exchange. Nobody changes a message once it is sent: `dataclasses.replace` makes a new one."""
+    """What nodes exchange. Nobody changes a message once it is sent: `dataclasses.replace` makes a new one.
+
+    Example:
+        >>> class Depth(Message):
+        ...     depth_m: float
+        >>> Depth(time=0.0, sensor="pier", depth_m=12.5)
+        Depth(time=0.0, sensor='pier', depth_m=12.5)
+    """
 
     time: float
     """Event time in seconds: since 1970 UTC, or since the recording began where that has no clock."""
@@ -73,7 +80,12 @@ MARKS = (Gap, Notice, Watermark)
 
 
 class Record(Message):
-    """A result as users see it: one JSON line, one row of a table."""
+    """A result as users see it: one JSON line, one row of a table.
+
+    Example:
+        >>> Record(time=0.0, sensor="pier", fields={"type": "clipping", "samples": 3}).fields["type"]
+        'clipping'
+    """
 
     fields: dict[str, Any]
     """Plain JSON values, `type` first."""

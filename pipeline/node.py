@@ -17,6 +17,12 @@ class Settings(BaseModel):
     """A node's settings. A field and its docstring give the constructor, the TOML key and the reference page.
 
     A relative `Path` in a graph file is taken from that file's folder. Use `FilePath` for a file that must exist.
+
+    Example:
+        >>> class ClippingSettings(Settings):
+        ...     level: float = 0.99
+        >>> ClippingSettings(level="0.9").level
+        0.9
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
@@ -27,6 +33,16 @@ class Node:
 
     A subclass annotates `settings` with its own `Settings` class. Its module must be quick to import, since checking
     a graph imports it: Numba, scikit-learn and torch are imported in `__init__`, which runs in the worker.
+
+    Example:
+        >>> from wakeline import Record
+        >>> class Count(Node):
+        ...     accepts, emits, state = (Record,), (Record,), 0
+        ...     def step(self, record):
+        ...         self.state += 1
+        ...         yield Record(time=record.time, sensor=record.sensor, fields={"type": "count", "n": self.state})
+        >>> [it.fields for it in Count(Settings()).step(Record(time=0.0, sensor="pier", fields={"type": "any"}))]
+        [{'type': 'count', 'n': 1}]
     """
 
     accepts: ClassVar[tuple[type[Message], ...]] = ()
@@ -90,7 +106,19 @@ class Node:
 
 
 class Source(Node):
-    """A node with no input. Only sources read the clock."""
+    """A node with no input. Only sources read the clock.
+
+    Example:
+        >>> from wakeline import Graph, Record, Run
+        >>> class Seconds(Source):
+        ...     emits, state = (Record,), 0
+        ...     def read(self):
+        ...         while self.state < 3:
+        ...             self.state += 1
+        ...             yield Record(time=self.state, sensor="clock", fields={"type": "second"})
+        >>> [it.time for it in Run(Graph({"nodes": {"clock": {"kind": Seconds}}}), direct=True)]
+        [1, 2, 3]
+    """
 
     live: bool = False
     """Whether what it reads cannot wait. Such a source drops past its own bounded buffer, and says so with a `Gap`."""
@@ -129,7 +157,25 @@ class Source(Node):
 
 
 class Sink(Node):
-    """A node that writes to a store of its own, and commits its results and its position together."""
+    """A node that writes to a store of its own, and commits its results and its position together.
+
+    Example:
+        >>> from wakeline import Graph, Record, Run
+        >>> store = {"files": [], "checkpoint": None}
+        >>> class Files(Sink):
+        ...     accepts, pending = (Record,), ()
+        ...     def step(self, record):
+        ...         self.pending += (Path(record.fields["path"]).name,)
+        ...         return []
+        ...     def commit(self, checkpoint):
+        ...         store.update(files=[*store["files"], *self.pending], checkpoint=checkpoint)
+        ...         self.pending = ()
+        ...     def committed(self):
+        ...         return store["checkpoint"]
+        >>> nodes = {"audio": {"paths": ["recording.flac"]}, "files": {"kind": Files, "inputs": ["audio"]}}
+        >>> list(Run(Graph({"nodes": nodes}), direct=True)), store["files"]
+        ([], ['recording.flac'])
+    """
 
     in_order = True
     is_new: Callable[[Message], bool] = staticmethod(lambda result: True)

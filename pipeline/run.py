@@ -59,6 +59,12 @@ class Run:
         opening: Messages that each sink gets first, if it accepts them.
         checkpoint_s: The time between checkpoints.
         hang_s: A worker that spends this long on one step is restarted.
+
+    Example:
+        >>> graph = Graph({"nodes": {"audio": {"paths": ["recording.flac"]}, "demon": {"inputs": ["audio"]}}})
+        >>> with Run(graph) as run:
+        ...     sum(envelope.duration_s for envelope in run if hasattr(envelope, "modulation"))
+        40.0
     """
 
     def __init__(
@@ -109,7 +115,8 @@ class Run:
                 self._notices += self._store.begin(self._declared)
             self._counters = Counters.create(self._plan, self._declared, folder, self._folder)
             self._counters.run[counters.STOP] = self.stopped and not self._leaves
-            opening = [*self._opening, *self._notices]
+            # A job's store is the same however often the job was cut short.
+            opening = [*self._opening, *([] if self._work else self._notices)]
             shared = (self._plan, self._declared, folder, self._counters, self._store, self._keys)
             split = Split(self._plan, self._work) if self._work else None
             launch = Launch(*shared, *self._options, opening, self._notices, self._work, split)

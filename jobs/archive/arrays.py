@@ -58,7 +58,7 @@ class ArraySource(Source):
 
 
 def array_source(
-    samples: ArrayLike, rate_hz: float | None, start: datetime | str | float | None = None, zone: str | None = None
+    samples: object, rate_hz: float | None, start: datetime | str | float | None = None, zone: str | None = None
 ) -> dict[str, Any]:
     """The table of a source that plays a user's array. Raises `InputError` for what is no sound, rate or time."""
     with naming("array"):

@@ -8,7 +8,7 @@ from wakeline.jobs.acoustic import Tables
 from wakeline.nodes.messages.acoustic import Effort, Passage
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.graph import Graph, read_tables
-from wakeline.pipeline.messages import Record
+from wakeline.pipeline.messages import Message, Record
 from wakeline.pipeline.node import Sink
 
 
@@ -31,24 +31,23 @@ def read_graph(path: Path, recordings: Sequence[Path]) -> tuple[Tables, str]:
     for table in nodes.values():
         table.pop("host", None)
         table["shards"] = 1
-    sink = _sink(graph, nodes)
+    sink = next((table for table in nodes.values() if table["kind"] == "fusion"), None) or _new_sink(graph, nodes)
+    # Results that nobody else takes are stored too.
+    loose = [name for name in graph.outputs() if _sends(graph, name, Record, Passage)]
+    inputs = dict.fromkeys([*sink["inputs"], *loose])
     # The source tells the store which files are done. It comes last, so that this follows their results.
-    sink["inputs"] = [*(name for name in sink["inputs"] if name != sources[0]), sources[0]]
+    sink["inputs"] = [*(name for name in inputs if name != sources[0]), sources[0]]
     return nodes, sources[0]
 
 
-def _sink(graph: Graph, nodes: Tables) -> dict[str, Any]:
-    """The graph's `fusion` node. Where it has none, a new one, which takes the results that nobody else does."""
-    if found := [table for table in nodes.values() if table["kind"] == "fusion"]:
-        return found[0]
+def _new_sink(graph: Graph, nodes: Tables) -> dict[str, Any]:
     if "fusion" in nodes:
         cause = "the job needs this name for the node that stores results"
         raise InputError(cause, place=graph.name, key=["nodes", "fusion"])
-    consumed = {name for spec in graph.nodes.values() for name in spec.inputs}
-    inputs = [
-        name
-        for name, spec in reversed(graph.nodes.items())
-        if not issubclass(spec.cls, Sink)
-        and {Record, Effort, *([] if name in consumed else [Passage])} & set(spec.cls.emits)
-    ]
+    inputs = [name for name in reversed(graph.nodes) if _sends(graph, name, Record, Effort)]
     return nodes.setdefault("fusion", {"kind": "fusion", "inputs": inputs})
+
+
+def _sends(graph: Graph, name: str, *types: type[Message]) -> bool:
+    cls = graph.nodes[name].cls
+    return not issubclass(cls, Sink) and any(each in cls.emits for each in types)

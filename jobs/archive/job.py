@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from wakeline.formats.sensors import find_sensor, gather_sensors
-from wakeline.jobs.acoustic import Analysis, acoustic_nodes, checked_graph, with_choices
+from wakeline.jobs.acoustic import Analysis, Tables, acoustic_nodes, checked_graph, with_choices
 from wakeline.jobs.archive.graphs import read_graph
 from wakeline.jobs.archive.ledger import take_stock
 from wakeline.jobs.archive.resume import Planner
@@ -63,7 +63,10 @@ class Job:
         # A path that leads nowhere gets a line of its own from the catalogue, and must not fail the graph.
         present = [path.absolute() for path in map(Path, paths) if path.is_dir() or path.is_file()]
         self._recordings = present or [Path.cwd()]
-        self._own, self._source = read_graph(graph, self._recordings if paths else ()) if graph else (None, "audio")
+        self._own: Tables | None = None
+        self._source = "audio"
+        if graph:
+            self._own, self._source = read_graph(graph, self._recordings if paths else ())
         # Settings are checked before the headers are read, which can take a minute.
         plain = self._graph(analysis)
         self.out = out = plain.store()
@@ -86,7 +89,8 @@ class Job:
             tasks = plan_tasks(
                 planner.portions, catalog.notices, planner.left.held, _CLUSTER_WORKERS if cluster else workers
             )
-            self._plan, self._unfinished = JobPlan(tasks=tasks, left=planner.left), None
+            self._plan = JobPlan(tasks=tasks, left=planner.left)
+            self._unfinished: Unfinished | None = None
             if out and (recorded or any(memory_s(spec) is None for spec in self.graph.nodes.values())):
                 self._keep_plan(Unfinished(out))
             elif out:

@@ -1,13 +1,17 @@
 import json
 import os
+import re
 import signal
 import subprocess
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
 from archives import RATE, contents, cut, noise, record, voyage, wav, write
 from conformance import assert_same
+
+from wakeline import Store, config
 
 
 def lines(text):
@@ -16,16 +20,16 @@ def lines(text):
 
 @pytest.fixture(scope="module")
 def archive(tmp_path_factory):
-    """Two hours, so that a job is far from done at its first result."""
+    """Five short tasks, so that a job is far from done at its first result."""
     folder = tmp_path_factory.mktemp("archive")
-    cut(folder, np.tile(voyage(), 4), range(0, 7201, 900))
+    cut(folder, np.tile(voyage(), 4), range(0, 6301, 900))
     return folder
 
 
 @pytest.fixture(scope="module")
 def undisturbed(wakeline, archive, tmp_path_factory):
     out = tmp_path_factory.mktemp("undisturbed")
-    assert len(lines(wakeline("analyze", archive, "--out", out, "--json").stdout)) == 12
+    assert len(lines(wakeline("analyze", archive, "--out", out, "--json").stdout)) == 10
     return contents(out)
 
 
@@ -66,7 +70,7 @@ def test_people_get_a_table_and_a_picture_and_a_recording_replays(wakeline, tmp_
 def test_an_interrupted_job_goes_on_to_the_same_store(wakeline, wakeline_path, archive, undisturbed, tmp_path, number):
     words = ["analyze", archive, "--out", tmp_path, "--json"]
     with subprocess.Popen([wakeline_path, *words], stdout=subprocess.PIPE, start_new_session=True) as process:
-        for _ in range(5):
+        for _ in range(3):
             process.stdout.readline()
         with suppress(ProcessLookupError):
             os.killpg(process.pid, number)
@@ -87,3 +91,32 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_store(wakeline_path, archi
             process.communicate()
     assert process.returncode == 0
     assert_same(contents(tmp_path / "out"), undisturbed)
+
+
+def test_the_manual_s_node_and_a_recorder_go_on_across_a_kill_on_two_cores(
+    wakeline, wakeline_path, archive, undisturbed, tmp_path
+):
+    page = (Path(__file__).parents[2] / "docs" / "extending.md").read_text()
+    (tmp_path / "clipping.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    (tmp_path / "clipping-1.0.dist-info").mkdir()
+    (tmp_path / "clipping-1.0.dist-info/entry_points.txt").write_text("[wakeline.nodes]\nclipping = clipping:Clipping")
+    shipped = Path(config.__file__).with_name("acoustic.toml").read_text()
+    (tmp_path / "mine.toml").write_text(f'{shipped}[nodes.clipping]\ninputs = ["audio"]\nlevel = 0.25\n')
+    words = ["analyze", archive, "--graph", "mine.toml", "--out", "out", "--cores", "2", "--record", "r.mcap", "--json"]
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path)}}
+
+    with subprocess.Popen([wakeline_path, *words], stdout=subprocess.PIPE, **options) as process:
+        for _ in range(3):
+            process.stdout.readline()
+        process.kill()
+    done = wakeline(*words, **options)
+
+    assert "carrying on from its checkpoints" in done.stderr and not (tmp_path / "out/job").exists()
+    loud = np.count_nonzero(abs(np.tile(voyage(), 4)[: 6300 * RATE].astype(int)) >= 8192)
+    with Store(tmp_path / "out") as store:
+        assert [record["samples"] for record in store.records("clipping")] == [loud] != [0]
+    assert_same(contents(tmp_path / "out"), undisturbed)
+    # The second file of the recording begins with the states of the workers' nodes, which still hold a vessel.
+    replayed = lines(wakeline("replay", "r.0002.mcap", "--json", **options).stdout)
+    found = [(it["id"], it["level_db"], it["background_db"]) for it in replayed if it["type"] == "passage"]
+    assert found == [(it["id"], it["level_db"], it["background_db"]) for it in undisturbed["passages"][5:]]
