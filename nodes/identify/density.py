@@ -6,7 +6,14 @@ from numpy.typing import NDArray
 from wakeline.nodes.identify.answer import Answer
 from wakeline.nodes.identify.discriminant import Discriminant, Rows, distances, whitening
 from wakeline.nodes.identify.meanshift import choose_bandwidth, mean_shift
-from wakeline.numerics.calibration import SURE_P, Classes, best_first, fit_sharpness, folds_by_group, softmax
+from wakeline.numerics.calibration import (
+    SURE_P,
+    Classes,
+    best_first,
+    fit_sharpness,
+    folds_by_group,
+    softmax,
+)
 
 FOLDS = 5
 # A mode with a smaller share of its class's rows, or of a batch's, is a few stray rows.
@@ -18,11 +25,22 @@ REACH_SHARE = 0.7
 # The bandwidth for outliers, in reaches. A row keeps a mode of its own from about three bandwidths out.
 OUTLIER_BANDWIDTH = 1.0
 # A batch within a class's reach is still not of it where they separate this many deviations better than by chance.
-MOST_CONTRAST = 2.5
+MOST_CONTRAST = 2.0
 # That test takes this many rows of each at most, since with enough rows any slight shift would count.
 CONTRAST_ROWS = 24
-# A batch with less than this share of a class's width may be one member of it, and is spared the test.
-NARROW = 0.5
+# That test needs a sample of the class. A batch that is worth under this share of its rows may be one member of it.
+SAMPLE_SHARE = 0.2
+# A sample is seldom in doubt, so less is enough for its label: about one in forty is then wrong.
+SURE_SAMPLE_P = 0.55
+# A class that can be tested so reaches this much further, since the test finds most strangers.
+TESTABLE_REACH = 1.15
+# Rows that are nearer than this share of the usual distance between a class's rows tell nearly the same.
+SAME_ROW = 0.25
+# How much more alike than a class's rows those of a batch are: by chance alone, and where they are one object's.
+LIKENESS_RANGE = 0.04, 0.6
+# A feature that varies by under this share of its spread in the class is fixed, as a length is for one vessel. A batch
+# with over this share of its features fixed is one object, whatever the others do.
+FIXED_SPREAD, FIXED_SHARE = 0.03, 0.3
 # Long batches are taken in interleaved parts of this many rows, so that time grows only as the rows do.
 PART_ROWS = 500
 # Calibration draws this many batches from each class's held-out rows. Those rows already carry the sampling error
@@ -51,8 +69,7 @@ class Densities:
         clusters = np.unique(np.concatenate(modes) * len(classes) + kinds, return_inverse=True)[1]
         self._discriminant = Discriminant(rows, kinds, clusters, drift)
         scores, gaps = _held_out(rows, kinds, clusters, folds_by_group(kinds, groups, FOLDS), drift)
-        self._sharpness = _sharpness(scores, kinds)
-        self._typical_rows = float(np.median(np.bincount(kinds)))
+        self._sharpness = _Sharpness(scores, kinds)
         self._white = whitening(rows, clusters, drift)
         self._spread = np.linalg.norm(np.linalg.inv(self._white), axis=0)
         self._members = [own @ self._white for own in self._classes]
@@ -62,6 +79,8 @@ class Densities:
         # Shuffling is a fair test only of independent rows, from a class that stays where it is.
         self._testable = [not drifted and len(set(groups[kinds == kind])) == len(own) for kind, own in enumerate(modes)]
         self._modes = modes
+        self._variety = [_Variety(own, self._white) for own in self._classes]
+        self._quantiles = [_quantiles(own) for own in self._classes]
 
     def identify(self, batch: Rows) -> Answer:
         """What the standardised rows of one object are."""
@@ -72,35 +91,35 @@ class Densities:
             scores[part] = self._discriminant.scores(batch[part])
             wild[part] = self._outliers(batch[part] @ self._white, int(scores[part].mean(0).argmax()))
         tame = batch[~wild][::count]
-        probabilities = softmax(self._sharpness * _worth(len(batch[~wild]), self._typical_rows) * scores[~wild].mean(0))
-        order = np.argsort(-probabilities, kind="stable")
-        # In reaches: how far the batch's middling row lies from each class.
-        far = [float(np.median(distances(tame @ self._white, own).min(1))) for own in self._members]
-        far = [distance / reach for distance, reach in zip(far, self._reaches, strict=True)]
-        best = int(order[0])
-        beyond = far[best] > 1
-        unknown = beyond or self._differs(tame, best)
-        sure = not unknown and bool(probabilities[best] > SURE_P)
+        mean_scores = scores[~wild].mean(0)
+        order = np.argsort(-mean_scores, kind="stable")
+        best, few = int(order[0]), _thinned(tame, CONTRAST_ROWS)
+        correlation = self._variety[best].correlation(few)
+        probabilities = softmax(self._sharpness(_independent(int(np.sum(~wild)), correlation)) * mean_scores)
+        is_sample = len(few) >= FOLDS and _independent(len(few), correlation) > SAMPLE_SHARE * len(few)
+        beyond = self._in_reaches(tame, best) > (TESTABLE_REACH if self._testable[best] else 1)
+        unknown = beyond or (is_sample and self._testable[best] and self._differs(few, best))
+        sure = not unknown and bool(probabilities[best] > (SURE_SAMPLE_P if is_sample else SURE_P))
         rival = None if unknown or len(order) == 1 else int(order[1])
         return Answer(
             label=self._labels[best] if sure else None,
             candidates=best_first(self._labels, probabilities),
             unknown=unknown,
             reference=False if beyond or best else sure or None,
-            membership=self._membership(tame, far[0] if beyond or len(order) == 1 else None),
+            membership=self._membership(tame, self._in_reaches(tame, 0) if beyond or len(order) == 1 else None),
             features=self._deciding(tame, best, rival),
             outliers=np.flatnonzero(wild).tolist(),
         )
 
+    def _in_reaches(self, batch: Rows, kind: int) -> float:
+        """How far the batch's middling row lies from the class."""
+        return float(np.median(distances(batch @ self._white, self._members[kind]).min(1))) / self._reaches[kind]
+
     def _differs(self, batch: Rows, kind: int) -> bool:
-        """Whether the batch lies among the class's rows, and yet is no sample of them."""
-        if not self._testable[kind] or len(batch) < FOLDS:
-            return False
+        """Whether the batch lies among the class's rows, and yet is no sample of the modes that it visits."""
         modes = self._modes[kind]
         visited = np.isin(modes, modes[distances(batch @ self._white, self._members[kind]).argmin(1)])
-        pair = [_thinned(rows, CONTRAST_ROWS) for rows in (batch, self._classes[kind][visited])]
-        ours, theirs = (distances(rows @ self._white, rows @ self._white).mean() for rows in pair)
-        return bool(ours > NARROW * theirs) and self._discriminant.contrast(*pair) > MOST_CONTRAST
+        return self._discriminant.contrast(batch, _thinned(self._classes[kind][visited], CONTRAST_ROWS)) > MOST_CONTRAST
 
     def _membership(self, batch: Rows, reaches: float | None) -> float:
         """Against the nearest other class and, given the batch's distance in `reaches`, the reference's edge."""
@@ -121,14 +140,68 @@ class Densities:
 
     def _deciding(self, batch: Rows, best: int, rival: int | None) -> list[str]:
         """The features on which the batch is nearer the best class than its rival or, with none, furthest from it."""
+        quantiles = _quantiles(batch)
 
         def gap(kind: int) -> Rows:
-            apart = np.quantile(batch, _QUANTILES, axis=0) - np.quantile(self._classes[kind], _QUANTILES, axis=0)
-            return np.asarray(np.abs(apart).mean(0) / self._spread)
+            return np.asarray(np.abs(quantiles - self._quantiles[kind]).mean(0) / self._spread)
 
         weights = gap(best) if rival is None else gap(rival) - gap(best)
         order = np.argsort(-weights, kind="stable")[:MOST_FEATURES_NAMED]
         return [self._names[feature] for feature in order if weights[feature] > max(weights.max() / 3, 0)]
+
+
+class _Variety:
+    """How much the rows of one class differ, to hold a batch against."""
+
+    def __init__(self, rows: Rows, white: Rows) -> None:
+        rows = _thinned(rows, PART_ROWS)
+        apart = _pair_distances(rows @ white)
+        self._white, self._spread = white, rows.std(0)
+        self._same = SAME_ROW * float(np.median(apart)) + 1e-6
+        self._likeness = self._mean_likeness(apart)
+
+    def correlation(self, batch: Rows) -> float:
+        """0 where the batch's rows differ as the class's do, and 1 where they are all the same."""
+        fixed = batch.std(0) < FIXED_SPREAD * self._spread
+        if len(batch) < 2 or fixed.sum() > FIXED_SHARE * len(fixed):
+            return 1.0
+        excess = self._mean_likeness(_pair_distances(batch @ self._white)) - self._likeness
+        return float(np.interp(excess / (1 - self._likeness + 1e-6), LIKENESS_RANGE, (0, 1)))
+
+    def _mean_likeness(self, apart: Rows) -> float:
+        return float(np.exp(-np.square(apart / self._same)).mean())
+
+
+class _Sharpness:
+    """The factor from scores to logits, fitted to held-out rows: singly, and in batches."""
+
+    def __init__(self, scores: Rows, kinds: Classes) -> None:
+        rng, batches = np.random.default_rng(0), [scores]
+        for kind in range(scores.shape[1]):
+            own = scores[kinds == kind]
+            batches.append(_worth(min(len(own), TRIAL_ROWS), len(own)) * rng.choice(own, (TRIALS, DRAWS)).mean(1))
+        truth = np.concatenate([kinds, np.repeat(np.arange(scores.shape[1]), TRIALS)])
+        self._class_rows = float(np.median(np.bincount(kinds)))
+        single = fit_sharpness(scores, kinds, len(kinds)) / _worth(1, self._class_rows)
+        self._factors = single, fit_sharpness(np.concatenate(batches), truth, len(truth))
+
+    def __call__(self, rows: float) -> float:
+        """For a batch that is worth this many independent rows."""
+        factor = np.interp(np.log(rows), np.log([1, FOLDS]), self._factors)
+        return float(factor * _worth(rows, self._class_rows))
+
+
+def _independent(rows: int, correlation: float) -> float:
+    """The count of independent rows that tell as much."""
+    return rows / (1 + (rows - 1) * correlation)
+
+
+def _pair_distances(rows: Rows) -> Rows:
+    return np.asarray(distances(rows, rows)[~np.eye(len(rows), dtype=bool)])
+
+
+def _quantiles(rows: Rows) -> Rows:
+    return np.asarray(np.quantile(rows, _QUANTILES, axis=0))
 
 
 def _modes(rows: Rows) -> Classes:
@@ -159,13 +232,3 @@ def _held_out(rows: Rows, kinds: Classes, clusters: Classes, folds: Classes, dri
         white = rows @ whitening(rows[~out], clusters[~out], drift)
         gaps[out] = np.where(kinds[out, None] == kinds[~out], distances(white[out], white[~out]), np.inf).min(1)
     return scores, gaps
-
-
-def _sharpness(scores: Rows, kinds: Classes) -> float:
-    """The factor from scores to logits, fitted to held-out rows, singly and in batches."""
-    rng, batches = np.random.default_rng(0), [scores]
-    for kind in range(scores.shape[1]):
-        own = scores[kinds == kind]
-        batches.append(_worth(min(len(own), TRIAL_ROWS), len(own)) * rng.choice(own, (TRIALS, DRAWS)).mean(1))
-    truth = np.concatenate([kinds, np.repeat(np.arange(scores.shape[1]), TRIALS)])
-    return fit_sharpness(np.concatenate(batches), truth, len(truth))

@@ -43,10 +43,16 @@ class FeatureTable(NamedTuple):
 
     def batch_rows(self) -> dict[str, NDArray[np.float64]]:
         """Each batch's rows, in order of first appearance."""
-        numbers: dict[str, list[int]] = {}
-        for number, batch in enumerate(self.batches or [WHOLE] * len(self.rows)):
-            numbers.setdefault(batch, []).append(number)
+        numbers = rows_by_batch(self.batches or [WHOLE] * len(self.rows))
         return {batch: self.rows[own] for batch, own in numbers.items()}
+
+
+def rows_by_batch(batches: Sequence[str]) -> dict[str, list[int]]:
+    """The numbers of each batch's rows, from the batch of each row."""
+    numbers: dict[str, list[int]] = {}
+    for number, batch in enumerate(batches):
+        numbers.setdefault(batch, []).append(number)
+    return numbers
 
 
 def read_table(path: Path, names: Sequence[str] | None = None, *, labelled: bool = False) -> FeatureTable:

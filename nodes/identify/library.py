@@ -1,9 +1,10 @@
 """The library of known classes: its rows, its file, and the answer for a batch."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,8 @@ FEWEST_ROWS = 5
 MOST_ROWS = 1200
 MOST_CLASSES = 100
 MOST_FEATURES = 500
+# Each set of blank columns needs a fit of its own. This many are kept.
+MOST_MATCHERS = 16
 # In standard deviations. Wilder values change no answer, and their squares would lose the others' precision.
 FARTHEST = 1e4
 # Of the tracker's features, the harmonics' amplitudes belong to the vessel. Widths, variances and prominence follow
@@ -105,16 +108,24 @@ class Library:
         varies = np.fmax.reduce(self.rows) - np.fmin.reduce(self.rows) + self._drift > 0
         return tuple(name for name, kept in zip(self.names, varies, strict=True) if not kept)
 
-    @cached_property
+    @property
     def matcher(self) -> Densities | Signatures:
-        """The method, fitted."""
+        """The method, fitted to all features."""
+        return self._matchers((True,) * len(self.used))
+
+    @cached_property
+    def _matchers(self) -> Callable[[tuple[bool, ...]], Densities | Signatures]:
+        return lru_cache(MOST_MATCHERS)(self._fitted)
+
+    def _fitted(self, given: tuple[bool, ...]) -> Densities | Signatures:
+        """The method, fitted to those of the `used` features that a batch has."""
         order = sorted(set(self.labels.tolist()), key=lambda label: (label != self.reference, label))
-        values = self._standard(self.rows[:, self.columns(self.names)])
-        classes = {label: _filled(values[self.labels == label]) for label in order}
+        values, names = self._standard(self.rows[:, self.columns(self.names)])[:, given], [*compress(self.used, given)]
+        classes = {label: _filled(_borrowing(values[self.labels == label], values)) for label in order}
         if self.method == "paper":
-            return Signatures(classes, list(self.used))
+            return Signatures(classes, names)
         groups = np.concatenate([self.groups[self.labels == label] for label in order])
-        return Densities(classes, groups, list(self.used), self._drift / self._scale[1])
+        return Densities(classes, groups, names, self._drift / self._scale[1][list(given)])
 
     def identify(self, rows: Rows, names: Sequence[str] | None = None) -> Answer:
         """What one object is, from its rows. Their columns are `names`, in any order, or else the library's own."""
@@ -129,7 +140,8 @@ class Library:
             return Answer(
                 None, best_first(labels, np.full(len(labels), 1 / len(labels))), True, None, 0.5, [], outliers
             )
-        answer = self.matcher.identify(_filled(values[~empty]))
+        given = ~np.isnan(values).all(0)
+        answer = self._matchers(tuple(given.tolist())).identify(_filled(values[~empty][:, given]))
         return replace(answer, outliers=sorted(outliers + np.flatnonzero(~empty)[answer.outliers].tolist()))
 
     def describe(self) -> list[dict[str, Any]]:
@@ -183,8 +195,15 @@ class Library:
 
 
 def _filled(rows: Rows) -> Rows:
-    """Standardised rows of one class or batch. A missing value takes their median or, with none, the library's mean."""
+    """Rows of one class or batch, in which a missing value takes its column's median."""
     missing = np.isnan(rows)
-    if not missing.any():
-        return rows
-    return np.where(missing, np.nanmedian(np.where(missing.all(0), 0, rows), axis=0), rows)
+    return np.where(missing, np.nanmedian(rows, axis=0), rows) if missing.any() else rows
+
+
+def _borrowing(rows: Rows, library: Rows) -> Rows:
+    """A class's rows. A column that it lacks takes values from the whole library, so that it tells nothing."""
+    rows, rng = rows.copy(), np.random.default_rng(0)
+    for column in np.flatnonzero(np.isnan(rows).all(0)):
+        shares = (rng.permutation(len(rows)) + 0.5) / len(rows)
+        rows[:, column] = np.nanquantile(library[:, column], shares, method="nearest")
+    return rows

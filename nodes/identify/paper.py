@@ -1,5 +1,6 @@
 """Identification as Han, Gu and Liu published it: modes, a growing radius, signatures and matching."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,10 @@ LEAST_AGREEMENT = 0.9
 SIGNATURE_FEATURES = 3
 # Derived: modes that lie together meet after a row or two, whose labels may agree by chance.
 LEAST_LABELLED = 0.25
+# The library is tried on itself this many times, with batches of the paper's size at most.
+TRUST_TRIALS, TRUST_ROWS = 10, 20
+# Enough to keep the candidates in the paper's order.
+LEAST_TRUST = 0.01
 
 
 class Separation(NamedTuple):
@@ -56,25 +61,47 @@ class Signatures:
     """The library of the paper. `classes` holds each label's standardised rows, the reference's first."""
 
     def __init__(self, classes: dict[str, Rows], names: list[str]) -> None:
-        self._labels, self._names = list(classes), names
+        self._classes, self._labels, self._names = classes, list(classes), names
         self._reference, *others = classes.values()
         parted = zip(self._labels[1:], (separate(self._reference, rows) for rows in others), strict=True)
         self.signatures = {label: found.signature() for label, found in parted if found.separated}
         """For each class that passes the 90% check."""
 
     def identify(self, batch: Rows) -> Answer:
-        """The candidates' `p` are shares of matching features, since the paper has no probabilities."""
+        """The label is the paper's. It has no probabilities, so its shares of matches count as far as they earned."""
         found, own = separate(self._reference, batch), slice(len(self._reference), None)
-        signature = found.signature() if found.separated else []
-        shared = np.array([len({*signature} & {*self.signatures.get(label, ())}) for label in self._labels], float)
-        shared[0] = not found.separated
-        best = np.flatnonzero(shared == shared.max())
+        signature, shares = found.signature() if found.separated else [], self._shares(found)
+        best, trust = np.flatnonzero(shares == shares.max()), self._trust[found.separated] * shares.any()
         return Answer(
-            label=self._labels[best[0]] if shared.any() and len(best) == 1 else None,
-            candidates=best_first(self._labels, shared / shared.sum() if shared.any() else shared + 1 / len(shared)),
-            unknown=not shared.any(),
+            label=self._labels[best[0]] if shares.any() and len(best) == 1 else None,
+            candidates=best_first(self._labels, trust * shares + (1 - trust) / len(shares)),
+            unknown=not shares.any(),
             reference=not found.separated,
             membership=float(np.median(found.membership[own])),
             features=[self._names[feature] for feature in signature],
             outliers=np.flatnonzero(found.labels[own] < 0).tolist() if found.separated else [],
         )
+
+    def _shares(self, found: Separation) -> NDArray[np.float64]:
+        """(classes,): each one's share of the matching features, or all zeros where none match."""
+        signature = {*found.signature()} if found.separated else set()
+        shared = np.array([len(signature & {*self.signatures.get(label, ())}) for label in self._labels], float)
+        shared[0] = not found.separated
+        return shared / max(shared.sum(), 1)
+
+    @cached_property
+    def _trust(self) -> dict[bool, float]:
+        """From 0 at chance to 1, for batches that did and did not separate, as half of each class names the other."""
+        rng, chance = np.random.default_rng(0), 1 / len(self._labels)
+        rightness: dict[bool, list[float]] = {True: [], False: []}
+        for _ in range(TRUST_TRIALS):
+            halves = [np.array_split(rng.permutation(rows)[: 2 * TRUST_ROWS], 2) for rows in self._classes.values()]
+            trial = Signatures({label: half[0] for label, half in zip(self._labels, halves, strict=True)}, self._names)
+            for kind, (_, batch) in enumerate(halves):
+                found = separate(trial._reference, batch)
+                if (shares := trial._shares(found)).any():
+                    rightness[found.separated].append(shares[kind] / shares.max() / np.sum(shares == shares.max()))
+        return {
+            separated: float(np.clip((np.mean(right or chance) - chance) / (1 - chance + 1e-9), LEAST_TRUST, 1))
+            for separated, right in rightness.items()
+        }

@@ -157,3 +157,44 @@ def test_real_batches_have_half_the_errors_of_the_nearest_median(real_data, name
             ours += next(iter(library.identify(batch).candidates)) != label
             theirs += list(pools)[np.linalg.norm(apart, axis=1).argmin()] != label
     assert ours <= theirs / 2
+
+
+@pytest.fixture(scope="module")
+def overlapping():
+    return library_of({"own": cloud(0, [0]), "other": cloud(1, [(1.5, 1.5, 0, 0)])})
+
+
+def sureness(answer):
+    return max(answer.candidates.values())
+
+
+def test_one_row_twenty_times_is_no_surer_than_that_row_once(overlapping):
+    for row in cloud(2, [0], 10):
+        assert sureness(overlapping.identify(cloud(3, [row], spread=0.005))) == pytest.approx(
+            sureness(overlapping.identify(row[None])), abs=0.02
+        )
+    assert sureness(overlapping.identify(cloud(2, [0]))) > 0.95
+
+
+def test_a_batch_whose_size_is_fixed_is_one_object_though_its_speed_varies(overlapping):
+    rows = cloud(4, [0])
+    rows[:, :2] = 0.7
+    answer = overlapping.identify(rows)
+    assert sureness(answer) < 0.8 and not answer.unknown
+
+
+def test_a_blank_column_is_no_evidence(library):
+    rows = cloud(5, CENTRES["far"])
+    rows[:, :2] = np.nan
+    without = Library.of(NAMES[2:], library.rows[:, 2:], library.labels, "own").identify(rows[:, 2:])
+    answer = library.identify(rows)
+    assert answer.candidates == pytest.approx(without.candidates)
+    assert answer.label is None and not {"length", "width"} & {*answer.features}
+
+
+def test_a_column_that_one_class_lacks_does_not_mark_that_class():
+    classes = {"own": cloud(0, [0]), "other": cloud(1, [0])}
+    classes["other"][:, 0] = np.nan
+    rows = cloud(2, [0])
+    rows[:, 0] = classes["own"][:, 0].mean()
+    assert library_of(classes).identify(rows).label != "other"

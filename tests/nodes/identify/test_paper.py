@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from sklearn.cluster import DBSCAN, KMeans
 
 from wakeline.nodes.identify.paper import Signatures, separate
@@ -47,3 +48,12 @@ def test_classes_that_differ_on_the_same_features_collide():
     library = Signatures({"own": cloud(0), "A": cloud(1, 3, 3, 3), "B": cloud(2, -3, -3, -3)}, list("abcdefgh"))
     answer = library.identify(cloud(3, 3, 3, 3))
     assert answer.label is None and answer.candidates["A"] == answer.candidates["B"]
+
+
+def test_a_label_gets_only_the_probability_that_the_library_earns_on_itself():
+    twins = Signatures(
+        {"own": cloud(0), "twin": cloud(1), "triplet": cloud(2), "far": cloud(3, 3, 3, 3)}, list("abcdefgh")
+    )
+    answer = twins.identify(cloud(4))
+    assert answer.label == "own" and answer.candidates["own"] == pytest.approx(1 / 3, abs=0.1)
+    assert twins.identify(cloud(5, 3, 3, 3)).candidates["far"] > 0.8
