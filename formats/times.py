@@ -165,9 +165,9 @@ def time_in_name(
             if shown := _read(parts, readings, UTC):
                 before, after = stem[: match.start()], _without_stamps(pattern, stem[match.end() :])
                 own, before, after = _zone_beside(before, after, zone, numbered=numbered, iso=bool(parts.get("T")))
-                times = _read(parts, readings, own or zone or UTC)
+                times = _read(parts, readings, local) if (local := own or zone) else shown
                 if len(times) > 1:
-                    days = " or ".join(str(datetime.fromtimestamp(time, own or zone or UTC).date()) for time in times)
+                    days = " or ".join(str(datetime.fromtimestamp(time, UTC).date()) for time in shown)
                     raise InputError(f"the date in its name may be {days}: say which with --time-format")
                 return Stamp(times[0], before, after, bool(parts.get("f")), bool(own), shown[0])
             match = pattern.search(stem, match.start() + 1)

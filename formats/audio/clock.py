@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import lru_cache
 from typing import NamedTuple
 
 from wakeline.formats.audio.harp import harp_rows
 from wakeline.formats.audio.header import Header, stem
 from wakeline.formats.audio.soundtrap import read_log
 from wakeline.formats.audio.stretches import Dropout, Stretch, between, duty_cycles, skipped_blocks
-from wakeline.formats.times import YEARS, Stamp, iso_utc, parse_time, recorded, time_in_name, time_zone, to_utc
+from wakeline.formats.times import YEARS, iso_utc, parse_time, recorded, time_in_name, time_zone, to_utc
 from wakeline.pipeline.errors import InputError
 
 # The first firmware states no zone, and kept UTC.
@@ -94,10 +95,8 @@ def read_start(
         start = known._replace(doubt=f"the time in its header or log cannot be read: {error}")
     if time_format and start.time is None and not start.doubt:
         start = start._replace(doubt=f"its name has no time of the form {time_format}")
-    try:
-        return start._replace(stretches=between(header, dropouts))
-    except OSError as error:
-        raise InputError(str(error.strerror), place=header.path) from error
+    stretches = between(header, dropouts)
+    return start._replace(stretches=stretches) if stretches else start
 
 
 def _by_name(name: str, time_format: str | None, zone: tzinfo | None, numbered: bool) -> tuple[Start, bool]:
@@ -113,16 +112,17 @@ def _by_name(name: str, time_format: str | None, zone: tzinfo | None, numbered: 
             stamp = time_in_name(name, time_format, UTC, numbered=numbered)
     if stamp is None:
         return Start(doubt=doubt), False
-    recorder, tag = _recorder(stamp)
+    recorder, tag = _recorder(stamp.before, stamp.after)
     tag = tag or (copy and copy[1]) or ""
     if doubt:
         return Start(recorder=recorder, tag=tag, doubt=doubt, named=stamp.shown), False
     return Start(stamp.time, "name", recorder, tag, stamp.fine, named=stamp.shown), stamp.zoned
 
 
-def _recorder(stamp: Stamp) -> tuple[str, str]:
+@lru_cache(maxsize=256)
+def _recorder(before: str, after: str) -> tuple[str, str]:
     """The recorder's name and the tag, which is a number at the end or else a fix to about a kilometre."""
-    before, after, tag = stamp.before, re.sub(r"^T$|\.x$", "", stamp.after), ""
+    after, tag = re.sub(r"^T$|\.x$", "", after), ""
     if fix := _FIX.search(f"{before}/{after}"):
         before, after, tag = _FIX.sub("", before), _FIX.sub("", after), "{}{}_{}{}".format(*fix.groups())
     before, after = (re.sub(r"([-_ ])\1+", r"\1", _READING.sub("", part)).strip("-_.$ ") for part in (before, after))

@@ -32,6 +32,8 @@ CONVERTERS = {
 MOST_CHANNELS = 1024
 # Time stamps jitter by less than the first. A jump past the second is a restarted encoder, not missing time.
 JITTER_S, LONGEST_HOLE_S = 0.1, 3600
+# Programs that write a WAV file of unknown length claim about 2 or 4 GB.
+_ENDLESS_BYTES = 0x7FFF0000
 # FFmpeg also opens playlists, which name other files and hosts. A recording is read from itself alone.
 _CONTAINERS = "aac,aiff,asf,au,avi,caf,flac,matroska,mov,mp3,mpegts,ogg,w64,wav,wv"
 
@@ -191,7 +193,7 @@ def _wav(path: str, file: BinaryIO, length: int) -> Header:
         sample_type=riff.sample_type,
         offset=riff.offset,
         damage=None if riff.claimed == 0xFFFFFFFF else _unfinished(claimed, frames, riff.rate_hz),
-        cut=riff.claimed != 0xFFFFFFFF and frames < claimed,
+        cut=frames < claimed and riff.claimed < _ENDLESS_BYTES,
         chunks=riff.chunks,
     )
 

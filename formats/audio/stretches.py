@@ -7,7 +7,11 @@ import numpy as np
 
 from wakeline.formats.audio.harp import Row
 from wakeline.formats.audio.header import Header
+from wakeline.formats.audio.samples import read_samples
 from wakeline.formats.rates import HIGHEST_RATE_HZ, LOWEST_RATE_HZ
+
+# A triggered AudioMoth works in blocks of this many samples.
+_BLOCK, _COUNT_BITS = 256, 32
 
 
 class Stretch(NamedTuple):
@@ -40,8 +44,9 @@ def between(header: Header, dropouts: Iterable[Dropout]) -> tuple[Stretch, ...]:
             first, after_s = at + filler, after_s + (at - first) / header.rate_hz + lost_s
     if stretches:
         stretches.append(Stretch(first, header.frames, after_s, header.rate_hz))
-    # A file that was skipped whole keeps one stretch, an empty one.
-    return tuple([it for it in stretches if it.first < it.stop] or stretches[:1])
+    # Less than a block before the first dropout is padding. A file that was skipped whole keeps an empty stretch.
+    kept = [it for it in stretches if it.stop > max(it.first, _BLOCK)]
+    return tuple(kept or [it._replace(stop=0) for it in stretches[:1]])
 
 
 def duty_cycles(header: Header, rows: list[Row]) -> tuple[Stretch, ...]:
@@ -56,24 +61,19 @@ def duty_cycles(header: Header, rows: list[Row]) -> tuple[Stretch, ...]:
     return tuple(stretches)
 
 
-# A triggered AudioMoth writes blocks of this many samples, at multiples of their size from the start of the file.
-_BLOCK = 256
-_COUNT_BITS = 32
-_BLOCKS_AT_ONCE = 1 << 14
-
-
 def skipped_blocks(header: Header) -> Iterator[Dropout]:
-    """The quiet that a triggered AudioMoth left out. One block stands for it, with the count of blocks as ±1 bits."""
-    if (header.decoder, header.sample_type, header.channels) != ("pcm", "<i2", 1):
+    """The quiet that a triggered AudioMoth left out. One block stands for it: the count of blocks as ±1, then zeros.
+
+    The recorder aligns these with its file, but a copy with another header does not, so they are looked for anywhere.
+    """
+    if header.channels != 1:
         return
-    first = -header.offset % (2 * _BLOCK) // 2
-    count = (header.frames - first) // _BLOCK
-    for start in range(0, count, _BLOCKS_AT_ONCE):
-        position, frames = first + start * _BLOCK, min(_BLOCKS_AT_ONCE, count - start) * _BLOCK
-        samples = np.fromfile(header.path, "<i2", frames, offset=header.offset + 2 * position)
-        blocks = samples[: len(samples) - len(samples) % _BLOCK].reshape(-1, _BLOCK)
-        for number in np.flatnonzero((np.abs(blocks[:, 0]) == 1) & (blocks[:, -1] == 0)).tolist():
-            bits, rest = blocks[number, :_COUNT_BITS], blocks[number, _COUNT_BITS:]
-            if (np.abs(bits) == 1).all() and not rest.any():
-                skipped = sum(1 << place for place, bit in enumerate(bits) if bit == 1)
-                yield Dropout(position + number * _BLOCK, skipped * _BLOCK / header.rate_hz, _BLOCK)
+    samples, position = np.empty(0, np.int16), 0
+    for block in read_samples(header):
+        samples, position = np.concatenate([samples[1 - _BLOCK :], block[:, 0]]), position + len(block)
+        starts = np.flatnonzero(np.abs(samples[: 1 - _BLOCK]) == 1)
+        for ahead in range(_BLOCK - 1, 0, -1):
+            starts = starts[np.abs(samples[starts + ahead]) == (ahead < _COUNT_BITS)]
+        for start in starts.tolist():
+            skipped = sum(1 << place for place in range(_COUNT_BITS) if samples[start + place] == 1)
+            yield Dropout(position - len(samples) + start, skipped * _BLOCK / header.rate_hz, _BLOCK)

@@ -1,13 +1,12 @@
 """Takes: recordings that have a file for each track."""
 
-import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from wakeline.formats.audio.header import Header, is_audio_name, read_header, stem
+from wakeline.formats.audio.header import Header, read_header, stem
 from wakeline.pipeline.errors import InputError
 
 # `Tr1`, `TrLR`, `ch02` and `channelA`, and the number between dots in `AMAR173.4.20190920T004248Z`.
@@ -55,21 +54,30 @@ def as_take(tracks: Sequence[Header]) -> Header:
 
 def read_channel(path: str, channel: int) -> tuple[Header, int]:
     """The file that holds a `channel` of the recording at `path`, and the column in it. Raises `InputError`."""
+    first = read_header(path)
+    if channel < first.channels:
+        return first, channel
     column = channel
-    for track in _tracks_from(path):
-        header = read_header(track)
-        if column < header.channels:
+    for track in _tracks(path):
+        header = read_header(track) if track else first
+        if track and 0 <= column < header.channels:
             return header, column
         column -= header.channels
     raise InputError(f"it no longer has channel {channel}", place=path)
 
 
-def _tracks_from(path: str) -> list[str]:
+def _tracks(path: str) -> list[str | None]:
+    """The files of a take. None stands for a track that it lacks, and that other takes in its folder have."""
     take, own = split_track(stem(path), bare=True)
-    later = {}
+    files: dict[str, str | None] = {}
     with suppress(OSError):
-        for name in filter(is_audio_name, os.listdir(Path(path).parent) if own else ()):  # noqa: PTH208
-            other, track = split_track(stem(name), bare=True)
-            if other == take and track_order(track) > track_order(own) and track:
-                later[track] = str(Path(path).with_name(name))
-    return [path, *(later[track] for track in sorted(later, key=track_order))]
+        for other in Path(path).parent.iterdir() if own else ():
+            name, track = split_track(stem(other.name), bare=True)
+            if track and other.suffix == Path(path).suffix and _undated(name) == _undated(take):
+                files[track] = str(other) if name == take else files.get(track)
+    return [files[track] for track in sorted(files, key=track_order)]
+
+
+def _undated(name: str) -> str:
+    """What a recorder's takes share: a name without its time or its running number."""
+    return re.sub(r"(?<!\d)(?:\d\d|\d{4,})(?!\d)", "", name)

@@ -7,14 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from wakeline.formats.audio.probes import MOST_PROBES, PROBE_FRAMES, SILENT, agree, find_samples, probe, probe_places
+from wakeline.formats.audio.probes import PROBE_FRAMES, SILENT, agree, find_samples, probe, probe_places
 from wakeline.formats.audio.samples import read_first_channel
 from wakeline.nodes.ingest.files import File
 from wakeline.nodes.ingest.rows import recording_of, stand_in_row
 from wakeline.nodes.ingest.streams import COARSE_S
 
-# The probes that a survey compares, which has to be quick.
-_FEW_PROBES = 3
 # Two recorders whose files lie within each other's so often, with other sound, are not compared again.
 _ENOUGH_MISSES = 3
 _BACKUP = re.compile(r"back.?up|cop(y|ie)|\bbak\b|\bold\b", re.IGNORECASE)
@@ -25,12 +23,13 @@ Copies = list[tuple[File, File]]
 
 def without_copies(files: Sequence[File], *, look: bool) -> tuple[list[File], Copies]:
     """The best file of each sound, with what a store has heard of any copy. Without `look`, fewer samples are read."""
-    most = MOST_PROBES if look else _FEW_PROBES
     clockless = {_shape(file) for file in files if file.stated is None}
     copies: Copies = []
 
     def alike(file: File, other: File) -> bool:
-        places = probe_places(min(file.header, other.header, key=lambda header: header.frames), most)
+        if not look and [place for place, _ in file.sketch] == [place for place, _ in other.sketch]:
+            return bool(agree(file.sketch, other.sketch))
+        places = probe_places(min(file.header, other.header, key=lambda header: header.frames))
         return bool(agree(probe(file.header, places), probe(other.header, places)))
 
     def whole(file: File, other: File) -> bool:
@@ -96,7 +95,7 @@ def _both_stored(file: File, other: File) -> bool:
 def _worth(file: File) -> tuple[object, ...]:
     """First comes the one with the most sound and the best clock, then the one that a store names, then an original."""
     header, start = file.header, file.start
-    sound = sum(checksum != SILENT for _, checksum in probe(header, probe_places(header, _FEW_PROBES)))
+    sound = sum(checksum != SILENT for _, checksum in file.sketch)
     stored = bool(file.rows) and file.rows[0]["path"] == file.path
     clock = file.stated is None, start.source == "name"
     name = file.path.rpartition("/")[2]

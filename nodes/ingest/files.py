@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from wakeline.formats.audio import Header, Start, check_rate, is_audio_name, read_header, read_start
 from wakeline.formats.audio.header import CONVERTERS, extension, stem
-from wakeline.formats.audio.probes import probe, probe_places
+from wakeline.formats.audio.probes import Probes, probe, probe_places
 from wakeline.formats.audio.stretches import Stretch
 from wakeline.formats.audio.takes import split_track
 from wakeline.formats.folders import find_files, is_new
@@ -60,7 +60,7 @@ class File:
         header = self.header
         return self.start.stretches or (Stretch(0, header.frames, 0.0, header.rate_hz, header.gain),)
 
-    @property
+    @cached_property
     def length_s(self) -> float:
         """From its first sample to its last, by the clock."""
         last = self.stretches[-1]
@@ -70,6 +70,11 @@ class File:
     def opening(self) -> int:
         """The checksum of its first probe."""
         return probe(self.header, probe_places(self.header)[:1])[0][1]
+
+    @cached_property
+    def sketch(self) -> Probes:
+        """Probes of its start, its middle and its end."""
+        return probe(self.header, probe_places(self.header, 3))
 
 
 @dataclass(frozen=True)

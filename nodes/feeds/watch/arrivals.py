@@ -8,7 +8,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from wakeline.formats.audio.header import extension, stem
-from wakeline.formats.audio.probes import SILENT, probe, probe_places
+from wakeline.formats.audio.probes import SILENT
 from wakeline.formats.audio.takes import split_track
 from wakeline.formats.folders import Watch
 from wakeline.formats.sensors import Sensor
@@ -105,9 +105,10 @@ class Arrivals:
                 del self._came[file.path]
         return batch
 
-    def again(self, files: list[File]) -> None:
-        """Offer these at the next look, if they are still there."""
-        self._came |= {file.path: (time.monotonic(), 0) for file in files}
+    def again(self, files: list[File], unreadable: str) -> None:
+        """Offer these at the next look, if they are still there. The `unreadable` one is read anew."""
+        self._read.pop(unreadable, None)
+        self._came |= dict.fromkeys([unreadable, *(file.path for file in files)], (time.monotonic(), 0))
 
     def around(self, batch: list[File], reach_s: float, *, few: bool) -> list[File]:
         """The files within `reach_s` of a batch or, with `few`, only the nearest. Undated ones bring their copies."""
@@ -166,9 +167,7 @@ class Arrivals:
 
 def _is_written(file: File | BadFile | None) -> bool:
     """Whether it has sound up to its end. A copy may begin as a file of zeros."""
-    if not isinstance(file, File):
-        return False
-    return probe(file.header, probe_places(file.header)[-1:])[0][1] != SILENT
+    return isinstance(file, File) and file.sketch[-1][1] != SILENT
 
 
 def _place(path: str) -> tuple[str, tuple[int, str]]:

@@ -152,7 +152,7 @@ class Player:
             return
         yield from self._close(sensor, "end", coming=start)
         before = self._heard.end_before(sensor, start) if stream.clock else None
-        if before is not None and start - before > COARSE_S and not abs(before - ended) < COARSE_S:
+        if before is not None and round(start - before, 3) >= COARSE_S and not abs(before - ended) < COARSE_S:
             yield Gap(time=before, sensor=sensor, cause="between files", duration_s=start - before)
 
     def _close(self, sensor: str, cause: str, *, coming: float = math.inf, within: bool = False) -> Iterator[Message]:

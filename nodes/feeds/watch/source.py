@@ -4,14 +4,17 @@ import math
 import re
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import replace
+from fnmatch import fnmatch
 from itertools import chain
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 
-from wakeline.formats.audio import read_header, read_samples
+from wakeline.formats.audio import Samples, read_header, read_samples
 from wakeline.formats.network import TICK_S, Tally, silent
 from wakeline.formats.receiving import ARRIVING, Note
 from wakeline.formats.sensors import ANY
@@ -46,9 +49,8 @@ class Folder(Source):
     def __init__(self, settings: FeedSettings) -> None:
         super().__init__(settings)
         assert settings.folder
-        self._recorder = settings.recorder.model_copy(
-            update={"channels": settings.use and tuple(sorted({*settings.use}))}
-        )
+        channels = tuple(sorted(set(settings.use))) if settings.use else None
+        self._recorder = settings.recorder.model_copy(update={"channels": channels})
         self._arrivals = Arrivals(settings.folder, settings.files, {ANY: self._recorder}, once=settings.once)
         self._heard = Heard(settings.store)
         self._player = Player(self._heard, self._arrivals, stored=settings.store is not None)
@@ -70,8 +72,7 @@ class Folder(Source):
     def read(self) -> Iterator[Message]:
         settings, arrivals = self.settings, self._arrivals
         self._player.begin()
-        known = self._heard.ledger([], self._recorder)
-        self._refuse_changes(known, [settings.name])
+        refuse_changes(settings)
         last_sound, quiet = time.monotonic(), False
         while arrivals.waiting or not settings.once:
             for message in self._turn():
@@ -83,11 +84,10 @@ class Folder(Source):
                     yield ARRIVING.notice(time.time(), settings.name)
             if not quiet and (quiet_s := time.monotonic() - last_sound) > settings.patience_s:
                 quiet = True
-                yield Note(str(silent(settings.patience_s)), trouble="quiet").notice(
-                    time.time() - quiet_s, settings.name
-                )
+                note = Note(str(silent(settings.patience_s)), trouble="quiet")
+                yield note.notice(time.time() - quiet_s, settings.name)
                 yield from self._player.close_all("silent")
-        if not (self._found or self.state.spans or known.sensors):
+        if not (self._found or self.state.spans or self._heard.ledger([], self._recorder).sensors):
             raise InputError("the feed ended before any sound came", place=settings.name)
 
     def finish(self) -> Iterator[Message]:
@@ -127,16 +127,17 @@ class Folder(Source):
             batch = arrivals.take_batch()
             try:
                 yield from self._hear(batch)
-            except Unreadable:  # It was moved, or its disk is away.
-                arrivals.again(batch + arrivals.ready)
+            except Unreadable as error:  # It was moved, or its disk is away.
+                arrivals.again(batch + arrivals.ready, error.place)
                 return
             yield self._watermark()
 
     def _hear(self, batch: list[File]) -> Iterator[Message]:
         found = self._catalog(batch, few=True)
-        if any(self._player.joins_finished(stream, *it) for stream in found.streams for it in new_ranges(stream)):
-            for stream in found.streams:
-                yield from self._player.wait_for_store(stream.sensor, self._watermark)
+        joining = [it for it in found.streams if any(self._player.joins_finished(it, *new) for new in new_ranges(it))]
+        for stream in joining:
+            yield from self._player.wait_for_store(stream.sensor, self._watermark)
+        if joining:
             found = self._catalog(batch, few=False)
         settled = {file.path for file in batch} - self._arrivals.growing
         for told in found.notices:
@@ -151,7 +152,7 @@ class Folder(Source):
         files = self._arrivals.around(batch, REACH_S, few=few)
         ledger = self._heard.ledger(files, self._recorder)
         found = catalog(_in_a_row(files, ledger), {ANY: self._recorder}, ledger)
-        self._refuse_changes(ledger, list(found.sensors))
+        _refuse_changes(self.settings, ledger, found.sensors)
         self._name_sensors(found, ledger)
         for stream in found.streams:
             self._player.mark_heard(stream)
@@ -162,7 +163,7 @@ class Folder(Source):
         name, sound_s = self.settings.name, Counter[str]()
         for stream in found.streams:
             sound_s[stream.sensor] += round(stream.end - stream.pieces[0].time)
-        if sound_s and name not in {*ledger.sensors, *sound_s}:
+        if sound_s and name not in {*(row["sensor"] for row in ledger.rows), *sound_s}:
             main = max(sorted(sound_s), key=sound_s.__getitem__)
             if self.settings.sensor or not ledger.sensors & sound_s.keys():
                 renamed = (_renamed(it, name) if it.sensor == main else [it] for it in found.streams)
@@ -171,16 +172,27 @@ class Folder(Source):
             text = f"it is from another recorder, whose sensor is called {stream.sensor}. --files picks one recorder"
             found.notices.append(notice("warning", stream.pieces[0].header.path, text))
 
-    def _refuse_changes(self, ledger: Ledger, names: list[str]) -> None:
-        with naming(self.settings.store or self.settings.folder):
-            for name in names:
-                ledger.refuse_changes(name, self._recorder, watched=True)
-
     def _watermark(self) -> Watermark:
         return Watermark(time=self.state.time, sensor=self.settings.name)
 
-    def _notice(self, level: Any, path: str, text: str) -> Notice:
+    def _notice(self, level: Literal["info", "warning", "error"], path: str, text: str) -> Notice:
         return Note(f"{path}: {text}", level=level).notice(self.state.time, self.settings.name)
+
+
+def refuse_changes(settings: FeedSettings) -> None:
+    """Raise `InputError` where the feed's store has sound of its folder that these settings would put at other times."""
+    with closing(Heard(settings.store)) as heard:
+        ledger = heard.ledger([], settings.recorder)
+    paths = {row["sensor"]: Path(row["path"]) for row in ledger.rows}
+    folder = Path(settings.folder or "").absolute()
+    own = [name for name, path in paths.items() if path.is_relative_to(folder) and fnmatch(path.name, settings.files)]
+    _refuse_changes(settings, ledger, [settings.name, *own])
+
+
+def _refuse_changes(settings: FeedSettings, ledger: Ledger, sensors: Iterable[str]) -> None:
+    with naming(settings.store or settings.folder):
+        for name in sensors:
+            ledger.refuse_changes(name, settings.recorder, watched=True)
 
 
 def _renamed(stream: Stream, name: str) -> Iterator[Stream]:
@@ -200,7 +212,8 @@ def _in_a_row(files: list[File], ledger: Ledger) -> list[File]:
     taken = [(row["time"], row["time"] + row["duration_s"]) for row in ledger.rows if row.get("stated", 0) is None]
     placed = []
     for file in files:
-        if file.stated is None and not getattr(ledger.recognise(file), "rows", True):
+        known = ledger.recognise(file) if file.stated is None else None
+        if isinstance(known, File) and not known.rows:
             start = file.start.time or 0.0
             for since, until in (taken := union(taken)):
                 if since < start + file.length_s - JOIN_S and start < until + JOIN_S:
@@ -211,7 +224,7 @@ def _in_a_row(files: list[File], ledger: Ledger) -> list[File]:
     return placed
 
 
-def _read_again(audio: Audio, frames: int, stream: Stream | None = None) -> Any:
+def _read_again(audio: Audio, frames: int, stream: Stream | None = None) -> Samples:
     """The samples of a block. A journal of format 1 names only its file."""
     if stream is None:
         first = round(audio.offset_s * audio.rate_hz)

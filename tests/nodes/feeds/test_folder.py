@@ -10,10 +10,11 @@ from wakeline import analyze
 from wakeline.jobs.acoustic import Analysis
 from wakeline.jobs.live import live_graph
 from wakeline.nodes.feeds.transport import FeedState, FolderPlace
-from wakeline.nodes.messages.acoustic import Audio
+from wakeline.nodes.messages.acoustic import Audio, Effort
+from wakeline.nodes.store import Writer
 from wakeline.pipeline.codec import dumps, loads
 from wakeline.pipeline.errors import InputError
-from wakeline.pipeline.messages import Gap, Notice
+from wakeline.pipeline.messages import Gap, Notice, Record
 from wakeline.pipeline.run import Run
 
 
@@ -268,3 +269,14 @@ def test_another_name_for_the_sensor_applies_to_new_sound_only(tmp_path):
         listen_once(tmp_path, sensor=sensor)
     effort = {(it["sensor"], it["duration_s"]) for it in contents(tmp_path / "out")["effort"]}
     assert effort == {("old", 10), ("new", 20)}
+
+
+def test_a_store_of_format_1_keeps_the_feeds_name_when_its_files_have_gone(tmp_path):
+    feed = {"kind": "feed", "folder": str(tmp_path / "in"), "sensor": None, "files": "*"}
+    with Writer(tmp_path / "out") as writer:
+        writer.add(Record(time=0, sensor="", fields={"type": "run", "start": "", "graph": {"nodes": {"audio": feed}}}))
+        writer.add(Effort(time=NOON, sensor="in", channel=0, clock=True, duration_s=10))
+        writer.commit()
+    save(tmp_path / "in" / name(10), wav(noise(10)))
+    listen_once(tmp_path)
+    assert [(it["sensor"], it["duration_s"]) for it in contents(tmp_path / "out")["effort"]] == [("in", 20)]

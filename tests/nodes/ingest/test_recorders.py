@@ -50,7 +50,7 @@ def test_a_short_dropout_is_missing_samples_in_one_stream(archive, filled):
     assert archive.hear() == [("5555", 0, 30)] and archive.hear() == []
 
 
-@pytest.mark.parametrize("name", ["20240501_120000T.WAV", "renamed.wav"])
+@pytest.mark.parametrize("name", ["20240501_120000T.WAV", "renamed.wav", "AudioMoth 1_20240501_120000T.flac"])
 def test_a_triggered_audiomoths_sound_lies_after_the_quiet_that_it_skipped(archive, name):
     def skipped(length_s):
         blocks = length_s * RATE // 256
@@ -59,8 +59,9 @@ def test_a_triggered_audiomoths_sound_lies_after_the_quiet_that_it_skipped(archi
     comment = audiomoth("Recorded at 12:00:00 01/05/2024 (UTC) by AudioMoth 1. Amplitude threshold was 10%", artist="")
     # With the usual header, the first multiple of 512 bytes lies 12 samples in.
     parts = [0 * SOUND[:12], skipped(48), seconds(0, 8), skipped(400), seconds(8, 16), skipped(16)]
-    save(archive.folder / name, wav(np.concatenate(parts), comment))
-    assert archive.hear() == [("AudioMoth 1", 0, 0), ("AudioMoth 1", 48, 8), ("AudioMoth 1", 456, 8)]
+    path, samples = archive.folder / name, np.concatenate(parts)
+    write(path, samples) if path.suffix == ".flac" else save(path, wav(samples, comment))
+    assert archive.hear() == [("AudioMoth 1", 48, 8), ("AudioMoth 1", 456, 8)]
 
 
 def with_tones(hz, each_s, after_s=0.0, amplitude=20000):
@@ -118,9 +119,10 @@ def write_take(folder, at_s, tracks=(1, 2, 3), form="pier_ch{}_{}.wav"):
 
 def test_a_track_that_is_missing_keeps_its_channel_and_is_heard_when_it_comes(archive):
     write_take(archive.folder, 0)
-    write_take(archive.folder, 2, [2, 3])
+    second, third = write_take(archive.folder, 2, [2, 3])
     np.testing.assert_array_equal(archive.samples()[2 * RATE :], noise(2, channels=4, seed=2)[:, :3] * [0, 1, 1])
     assert archive.hear() == [("pier", 0, 4)]
+    assert [read_channel(str(second), channel)[0].path for channel in (1, 2)] == [str(second), str(third)]
     write_take(archive.folder, 2, [1])
     assert archive.hear() == [("pier", 2, 2)] and archive.hear() == []
 
