@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from wakeline.formats.calibration import FULL_SCALE_DB, Curve, CurveSetting
+from wakeline.formats.geometry import Elements
 from wakeline.formats.times import format_pattern, parse_time, time_zone
 from wakeline.pipeline.errors import InputError, naming
 from wakeline.pipeline.graph import read_tables
@@ -80,6 +81,14 @@ class Sensor(Settings):
     """The gain between the hydrophone and the recorder, for the same."""
     depth_m: float | None = Field(None, gt=0, le=11_000)
     """The hydrophone's depth, for ships' source levels."""
+    elements_m: Elements | None = None
+    """East, north and up of each channel's hydrophone, in metres. It makes the recorder an array."""
+    heading_deg: float | None = Field(None, ge=-360, le=360)
+    """The true bearing of the second axis of `elements_m`, where that is not north."""
+    sound_speed_m_s: float | None = Field(None, ge=1300, le=1700)
+    """At the array. By default 1,500."""
+    reference_channel: int | None = Field(None, ge=0)
+    """The array's hydrophone whose levels and tones are reported. By default the first."""
     range_sd_m: float | None = Field(None, gt=0)
     """For a radar or a lidar: the standard deviation of a plot's range, with the vessel's own extent."""
     bearing_sd_deg: float | None = Field(None, gt=0, le=45)

@@ -99,6 +99,8 @@ def _misfit(sensor: Sensor, channels: tuple[int, ...], count: int) -> str | None
         return f"the sensors file asks for channel {channels[-1]}, but its channels are 0 to {count - 1}"
     if sensor.full_scale_db and len(sensor.full_scale_db) not in (1, count):
         return f"it has {count} channels, and full_scale_db has {len(sensor.full_scale_db)} figures"
+    if sensor.elements_m and len(sensor.elements_m) not in (count, len(channels)):
+        return f"it has {count} channels, and elements_m has {len(sensor.elements_m)} places"
     return None
 
 

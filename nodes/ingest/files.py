@@ -194,7 +194,9 @@ def _entry_by_name(sensors: Mapping[str, Sensor], path: str, start: Start) -> st
     named = {name: sensor for name, sensor in sensors.items() if name != ANY}
     if start.time is not None:
         names = f"{start.recorder}_{start.tag}", start.recorder, split_track(start.recorder)[0]
+        arrays = {name: sensor for name, sensor in named.items() if sensor.elements_m}
         sensor = next(filter(None, (find_sensor(named, name) for name in names)), None)
+        sensor = sensor or find_sensor(arrays, split_track(start.recorder, bare=True)[0])
         return next((name for name in named if named[name] is sensor), None)
     # Until the time in a name is read, only its beginning can tell the recorder.
     name = Path(path).name.casefold()

@@ -7,7 +7,7 @@ from dataclasses import replace
 from wakeline.formats.audio import Header
 from wakeline.formats.audio.header import MOST_CHANNELS, extension, stem
 from wakeline.formats.audio.takes import as_take, split_track, track_order
-from wakeline.formats.sensors import Sensor
+from wakeline.formats.sensors import ANY, Sensor
 from wakeline.nodes.ingest.files import File, with_start
 
 Tracks = dict[str, File]
@@ -21,8 +21,9 @@ def gather_takes(files: Sequence[File], sensors: Mapping[str, Sensor], stored: C
     takes: dict[tuple[object, ...], Tracks] = defaultdict(dict)
     apart = {name.casefold() for name in (*stored, *(name for name in sensors if not sensors[name].files))}
     for file in files:
+        entry = sensors.get(file.entry or ANY)
         # A broadcast header's time is to the sample, which two recorders never share.
-        bare = file.start.source == "bext" or bool(file.entry and sensors[file.entry].files)
+        bare = file.start.source == "bext" or bool(entry and (entry.files or entry.elements_m))
         name, track = split_track(stem(file.path), bare=bare)
         recorder = split_track(file.start.recorder, bare=bare)[0] if track else file.start.recorder
         if not track or file.header.decoder == "av" or _has_own_name(file, recorder, apart):

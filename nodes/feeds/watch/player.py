@@ -83,7 +83,8 @@ class Player:
 
     def mark_heard(self, stream: Stream) -> None:
         """Mark as done what the saved state covers, and no row."""
-        for piece in stream.pieces if (spans := self._earlier.get(stream.sensor)) else ():
+        spans = self._earlier.get(stream.sensor, [])
+        for piece in stream.pieces:
             if not piece.placed and piece.header.path in self._arrivals.at_start:
                 piece.done = round(
                     heard_of(spans, piece.time, piece.frames / stream.rate_hz, COARSE_S) * stream.rate_hz

@@ -180,7 +180,7 @@ class Folder(Source):
 
 
 def refuse_changes(settings: FeedSettings) -> None:
-    """Raise `InputError` where the feed's store has sound of its folder that these settings would put at other times."""
+    """Raise `InputError` where these settings would put the stored sound of the feed's folder at other times."""
     with closing(Heard(settings.store)) as heard:
         ledger = heard.ledger([], settings.recorder)
     paths = {row["sensor"]: Path(row["path"]) for row in ledger.rows}

@@ -147,6 +147,17 @@ def test_the_sensors_file_can_join_numbered_files_or_keep_tracks_apart(archive):
     assert {it.sensor: len(it.channels) for it in found.streams} == {"array": 3, "pier_ch1": 1, "pier_ch2": 1}
 
 
+@pytest.mark.parametrize("table", ["bow", "*"])
+@pytest.mark.parametrize("form", ["bow_{}_{}.wav", "bow_{1}_{0}.wav"])
+def test_numbered_files_of_an_array_are_its_channels_and_must_be_as_many_as_its_elements(archive, table, form):
+    write_take(archive.folder, 0, form=form)
+    places = [(0, 0, 0), (1, 0, 0), (0, 1, 0), (1, 1, 0)]
+    assert [(it.sensor, it.channels) for it in archive.look(**{table: {"elements_m": places[:3]}}).streams] == [
+        ("bow", (0, 1, 2))
+    ]
+    assert "3 channels, and elements_m has 4" in archive.look(**{table: {"elements_m": places}}).notices[0].text
+
+
 @pytest.mark.realdata
 def test_a_real_array_is_one_sensor(real_data):
     (sensor,) = (it for it in survey([real_data / "array"], {}) if it["type"] == "sensor")
