@@ -62,7 +62,7 @@ def export(
         where = chosen(results, sensor, since, until, time_zone(timezone))
         say_what_is_left_out(results, where)
         if out is None:
-            printed, *more = map(exports.table_name, format or ["csv"])
+            printed, *more = map(exports.table_name, format) if format else ["passages"]
             if more or json or printed not in TABLES:
                 known = ", ".join(each for each in get_args(exports.Format) if exports.table_name(each) in TABLES)
                 raise InputError(f"without --out, one table is printed: {known}. Add --out FOLDER")

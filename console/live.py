@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import msgpack
+import numpy as np
 import zmq
 
 from wakeline.nodes.store import Fields
@@ -18,6 +19,8 @@ ROWS = 120
 # With a thousand channels, each keeps fewer rows.
 WATERFALL_BYTES = 64 << 20
 MOST_PROFILES = 12
+# An array's last five minutes are sent whole each time, as they are small.
+MOST_ARRAYS, BEARING_ROWS = 4, 60
 # A radar track that has been silent this long, by its radar's own time, has gone.
 PROFILE_S = 120
 # Past this many unread records the socket drops, so a busy console skips rows and holds nothing up.
@@ -49,12 +52,13 @@ class Live:
         self._count = 0
         self._waterfalls: dict[tuple[str, int], Waterfall] = {}
         self._profiles: dict[tuple[str, str], Fields] = {}
+        self._arrays: dict[str, Fields] = {}
 
     def subscribe(self, address: str) -> None:
         """Take the records of a fusion node's PUB socket from now on."""
         socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.SUB)
         socket.rcvhwm, socket.reconnect_ivl = BACKLOG, RECONNECT_MS
-        for topic in ("spectrum", "profile"):
+        for topic in ("spectrum", "profile", "bearings"):
             socket.subscribe(topic)
         socket.connect(address)
 
@@ -65,15 +69,17 @@ class Live:
         threading.Thread(target=listen, daemon=True).start()
 
     def add(self, record: Fields) -> None:
-        """Keep a published `spectrum` or `profile`."""
+        """Keep a published `spectrum`, `profile` or `bearings`."""
         with self._lock:
             if record["type"] == "spectrum":
                 self._add_spectrum(record)
             elif record["type"] == "profile":
                 self._add_profile(record)
+            elif record["type"] == "bearings":
+                self._add_bearings(record)
 
     def view(self, after: str | None, offset: int, limit: int) -> Fields:
-        """The latest profiles, and a page of channels with the rows that came `after` an earlier view's `cursor`."""
+        """The latest profiles and bearings, and a page of channels with their rows `after` an earlier `cursor`."""
         run, _, count = (after or "").partition("-")
         seen = int(count) if run == self._run and count.isdecimal() else 0
         with self._lock:
@@ -84,6 +90,7 @@ class Live:
                 "total": len(self._waterfalls),
                 "channels": [_channel(*key, self._waterfalls[key], seen) for key in page],
                 "profiles": [self._profiles[key] for key in sorted(self._profiles)],
+                "arrays": [self._arrays[sensor] for sensor in sorted(self._arrays)[:MOST_ARRAYS]],
             }
 
     def _add_spectrum(self, record: Fields) -> None:
@@ -97,6 +104,15 @@ class Live:
         fit = WATERFALL_BYTES // (len(self._waterfalls) * max(len(levels), 1))
         while len(waterfall.rows) > max(1, min(ROWS, fit)):
             waterfall.rows.popleft()
+
+    def _add_bearings(self, record: Fields) -> None:
+        """Each row is kept in quarters of a dB above its quietest bearing, newest first."""
+        level_db = np.nan_to_num(np.array(record["level_db"], float))
+        quarters = (4 * (level_db - level_db.min())).clip(0, 255).round().astype(np.uint8)
+        row = {"time": record["time"], "quarter_db": base64.b64encode(quarters.tobytes()).decode()}
+        earlier = self._arrays.get(record["sensor"], {}).get("rows", [])
+        array = {name: record[name] for name in ("sensor", "clock", "beams_deg")}
+        self._arrays[record["sensor"]] = array | {"rows": [row, *earlier[: BEARING_ROWS - 1]]}
 
     def _add_profile(self, record: Fields) -> None:
         self._profiles.pop((record["sensor"], record["track"]), None)

@@ -17,7 +17,7 @@ class Shown(NamedTuple):
 
 
 def sound_pictures(store: Store, passage: Fields) -> dict[str, Shown]:
-    """The `lofar` view of the whole passage and the `spectrogram` of its clip, where there are such."""
+    """The stored pictures of the whole passage, such as `lofar`, and the `spectrogram` of its clip if it has one."""
     stored = (store.arrays(passage["id"]) or {}).get("pictures", {})
     pictures = {name: Shown(picture, passage["duration_s"]) for name, picture in stored.items()}
     if (path := clip_path(store.folder, passage)) and (shown := _of_clip(path)):

@@ -80,7 +80,7 @@ def contact(store: Store, id: str) -> Fields | None:
 
 
 def pictures(store: Store, passage: Fields) -> Fields:
-    """Its LOFAR view and its spectrogram, by name."""
+    """The pictures of its sound, by name."""
     return {
         name: {"quarter_db": encoded_rows(picture.levels), "duration_s": duration_s}
         | {"low_hz": picture.low_hz, "high_hz": picture.high_hz, "logarithmic": picture.logarithmic}

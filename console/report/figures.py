@@ -52,7 +52,7 @@ def traffic(store: Store, where: Filter, zone: tzinfo) -> tuple[Traffic | None, 
         totals = channels.setdefault(key, {"effort_s": 0.0, "passages": 0, "present_s": 0.0})
         totals["passages"] += passages
         totals["present_s"] += present_s
-    values = np.hstack([[one.passages, one.effort_s, one.present_s] for one in timed] or [np.zeros((3, 0))])
+    values = np.hstack([np.zeros((3, 0)), *([one.passages, one.effort_s, one.present_s] for one in timed)])
     used = values.any(axis=0)
     if not used.any():
         return None, channels

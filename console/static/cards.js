@@ -70,6 +70,7 @@ export function passageCard(passage) {
       null,
       `${f.place(passage)} · from ${f.clockTime(passage.time, passage.start != null)}`,
       ` · ${f.duration(passage.duration_s)}`,
+      passage.bearing_deg != null && ` · ${f.bearing(passage)}`,
     ),
   );
 }

@@ -84,6 +84,12 @@ export function review({ verdict, shaft_hz, blades }) {
 
 export const reviewInFull = (one) => [review(one), one.vessel, one.note && `“${one.note}”`].filter(Boolean).join("; ");
 
+/** A line array cannot tell a bearing from its mirror image. */
+export function bearing({ bearing_deg, mirror_deg }) {
+  const known = [bearing_deg, mirror_deg].filter((degrees) => degrees != null);
+  return known.map((degrees) => `${String(Math.round(degrees) % 360).padStart(3, "0")}°`).join(" or ");
+}
+
 export const aisName = (ais) => ais?.name || (ais?.mmsi && `MMSI ${ais.mmsi}`) || null;
 export const vessel = (passage) => passage.review?.vessel || aisName(passage.ais);
 

@@ -19,8 +19,8 @@ const TYPING_MS = 300;
 // However large the store, an open page asks for at most half a percent of one core.
 const REST = 200;
 
-/** Each column's heading, its sort, its classes and its cell, in the list of the choices `list`. */
-const columns = (list) => [
+/** Each column's heading, sort, classes and cell, for `items` of the list of the choices `list`. */
+const columns = (list, items) => [
   [`Began (${f.zone})`, "time", "", (p) => began(p, list)],
   ["Sensor", "sensor", "wide", (p) => unbroken(f.place(p))],
   ["Lasted", "duration_s", "number.wide", lasted],
@@ -33,6 +33,7 @@ const columns = (list) => [
     (p) => (p.blades && !p.warnings && p.candidates[0] ? f.percent(p.candidates[0].p) : "–"),
   ],
   ["Heard by", null, "wide", (p) => p.cues.map((cue) => f.CUES[cue] ?? cue).join(", ")],
+  ...(items.some((p) => p.bearing_deg != null) ? [["Bearing", null, "number.wide", f.bearing]] : []),
   ["Over background", "excess_db", "number.wide", (p) => (p.excess_db == null ? "–" : `${f.number(p.excess_db)} dB`)],
   ["Vessel", "vessel", "vessel", vessel],
   ["Review", null, "wide", reviewChip],
@@ -57,7 +58,8 @@ function beside(passage, name, format) {
 }
 
 function passageTable(items, chosen, change) {
-  const sort = chosen.sort ?? "time",
+  const shown = columns(chosen, items),
+    sort = chosen.sort ?? "time",
     descending = chosen.descending !== "false";
   const heading = ([text, key, classes]) =>
     h(
@@ -75,9 +77,9 @@ function passageTable(items, chosen, change) {
     h(
       `tr.${passage.review?.verdict ?? ""}`,
       { onclick: (event) => event.target.closest("a") || (location.hash = passageLink(passage.id, chosen)) },
-      columns(chosen).map(([, , classes, cell]) => h(`td.${classes}`, null, cell(passage))),
+      shown.map(([, , classes, cell]) => h(`td.${classes}`, null, cell(passage))),
     );
-  const head = h("thead", null, h("tr", null, columns(chosen).map(heading)));
+  const head = h("thead", null, h("tr", null, shown.map(heading)));
   return h(".scrolls", null, h("table.passages", null, head, h("tbody", null, items.map(row))));
 }
 

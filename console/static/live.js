@@ -5,6 +5,7 @@ import { contactCard, passageCard, passageLink, profileCard } from "./cards.js";
 import { chip, code, empty, h, pager, put, show, unbroken } from "./dom.js";
 import * as f from "./format.js";
 import { decodeRow } from "./paint.js";
+import { liveBearings } from "./pictures.js";
 import { Scope } from "./scope.js";
 import { deafening, isLive, station, troublesOf, troubleText } from "./station.js";
 
@@ -165,7 +166,7 @@ function silentCards({ troubles, channels }) {
 }
 
 export function liveView(main, { signal }) {
-  const scopes = h(".scopes");
+  const [scopes, arrays] = [h(".scopes"), h(".pictures")];
   const [silent, pages, idle, underWay, radar, contacts, latest] = Array.from({ length: 7 }, () => h(""));
   const group = (title, tag, items) => items.length > 0 && [h("h2.group", null, title), h(tag, null, items)];
   put(
@@ -175,7 +176,7 @@ export function liveView(main, { signal }) {
       ".live",
       null,
       h("section.now", null, h("h2.group", null, "Under way"), underWay),
-      h(".watch", null, scopes, silent, pages, idle, contacts),
+      h(".watch", null, scopes, silent, pages, arrays, idle, contacts),
       h(".rest", null, radar, latest),
     ),
   );
@@ -220,6 +221,9 @@ export function liveView(main, { signal }) {
       show(silent, [now.troubles, keys], () => silentCards(now));
       show(underWay, [heard, now.state, now.troubles, station?.run?.healthy], () =>
         h(".stack", null, heard.map(passageCard), hearing(now, heard)),
+      );
+      show(arrays, now.arrays, (all, replaced) =>
+        all.map((array) => liveBearings(array, AbortSignal.any([signal, replaced]))),
       );
       show(radar, now.profiles, (profiles) => group("Radar", ".stack", profiles.map(profileCard)));
       show(contacts, now.contacts, (open) => group("Contacts", ".cards", open.map(contactCard)));

@@ -92,6 +92,7 @@ function source(passage) {
     ["Offset", passage.file && `${f.number(passage.offset_s, 1)} s`],
     ["Heard by", f.cues(passage)],
     ["Closest", passage.closest_s != null && f.clockTime(passage.time + passage.closest_s, passage.start != null)],
+    ["Bearing", passage.bearing_deg != null && `${f.bearing(passage)}, ± ${f.number(passage.bearing_sd_deg, 1)}°`],
     ["Tones", passage.tones.length && `${passage.tones.map(({ hz }) => f.number(hz, 1)).join("; ")} Hz`],
     ["Line spacing", passage.line_hz && f.hertz(passage.line_hz)],
     ["Score", f.number(passage.score, 1)],

@@ -1,4 +1,4 @@
-// The LOFAR view and the spectrogram of a passage: its sound itself, before DEMON.
+// Pictures of the sound itself, before DEMON: the LOFAR view, the spectrogram, and an array's bearings.
 
 import { h, onWidth } from "./dom.js";
 import * as f from "./format.js";
@@ -30,8 +30,11 @@ export function frequencyAxis(low_hz, high_hz, logarithmic) {
 export const labelsAt = (side, labels) =>
   labels.map(([at, text]) => h("span", { style: { [side]: `${100 * at}%` } }, text));
 
-/** `rows` under a title, with labels `down` its side and `across` its foot, each as [share, text]. */
-function figure({ title, remark, rows, down, across, marks = [] }, signal) {
+/**
+ * `rows` under a title, with labels `down` its side and `across` its foot, each as [share, text].
+ * `dots` lie on the picture, as [share across, share down, class].
+ */
+function figure({ title, remark, rows, down, across, marks = [], dots = [] }, signal) {
   const canvas = h("canvas", { role: "img", "aria-label": title });
   onWidth(canvas, signal, (width) => paint(canvas, rows, 1, Math.round(width * devicePixelRatio)));
   return h(
@@ -45,6 +48,7 @@ function figure({ title, remark, rows, down, across, marks = [] }, signal) {
       canvas,
       h(".across", { "aria-hidden": "true" }, labelsAt("left", across)),
       h(".tones", { "aria-hidden": "true" }, labelsAt("left", marks)),
+      dots.map(([x, y, kind]) => h(`i.spot.${kind}`, { style: { left: `${100 * x}%`, top: `${100 * y}%` } })),
     ),
   );
 }
@@ -78,10 +82,47 @@ function spectrogram({ quarter_db, low_hz, high_hz, duration_s }) {
   };
 }
 
+const COMPASS = [0, 90, 180, 270, 360].map((degrees) => [degrees / 360, `${degrees}°`]);
+
+function bearings({ quarter_db }, passage) {
+  const dots = (course, name, kind) =>
+    (course ?? [])
+      .filter((at) => at[name] != null)
+      .map((at) => [at[name] / 360, at.offset_s / passage.duration_s, kind]);
+  const { bearings: heard, ais } = passage;
+  return {
+    title: "Bearings",
+    remark: ais?.bearings?.length ? "● heard, ○ by AIS" : "● heard",
+    rows: quarter_db.map(decodeRow),
+    down: timesDown(passage),
+    across: COMPASS,
+    dots: [
+      ...dots(heard, "bearing_deg", "own"),
+      ...dots(heard, "mirror_deg", "own"),
+      ...dots(ais?.bearings, "bearing_deg", "ais"),
+    ],
+  };
+}
+
+/** An array's latest rows, newest on top, with the beams that are being listened to. */
+export function liveBearings({ sensor, clock, rows, beams_deg }, signal) {
+  const down = [0, rows.length >> 1, rows.length - 1].map((n) => [
+    (n + 0.5) / rows.length,
+    f.clockTime(rows[n].time, clock),
+  ]);
+  const marks = beams_deg.map((degrees) => [degrees / 360, "▾"]);
+  const levels = rows.map(({ quarter_db }) => decodeRow(quarter_db));
+  return figure(
+    { title: `${sensor} · bearings`, remark: "▾ marks the beams", rows: levels, down, across: COMPASS, marks },
+    signal,
+  );
+}
+
 /** The figures for an answer of `api/passages/ID/pictures`. */
 export function pictureFigures(pictures, passage, signal) {
   return [
     pictures.lofar && figure(lofar(pictures.lofar, passage), signal),
+    pictures.bearings && figure(bearings(pictures.bearings, passage), signal),
     pictures.spectrogram && figure(spectrogram(pictures.spectrogram), signal),
   ];
 }

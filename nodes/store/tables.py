@@ -29,6 +29,7 @@ _PASSAGE = """
     cues tones_hz closest closest_s continues warnings background_db loudest_s
     ais.closest ais.ship_type ais.length_m ais.beam_m ais.draught_m ais.imo
     noise.withheld noise.ship_class noise.broadband_db noise.over_reference_db
+    bearing_deg bearing_sd_deg mirror_deg
 """
 _SHIP = "id sensor channel ais.closest ais.mmsi ais.name ais.range_m ais.speed_kn noise.ship_class band_hz"
 _TIMES = ("start", "end", "closest", "loudest", *STEPS_S)
