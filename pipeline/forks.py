@@ -43,6 +43,13 @@ def fork(main: Callable[[], int]) -> int:
     return pid
 
 
+def cause_of_death(status: int) -> str:
+    """In words, from a child's exit code, which is negative for a signal."""
+    if status == -signal.SIGKILL:
+        return "was killed"
+    return f"died of {signal.strsignal(-status)}".lower() if status < 0 else f"exited with status {status}"
+
+
 @contextmanager
 def without_forks() -> Iterator[None]:
     """Other threads' forks wait for this. Their children would inherit its locks on modules and kernels, and hang."""

@@ -160,12 +160,17 @@ class Clips(Node):
             self._write(passage.id)
 
     def _cut(self, passage: Passage, file: str) -> None:
-        """A take from the middle of the passage, or from as near to that as its first file goes."""
+        """A take from the middle of the passage, or from as near to that as its first file goes.
+
+        A vessel with no propeller beat is plain only when it is near, so its take is from its closest approach.
+        """
         with suppress(InputError):  # The file has gone since it was read, and the passage has no clip.
             header, column = read_channel(file, passage.channel)
             begin = round(passage.offset_s * header.rate_hz)
-            middle_s = (passage.duration_s + min(self.settings.clip_s, passage.duration_s)) / 2
-            stop = min(begin + round(middle_s * header.rate_hz), header.frames)
+            closest_s = None if "propeller" in passage.cues else passage.closest_s
+            middle_s = passage.duration_s / 2 if closest_s is None else closest_s
+            until_s = min(middle_s + self.settings.clip_s / 2, passage.duration_s)
+            stop = min(begin + round(until_s * header.rate_hz), header.frames)
             first = max(begin, stop - round(self.settings.clip_s * header.rate_hz))
             if first < stop:
                 parts = [block[:, column].copy() for block in read_samples(header, first, stop)]

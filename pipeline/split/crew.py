@@ -13,7 +13,7 @@ from queue import SimpleQueue
 from typing import Any, Protocol
 
 from wakeline.pipeline.errors import NodeError
-from wakeline.pipeline.forks import detach, fork, without_forks
+from wakeline.pipeline.forks import cause_of_death, detach, fork, without_forks
 from wakeline.pipeline.split.draft import Outcome, Stages, States, draft, join
 from wakeline.pipeline.split.work import Split, Task
 
@@ -160,9 +160,7 @@ class Processes:
 
     def _replace(self, dead: _Worker) -> None:
         self._workers.remove(dead)
-        status = dead.end()
-        cause = f"died of {signal.strsignal(-status)}".lower() if status < 0 else f"exited with status {status}"
-        cause = "was killed" if status == -signal.SIGKILL else cause
+        cause = cause_of_death(dead.end())
         if dead.deaths + 1 >= MOST_DEATHS:
             raise NodeError(f"{', '.join(self._split.nodes)}: their worker {cause} again and again")
         self._warn(f"a worker {cause}, and another does its task again")

@@ -118,3 +118,12 @@ def test_with_no_audio_input_the_clip_is_cut_from_the_file(tmp_path):
     found, gone = run(tmp_path, [ended, replace(ended, file=str(tmp_path / "gone.wav"))])
     np.testing.assert_array_equal(clip(tmp_path, found), SOUND[25 * RATE : 35 * RATE, 1])
     assert gone.findings["clip"] is None
+
+
+def test_a_passage_with_no_propeller_at_a_low_rate_gets_its_closest_approach_and_no_waterfall(tmp_path):
+    soundfile.write(tmp_path / "a.wav", SOUND, 1000)
+    heard = {"cues": ("tonals",), "line_hz": None, "closest_s": 300.0, "file": str(tmp_path / "a.wav")}
+    (found,) = run(tmp_path, [passage(10, 400, "ended", **heard)])
+    samples, rate_hz = soundfile.read(tmp_path / found.findings["clip"], dtype="int16")
+    np.testing.assert_array_equal(samples, SOUND[305_000:315_000, 1])
+    assert (rate_hz, found.findings["waterfall"]) == (1000, None)
