@@ -23,24 +23,28 @@ class Pcm:
     def __init__(self, settings: FeedSettings) -> None:
         if settings.rate_hz is None:
             raise InputError("raw samples do not say their rate: give it (--rate, or `rate_hz`)")
-        self.rate_hz, self._channels, self._format = settings.rate_hz, settings.channels, settings.format or "s16le"
-        self.frame_bytes = self._channels * int(self._format[1:3]) // 8
-        most = min(LARGEST_BLOCK_BYTES // self.frame_bytes, round(LONGEST_BLOCK_S * self.rate_hz))
-        self._most = most * self.frame_bytes
-        self._least = min(max(round(settings.block_s * self.rate_hz), 1), most) * self.frame_bytes
+        self.rate_hz, self._channels = settings.rate_hz, settings.channels
+        format = settings.format or "s16le"
+        self._kind = {"u": "u", "s": "i", "f": "f"}[format[0]]
+        self._sample_bytes = int(format[1:3]) // 8
+        self._order = ">" if format.endswith("be") else "<"
+        self.frame_bytes = self._channels * self._sample_bytes
+        most_frames = min(LARGEST_BLOCK_BYTES // self.frame_bytes, round(LONGEST_BLOCK_S * self.rate_hz))
+        least_frames = min(max(round(settings.block_s * self.rate_hz), 1), most_frames)
+        self._least_bytes, self._most_bytes = least_frames * self.frame_bytes, most_frames * self.frame_bytes
         self._buffer = np.empty(0, np.uint8)
         self.filled = 0
 
     def decode(self, raw: NDArray[np.uint8]) -> NDArray[Any]:
         """Whole frames of bytes as (frames, channels) of int16, int32 or float32: a view, where they already are."""
-        format, order = self._format, ">" if self._format.endswith("be") else "<"
         samples: NDArray[Any]
-        if format.startswith("s24"):
+        if self._sample_bytes == 3:
+            # Each becomes the high three bytes of an int32.
             wide = np.zeros((len(raw) // 3, 4), np.uint8)
-            wide[:, slice(0, 3) if order == ">" else slice(1, 4)] = raw.reshape(-1, 3)
-            samples = wide.view(f"{order}i4")
+            wide[:, slice(0, 3) if self._order == ">" else slice(1, 4)] = raw.reshape(-1, 3)
+            samples = wide.view(f"{self._order}i4")
         else:
-            samples = raw.view(f"{order}{format[0].replace('s', 'i')}{int(format[1:3]) // 8}")
+            samples = raw.view(f"{self._order}{self._kind}{self._sample_bytes}")
         return to_full_scale(samples).reshape(-1, self._channels)
 
     def hole(self, frames: int) -> Block:
@@ -50,7 +54,7 @@ class Pcm:
     def room(self, waiting: int) -> memoryview:
         """Where to read the next bytes, of which `waiting` are ready. The caller adds what it read to `filled`."""
         if self.filled == len(self._buffer) or self.filled < self.frame_bytes:
-            size = min(max(self.filled + waiting, self._least), self._most)
+            size = min(max(self.filled + waiting, self._least_bytes), self._most_bytes)
             carried, self._buffer = self._buffer[: self.filled], np.empty(size - size % self.frame_bytes, np.uint8)
             self._buffer[: self.filled] = carried
         return self._buffer[self.filled :].data

@@ -8,7 +8,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,11 +26,18 @@ from wakeline.pipeline.errors import InputError
 PIPE_BYTES = 1 << 20
 
 
-class Spooled(Bytes):
-    """Standard input by way of a spool, from byte `position`.
+class Bookmark(NamedTuple):
+    """Where a block of plain samples ends. A checkpoint holds it as a plain tuple."""
 
-    A block of plain samples has a bookmark: the spool's folder, the byte at which the block ends, and its layout.
-    """
+    spool: str
+    end: int
+    """In bytes."""
+    layout: dict[str, Any]
+    """The samples' settings, since a header that gave them may have left the spool."""
+
+
+class Spooled(Bytes):
+    """Standard input by way of a spool, from byte `position`."""
 
     def __init__(self, spool: Spool, position: int) -> None:
         super().__init__(0, None)
@@ -63,7 +70,7 @@ class Spooled(Bytes):
         for event in super()._raw(settings):
             if isinstance(event, Block):
                 end += len(event.samples) * frame_bytes
-                event.bookmark = str(self._spool.folder), end, layout
+                event.bookmark = tuple(Bookmark(str(self._spool.folder), end, layout))
             yield event
 
 
@@ -77,38 +84,37 @@ class Pipe(Transport):
         self._spool = Spool(scratch) if scratch and stat.S_ISFIFO(os.fstat(0).st_mode) else None
         self._needed = 0
 
-    def _position(self, bookmark: Any) -> int:
-        """A bookmark of an earlier run is in another pipe."""
-        return int(bookmark[1]) if self._spool and bookmark and bookmark[0] == str(self._spool.folder) else 0
-
-    def _settings_at(self, bookmark: Any) -> FeedSettings:
-        """With the layout of the samples there, since a header that gave it may have left the spool."""
-        return self.settings.model_copy(update=bookmark[2]) if self._position(bookmark) else self.settings
+    def _place(self, saved: Any) -> tuple[int, FeedSettings]:
+        """The byte at which a bookmark stands, and the settings there. One of an earlier run is in another pipe."""
+        if saved and self._spool and (bookmark := Bookmark(*saved)).spool == str(self._spool.folder):
+            return bookmark.end, self.settings.model_copy(update=bookmark.layout)
+        return 0, self.settings
 
     def goes_on(self, state: FeedState) -> bool:
-        return self._position(state.bookmark) > 0
+        return self._place(state.bookmark)[0] > 0
 
     def again(self, audio: Audio, frames: int, state: FeedState) -> NDArray[Any]:
         assert self._spool
-        pcm = Pcm(self._settings_at(state.bookmark))
+        end, settings = self._place(state.bookmark)
+        pcm = Pcm(settings)
         raw = np.empty(frames * pcm.frame_bytes, np.uint8)
-        first = self._position(state.bookmark) - (state.frames - audio.first) * pcm.frame_bytes
+        first = end - (state.frames - audio.first) * pcm.frame_bytes
         self._spool.read_into(raw.data, first)
         return pcm.decode(raw)
 
     def saving(self, state: FeedState) -> None:
         if self._spool:
             self._spool.trim(self._needed)
-            self._needed = self._position(state.bookmark)
+            self._needed, _ = self._place(state.bookmark)
 
     def receive(self) -> Iterator[Event | None]:
         if os.isatty(0):
             raise InputError("standard input is a terminal: pipe sound into the command")
         with suppress(OSError, AttributeError):  # not a pipe, or not Linux
             fcntl.fcntl(0, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+        position, settings = self._place(self.bookmark)
         try:
-            pipe = Spooled(self._spool, self._position(self.bookmark)) if self._spool else Bytes(0, None)
-            yield from pipe.events(self._settings_at(self.bookmark))
+            yield from (Spooled(self._spool, position) if self._spool else Bytes(0, None)).events(settings)
         except (Lost, OSError) as error:
             if self._spool and getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise InputError(f"{self._spool.folder}: the disk is full. Free some, or set TMPDIR") from error
