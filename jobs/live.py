@@ -24,13 +24,16 @@ def live_graph(feed: Mapping[str, Any], analysis: Analysis) -> Graph:
     settings = validate(FeedSettings, feed, "feed", Path.cwd())
     if settings.kind == "card":
         require("sounddevice", "soundcard")  # before a store is made or a console starts
-    source = {"kind": "feed", **feed}
-    if settings.kind == "folder" and analysis.out:
-        source["store"] = analysis.out
+    table = dict(feed)
     if sensor := find_sensor(analysis.sensors, settings.name):
         known = {"use": sensor.channels} | {key: getattr(sensor, key) for key in RECORDER_KEYS}
-        source = {key: value for key, value in known.items() if value} | source
-    nodes = acoustic_nodes(source, analysis, [settings.name])
+        table = {key: value for key, value in known.items() if value} | table
+    if settings.kind == "folder" and analysis.out:
+        from wakeline.nodes.feeds.watch.source import refuse_changes
+
+        table["store"] = analysis.out
+        refuse_changes(validate(FeedSettings, table, "feed", Path.cwd()))  # before the store or a checkpoint is touched
+    nodes = acoustic_nodes({"kind": "feed", **table}, analysis, [settings.name])
     if "clips" in nodes and settings.channels <= COPIED_CHANNELS:
         nodes["clips"]["process"] = nodes["fusion"].get("process", "fusion")
     # Every channel's window ends at the same moment, so more cores also mean an earlier result.

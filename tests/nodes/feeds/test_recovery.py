@@ -89,7 +89,7 @@ def test_the_next_run_reads_no_file_again_for_another_time_out_and_tells_of_anot
     assert any(map(ended, output(Analysis())))
     assert output(Analysis(updates=True), timeout_s=5) == []
     (notice,) = output(Analysis(false_per_day=1))
-    assert "tracker changed since the last run" in notice.text
+    assert "tracker, transits changed since the last run" in notice.text
 
 
 @pytest.mark.parametrize("header", [False, True])
