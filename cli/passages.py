@@ -32,6 +32,8 @@ class PassageOptions:
     """The false passages a day and channel to allow. By default 0.2."""
     model: Path | None = None
     """A blade model from `wakeline blades train`."""
+    clutter_model: Path | None = None
+    """A classifier from `wakeline clutter train`, which has learnt this station's clutter."""
     prior: str | None = None
     """How common 3 to 7 blades are here: mixed, merchant, even, or five shares such as 2,7,1,0.3,0.1."""
     sensors: Path | None = None
@@ -58,6 +60,7 @@ class PassageOptions:
         return Analysis(
             false_per_day=self.false_per_day,
             model=self.model,
+            clutter_model=self.clutter_model,
             prior=self.prior,
             sensors=gather_sensors(self.sensors, **for_all),
             out=self.out,
@@ -78,7 +81,7 @@ def print_passages(found: Iterable[Fields], *, json: bool) -> int:
         if json:
             print_json([record])
         elif record["type"] == "passage":
-            passages.append([cell(record) for cell in COLUMNS.values()] + [record["level_unit"]])
+            passages.append([cell(record) for cell in COLUMNS.values()] + [record.get("level_unit")])
         elif record["type"] == "unheard":
             unheard.append([record["sensor"], moment(record["closest"]), vessel(record)])
     if passages:
@@ -88,12 +91,13 @@ def print_passages(found: Iterable[Fields], *, json: bool) -> int:
             "Ch": {0},
             "Heard by": {"propeller"},
         }
-        dull |= {name: {None} for name in ("Line Hz", "Shaft Hz", "Blades", "Tone Hz", "Excess", "AIS")}
+        dull |= {name: {None} for name in ("Line Hz", "Shaft Hz", "Blades", "Tone Hz", "Level", "Excess", "AIS")}
         columns = {name: [row[i] for row in passages] for i, name in enumerate(COLUMNS)}
         shown = {name: cells for name, cells in columns.items() if set(cells) != dull.get(name)}
         print_table(list(shown), zip(*shown.values(), strict=True))
-        units = " or ".join(sorted({row[-1] for row in passages}))
-        print(f"Levels are in {units}. A value with ? is the best candidate, where the evidence supports no answer.")
+        units = " or ".join(sorted({row[-1] for row in passages if row[-1]}))
+        levels = f"Levels are in {units}. " if units else ""
+        print(f"{levels}A value with ? is the best candidate, where the evidence supports no answer.")
     if unheard:
         print_table(["Sensor", "Closest", "Vessel"], unheard, title="Within reach by AIS, and not heard")
     return count
@@ -139,7 +143,7 @@ COLUMNS: dict[str, Callable[[Fields], Any]] = {
     "Shaft Hz": lambda record: _verdict(record, "shaft_hz", ".2f"),
     "Blades": lambda record: _verdict(record, "blades", "d"),
     "Tone Hz": lambda record: _number(record["tones"][0]["hz"], ".1f") if record.get("tones") else None,
-    "Level": lambda record: _number(record["level_db"], ".1f"),
-    "Excess": lambda record: _number(record["excess_db"], "+.1f"),
+    "Level": lambda record: _number(record.get("level_db"), ".1f"),
+    "Excess": lambda record: _number(record.get("excess_db"), "+.1f"),
     "AIS": lambda record: vessel(record.get("ais")),
 }
