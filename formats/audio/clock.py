@@ -95,6 +95,9 @@ def read_start(
         start = known._replace(doubt=f"the time in its header or log cannot be read: {error}")
     if time_format and start.time is None and not start.doubt:
         start = start._replace(doubt=f"its name has no time of the form {time_format}")
+    if start.named is None and start.time is not None:
+        # Its header names only a make or a model, so the name, less the number of the take, may have to tell more.
+        start = start._replace(tag=re.sub(r"\d{3,}", "", name))
     stretches = between(header, dropouts)
     return start._replace(stretches=stretches) if stretches else start
 
@@ -121,8 +124,10 @@ def _by_name(name: str, time_format: str | None, zone: tzinfo | None, numbered: 
 
 @lru_cache(maxsize=256)
 def _recorder(before: str, after: str) -> tuple[str, str]:
-    """The recorder's name and the tag, which is a number at the end or else a fix to about a kilometre."""
+    """The recorder's name and the tag, which is a number at the end, a fix to a kilometre, or another reading."""
     after, tag = re.sub(r"^T$|\.x$", "", after), ""
+    if reading := _READING.search(f"{before}/{after}"):
+        tag = reading[0]
     if fix := _FIX.search(f"{before}/{after}"):
         before, after, tag = _FIX.sub("", before), _FIX.sub("", after), "{}{}_{}{}".format(*fix.groups())
     before, after = (re.sub(r"([-_ ])\1+", r"\1", _READING.sub("", part)).strip("-_.$ ") for part in (before, after))

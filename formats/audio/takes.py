@@ -9,24 +9,37 @@ from pathlib import Path
 from wakeline.formats.audio.header import Header, read_header, stem
 from wakeline.pipeline.errors import InputError
 
+_WORD = r"(?i:tr|trk|track|ch|chan|channel)[-_ ]?"
 # `Tr1`, `TrLR`, `ch02` and `channelA`, and the number between dots in `AMAR173.4.20190920T004248Z`.
 _TRACK = re.compile(
-    r"(?:(?<![a-z])(?i:tr|trk|track|ch|chan|channel)[-_ ]?(\d{1,4}(?:_\d(?!\d))?|[A-H]|LR|[LR])(?![A-Za-z\d])"
-    r"|(?<=[A-Za-z\d])\.(\d{1,2})(?=\.(?:\d{8}|$)|$))"
+    rf"(?<![a-z]){_WORD}(\d{{1,4}}(?:_\d(?!\d))?|[A-H]|LR|[LR])(?![A-Za-z\d])"
+    r"|(?<=[A-Za-z\d])\.(\d{1,2})(?=\.\d{8})"
 )
-# This may as well be the number of another recorder.
-_BARE_TRACK = re.compile(r"[-_. ](\d{1,2}|[A-H]|[LR])(?=[-_.][A-Za-z]*\d{6}|[-_.]\d{4}-|$)")
+# These may as well name another recorder: a number or a letter before the time, and a number or a word at the end.
+_BARE_TRACK = re.compile(
+    r"[-_. ](\d{1,2}|[A-H]|[LR])(?=[-_.][A-Za-z]*\d{6}|[-_.]\d{4}-)"
+    r"|[-_. ](?!(?i:copy|bak|backup)$)([A-Za-z]{0,12}\d{0,2})$|(?<=\d)(S\d\d?)$"
+)
 # Tracks differ in length by what a recorder still had in its buffers. One that is shorter by more has failed early.
-_RAGGED_S = 0.25
+RAGGED_S = 0.25
 
 
 def split_track(name: str, *, bare: bool = False) -> tuple[str, str]:
-    """A stem or a recorder's name without its track, and the track or "". A `bare` number counts only where asked."""
+    """A file's stem without its track, and the track or "". A `bare` number counts only where asked."""
     found = _TRACK.search(name) or (_BARE_TRACK.search(name) if bare else None)
     if not found:
         return name, ""
     rest = name[: found.start()].rstrip("-_ ") + name[found.end() :]
     return rest.strip("-_. "), found[found.lastindex or 0]
+
+
+def without_track(recorder: str, track: str) -> str:
+    """A recorder's name, which may hold the `track` of its file."""
+    if not track:
+        return recorder
+    return re.sub(rf"(?:^|[-_. ]|(?<=\d)(?={_WORD}))(?:{_WORD})?{track}(?=$|[-_. ])", "", recorder, count=1).strip(
+        "-_. "
+    )
 
 
 def track_order(track: str) -> tuple[bool, int, str]:
@@ -39,7 +52,7 @@ def as_take(tracks: Sequence[Header]) -> Header:
     """The tracks as one recording, which has the path of the first that holds sound."""
     present = [track for track in tracks if track.frames]
     longest = max(track.frames for track in present)
-    frames = min(track.frames for track in present if track.frames >= longest - _RAGGED_S * track.rate_hz)
+    frames = min(track.frames for track in present if track.frames >= longest - RAGGED_S * track.rate_hz)
     return replace(
         present[0],
         channels=sum(track.channels for track in tracks),

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from wakeline.formats.audio.header import Header, extension
 from wakeline.formats.audio.probes import PROBE_FRAMES, SILENT, agree, find_samples, probe, probe_places
 from wakeline.formats.audio.samples import read_first_channel
-from wakeline.nodes.ingest.files import File
+from wakeline.nodes.ingest.files import File, with_start
 from wakeline.nodes.ingest.rows import recording_of, stand_in_row
 from wakeline.nodes.ingest.streams import COARSE_S
 
@@ -29,8 +30,7 @@ def without_copies(files: Sequence[File], *, look: bool) -> tuple[list[File], Co
     def alike(file: File, other: File) -> bool:
         if not look and [place for place, _ in file.sketch] == [place for place, _ in other.sketch]:
             return bool(agree(file.sketch, other.sketch))
-        places = probe_places(min(file.header, other.header, key=lambda header: header.frames))
-        return bool(agree(probe(file.header, places), probe(other.header, places)))
+        return _agree(file.header, other.header)
 
     def whole(file: File, other: File) -> bool:
         return None in (file.stated, other.stated) and alike(file, other)
@@ -39,7 +39,7 @@ def without_copies(files: Sequence[File], *, look: bool) -> tuple[list[File], Co
     kept = _sift(kept, lambda file: _at(file, file.stated), alike, copies)
     kept = _sift(kept, lambda file: _at(file, file.start.named), alike, copies)
     kept = _sift(kept, lambda file: _shape(file) in clockless and _shape(file), whole, copies)
-    kept = _sift(kept, _in_any_format, None, copies)
+    kept = _without_stray_tracks(_without_lossy(kept, copies), copies)
     order = {file.path: number for number, file in enumerate(files)}
     return sorted(_without_excerpts(kept, copies), key=lambda file: order[file.path]), copies
 
@@ -52,9 +52,63 @@ def _at(file: File, time: float | None) -> Hashable:
     return None if time is None else (round(time), *_shape(file)[:2])
 
 
-def _in_any_format(file: File) -> Hashable:
-    """A lossy copy has other samples, so only its name and length tell it."""
-    return file.stated is not None and (file.path.rpartition(".")[0], file.header.channels, round(file.length_s))
+def _without_lossy(files: list[File], copies: Copies) -> list[File]:
+    """A copy that has lost something has other samples, so it is known only beside its original, by name."""
+
+    def beside(file: File) -> Hashable:
+        return file.stated is not None and (file.path.rpartition(".")[0], file.header.channels, round(file.length_s))
+
+    counts = Counter(map(beside, files))
+    firsts: dict[Hashable, File] = {}
+    kept = [file for file in files if not beside(file) or counts[beside(file)] == 1]
+    for file in sorted((it for it in files if beside(it) and counts[beside(it)] > 1), key=_worth):
+        if (first := firsts.setdefault(beside(file), file)) is file:
+            kept.append(file)
+        elif _resemble(file, first):
+            copies.append((file, first))
+        else:
+            kept.append(with_start(file, tag=extension(file.path)[1:]))
+    return kept
+
+
+def _resemble(file: File, other: File) -> bool:
+    """Whether they may be one sound. That is assumed where a codec or another rate may have shifted the samples."""
+    if _shape(file) != _shape(other) or not (file.header.exact and other.header.exact):
+        return True
+    middle = file.header.frames // 2
+    stop = min(middle + file.header.rate_hz, file.header.frames)
+    one, two = (np.diff(read_first_channel(it.header, middle, stop)) for it in (file, other))
+    return not one @ two < np.linalg.norm(one) * np.linalg.norm(two) / 4
+
+
+def _without_stray_tracks(files: list[File], copies: Copies) -> list[File]:
+    """Leave out copies of only some of a take's tracks."""
+    takes = defaultdict(list)
+    for file in files:
+        if file.tracks and file.stated is not None:
+            takes[round(file.stated)].append(file)
+
+    def holds(take: File, file: File) -> bool:
+        fuller = len(_tracks(take)) > len(_tracks(file)) and not _both_stored(take, file)
+        return fuller and all(any(_agree(own, track) for track in _tracks(take)) for own in _tracks(file))
+
+    kept = []
+    for file in files:
+        if take := next((it for it in takes.get(round(file.stated or 0), ()) if holds(it, file)), None):
+            copies.append((file, take))
+        else:
+            kept.append(file)
+    return kept
+
+
+def _tracks(file: File) -> list[Header]:
+    return [track for track in file.header.tracks or [file.header] if track.frames]
+
+
+def _agree(one: Header, other: Header) -> bool:
+    places = probe_places(min(one, other, key=lambda header: header.frames))
+    opens_alike = agree(probe(one, places[:1]), probe(other, places[:1])) is not False
+    return opens_alike and bool(agree(probe(one, places), probe(other, places)))
 
 
 def _sift(
@@ -100,7 +154,8 @@ def _worth(file: File) -> tuple[object, ...]:
     clock = file.stated is None, start.source == "name"
     name = file.path.rpartition("/")[2]
     copied = len(_BACKUP.findall(file.path)), not start.recorder, header.decoder != "pcm", len(name), file.path
-    return not header.exact, -header.frames, -sound, *clock, not stored, *copied
+    lossy = not header.exact or extension(file.path) in (".ogg", ".oga", ".opus")
+    return lossy, -header.frames, -sound, *clock, not stored, *copied
 
 
 def _without_excerpts(files: list[File], copies: Copies) -> list[File]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -13,7 +14,7 @@ from wakeline.formats.audio import Header, Start, check_rate, is_audio_name, rea
 from wakeline.formats.audio.header import CONVERTERS, extension, stem
 from wakeline.formats.audio.probes import Probes, probe, probe_places
 from wakeline.formats.audio.stretches import Stretch
-from wakeline.formats.audio.takes import split_track
+from wakeline.formats.audio.takes import split_track, without_track
 from wakeline.formats.folders import find_files, is_new
 from wakeline.formats.sensors import ANY, Sensor, claimed_by, find_sensor
 from wakeline.formats.times import never_set
@@ -25,6 +26,8 @@ Row = Mapping[str, Any]
 """A `file` record of a store, with its `sensor` and `time`. It stands for one stretch of a file."""
 
 _DASHED = re.compile(r"(.*(?:\d{6}|\d\d[-_.:h]\d\d[-_.:m]\d\ds?)(?:[.,]\d+)?)-(\d\d|\d{4})(?![\d:])(.*)")
+# No zone and no drift puts a clock so far ahead, even of a machine whose own clock is somewhat behind.
+_FAR_AHEAD_S = 365 * 86400
 _OFFSET = re.compile(r"(?:0\d|1[0-2])(?:00|30|45)?")
 
 
@@ -119,6 +122,8 @@ def read_file(path: str, sensors: Mapping[str, Sensor], *, numbered: bool = Fals
         start = read_start(header, time_format, timezone, numbered=numbered and not time_format)
         if start.time is not None and never_set(sensor.true_time(start.time) if sensor else start.time):
             return start._replace(doubt="its recorder's clock seems never to have been set: give clock_error_s")
+        if start.time is not None and start.time > time.time() + _FAR_AHEAD_S:
+            return start._replace(doubt="its time lies in the future, so its recorder's clock is wrong")
         return start
 
     entry = claimed_by(sensors, path)
@@ -193,10 +198,10 @@ def _entry_by_name(sensors: Mapping[str, Sensor], path: str, start: Start) -> st
         return None
     named = {name: sensor for name, sensor in sensors.items() if name != ANY}
     if start.time is not None:
-        names = f"{start.recorder}_{start.tag}", start.recorder, split_track(start.recorder)[0]
-        arrays = {name: sensor for name, sensor in named.items() if sensor.elements_m}
+        take, array = (without_track(start.recorder, split_track(stem(path), bare=it)[1]) for it in (False, True))
+        names = f"{start.recorder}_{start.tag}", start.recorder, take
         sensor = next(filter(None, (find_sensor(named, name) for name in names)), None)
-        sensor = sensor or find_sensor(arrays, split_track(start.recorder, bare=True)[0])
+        sensor = sensor or find_sensor({name: it for name, it in named.items() if it.elements_m}, array)
         return next((name for name in named if named[name] is sensor), None)
     # Until the time in a name is read, only its beginning can tell the recorder.
     name = Path(path).name.casefold()

@@ -7,6 +7,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from wakeline.formats.audio.header import stem
+from wakeline.formats.audio.takes import split_track
 from wakeline.formats.sensors import Sensor
 from wakeline.nodes.ingest.copies import Copies
 from wakeline.nodes.ingest.files import File, Row
@@ -52,7 +54,14 @@ def name_sensors(
     renamed = {name: sensor for _, name, sensor in heard}
     by_path = {file.path: renamed.get(name, name) for file, name in zip(dated, names, strict=False)}
     alone = [file.path for file in files if file.path not in by_path and not file.rows]
-    by_path |= zip(alone, name_recordings(alone, {*by_path.values(), *(row["sensor"] for row in rows)}), strict=True)
+    takes = {file.path: f"{file.folder}/{split_track(stem(file.path))[0]}.wav" for file in files if file.tracks}
+    by_path |= zip(
+        alone,
+        name_recordings(
+            [takes.get(path, path) for path in alone], {*by_path.values(), *(row["sensor"] for row in rows)}
+        ),
+        strict=True,
+    )
     return [file.rows[0]["sensor"] if file.rows else by_path[file.path] for file in files]
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from wakeline.formats.audio import Header
 from wakeline.formats.audio.header import MOST_CHANNELS, extension, stem
-from wakeline.formats.audio.takes import as_take, split_track, track_order
+from wakeline.formats.audio.takes import RAGGED_S, as_take, split_track, track_order, without_track
 from wakeline.formats.sensors import ANY, Sensor
 from wakeline.nodes.ingest.files import File, with_start
 
@@ -25,8 +25,9 @@ def gather_takes(files: Sequence[File], sensors: Mapping[str, Sensor], stored: C
         # A broadcast header's time is to the sample, which two recorders never share.
         bare = file.start.source == "bext" or bool(entry and (entry.files or entry.elements_m))
         name, track = split_track(stem(file.path), bare=bare)
-        recorder = split_track(file.start.recorder, bare=bare)[0] if track else file.start.recorder
-        if not track or file.header.decoder == "av" or _has_own_name(file, recorder, apart):
+        in_name = track and file.start.named is not None
+        recorder = without_track(file.start.recorder, track) if in_name else file.start.recorder
+        if not (track and name) or file.header.decoder == "av" or _has_own_name(file, recorder, apart):
             yield file
         else:
             takes[file.folder, recorder, file.header.rate_hz, extension(file.path), name, file.stated][track] = file
@@ -36,8 +37,13 @@ def gather_takes(files: Sequence[File], sensors: Mapping[str, Sensor], stored: C
         if len(tracks) > 1 and key[-1] is not None:
             layouts[key[:4]] |= {track: file.header for track, file in tracks.items()}
     for key, tracks in takes.items():
-        layout = layouts.get(key[:4], {}) | {track: file.header for track, file in tracks.items()}
-        yield from _take(tracks, layout, recorder=str(key[1]))
+        layout = layouts[key[:4]] if key[-1] is not None else {}
+        layout = layout | {track: file.header for track, file in tracks.items()}
+        lengths_s = [file.length_s for file in tracks.values()]
+        if key[-1] is None and max(lengths_s) - min(lengths_s) > RAGGED_S:
+            yield from tracks.values()  # With no clock, only their lengths show that they began together.
+        else:
+            yield from _take(tracks, layout, recorder=str(key[1]))
 
 
 def _has_own_name(file: File, recorder: str, apart: Collection[str]) -> bool:

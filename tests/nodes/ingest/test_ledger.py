@@ -4,7 +4,7 @@ import zlib
 import numpy as np
 import pytest
 import soundfile
-from archives import NOON, RATE, audiomoth, cut, noise, record, save, soundtrap_log, stamp, wav, write
+from archives import NOON, RATE, audiomoth, broadcast, cut, noise, record, save, soundtrap_log, stamp, wav, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -94,6 +94,24 @@ def test_a_file_that_was_joined_from_heard_ones_goes_on_as_their_sensor(archive)
     archive.hear()
     record(archive.folder / "joined", SOUND, 0, recorder="all")
     assert archive.hear() == ALL and archive.hear() == []
+
+
+@pytest.mark.parametrize(("extension", "subtype"), [("flac", "PCM_S8"), ("ogg", "VORBIS")])
+def test_a_lossy_copy_beside_its_original_counts_once(archive, extension, subtype):
+    path = record(archive.folder, SOUND[: 5 * RATE], 0)
+    write(path.with_suffix(f".{extension}"), SOUND[: 5 * RATE], subtype=subtype)
+    np.testing.assert_array_equal(archive.samples(), SOUND[: 5 * RATE])
+
+
+@pytest.mark.parametrize(
+    "names", [("buoy_{}.wav", "buoy_{}.flac"), ("buoy_3.9V_{}.wav", "buoy_4.1V_{}.wav"), ("north1.wav", "south1.wav")]
+)
+def test_two_recorders_that_only_a_detail_of_the_name_tells_apart_both_count(archive, names):
+    for seed, name in enumerate(names):
+        path = archive.folder / name.format(stamp(NOON))
+        write(path, noise(5, seed=seed)) if "{}" in name else save(path, wav(noise(5, seed=seed), broadcast()))
+    heard = archive.hear()
+    assert [it[1:] for it in heard] == [(0, 5), (0, 5)] and heard[0][0] != heard[1][0] and archive.hear() == []
 
 
 def test_the_same_samples_at_another_time_count(archive):

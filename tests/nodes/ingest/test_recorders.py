@@ -94,13 +94,15 @@ def test_opening_tones_count_as_no_sound_and_others_do(archive, samples, silence
     [
         ("TAKE0001_Tr{}.WAV", "1 2 10", broadcast(), "Deck"),
         ("T001_{}.WAV", "1 2 3", broadcast(), "Deck"),
-        ("ZOOM0001_Tr{}.WAV", "1 2 LR", b"", "ZOOM0001_Tr1"),
+        ("ZOOM0001_Tr{}.WAV", "1 2 LR", b"", "ZOOM0001"),
+        ("TASCAM_0001S{}.wav", "1 2 3", broadcast(), "Deck"),
+        ("Scene 4_{}.wav", "Bow Mic2 Stern", broadcast(), "Deck"),
         ("AMAR173.{}.20240501T120000Z.wav", "1 2 3", b"", "AMAR173"),
         ("channel{}_2024-05-01_12-00-00.wav", "A B C", b"", "in"),
         ("pier_20240501_120000_ch{}.wav", "00 01 02", b"", "pier"),
         ("pier_CH-{}_20240501_120000.wav", "1 2 3", b"", "pier"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_the_files_of_a_take_are_its_channels(archive, form, tracks, extra, sensor):
     samples = noise(3, channels=3)
@@ -134,10 +136,19 @@ def test_a_further_track_of_a_take_that_was_heard_is_a_sensor_of_its_own(archive
     assert archive.hear() == [("pier_ch4", 0, 2)] and archive.hear() == []
 
 
-def test_a_copy_of_a_take_counts_once(archive):
+@pytest.mark.parametrize("tracks", [(1, 2, 3), (2,), (2, 3)])
+@pytest.mark.parametrize("form", ["backup/pier_ch{}_{}.flac", "pier_ch{}_{} (1).wav"])
+def test_a_copy_of_a_take_or_of_some_of_its_tracks_counts_once(archive, tracks, form):
     write_take(archive.folder, 0)
-    write_take(archive.folder / "backup", 0, form="pier_ch{}_{}.flac")
-    assert archive.hear() == [("pier", 0, 2)]
+    write_take(archive.folder, 0, tracks, form)
+    assert archive.hear() == [("pier", 0, 2)] and archive.hear() == []
+
+
+@pytest.mark.parametrize(("form", "lengths_s"), [("Track {}", (2, 2)), ("ship.{}", (2, 2)), ("ship_tr{}", (2, 3))])
+def test_numbered_clips_with_no_clock_are_no_take(archive, form, lengths_s):
+    for number, length_s in enumerate(lengths_s):
+        write(archive.folder / f"{form.format(number)}.wav", noise(length_s, seed=number))
+    assert [sensor for sensor, _, _ in archive.hear()] == [form.format(0), form.format(1)]
 
 
 def test_the_sensors_file_can_join_numbered_files_or_keep_tracks_apart(archive):
@@ -188,6 +199,11 @@ def test_text_that_may_be_a_zone_gives_no_clock_and_a_warning(archive):
     write(archive.folder / "pier_20240501_140000_CEST.wav", SOUND)
     found = archive.look()
     assert not found.streams[0].clock and "CEST beside the time" in found.notices[0].text
+
+
+def test_a_date_in_the_future_gets_a_warning(archive):
+    write(archive.folder / "5555.700101000500.wav", SOUND)
+    assert "in the future" in archive.look().notices[0].text
 
 
 @pytest.mark.parametrize("day", ["19700101", "19700214", "20000101", "19800106"])
