@@ -26,8 +26,11 @@ def chart(store: Store, request: Request) -> Fields:
         since = _latest(store) - RECENT_S
     contacts = []
     for contact in store.records("contact", since=since - LONGEST_S, until=until, descending=True):
-        if trail := [point for point in trail_of(contact) if since <= point[0] < until]:
-            contacts.append({name: contact.get(name) for name in _SHOWN} | {"trail": trail})
+        trail = [point for point in trail_of(contact) if since <= point[0] < until]
+        if trail or (contact["time"] + contact["duration_s"] >= since and _bearings(contact, until)):
+            contacts.append(
+                {name: contact.get(name) for name in _SHOWN} | {"trail": trail, "bearings": _bearings(contact, until)}
+            )
         if len(contacts) > MOST_CONTACTS:
             break
     return {
@@ -41,6 +44,18 @@ def coast(store: Store, request: Request) -> Fields:
     """The GeoJSON that the user has put in the store's folder."""
     path = store.folder / COAST
     return read_geojson(path) if path.is_file() else {"type": "FeatureCollection", "features": []}
+
+
+def _bearings(contact: Fields, until: float) -> list[Fields]:
+    """The last bearing before `until` on which each array heard it."""
+    return list(
+        {
+            piece["sensor"]: {"sensor": piece["sensor"], "bearing_deg": point["bearing_deg"]}
+            for piece in contact["evidence"]
+            for point in piece["details"].get("bearings", ())
+            if piece["time"] + point["offset_s"] < until and point["bearing_deg"] is not None
+        }.values()
+    )
 
 
 def _latest(store: Store) -> float:

@@ -2,7 +2,7 @@
 
 import { get, poll, query } from "./api.js";
 import { contactCard } from "./cards.js";
-import { code, empty, field, h, put, show } from "./dom.js";
+import { field, h, put, show } from "./dom.js";
 import * as f from "./format.js";
 
 // A contact's arrow reaches to where it will be after this long.
@@ -11,6 +11,7 @@ const KNOT_M_S = 1852 / 3600;
 const DEGREE_M = 111_195;
 const GRID_MINUTES = [0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800];
 const GRID_LINES = 7;
+const ZOOM = { minZoom: 2, maxZoom: 19, zoomSnap: 0.25, zoomAnimation: false };
 const KINDS = { ais: "With AIS", dark: "No AIS", unknown: "AIS not known" };
 
 let leaflet;
@@ -64,8 +65,8 @@ function drawGrid(map, layer) {
   }
 }
 
-function ahead([north, east], { speed_kn, course_deg }) {
-  const way = (speed_kn * KNOT_M_S * VECTOR_S) / DEGREE_M,
+function ahead([north, east], course_deg, way_m) {
+  const way = way_m / DEGREE_M,
     course = (course_deg * Math.PI) / 180;
   return [north + way * Math.cos(course), east + (way * Math.sin(course)) / Math.cos((north * Math.PI) / 180)];
 }
@@ -81,9 +82,17 @@ function* marks({ sensors, contacts }, near, choose) {
       last = trail.at(-1),
       classes = `${kind(contact)} ${contact.state}`,
       open = () => choose(contact.id);
+    for (const { sensor, bearing_deg } of contact.bearings) {
+      const { position, reach_m } = sensors.find(({ name }) => name === sensor) ?? {};
+      if (!reach_m) continue;
+      const line = [near(position), ahead(near(position), bearing_deg, reach_m)];
+      yield L.polyline(line, { className: `bearing ${classes}` }).on("click", open);
+    }
+    if (!last) continue;
     yield L.polyline(trail, { className: `trail ${classes}` }).on("click", open);
-    if (contact.state === "open" && contact.course_deg != null && contact.speed_kn != null) {
-      yield L.polyline([last, ahead(last, contact)], { className: `vector ${classes}`, interactive: false });
+    if (contact.state === "open" && contact.course_deg != null) {
+      const end = ahead(last, contact.course_deg, contact.speed_kn * KNOT_M_S * VECTOR_S);
+      yield L.polyline([last, end], { className: `vector ${classes}`, interactive: false });
     }
     const icon = L.divIcon({ className: `vessel ${classes}`, html: text(title(contact)), iconSize: [12, 12] });
     yield L.marker(last, { icon })
@@ -119,7 +128,7 @@ export async function chartView(main, { signal, values }) {
   put(main, h(".title", null, h("h1", null, "Chart")), periodForm(values), fault, remark);
   main.append(h(".chart-view", null, h("", null, sheet, h("p.small", null, legend)), card));
 
-  const map = L.map(sheet, { attributionControl: false, minZoom: 2, maxZoom: 19, zoomSnap: 0.25, zoomAnimation: false });
+  const map = L.map(sheet, { attributionControl: false, ...ZOOM });
   const grid = L.layerGroup().addTo(map),
     drawn = L.featureGroup().addTo(map);
   const failed = (error) => put(fault, error.message);
@@ -128,9 +137,10 @@ export async function chartView(main, { signal, values }) {
   map.createPane("coast").style.zIndex = 300;
   signal.addEventListener("abort", () => map.remove());
   const land = { pane: "coast", className: "land", interactive: false };
+  const pointToLayer = (_, at) => L.circleMarker(at, { ...land, radius: 2 });
   get("chart/coast")
-    .then((coast) => L.geoJSON(coast, { ...land, pointToLayer: (_, at) => L.circleMarker(at, { ...land, radius: 2 }) }))
-    .then((layer) => signal.aborted || layer.addTo(map), failed);
+    .then((coast) => signal.aborted || L.geoJSON(coast, { ...land, pointToLayer }).addTo(map))
+    .catch(failed);
 
   let chosen, shown, meridian;
   const near = ([north, east]) => [north, L.Util.wrapNum(east, [meridian - 180, meridian + 180])];
@@ -142,17 +152,17 @@ export async function chartView(main, { signal, values }) {
     async () => {
       const found = await get("chart", { since: values.since, until: values.until });
       if (signal.aborted) return;
-      const places = [...found.sensors.map((one) => one.position), ...found.contacts.flatMap(({ trail }) => trail.map((point) => point.slice(1)))];
-      const isFirst = meridian == null && places.length > 0;
-      meridian ??= places[0]?.[1];
+      const east = found.sensors[0]?.position[1] ?? found.contacts.find(({ trail }) => trail.length)?.trail[0][2];
+      const isFirst = meridian == null && east != null;
+      meridian ??= east;
       if (shown !== (shown = JSON.stringify(found))) {
         drawn.clearLayers();
         for (const layer of marks(found, near, choose)) drawn.addLayer(layer);
       }
       if (isFirst) map.fitBounds(drawn.getBounds().pad(0.08), { maxZoom: 16, animate: false });
       show(remark, [found.contacts.length > 0, found.more], ([any, more]) => [
-        !any && empty("No contacts with a position", "The chart shows those of AIS, radar and the ", code("tracks"), " node."),
-        more && h("p.remark", null, `Only the latest ${found.contacts.length} contacts are shown. Choose a shorter period.`),
+        !any && h("p.remark", null, "No contact of this period has a position or a bearing."),
+        more && h("p.remark", null, "Only the latest contacts are shown. Choose a shorter period."),
       ]);
       if (found.contacts.some(({ id }) => id === chosen)) {
         show(card, await get(`contacts/${encodeURIComponent(chosen)}`), contactCard);

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from wakeline.formats.times import iso_utc
 from wakeline.nodes.ais import particulars
-from wakeline.nodes.ais.geometry import AisApproach
+from wakeline.nodes.ais.geometry import AisApproach, Position, ranges_m
+from wakeline.nodes.ais.reports import Rows
 from wakeline.nodes.messages.acoustic import Passage
 from wakeline.nodes.messages.ais import KNOT_M_S
 from wakeline.pipeline.messages import Data
@@ -52,6 +53,14 @@ def describe(approach: AisApproach, name: Namer) -> dict[str, Any]:
         "speed_kn": round(approach.speed_kn, 1),
         "closest": iso_utc(round(approach.closest)),
     }
+
+
+def ruled_out(near: list[AisApproach], hearing: "Hearing", rows: Rows, position: Position) -> set[int]:
+    """The vessels that cannot explain why a passage began and ended when it did."""
+    before_m = ranges_m(rows, position, hearing.start - AROUND_S, UNDER_WAY_KN)
+    after_m = ranges_m(rows, position, hearing.end + AROUND_S, UNDER_WAY_KN)
+    steady = {it.mmsi for it in near if hearing.is_steady(it, before_m.get(it.mmsi), after_m.get(it.mmsi))}
+    return steady | {it.mmsi for it in near if hearing.is_bystander(it)}
 
 
 def no_vessel(status: str) -> dict[str, Any]:
@@ -147,6 +156,8 @@ class AisWatch(Data):
     """The sensor listened without a break from `since` to here, and visits are known up to `examined`."""
     visits: dict[int, AisApproach] = field(default_factory=dict)
     passages: dict[str, AisHeard] = field(default_factory=dict)
+    heading_errors_deg: list[float] = field(default_factory=list)
+    """For an array: how far its bearings were clockwise of those of the last lone ships."""
 
     def hearing(self, passage: Passage) -> Hearing:
         """A passage's times, beside those of the listening."""

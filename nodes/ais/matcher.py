@@ -14,13 +14,14 @@ from pydantic import DirectoryPath, Field, FilePath, model_validator
 
 from wakeline.formats.sensors import Sensor, find_sensor
 from wakeline.formats.times import iso_utc, time_zone
-from wakeline.nodes.ais import geometry, match
-from wakeline.nodes.ais.geometry import LONGEST_LEG_S, RECKONING_S, Position
-from wakeline.nodes.ais.match import AROUND_S, LONGEST_MATCH_S, UNDER_WAY_KN, AisHeard, AisWatch
+from wakeline.nodes.ais import bearings, geometry, match
+from wakeline.nodes.ais.geometry import LONGEST_LEG_S, RECKONING_S, AisApproach, Position
+from wakeline.nodes.ais.match import LONGEST_MATCH_S, UNDER_WAY_KN, AisHeard, AisWatch
 from wakeline.nodes.ais.particulars import Particulars
 from wakeline.nodes.ais.reports import Rows
 from wakeline.nodes.messages.acoustic import Effort, Passage
 from wakeline.nodes.messages.ais import COLUMNS, MMSI, SPEED, TIME, AisReports
+from wakeline.nodes.messages.bearing_course import BearingCourse, Degrees
 from wakeline.nodes.messages.evidence import Evidence
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Data, Message, Notice, Record
@@ -106,6 +107,7 @@ class AisMatch(Node):
             yield from self._receive(message)
         elif isinstance(message, Passage):
             yield replace(message, findings=message.findings | {"ais": self._judge(message)})
+            yield from self._doubt_heading(message)
         elif message.clock and self._place(message.sensor):
             yield from self._listen(message)
 
@@ -194,21 +196,25 @@ class AisMatch(Node):
         (position, reach_m), hearing = place, watch.hearing(passage)
         rows = self._rows(hearing.start, end)
         least_kn = 0.0 if passage.stationary else UNDER_WAY_KN
-        near = watch.unclaimed(
-            geometry.approaches(rows, position, hearing.start, end, reach_m, least_kn), passage, hearing
-        )
-        mistimed = set()
-        if not passage.stationary:
-            before_m = geometry.ranges_m(rows, position, hearing.start - AROUND_S, UNDER_WAY_KN)
-            after_m = geometry.ranges_m(rows, position, end + AROUND_S, UNDER_WAY_KN)
-            near = [it for it in near if not hearing.is_steady(it, before_m.get(it.mmsi), after_m.get(it.mmsi))]
-            near = [it for it in near if not hearing.is_bystander(it)]
-            mistimed = {it.mmsi for it in near if hearing.is_mistimed(it)}
+        near = geometry.approaches(rows, position, hearing.start, end, reach_m, least_kn)
+        if course := BearingCourse.of(passage.time, passage.findings):
+            ships = {it.mmsi: bearings.true_bearings_deg(rows, it.mmsi, position, course) for it in near}
+            near = _on_the_bearing(near, ships, course, None if still_open else watch)
+        else:
+            near = watch.unclaimed(near, passage, hearing)
+        others = set() if passage.stationary else match.ruled_out(near, hearing, rows, position)
+        near = [it for it in near if it.mmsi not in others]
+        mistimed = {it.mmsi for it in near if not passage.stationary and hearing.is_mistimed(it)}
         covered = near or geometry.covered(rows, position, reach_m)
         found = match.finding(near, self._name, mistimed) if covered else match.no_vessel("no coverage")
         if mmsi := found["mmsi"]:
             found |= self._index.particulars(mmsi, end) if self._index else {}
             found |= self.state.particulars.get(mmsi, {})
+            if course:
+                points = zip(
+                    (course.times - passage.time).round(1).tolist(), ships[mmsi].round(1).tolist(), strict=True
+                )
+                found["bearings"] = [{"offset_s": at, "bearing_deg": _known(degrees)} for at, degrees in points]
         watch.passages[passage.id] = AisHeard(
             channel=passage.channel,
             start=passage.time,
@@ -219,6 +225,16 @@ class AisMatch(Node):
             misfit=next((hearing.misfit(it) for it in near if it.mmsi == found["mmsi"]), 1.0),
         )
         return found
+
+    def _doubt_heading(self, passage: Passage) -> Iterator[Notice]:
+        watch = self.state.watches.get(passage.sensor)
+        if watch and (error_deg := bearings.steady_error_deg(watch.heading_errors_deg)):
+            watch.heading_errors_deg = []
+            text = (
+                f"the bearings of {bearings.PASSAGES} lone ships in a row were {error_deg:+.0f}° from those of AIS:"
+                f" the array's heading_deg seems to need {-error_deg:+.0f}°"
+            )
+            yield Notice(time=passage.time, sensor=passage.sensor, level="warning", place=passage.sensor, text=text)
 
     def _listen(self, effort: Effort) -> Iterator[Message]:
         watch, end = self.state.watches.setdefault(effort.sensor, AisWatch()), effort.time + effort.duration_s
@@ -249,6 +265,18 @@ class AisMatch(Node):
             yield Record(
                 time=visit.first, sensor=sensor, fields=fields | match.describe(visit, self._name) | {"masked": masked}
             )
+
+
+def _on_the_bearing(
+    near: list[AisApproach], ships: dict[int, Degrees], course: BearingCourse, watch: AisWatch | None
+) -> list[AisApproach]:
+    """The vessels whose bearings fit. A lone one may do so at an angle, which `watch` notes."""
+    if len(near) == 1 and (error_deg := bearings.heading_error_deg(course, ships[near[0].mmsi])) is not None:
+        if watch:
+            watch.heading_errors_deg = [*watch.heading_errors_deg, error_deg][-bearings.PASSAGES :]
+        return near
+    fitting = bearings.fitting(course, ships)
+    return [it for it in near if it.mmsi in fitting]
 
 
 def _known(value: float) -> float | None:

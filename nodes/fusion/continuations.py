@@ -1,14 +1,19 @@
 """Passages that carry on after a short gap in the sound, or after a restart."""
 
 from dataclasses import field, replace
+from typing import Any
+
+import numpy as np
 
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS, ENVELOPE_S, Passage
+from wakeline.nodes.messages.bearing_course import BearingCourse, turn_deg
 from wakeline.pipeline.messages import Data
 
 # A vessel's speed may change by this share across a gap.
 SPEED_CHANGE = 0.1
 # Only the latest passages that were cut can be carried on. The largest array has a quarter as many channels.
 MOST_CUT = 1024
+LAST_BEARINGS = 4
 
 
 class CutPassage(Data):
@@ -22,19 +27,36 @@ class CutPassage(Data):
     end: float
     hold_s: float
     line_hz: float | None
+    last_bearings: dict[str, Any]
+    """The end of its findings from an array."""
 
     def mismatch(self, passage: Passage) -> float | None:
-        """How far the comb of `passage` is from this one's, as a share. None where it cannot carry this one on."""
+        """How unlike this one `passage` is, from 0 to 2. None where it cannot carry this one on."""
         # Either may be heard up to a window short of the gap.
         follows = self.start < passage.time and abs(passage.time - self.end) <= self.hold_s + ENVELOPE_S
         if not follows or (passage.sensor, passage.channel) != (self.sensor, self.channel):
             return None
-        if self.line_hz is None or passage.line_hz is None:
-            return SPEED_CHANGE
+        shares = self._comb_mismatch(passage.line_hz), self._bearing_mismatch(passage)
+        return sum(shares) if max(shares) <= 1 else None
+
+    def _comb_mismatch(self, line_hz: float | None) -> float:
+        if self.line_hz is None or line_hz is None:
+            return 1.0
         # One may show the shaft's comb, and the other the blades'.
-        ratio = max(self.line_hz, passage.line_hz) / min(self.line_hz, passage.line_hz)
-        share = abs(ratio / min(round(ratio), max(BLADE_COUNTS)) - 1)
-        return share if share <= SPEED_CHANGE else None
+        ratio = max(self.line_hz, line_hz) / min(self.line_hz, line_hz)
+        return abs(ratio / min(round(ratio), max(BLADE_COUNTS)) - 1) / SPEED_CHANGE
+
+    def _bearing_mismatch(self, passage: Passage) -> float:
+        before, after = (
+            BearingCourse.of(self.start, self.last_bearings),
+            BearingCourse.of(passage.time, passage.findings),
+        )
+        if before is None or after is None:
+            return 1.0
+        # The vessel may have gone on turning about the array as fast as it last did.
+        rate = abs(turn_deg(*before.bearings_deg[0, [0, -1]])) / max(np.ptp(before.times), 1)
+        miss_deg = np.abs(turn_deg(before.bearings_deg[:, -1:], after.bearings_deg[:, 0])).min()
+        return float(miss_deg / (after.tolerance_deg + rate * abs(after.times[0] - before.times[-1])))
 
 
 class Continuations(Data):
@@ -75,5 +97,6 @@ class Continuations(Data):
             end=passage.time + passage.duration_s,
             hold_s=passage.hold_s,
             line_hz=passage.line_hz,
+            last_bearings={"bearings": (passage.findings.get("bearings") or [])[-LAST_BEARINGS:]},
         )
         self.cut = [*kept, cut][-MOST_CUT:]

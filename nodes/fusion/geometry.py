@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from wakeline.nodes.fusion.sensor_tracks import CELL_S, Reach, SensorTrack
+from wakeline.nodes.messages.bearing_course import BearingCourse
 
 APART = -1.0
 # Spans are widened by this, since a track is known only to a cell and an image has no length.
@@ -19,7 +20,8 @@ MOORED_S = 120
 HALF_A_SHIP_M = 60
 # The error of the closest approach that the sound shows: this much, and that share of the time to go the range.
 CLOSEST_SD_S, CLOSEST_SD_SHARE = 20, 0.15
-LEAST_TIMELY = 0.01
+# A bearing that is still within its tolerance counts for this much at the least.
+LEAST_WEIGHT = 0.03
 
 
 def same_source(a: SensorTrack, b: SensorTrack) -> bool:
@@ -68,9 +70,9 @@ def shared_s(a: SensorTrack, b: SensorTrack, gate_m: float) -> float:
     elif a.reach and b.fixes:
         near = np.linalg.norm(b.at(times) - a.reach.centre_m, axis=0) <= a.reach.radius_m
         whole = b.at(np.linspace(b.start, b.end, SAMPLES))
-        if (timely := _timeliness(a, b, a.reach)) < LEAST_TIMELY:
+        if (weight := _by_bearing(a, b, a.reach) * _timeliness(a, b, a.reach)) < LEAST_WEIGHT**2:
             return 0.0
-        near = near * timely
+        near = near * weight
         within = np.mean(np.linalg.norm(whole - a.reach.centre_m, axis=0) <= a.reach.radius_m)
         shortest_s = min(a.end - a.start, float(within) * (b.end - b.start))
     elif a.reach and b.reach:
@@ -87,6 +89,16 @@ def _reach_of_error_m(track: SensorTrack, gate_m: float) -> float:
     """One track's part of a gate."""
     error_m: float | None = track.motion.get("error_m")
     return gate_m / 2 if error_m is None else HALF_A_SHIP_M + 3 * error_m
+
+
+def _by_bearing(heard: SensorTrack, seen: SensorTrack, reach: Reach) -> float:
+    """From 1, where a vessel is on the bearings that an array heard or there is no array, to 0."""
+    course = BearingCourse.of(heard.latest["passage"].start, heard.passage) if heard.passage else None
+    if course is None:
+        return 1.0
+    is_known = (seen.start <= course.times) & (course.times <= seen.end)
+    miss_deg = course.miss_deg(np.where(is_known, reach.bearings_deg(seen.at(course.times)), np.nan))
+    return max(math.exp(-((miss_deg / course.spread_deg) ** 2) / 2), LEAST_WEIGHT) * (miss_deg <= course.tolerance_deg)
 
 
 def _timeliness(heard: SensorTrack, seen: SensorTrack, reach: Reach) -> float:

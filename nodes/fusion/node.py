@@ -21,6 +21,8 @@ from wakeline.pipeline.node import Sink
 
 # Stored and published, but no part of a command's output.
 BOOKKEEPING = ("gap", "notice", "level", "file", "run", "settings")
+# Only published.
+FOR_WATCHERS = ("bearings",)
 
 
 class FusionSettings(AssociationSettings):
@@ -112,11 +114,13 @@ class Fusion(Sink):
         """Store and publish `messages`, and return those that are output."""
         output = []
         for message in filter(self.is_new, messages):
-            if self._writer:
-                self._writer.add(message)
             if self._publisher:
                 self._publisher.add(message)
             fields = as_record(message)
+            if fields and fields["type"] in FOR_WATCHERS:
+                continue
+            if self._writer:
+                self._writer.add(message)
             if fields and fields["type"] not in BOOKKEEPING and (self.settings.updates or is_final(fields)):
                 output.append(Record(time=message.time, sensor=message.sensor, fields=json.loads(to_json(fields))))
         return output

@@ -21,7 +21,8 @@ CUT_S = 3 * 3600
 UNCUT_S = 2 * 3600
 EARTH_RADIUS_M = 6_371_000
 # What a contact keeps of the findings of a passage.
-_FINDINGS = ("level_db", "ais", "continues")
+_FINDINGS = ("level_db", "ais", "continues", "bearing_deg", "bearing_sd_deg", "mirror_deg")
+MOST_BEARINGS = 16
 
 
 class Report(NamedTuple):
@@ -52,6 +53,12 @@ class Reach:
 
     centre_m: NDArray[np.float64]
     radius_m: float
+
+    def bearings_deg(self, points_m: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The true bearing of each of (3, n) points."""
+        up = self.centre_m.ravel() / EARTH_RADIUS_M
+        east = np.cross([0, 0, 1], up)
+        return np.degrees(np.arctan2(east @ points_m, np.cross(up, east) @ points_m))
 
 
 @dataclass(eq=False)
@@ -114,6 +121,9 @@ def as_report(message: Passage | Evidence) -> Report:
         details = {name: getattr(message, name) for name in ("state", "channel", "line_hz", "shaft_hz", "blades")}
         details |= {"stationary": message.stationary, "cues": message.cues, "cut": start != float(message.time)}
         details["closest"] = None if message.closest_s is None else float(message.time + message.closest_s)
+        if bearings := message.findings.get("bearings"):
+            kept = bearings[:: math.ceil(len(bearings) / MOST_BEARINGS)]
+            details["bearings"] = [point | {"offset_s": point["offset_s"] + message.time - start} for point in kept]
         details |= {name: message.findings[name] for name in _FINDINGS if name in message.findings}
     else:
         kind, position, label = message.kind, message.position, message.label

@@ -43,7 +43,7 @@ UNDER_WAY_KN = 1.0
 
 class TracksSettings(Settings):
     sensors: dict[str, Sensor] = Field(default_factory=dict)
-    """Each sensor's `range_sd_m` (15 m), `bearing_sd_deg` (1°) and `reach_m`, by its name, or under `*` for all."""
+    """Each sensor's `range_sd_m` (15 m), `bearing_sd_deg` (1°) and `reach_m`, and an array's `position`, by name."""
     sensor: str = "tracks"
     """The name under which fusion lists the tracks."""
     positions: bool = False
@@ -67,7 +67,7 @@ class TracksState(Data):
 class Tracks(Node):
     """Turns plots, ARPA targets, AIS and bearings into tracks, each with a position, a velocity and a covariance."""
 
-    accepts = (Scan, Targets, AisReports, Frames)
+    accepts = (Scan, Targets, AisReports, Frames, Record)
     emits = (Evidence, Frames, Record, Notice)
     in_order = True
     preload = ("wakeline.nodes.tracks.tracker",)
@@ -80,10 +80,32 @@ class Tracks(Node):
         super().__init__(settings)
         self.state = TracksState(tracker=MultiTracker())
 
-    def step(self, message: Scan | Targets | AisReports | Frames) -> Iterator[Message]:
+    def step(self, message: Scan | Targets | AisReports | Frames | Record) -> Iterator[Message]:
         if isinstance(message, Frames):
             yield self._with_tracks(message)
+        elif not isinstance(message, Record):
+            yield from self._take(message)
+        elif message.fields["type"] == "bearings":
+            yield from self._take_beams(message)
+
+    def finish(self) -> Iterator[Message]:
+        state = self.state
+        if state.second is not None:
+            yield from self._report(until=state.second + 1)
+        for cause, count in state.refused.items():
+            if count > 1:
+                yield self._warning(state.tracker.time, self.settings.sensor, f"refused {count:,} in all: {cause}")
+
+    def _take_beams(self, beams: Record) -> Iterator[Message]:
+        sensor = find_sensor(self.settings.sensors, beams.sensor)
+        if not (sensor and sensor.position):
+            yield from self._refuse(beams, "its array has no position among the `sensors` of tracks")
             return
+        bearings_deg = np.array(beams.fields["beams_deg"], np.float64)
+        looked = {"bearings_deg": bearings_deg, "ranges_m": np.full(len(bearings_deg), np.nan)}
+        yield from self._take(Scan(time=beams.time, sensor=beams.sensor, position=sensor.position, **looked))
+
+    def _take(self, message: Scan | Targets | AisReports) -> Iterator[Message]:
         if cause := self._refusal(message):
             yield from self._refuse(message, cause)
             return
@@ -95,14 +117,6 @@ class Tracks(Node):
             tracker.take_targets(message.sensor, message.rows, message.time)
         else:
             self._take_ais(message)
-
-    def finish(self) -> Iterator[Message]:
-        state = self.state
-        if state.second is not None:
-            yield from self._report(until=state.second + 1)
-        for cause, count in state.refused.items():
-            if count > 1:
-                yield self._warning(state.tracker.time, self.settings.sensor, f"refused {count:,} in all: {cause}")
 
     def _refusal(self, message: Scan | Targets | AisReports) -> str | None:
         state, tracker = self.state, self.state.tracker

@@ -89,7 +89,7 @@ class MultiTracker(Data):
     def confirmed_at(self, time: float) -> TrackTable:
         """The confirmed tracks, carried on to `time`."""
         tracks = self.tracks[self.tracks.confirmed & ~lifecycle.is_coasting_too_long(self.tracks, time, self._turn_s)]
-        return predicted(tracks, max(time - self.time, 0.0))
+        return predicted(tracks, max(time - self.time, 0.0)) if len(tracks) else tracks
 
     @property
     def _turn_s(self) -> float:

@@ -141,6 +141,40 @@ def test_the_listening_after_a_passage_counts_before_its_effort_has_come(traffic
     assert status(run(*effort(-400, 0), passage(-90, 90, quiet_s=50))) == "none"
 
 
+def on_bearings(abeam_s, north_m, turned_deg=0.0, mirror=False):
+    """The passage of a vessel that goes east at ten knots, as an array hears it."""
+    offsets_s = np.arange(0, 601, 30)
+    true_deg = np.degrees(np.arctan2(5.144 * (offsets_s - 300), north_m)) + turned_deg
+    points = [
+        {
+            "offset_s": at,
+            "bearing_deg": (180 - deg if mirror else deg) % 360,
+            "mirror_deg": deg % 360 if mirror else None,
+        }
+        for at, deg in zip(offsets_s.tolist(), true_deg.tolist(), strict=True)
+    ]
+    return passage(
+        abeam_s - 300, abeam_s + 300, id=f"{abeam_s} {north_m}", findings={"bearings": points, "bearing_sd_deg": 1}
+    )
+
+
+def test_bearings_tell_two_ships_in_reach_apart_and_from_a_boat_without_ais(traffic, run):
+    traffic.sail(211000001, 0, 800).sail(211000002, 0, -2000)
+    found = [it.findings["ais"] for it in run(on_bearings(0, 800), on_bearings(0, -2000), on_bearings(0, 3000))]
+    assert [it["mmsi"] or it["status"] for it in found] == [211000001, 211000002, "none"]
+    assert found[1]["bearings"][10] == {"offset_s": 300, "bearing_deg": pytest.approx(180, abs=0.2)}
+    assert run(on_bearings(0, -2000, mirror=True))[0].findings["ais"]["mmsi"] == 211000002
+
+
+@pytest.mark.parametrize(("turned_deg", "said"), [(0, []), (40, ["need -40°"])])
+def test_an_array_that_is_steadily_turned_is_reported_and_its_lone_ships_are_matched(turned_deg, said, traffic, run):
+    for number in range(3):
+        traffic.sail(211000001 + number, 9000 * number, 800)
+    made = run(*(on_bearings(9000 * number, 800, turned_deg) for number in range(3)))
+    assert {it.findings["ais"]["status"] for it in of(Passage, made)} == {"matched"}
+    assert [it.text[-9:] for it in of(Notice, made)] == said
+
+
 PARTICULARS = {"ship_type": 70, "length_m": 120, "beam_m": 20, "draught_m": 7.5, "imo": 9074729}
 SIZES = {"to_bow": 100, "to_stern": 20, "to_port": 12, "to_starboard": 8, "ship_type": 70}
 

@@ -1,3 +1,4 @@
+import math
 from itertools import combinations
 
 import pytest
@@ -84,6 +85,21 @@ def test_the_closest_approach_gives_each_passage_to_its_own_of_three_tracks_with
         passage(f"of{name}", 100, 700, closest_s=at - 100) for name, at in zip("ABC", (310, 440, 615), strict=True)
     ]
     assert tracks(fuse([*seen, *heard])) == ["A ofA", "B ofB", "C ofC"]
+
+
+def test_an_arrays_bearings_give_each_passage_to_its_own_of_two_tracks_that_pass_at_once():
+    def heard(name, north_m):
+        points = [
+            {"offset_s": t, "bearing_deg": math.degrees(math.atan2(3 * (t - 300), north_m))} for t in range(0, 600, 10)
+        ]
+        return passage(name, 0, 600, findings={"bearings": points})
+
+    seen = [*voyage("radar", "N", 0, 600, north_m=500), *voyage("radar", "S", 0, 600, north_m=-500)]
+    assert tracks(fuse([*seen, heard("ofN", 500), heard("ofS", -500), heard("unseen", 1900)])) == [
+        "N ofN",
+        "S ofS",
+        "unseen",
+    ]
 
 
 def test_a_contact_has_its_motion_and_trail_and_is_dark_where_ais_lacks_it():

@@ -36,6 +36,16 @@ def test_a_passage_carries_on_one_that_a_short_gap_cut_on_its_channel_at_a_relat
     assert marks(cut("P", 0, 300), after) == [None, continues]
 
 
+@pytest.mark.parametrize(("bearing_deg", "continues"), [(20, "P"), (90, None)])
+def test_a_passage_on_another_bearing_carries_none_on(bearing_deg, continues):
+    def on(*points):
+        return {"findings": {"bearings": [{"offset_s": at, "bearing_deg": degrees} for at, degrees in points]}}
+
+    assert (
+        marks(cut("P", 0, 300, **on((260, 340), (300, 355))), passage("Q", 360, **on((0, bearing_deg))))[1] == continues
+    )
+
+
 def test_a_passage_that_faded_by_itself_is_not_carried_on():
     assert marks(passage("P", 0, 300), passage("Q", 320)) == [None, None]
 

@@ -26,6 +26,7 @@ SCENE = [
     *voyage("radar", "R", 0, 600, p=0.9),
     effort(0, 600),
     level(0, 100.0),
+    record("bearings", 5, beams_deg=[]),
     record("unheard", 600, id="7"),
     passage("P", 0, 600),
 ]

@@ -8,6 +8,7 @@ from conformance import check_node
 from wakeline.nodes.messages.evidence import Evidence
 from wakeline.nodes.tracks.association import marginals
 from wakeline.nodes.tracks.node import Tracks, TracksSettings
+from wakeline.pipeline.messages import Record
 from wakeline.replay.simulate.plots import PlotRadar
 
 FINE = {"range_sd_m": 3, "bearing_sd_deg": 0.5}
@@ -102,7 +103,12 @@ def test_two_arrays_bearings_cross_into_tracks_with_no_ghosts_and_one_arrays_giv
     def vessels(t):
         return eastward(t) + [(900 - 5 * t, 1700)] * (t > 60)
 
-    found = harbour.follow(bearings_only(harbour, vessels, west=(-700, 0), east=(700, 0)))
+    looks = bearings_only(harbour, vessels, west=(-700, 0), east=(700, 0))
+    beams = [
+        Record(time=it.time, sensor=it.sensor, fields={"type": "bearings", "beams_deg": it.bearings_deg})
+        for it in looks
+    ]
+    found = harbour.follow(beams, **{look.sensor: {"position": look.position} for look in looks[:2]})
     assert np.abs(np.array([one["at"] for one in found[190]]) - vessels(190)).max() < 80
     assert len(harbour.names(found)) == 2
     assert not harbour.follow(bearings_only(harbour, vessels, west=(-700, 0)))
