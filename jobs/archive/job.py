@@ -69,32 +69,24 @@ class Job:
             self._own, self._source = read_graph(graph, self._recordings if paths else ())
         # Settings are checked before the headers are read, which can take a minute.
         plain = self._graph(analysis)
-        self.out = out = plain.store()
+        self.out = plain.store()
         """The folder of the result store, if there is one."""
         played = dict(plain.nodes[self._source].settings)
         times = {key: played[key] for key in ("timezone", "time_format")}
         sensors = {**gather_sensors(played["sensors"], **times), **analysis.sensors} if graph else analysis.sensors
+        self._unfinished: Unfinished | None = None
         with ExitStack() as stack:
-            writer = stack.enter_context(Writer(out)) if out else None
-            store = stack.enter_context(Store(out)) if out else None
+            writer = stack.enter_context(Writer(self.out)) if self.out else None
+            store = stack.enter_context(Store(self.out)) if self.out else None
             self.catalog = catalog = take_stock(paths or played["paths"], sensors, store, progress)
             if writer and store:
                 settings = bearing_settings(plain, replace(analysis, sensors=sensors), own_graph=bool(graph))
                 keep_settings(writer, store, settings, resumed=catalog.resumed)
             with_clock = [stream.sensor for stream in catalog.streams if stream.clock]
             self.graph = self._graph(self._with_own_entries(analysis), with_clock)
-            planner = Planner(self.graph, store if catalog.resumed else None)
-            planner.add(catalog.streams)
-            workers = min(cores or usable_cores(), math.ceil(_cost_s(planner.portions) / _WORTH_A_WORKER_S)) or 1
-            tasks = plan_tasks(
-                planner.portions, catalog.notices, planner.left.held, _CLUSTER_WORKERS if cluster else workers
-            )
-            self._plan = JobPlan(tasks=tasks, left=planner.left)
-            self._unfinished: Unfinished | None = None
-            if out and (recorded or any(memory_s(spec) is None for spec in self.graph.nodes.values())):
-                self._keep_plan(Unfinished(out))
-            elif out:
-                Unfinished(out).remove()
+            self._plan, workers = self._make_plan(store if catalog.resumed else None, cores, cluster)
+            if self.out:
+                self._keep_plan(Unfinished(self.out), recorded)
         self.work = Work(
             source=self._source,
             tasks=self._plan.tasks,
@@ -103,10 +95,12 @@ class Job:
             cluster=cluster,
             is_new=self._plan.left.is_new,
         )
-        self.options: dict[str, Any] = {"work": self.work, "opening": [run_record(plain)] if out else []}
+        self.options: dict[str, Any] = {
+            "work": self.work,
+            "opening": [run_record(plain)] if self.out else [],
+            "checkpoints": self._unfinished and self._unfinished.folder,
+        }
         """For `Run`."""
-        if self._unfinished:
-            self.options["checkpoints"] = self._unfinished.folder
 
     @property
     def files_done(self) -> int:
@@ -162,8 +156,20 @@ class Job:
         }
         return replace(analysis, sensors={**analysis.sensors, **own})
 
-    def _keep_plan(self, unfinished: Unfinished) -> None:
+    def _make_plan(self, store: Store | None, cores: int | None, cluster: str | None) -> tuple[JobPlan, int]:
+        """The plan, and how many workers it is worth."""
+        planner = Planner(self.graph, store)
+        planner.add(self.catalog.streams)
+        worth = max(1, math.ceil(_cost_s(planner.portions) / _WORTH_A_WORKER_S))
+        workers = _CLUSTER_WORKERS if cluster else min(cores or usable_cores(), worth)
+        tasks = plan_tasks(planner.portions, self.catalog.notices, planner.left.held, workers)
+        return JobPlan(tasks=tasks, left=planner.left), workers
+
+    def _keep_plan(self, unfinished: Unfinished, recorded: bool) -> None:
         """A node that declares no memory goes on from checkpoints, and so by the plan of the job that made them."""
+        if not recorded and all(memory_s(spec) is not None for spec in self.graph.nodes.values()):
+            unfinished.remove()
+            return
         self._unfinished = unfinished
         if earlier := unfinished.load():
             self._plan = earlier

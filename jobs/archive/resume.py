@@ -78,15 +78,18 @@ class Planner:
         self.portions: list[Portion] = []
         self.left = Resumption()
         self._store = store
-        reaches, specs = reaches_s(graph), graph.nodes.values()
+        specs = graph.nodes.values()
         finders = [spec for spec in specs if Passage in spec.cls.emits and Passage not in spec.cls.accepts]
         # With no stored passage for this long, those that find passages have ended the last, and have forgotten it.
-        self._quiet_s = 2 * max((memory_s(spec) or 0.0 for spec in finders), default=0.0)
+        self._quiet_s = 2 * max((memory_s(spec) or 0.0 for spec in finders), default=0.0) or CUT_GRID_S
         # The nodes that run in order may hold a result for this long, and past the end of its sensor's sound.
         self._holding_s = sum(memory_s(spec) or 0.0 for spec in specs if spec.cls.in_order)
-        # So results that end this long before the last sound that is done may not be final.
+        # So results that end this long before the last sound that is done may not be final. A node that the last run
+        # lacked held nothing back, and applies to new sound.
+        runs = store.runs() if store else []
+        reaches = reaches_s(graph, runs[-1]["graph"]["nodes"] if runs else graph.nodes)
         self._unsettled_s = max([self._quiet_s, *(reaches[spec.name] for spec in finders)]) + self._holding_s
-        self._lead_s = max(reaches.values()) + CUT_GRID_S
+        self._lead_s = max(reaches_s(graph, graph.nodes).values()) + CUT_GRID_S
 
     def add(self, streams: Iterable[Stream]) -> None:
         """Plan for `streams`, of which each sensor's come together and in order of time."""

@@ -103,6 +103,11 @@ class Draft:
     exact: bool
     """Whether it began from the true states, and so needs no second pass."""
 
+    def __sizeof__(self) -> int:
+        """Dask goes by this when it chooses whether to move a result to another worker."""
+        messages = (message for moment in self.moments for sent in moment.sent.values() for message in sent)
+        return sum(getattr(value, "nbytes", 8) for message in messages for value in vars(message).values())
+
 
 def draft(stages: Stages, task: Task, *, deep: bool, states: States | None = None) -> Draft:
     """The first pass, from `states` where those are known. Otherwise it runs only the front nodes, unless `deep`."""

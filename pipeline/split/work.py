@@ -1,6 +1,6 @@
 """What a job asks of the runtime, and which of a graph's nodes can be split."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -110,11 +110,12 @@ def memory_s(spec: NodeSpec) -> float | None:
     return 0.0 if issubclass(spec.cls, Source) else spec.cls.memory_s(spec.settings)
 
 
-def reaches_s(graph: Graph) -> dict[str, float]:
-    """How far back the output of each node depends on the sources: the declared memories along its longest path."""
+def reaches_s(graph: Graph, counted: Container[str]) -> dict[str, float]:
+    """How far back each node's output depends on the sources: the `counted` nodes' memories on its longest path."""
     reaches: dict[str, float] = {}
     for name, spec in graph.nodes.items():
-        reaches[name] = (memory_s(spec) or 0.0) + max((reaches[each] for each in spec.inputs), default=0.0)
+        own_s = (memory_s(spec) or 0.0) if name in counted else 0.0
+        reaches[name] = own_s + max((reaches[each] for each in spec.inputs), default=0.0)
     return reaches
 
 

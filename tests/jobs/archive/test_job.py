@@ -3,22 +3,26 @@ import subprocess
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from archives import NOON, RATE, VESSELS, contents, cut, noise, record, stamp, voyage, write
 from conformance import assert_same
 
-from wakeline import analyze
+from wakeline import analyze, config
 from wakeline.formats.sensors import Sensor
 from wakeline.formats.times import iso_utc
 from wakeline.jobs.acoustic import Analysis, acoustic_nodes, checked_graph
 from wakeline.jobs.archive import job as jobs
 from wakeline.jobs.archive import tasks
 from wakeline.jobs.archive.job import Job
+from wakeline.nodes.messages.acoustic import Audio, Passage
 from wakeline.nodes.store import Store, Writer
 from wakeline.pipeline.errors import InputError
-from wakeline.pipeline.messages import Record
+from wakeline.pipeline.graph import kinds
+from wakeline.pipeline.messages import Notice, Record
+from wakeline.pipeline.node import Node
 from wakeline.pipeline.run import Run
 from wakeline.replay.simulate.scene import Scene
 
@@ -327,3 +331,53 @@ def test_ais_findings_and_contacts_are_the_same_when_a_job_goes_on_across_duty_c
     assert [passage["ais"]["mmsi"] for passage in whole["passages"]] == [211000001, 211000003]
     assert {it["mmsi"] for it in whole["unheard"]} == {211000002} and whole["contact"]
     assert_same(contents(tmp_path / "parts"), whole)
+
+
+class Count(Node):
+    accepts, emits, state = (Audio,), (Record,), 0
+
+    def step(self, audio):
+        self.state += len(audio.samples)
+        return []
+
+    def finish(self):
+        yield Record(time=0.0, sensor="", fields={"type": "count", "samples": self.state})
+
+
+def test_a_node_with_no_declared_memory_counts_each_sample_once_over_stops_and_later_runs(
+    serial, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(tasks, "SHORT_S", 240)
+    monkeypatch.setitem(kinds(), "count", SimpleNamespace(load=lambda: Count))
+    shipped = Path(config.__file__).with_name("acoustic.toml").read_text()
+    (tmp_path / "mine.toml").write_text(f'{shipped}[nodes.count]\ninputs = ["audio"]\n')
+
+    def go(stop_at=None):
+        job = Job([tmp_path / "in"], Analysis(out=tmp_path / "out"), graph=tmp_path / "mine.toml", cores=1)
+        with Run(job.graph, checkpoint_s=0, **job.options) as running:
+            for message in job.results(running, lambda: running.stopped):
+                if isinstance(message, Notice):
+                    yield message.text
+                elif message.fields["type"] == stop_at:
+                    running.stop()
+
+    cut(tmp_path / "in", voyage(), EDGES_S[:5])
+    assert list(go(stop_at="passage")) == []
+    cut(tmp_path / "in", voyage(), EDGES_S[4:])
+    carried_on, left_out = go()
+    assert "carrying on" in carried_on and "again for the sound that has come since" in left_out
+    assert list(go()) == []
+    with Store(tmp_path / "out") as store:
+        assert sorted(record["samples"] for record in store.records("count")) == [600 * RATE, 1200 * RATE]
+    assert_same(placeless(contents(tmp_path / "out")["passages"]), placeless(serial["passages"]))
+
+
+def test_a_stage_that_the_last_run_lacked_leaves_that_run_s_passages_alone(tmp_path):
+    paths = cut(tmp_path / "in", voyage(), [0, 900, 1000])
+    job = Job(paths[:1], Analysis(out=tmp_path / "out"), cores=1)
+    del job.options["opening"][0].fields["graph"]["nodes"]["transits"]
+    list(job.results(Run(job.graph, **job.options), lambda: False))
+    (stored,) = contents(tmp_path / "out")["passages"]
+    keys = ("time", "sensor", "id", "state", "channel", "file", "offset_s", "duration_s", "line_hz")
+    whole = Passage(clock=True, **{key: stored[key] for key in keys})
+    assert not Job(paths, Analysis(out=tmp_path / "out")).work.is_new(whole)
