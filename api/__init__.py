@@ -4,6 +4,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
+    from wakeline.bearings import bearing_time as bearing_time
     from wakeline.jobs.archive.api import analyze as analyze
     from wakeline.nodes.store import Filter as Filter
     from wakeline.nodes.store import Store as Store
@@ -36,6 +37,7 @@ _HOMES = {
     "Source": "pipeline.node",
     "Store": "nodes.store",
     "analyze": "jobs.archive.api",
+    "bearing_time": "bearings",
     "check_node": "pipeline.conformance",
     "count_blades": "propellers",
     "demon_spectrum": "propellers",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from wakeline.axes import axes_or_new
 from wakeline.jobs.archive.arrays import array_blocks
 from wakeline.nodes.blades.grid import EvenGrid
 from wakeline.nodes.blades.model import Model, Reading, features_at
@@ -40,7 +41,7 @@ class DemonSpectrum:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the spectrum in dB over its median, and return the axes."""
-        ax = _axes(ax)
+        ax = axes_or_new(ax)
         measured = self.power > 0
         ax.plot(self.hz[measured], 10 * np.log10(self.power[measured] / np.median(self.power[measured])), linewidth=0.8)
         ax.set(xlim=(0, self._top_hz()), xlabel="Modulation frequency (Hz)", ylabel="Power (dB over the median)")
@@ -48,7 +49,7 @@ class DemonSpectrum:
 
     def plot_waterfall(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the waterfall, with time running down, and return the axes."""
-        ax = _axes(ax)
+        ax = axes_or_new(ax)
         half_hz, darkest_db = self.hz[1] / 2, max(float(np.percentile(self.waterfall, 99.9)), 10)
         extent = (-half_hz, self.hz[-1] + half_hz, SEGMENT_S * len(self.waterfall), 0)
         ax.imshow(self.waterfall, aspect="auto", cmap="Greys", extent=extent, vmin=2, vmax=darkest_db)
@@ -148,11 +149,3 @@ def _shafts(hz: ArrayLike, power: ArrayLike) -> Shafts:
         raise InputError("cannot be negative or infinite. For decibels, give 10 ** (db / 10)", key=["power"])
     grid = EvenGrid.for_bins(hz)
     return find_shafts(grid.resampled(np.nan_to_num(power)), grid.step_hz)
-
-
-def _axes(ax: "Axes | None") -> "Axes":
-    if ax is None:
-        from matplotlib import pyplot
-
-        return pyplot.subplots(figsize=(9, 3.5), layout="constrained")[1]
-    return ax

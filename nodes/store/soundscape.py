@@ -80,7 +80,7 @@ class VesselShare(NamedTuple):
 
 def series_with_spectra(store: Store, where: Filter) -> dict[Series, tuple[float, float]]:
     """As `stored_series`, but a store with no spectra at all raises, and says which option makes them."""
-    if not next(store.query("SELECT EXISTS (SELECT 1 FROM spectrum_hours)"))[0]:
+    if not store.has_spectra():
         raise InputError(NO_SPECTRA, place=store.folder)
     return stored_series(store.query, where)
 
@@ -116,23 +116,37 @@ def vessel_share(store: Store, series: Series, since: float, until: float) -> Ve
     Where a passage covers part of a minute, the rest of the minute is taken to be as loud as the period's median
     vessel-free minute, or as the whole minute if that is quieter.
     """
-    minutes = minute_decidecades(store.query, series, since, until)
-    shares, hz = _vessel_shares(store, series, minutes.time), decidecades(minutes.level_db.shape[1]).hz
-    power, free = np.nan_to_num(from_db(minutes.level_db)), (shares == 0) & (minutes.effort_s > 0)
-    known_s = np.isfinite(minutes.level_db) * minutes.effort_s[:, None]
-    outside = np.minimum(power, np.median(power[free], 0)) if free.any() else power
-    outside = np.where(free[:, None], power, (1 - shares[:, None]) * outside)
+    chunks = (minute_decidecades(store.query, series, *chunk) for chunk in periods(since, until, 10 * DAY_S))
+    parts = [(part, _vessel_shares(store, series, part.time)) for part in chunks if len(part.time)]
+    bands = max((part.level_db.shape[1] for part, _ in parts), default=0)
+    usual = _usual_power([part.level_db[(shares == 0) & (part.effort_s > 0)] for part, shares in parts], bands)
+    # For the minutes that a passage touches, and for the others.
+    energy, known_s = np.zeros((2, 2, bands))
+    within, effort_s, present_s = np.zeros(bands), 0.0, 0.0
+    for part, shares in parts:
+        own, touched, power = slice(part.level_db.shape[1]), shares > 0, np.nan_to_num(from_db(part.level_db))
+        kinds_s = np.array([touched, ~touched]) * part.effort_s
+        energy[:, own] += kinds_s @ power
+        known_s[:, own] += kinds_s @ (power > 0)
+        within[own] += kinds_s[0] @ (power - (1 - shares[:, None]) * np.fmin(power, usual[own]))
+        effort_s += part.effort_s.sum()
+        present_s += np.minimum(shares * MINUTE_S, part.effort_s).sum()
+    with np.errstate(invalid="ignore"):
+        return VesselShare(
+            float(effort_s),
+            float(np.divide(present_s, effort_s)),
+            decidecades(bands).hz,
+            within / energy.sum(0),
+            to_db(energy.sum(0) / known_s.sum(0)),
+            *to_db(energy / known_s),
+        )
 
-    def mean(values: Values, chosen: NDArray[np.bool_] | slice = slice(None)) -> Values:
-        with np.errstate(invalid="ignore"):
-            return np.asarray((values[chosen] * known_s[chosen]).sum(0) / known_s[chosen].sum(0))
 
-    effort_s = float(minutes.effort_s.sum())
-    present_s = float(np.minimum(shares * MINUTE_S, minutes.effort_s).sum())
-    levels_db = (to_db(mean(power, chosen)) for chosen in (slice(None), ~free, free))
-    return VesselShare(
-        effort_s, present_s / effort_s if effort_s else np.nan, hz, 1 - mean(outside) / mean(power), *levels_db
-    )
+def _usual_power(free_db: list[NDArray[np.float32]], bands: int) -> Values:
+    """(bands,): the median of vessel-free minutes, NaN where there are none."""
+    every = sum(map(len, free_db)) // (10 * MOST_MINUTES) + 1
+    rows = [part[::every] for part in free_db if len(part) and part.shape[1] == bands]
+    return from_db(np.median(np.concatenate(rows), 0)) if rows else np.full(bands, np.nan)
 
 
 def decidecade_table(store: Store, where: Filter) -> Table:

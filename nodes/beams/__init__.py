@@ -1,0 +1,1 @@
+"""Hydrophone arrays: bearings, a beam steered at each, and one passage a vessel."""
