@@ -37,7 +37,8 @@ def live_graph(feed: Mapping[str, Any], analysis: Analysis) -> Graph:
     if "clips" in nodes and settings.channels <= COPIED_CHANNELS:
         nodes["clips"]["process"] = nodes["fusion"].get("process", "fusion")
     # Every channel's window ends at the same moment, so more cores also mean an earlier result.
-    shards = max(min(settings.channels // CHANNELS_A_SHARD, os.cpu_count() or 1, MOST_SHARDS), 1)
+    channels = 1 if "beams" in nodes else settings.channels  # an array goes on as one
+    shards = max(min(channels // CHANNELS_A_SHARD, os.cpu_count() or 1, MOST_SHARDS), 1)
     for name in nodes.keys() & {"transits", "tracker", "tones", "blades"}:
         nodes[name]["shards"] = shards
     return checked_graph(nodes, "listen")
