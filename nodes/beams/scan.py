@@ -15,8 +15,8 @@ from wakeline.nodes.beams.frames import Frames, Spectra
 
 # The search ends where cavitation noise does, or where a beam would be too narrow for the steps of the search.
 HIGHEST_HZ, MOST_WAVELENGTHS = 12_000.0, 14
-# It spans this ratio of frequencies, which keeps sidelobes and grating lobes under about a quarter of the peak.
-BAND_RATIO = 16
+# It spans three octaves, which smear out grating lobes. Lower down, the sea's own noise has directions.
+BAND_RATIO = 8
 # Cross-correlations are looked up at this many lags in a period of the highest frequency.
 LAGS_A_PERIOD = 12
 MOST_ARRIVALS = 6
@@ -88,7 +88,7 @@ def scan(frames: Frames, array: Array) -> Scan:
             return fault
         if len(peaks) == min(MOST_ARRIVALS, count - 1) or (step := _highest(power, sigma)) is None:
             break
-        bearing_deg, elevation_deg, width_deg = _refined(excess, hz, array, *step)
+        bearing_deg, elevation_deg, width_deg = _refined(excess, projection, hz, array, step)
         steering = (projection @ array.steering(hz, bearing_deg, elevation_deg)[..., None])[..., 0]
         steering /= np.maximum(np.linalg.norm(steering, axis=1, keepdims=True), 1e-6)
         strength = np.einsum("fi,fij,fj->f", steering.conj(), left, steering).real
@@ -165,9 +165,11 @@ def _highest(power: NDArray[np.float32], sigma: float) -> tuple[int, int] | None
     return (row, column) if contrast[row, column] > max(NOISE_SIGMAS * sigma, BEARING_SIGMAS * spread) else None
 
 
-def _refined(excess: Spectra, hz: Values, array: Array, row: int, column: int) -> tuple[float, float, float]:
+def _refined(
+    excess: Spectra, projection: Spectra, hz: Values, array: Array, step: tuple[int, int]
+) -> tuple[float, float, float]:
     """The bearing and elevation of a peak between the steps of the search, and its half width in bearing."""
-    place = np.array([array.bearings_deg[row], array.elevations_deg[column]])
+    place = np.array([array.bearings_deg[step[0]], array.elevations_deg[step[1]]])
     steps = np.array(
         [BEARING_STEP_DEG * (len(array.bearings_deg) > 1), ELEVATION_STEP_DEG / 2 * (len(array.elevations_deg) > 1)]
     )
@@ -175,7 +177,10 @@ def _refined(excess: Spectra, hz: Values, array: Array, row: int, column: int) -
     for shrink in (1, 0.5):
         around = place + np.array([[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]]) * steps * shrink
         steering = array.steering(hz, *around.T)
-        middle, *sides = ((steering.conj() @ excess) * steering).real.sum((0, 2), dtype=float)
+        power, passed = (
+            ((steering.conj() @ it) * steering).real.sum((0, 2), dtype=float) for it in (excess, projection)
+        )
+        middle, *sides = power / passed  # the projection dims some directions, which would push the peak aside
         before, after = np.reshape(sides, (2, 2)).T
         bend = np.maximum(2 * middle - before - after, 1e-9 * abs(middle) + 1e-30)
         place += np.clip((after - before) / (2 * bend), -1, 1) * steps * shrink

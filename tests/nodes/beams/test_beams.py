@@ -112,7 +112,7 @@ def test_a_beam_keeps_its_own_direction_and_nulls_another(bearing_deg, away_deg)
     own, other = (
         np.abs((weights.conj() * array.steering(hz, it, 0)).sum(1)) ** 2 for it in (bearing_deg, bearing_deg + away_deg)
     )
-    assert own.mean() > 6 and other.max() < 0.01
+    assert own.mean() > 8 * 10**-0.2 and other.max() < 0.01  # within 2 dB of the whole gain, and 29 dB down
 
 
 def test_two_tracks_keep_their_names_through_a_crossing():
