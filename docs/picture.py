@@ -11,6 +11,7 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 PATIENCE_MS = 150_000
+QUIET = ["--disable-background-networking", "--disable-component-update"]
 SIZE = {"width": 1280, "height": 800}
 
 
@@ -20,7 +21,8 @@ def main() -> None:
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as demo:
             try:
                 url = next(line for line in demo.stderr if line.startswith("Console:")).split()[1]
-                page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(viewport=SIZE)
+                browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+                page = browser.new_page(viewport=SIZE)
                 page.goto(url)
                 passages = expect(page.locator(".now .card", has_text="How sure"))
                 passages.to_have_count(2, timeout=PATIENCE_MS)

@@ -1,17 +1,23 @@
 """The store's database: its tables, its format version, and how it is opened."""
 
+import atexit
 import errno
 import math
 import os
+import shutil
 import sqlite3
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 
+from wakeline.pipeline.disk import take_lock
 from wakeline.pipeline.errors import InputError
 
 DATABASE = "results.sqlite"
 LINES = "results.jsonl"
+RUN_LOCK = "run.lock"
 # "WKLN": what tells a store from any other SQLite file.
 APPLICATION_ID = 0x574B4C4E
 # Far longer than any one transaction, so that a run and a reviewer only ever wait for each other.
@@ -94,18 +100,17 @@ def connect(folder: Path, *, create: bool = False) -> sqlite3.Connection:
     if not create and not path.is_file():
         raise InputError(f"{folder}: no result store here ({DATABASE} is missing); `analyze --out` makes one")
     # On read-only media SQLite cannot make the files through which it shares a log, and has no need of them.
-    frozen = not create and not os.access(folder, os.W_OK) and not Path(f"{path}-wal").exists()
+    writable = create or (os.access(folder, os.W_OK) and os.access(path, os.W_OK))
+    frozen = not writable and not Path(f"{path}-wal").exists()
     with explained(folder):
-        address = path.absolute().as_uri() + ("?immutable=1" if frozen else "")
-        db = sqlite3.connect(address, uri=True, timeout=BUSY_S, isolation_level=None, check_same_thread=False)
+        db = _open(path, frozen=frozen)
         try:
             db.execute("PRAGMA synchronous = FULL")
-            if _version(db, path, create) < len(MIGRATIONS):
-                if frozen:
-                    original, db = db, sqlite3.connect("", isolation_level=None, check_same_thread=False)
-                    original.backup(db)
-                    original.close()
-                _migrate(db)
+            if (outdated := _version(db, path, create) < len(MIGRATIONS)) and writable:
+                _migrate(db, None if create else folder)
+            elif outdated:
+                db.close()
+                db = _open(_migrated_copy(path, frozen, path.stat().st_mtime_ns), frozen=True)
         except BaseException:
             db.close()
             raise
@@ -160,11 +165,32 @@ def _version(db: sqlite3.Connection, path: Path, create: bool) -> int:
     return int(version)
 
 
-def _migrate(db: sqlite3.Connection) -> None:
+def _open(path: Path, *, frozen: bool = False) -> sqlite3.Connection:
+    address = path.absolute().as_uri() + ("?immutable=1" if frozen else "")
+    return sqlite3.connect(address, uri=True, timeout=BUSY_S, isolation_level=None, check_same_thread=False)
+
+
+@cache
+def _migrated_copy(path: Path, frozen: bool, changed_ns: int) -> Path:
+    """An older store that cannot be written, in the newest format. A console opens it for every request."""
+    copy = Path(tempfile.mkdtemp(prefix="wakeline-"), DATABASE)
+    atexit.register(shutil.rmtree, copy.parent, ignore_errors=True)
+    with closing(_open(path, frozen=frozen)) as original, closing(_open(copy)) as db:
+        original.backup(db)
+        _migrate(db)
+    return copy
+
+
+def _migrate(db: sqlite3.Connection, shared_folder: Path | None = None) -> None:
+    """A reader gives the `shared_folder`, in which an earlier release may still be running."""
     db.execute("PRAGMA journal_mode = WAL")
     with transaction(db):
         # Read again under the lock: another process may have migrated meanwhile.
         (version,) = db.execute("PRAGMA user_version").fetchone()
+        if shared_folder and version < len(MIGRATIONS):
+            with (shared_folder / RUN_LOCK).open("a") as lock:
+                if not take_lock(lock.fileno()):
+                    raise InputError(f"{shared_folder}: an earlier Wakeline is writing to this store; stop it first")
         for script in MIGRATIONS[version:]:
             for statement in script.split(";"):
                 db.execute(statement)

@@ -18,7 +18,7 @@ from wakeline.nodes.store.database import connect, explained, transaction
 from wakeline.nodes.store.filter import ALL, COUNTED, REVIEWED, VESSEL, Filter
 from wakeline.nodes.store.levels import mean_levels
 from wakeline.nodes.store.presence import Presence, presence
-from wakeline.nodes.store.reviews import PLACE, REVIEW_FIELDS, VERDICTS, StaleReviewError
+from wakeline.nodes.store.reviews import REVIEW_FIELDS, VERDICTS, StaleReviewError, unplaced
 from wakeline.nodes.store.rows import (
     FORMAT_1_FIELDS,
     LEVEL_BANDS,
@@ -307,17 +307,8 @@ class Store:
 
         Each has the old `id`, the `review`, the id of any `successor`, and where the passage was, if that is known.
         """
-        rows = self.query(
-            f"SELECT r.id, w.successor, {', '.join(f'w.{name}' for name in PLACE)},"
-            f" {', '.join(f'r.{name} AS review_{name}' for name in REVIEW_FIELDS)}"
-            " FROM reviews r LEFT JOIN withdrawn w USING (id)"
-            " WHERE NOT EXISTS (SELECT 1 FROM passages p WHERE p.id = r.id) ORDER BY w.time, r.id"
-        )
-        return [
-            {name: row[name] for name in ("id", "successor", *PLACE)}
-            | {"review": {name: row[f"review_{name}"] for name in REVIEW_FIELDS}}
-            for row in rows
-        ]
+        with explained(self.folder):
+            return unplaced(self._db)
 
     def add_notice(self, notice: Notice) -> None:
         """Keep what the runtime says of a run's workers, which reaches no node and so no writer."""

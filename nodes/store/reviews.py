@@ -57,6 +57,21 @@ def follow_vessels(db: sqlite3.Connection, changed: Iterable[str]) -> None:
             db.execute("UPDATE OR IGNORE reviews SET id = ? WHERE id = ?", [new_id, old_id])
 
 
+def unplaced(db: sqlite3.Connection) -> list[dict[str, Any]]:
+    """The reviews that belong to no stored passage, as `Store.unplaced_reviews` describes them."""
+    rows = db.execute(
+        f"SELECT r.id, w.successor, {', '.join(f'w.{name}' for name in PLACE)},"
+        f" {', '.join(f'r.{name} AS review_{name}' for name in REVIEW_FIELDS)}"
+        " FROM reviews r LEFT JOIN withdrawn w USING (id)"
+        " WHERE NOT EXISTS (SELECT 1 FROM passages p WHERE p.id = r.id) ORDER BY w.time, r.id"
+    )
+    return [
+        {name: row[name] for name in ("id", "successor", *PLACE)}
+        | {"review": {name: row[f"review_{name}"] for name in REVIEW_FIELDS}}
+        for row in rows
+    ]
+
+
 def _fit(old: Mapping[str, Any], new: Mapping[str, Any]) -> float:
     """From 0, where two passages of one channel are not one vessel's, to 1, where they also have the same span."""
     end = min(old["time"] + old["duration_s"], new["time"] + new["duration_s"])

@@ -9,7 +9,7 @@ from typing import Self
 
 from wakeline.nodes.messages.acoustic import Effort, Passage
 from wakeline.nodes.messages.soundscape import MinuteSpectrum
-from wakeline.nodes.store.database import LINES, connect, explained, transaction
+from wakeline.nodes.store.database import LINES, RUN_LOCK, connect, explained, transaction
 from wakeline.nodes.store.reviews import follow_vessels, note_withdrawal
 from wakeline.nodes.store.rows import (
     Fields,
@@ -56,7 +56,7 @@ class Writer:
             if self.folder.is_file():
                 raise InputError(f"{self.folder}: this is a file, and a result store is a folder; choose another name")
             self.folder.mkdir(parents=True, exist_ok=True)
-            lock = stack.enter_context((self.folder / "run.lock").open("a"))
+            lock = stack.enter_context((self.folder / RUN_LOCK).open("a"))
             if not take_lock(lock.fileno()):
                 raise InputError(f"{self.folder}: another run is using this store; stop it, or choose another folder")
             self._db = stack.enter_context(closing(connect(self.folder, create=True)))

@@ -1,6 +1,7 @@
 """Stores of format 1. The archive is what release 0.2.0 made of two simulated vessels, with its own reading of it."""
 
 import json
+import os
 import re
 import tarfile
 from pathlib import Path
@@ -10,6 +11,8 @@ from results import fill, passage
 
 from wakeline.nodes import store as package
 from wakeline.nodes.store import LINES, Filter, Store, Writer
+from wakeline.pipeline.disk import take_lock
+from wakeline.pipeline.errors import InputError
 
 
 @pytest.fixture
@@ -41,6 +44,23 @@ def test_it_goes_on_and_its_reviews_follow_their_vessels(tmp_path, released):
     with Store(tmp_path) as store:
         reviews = {one["id"]: one["review"] for one in store.passages()}
     assert reviews == {"again": first["review"], second["id"]: second["review"]}
+
+
+def test_a_reader_does_not_change_the_format_under_a_run_of_the_last_release(tmp_path, released, monkeypatch):
+    monkeypatch.setattr("wakeline.pipeline.disk.LOCK_WAIT_S", 0)
+    with (tmp_path / "run.lock").open("a") as lock:
+        assert take_lock(lock.fileno())
+        with pytest.raises(InputError, match="an earlier Wakeline is writing"):
+            Store(tmp_path)
+    Store(tmp_path).close()
+
+
+def test_a_read_only_one_is_copied_once_and_takes_no_review_that_would_be_lost(tmp_path, released, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    with Store(tmp_path) as first, Store(tmp_path) as second:
+        assert len({next(store.query("PRAGMA database_list"))["file"] for store in (first, second)} - {""}) == 1
+        with pytest.raises(InputError, match="readonly"):
+            second.review(released["passages"][0]["id"], None)
 
 
 def test_no_sql_is_newer_than_sqlite_3_34():
