@@ -14,8 +14,8 @@ from typing import Any, Self
 from wakeline.console.door import open_door
 from wakeline.nodes.messages.acoustic import Audio, Passage
 from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.forks import cause_of_death
 from wakeline.pipeline.graph import Graph
-from wakeline.pipeline.supervisor import cause_of_death
 
 LOOK_S = 1.0
 # Clips of a run that has no store of its own lie in the temporary folder, which may be memory.

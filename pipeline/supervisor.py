@@ -20,7 +20,7 @@ from importlib import import_module
 from wakeline.pipeline import counters
 from wakeline.pipeline.driver import Launch
 from wakeline.pipeline.errors import InputError
-from wakeline.pipeline.forks import detach, fork
+from wakeline.pipeline.forks import cause_of_death, detach, fork
 from wakeline.pipeline.plan import Part
 from wakeline.pipeline.worker import Worker
 
@@ -35,13 +35,6 @@ _START_FACTOR = 5
 # Deaths at one place count up to this. Each counts 3, except a SIGKILL, which mostly comes from outside: that counts
 # 1, and at most once a second.
 _STRIKES = 9
-
-
-def cause_of_death(status: int) -> str:
-    """What became of a process, from its exit status or its negative signal."""
-    if status == -signal.SIGKILL:
-        return "was killed"
-    return f"died of {signal.strsignal(-status)}".lower() if status < 0 else f"exited with status {status}"
 
 
 @dataclass
