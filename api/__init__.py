@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 if _TYPE_CHECKING:
     from wakeline.bearings import bearing_time as bearing_time
     from wakeline.jobs.archive.api import analyze as analyze
+    from wakeline.nodes.hrrp.estimators import ProfileAligner as ProfileAligner
+    from wakeline.nodes.hrrp.estimators import ProfileClassifier as ProfileClassifier
+    from wakeline.nodes.identify.estimators import BatchIdentifier as BatchIdentifier
     from wakeline.nodes.store import Filter as Filter
     from wakeline.nodes.store import Store as Store
     from wakeline.pipeline.conformance import check_node as check_node
@@ -25,11 +28,14 @@ if _TYPE_CHECKING:
     from wakeline.sound import simulate as simulate
 
 _HOMES = {
+    "BatchIdentifier": "nodes.identify.estimators",
     "Filter": "nodes.store",
     "Graph": "pipeline.graph",
     "InputError": "pipeline.errors",
     "Message": "pipeline.messages",
     "Node": "pipeline.node",
+    "ProfileAligner": "nodes.hrrp.estimators",
+    "ProfileClassifier": "nodes.hrrp.estimators",
     "Record": "pipeline.messages",
     "Run": "pipeline.run",
     "Settings": "pipeline.node",

@@ -11,10 +11,11 @@ from wakeline.bench.figures import Fields, machine
 from wakeline.bench.nodes import ROUNDS, measure_nodes
 from wakeline.bench.rows import ROWS
 from wakeline.bench.rows.timing import measure_row
-from wakeline.bench.station import Sound
+from wakeline.bench.station import ARRAY_KINDS, Sound
 from wakeline.bench.tapes import MOST_BYTES, MOST_MESSAGES
 from wakeline.bench.workloads import given, simulated
 from wakeline.formats.audio import check_rate
+from wakeline.formats.geometry import MOST_ELEMENTS
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.graph import Graph, kinds
 from wakeline.pipeline.settings import suggest
@@ -57,6 +58,7 @@ def bench(
         raise InputError("--set changes a node's settings, and no node is named")
     stated = (getattr(spec.settings, "rate_hz", None) for spec in (graph.nodes.values() if graph else ()))
     sound = replace(sound, rate_hz=next(filter(None, stated), sound.rate_hz) if rate_hz is None else rate_hz)
+    sound = replace(sound, array=sound.array or not set(nodes).isdisjoint(ARRAY_KINDS))
     if measures_nodes and not paths:
         _check(sound)
 
@@ -76,6 +78,8 @@ def bench(
 
 def _check(sound: Sound) -> None:
     check_rate(sound.rate_hz, "--rate")
+    if sound.array and not 2 <= sound.channels <= MOST_ELEMENTS:
+        raise InputError(f"--channels: an array has from 2 to {MOST_ELEMENTS} hydrophones")
     longest_s = min(MOST_BYTES / (2 * sound.rate_hz * sound.channels), (MOST_MESSAGES - 100) * sound.block_s)
     if sound.seconds > longest_s:
         raise InputError(f"{sound} is too much to hold. Give --seconds {int(longest_s)} or less, or fewer --channels")

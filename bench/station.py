@@ -4,7 +4,7 @@ import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ import numpy as np
 
 from wakeline import config
 from wakeline.formats.audio import read_header
+from wakeline.formats.sensors import ANY, Sensor
+from wakeline.jobs.arrays import with_arrays
 from wakeline.pipeline.graph import Graph, read_tables
 from wakeline.pipeline.run import Run
 
@@ -27,6 +29,8 @@ EXTRAS: Tables = {
     # No passage lasts so long, so nothing is ever posted.
     "alert": {"inputs": ["loudness"], "url": "http://127.0.0.1/", "outbox": "out/alerts", "min_duration_s": 1e9},
 }
+ARRAY_KINDS = ("beams", "bearings", "hydrophone")
+SPACING_M = 0.2
 RADAR_TRACKS, RADAR_HZ = 4, 10
 AIS_VESSELS, AIS_EVERY_S = 20, 10
 TABLE_HZ = 20
@@ -40,9 +44,12 @@ class Sound:
     rate_hz: int = 48_000
     channels: int = 8
     block_s: float = 0.02
+    array: bool = False
+    """Whether the channels are one line array, and not hydrophones by themselves."""
 
     def __str__(self) -> str:
-        return f"{self.seconds:g} s of {self.channels} x {self.rate_hz / 1000:g} kHz in {self.block_s:g} s blocks"
+        channels = f"{'an array of ' * self.array}{self.channels} x {self.rate_hz / 1000:g} kHz"
+        return f"{self.seconds:g} s of {channels} in {self.block_s:g} s blocks"
 
     def write(self, path: Path) -> None:
         """As a 16-bit WAV file."""
@@ -64,20 +71,23 @@ def station(sound: Sound) -> Tables:
     tables["chips"]["folder"] = "ships/pan"
     tables["clips"]["folder"] = "out/clips"
     tables["fusion"]["out"] = "out"
+    if sound.array:
+        line = Sensor(elements_m=tuple((SPACING_M * channel, 0, 0) for channel in range(sound.channels)))
+        tables = with_arrays(tables, {ANY: line}, "audio")
     tables |= {name: dict(table) for name, table in EXTRAS.items()}
     tables["feed"] |= {"rate_hz": sound.rate_hz, "channels": sound.channels, "block_s": sound.block_s}
     return tables
 
 
-def write_files(tables: Tables, folder: Path, sound: Sound) -> None:
-    """Simulate the input, and train the models, of the nodes in `tables`."""
+def write_files(tables: Tables, folder: Path, sound: Sound, radar_model: Path | None = None) -> None:
+    """Simulate the input, and train the models, of the nodes in `tables`. The radar's frames suit `radar_model`."""
     from wakeline.jobs.demo import harbour, models
 
     rng = np.random.default_rng(0)
     writers: dict[tuple[str, ...], Callable[[], object]] = {
         ("audio", "feed", "recording"): lambda: sound.write(folder / SOUND),
         ("recording",): lambda: _write_recording(folder, sound),
-        ("radar",): lambda: _write_frames(folder / "radar.npz", sound.seconds, rng),
+        ("radar",): lambda: _write_frames(folder / "radar.npz", sound.seconds, rng, radar_model),
         ("ais-match",): lambda: _write_log(folder / "ais.csv", sound.seconds),
         ("table",): lambda: _write_table(folder / "features.csv", sound.seconds, rng),
         ("identify",): lambda: models.enrol(harbour.fleet(0), folder / "identify-default.safetensors", "default", 0),
@@ -119,12 +129,18 @@ def _write_recording(folder: Path, sound: Sound) -> None:
     list(Run(Graph({"nodes": nodes}, folder), direct=True))
 
 
-def _write_frames(path: Path, seconds: float, rng: np.random.Generator) -> None:
+def _write_frames(path: Path, seconds: float, rng: np.random.Generator, model: Path | None) -> None:
     from wakeline.jobs.demo import harbour
-    from wakeline.replay.scatterers import SHIPS, ship_track, write_frames
+    from wakeline.nodes.hrrp.model import ProfileModel
+    from wakeline.replay.scatterers import HARBOUR_SWEEP, SHIPS, ship_track, write_frames
 
+    sweep, bin_m = HARBOUR_SWEEP, HARBOUR_SWEEP.bin_m
+    if model:
+        gate = ProfileModel.load(model).gate
+        sweep, bin_m = replace(sweep, steps=gate.bins), gate.bin_m
     times = harbour.START + np.arange(0, seconds, 1 / RADAR_HZ)
-    write_frames(path, [ship_track(kind, kind, times, 20, rng) for kind in list(SHIPS)[:RADAR_TRACKS]])
+    tracks = [ship_track(kind, kind, times, 20, rng, sweep=sweep) for kind in list(SHIPS)[:RADAR_TRACKS]]
+    write_frames(path, [replace(track, bin_m=bin_m) for track in tracks])
 
 
 def _write_log(path: Path, seconds: float) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from wakeline.bench.apart import apart
-from wakeline.bench.station import EXTRAS, SOUND, Sound, Tables, sending, station, write_files
+from wakeline.bench.station import ARRAY_KINDS, EXTRAS, SOUND, Sound, Tables, sending, station, write_files
 from wakeline.jobs.playback import arrange, playbacks
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.errors import InputError, naming
@@ -42,6 +42,7 @@ class Workload:
 def simulated(names: Sequence[str], folder: Path, sound: Sound, changes: Mapping[str, Any]) -> Iterator[Workload]:
     """The kinds in `names`, or all that are installed, on a simulated station."""
     tables, skipped = station(sound), _UNTIMED | apart(_lacking)
+    skipped |= {kind: "it needs an array. Add --array" for kind in ARRAY_KINDS if kind not in tables}
     whole = [name for name in tables if name not in EXTRAS]
     wanted = list(names or dict.fromkeys([*tables, *kinds()]))
     for kind in wanted:
@@ -55,7 +56,8 @@ def simulated(names: Sequence[str], folder: Path, sound: Sound, changes: Mapping
     for key in changes:
         if (name := key.partition(".")[0]) not in tables and name not in skipped:
             raise InputError(f"--set {key}: should be NODE.SETTING=VALUE. {suggest(name, tables)}")
-    apart(partial(write_files, tables, folder, sound))
+    radar_model = changes.get("hrrp.model")
+    apart(partial(write_files, tables, folder, sound, radar_model and Path(radar_model)))
     with ExitStack() as stack:
         if "feed" in tables:
             tables["feed"]["source"] = stack.enter_context(sending(folder / SOUND))

@@ -22,6 +22,7 @@ def bench(
     seconds: Annotated[float, Parameter(validator=Number(gte=1, lte=1e9))] = 120,
     rate: int | None = None,
     channels: Annotated[int, Parameter(validator=Number(gte=1, lte=1024))] = 8,
+    array: bool = False,
     block: Annotated[float, Parameter(validator=Number(gte=0.01, lte=60))] = 0.02,
     rounds: Annotated[int | None, Parameter(validator=Number(gte=1, lte=1000))] = None,
     scale: Annotated[float, Parameter(validator=Number(gte=0.001, lte=10))] = 1,
@@ -50,6 +51,8 @@ def bench(
         The simulated sound's rate in Hz. By default that of the graph's feed, or 48000.
     channels
         How many channels to simulate.
+    array
+        Make those channels one array, with its beams.
     block
         The seconds of simulated sound in a message.
     rounds
@@ -77,7 +80,7 @@ def bench(
         figures.read_saved(out)  # only figures are replaced
     elif out and not out.absolute().parent.is_dir():
         raise InputError(f"{out.parent}: no such folder")
-    sound = Sound(seconds=seconds, channels=channels, block_s=block)
+    sound = Sound(seconds=seconds, channels=channels, block_s=block, array=array)
     options: Fields = {"paths": inputs or (), "changes": dict(map(parse_change, changes or ())), "rounds": rounds}
     records: list[Fields] = []
     try:

@@ -63,3 +63,9 @@ def test_a_slip_is_named_before_anything_is_measured(wakeline, tmp_path, words, 
     (tmp_path / "notes.txt").write_text("mine")
     assert cause in wakeline("bench", *words, status=1, cwd=tmp_path).stderr
     assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_an_array_s_nodes_are_measured_on_an_array(wakeline):
+    done = wakeline("bench", "beams", *SMALL, "--rate", 16_000)
+    assert {(it["node"], "an array of 2 x 16 kHz" in it["input"]) for it in records(done, "node")} == {("beams", True)}
+    assert "from 2 to 64" in wakeline("bench", "nodes", "--array", "--channels", 65, status=1).stderr

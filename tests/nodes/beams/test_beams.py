@@ -1,10 +1,13 @@
+import csv
 from functools import cache
 
 import numpy as np
 import pytest
+import soundfile
 from arrays import LINE, RATE, RING, TETRAHEDRON, apart, heard_on, ship
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import signal
 from sound import blocks
 
 import wakeline
@@ -122,3 +125,21 @@ def test_two_tracks_keep_their_names_through_a_crossing():
         merged = apart(*bearings_deg) < 5
         tracks = follow(tracks, [Arrival(it, 0, 0.1, 1) for it in ([0] if merged else bearings_deg)], str(block))
     assert [(it.name, round(it.bearing_deg)) for it in tracks] == [("0.0", 19), ("0.1", 341)]
+
+
+@pytest.mark.realdata
+def test_the_real_array_s_bearing_is_that_of_plain_cross_correlation(real_data):
+    with (real_data / "array" / "elements.csv").open() as file:
+        elements_m = np.array([row[1:] for row in list(csv.reader(file))[1:]], float)
+    sounds, rates_hz = zip(*map(soundfile.read, sorted((real_data / "array").glob("*.flac"))), strict=True)
+    samples, rate_hz = np.column_stack([sound[: min(map(len, sounds))] for sound in sounds]), rates_hz[0]
+    record = wakeline.bearing_time(samples, rate_hz, elements_m, sound_speed_m_s=1484)
+
+    # Signs alone, so that the snaps of shrimp count for no more than their length.
+    band = np.sign(signal.sosfilt(signal.butter(4, [1500, 8000], "band", fs=rate_hz, output="sos"), samples, axis=0))
+    pairs, lags = np.column_stack(np.triu_indices(6, 1)), signal.correlation_lags(len(band), len(band))
+    near = np.abs(lags) < 70
+    delays = [lags[near][signal.correlate(band[:, other], band[:, one])[near].argmax()] for one, other in pairs]
+    east, north, _ = np.linalg.lstsq(elements_m[pairs[:, 0]] - elements_m[pairs[:, 1]], delays)[0]
+    plain_deg = np.degrees(np.arctan2(east, north))
+    assert all(apart(row[0], plain_deg) < 2 for row in record.sources_deg)
