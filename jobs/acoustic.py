@@ -7,6 +7,7 @@ from typing import Any
 
 from wakeline import config
 from wakeline.formats.sensors import Sensor, find_sensor
+from wakeline.jobs.arrays import with_arrays
 from wakeline.nodes.messages.acoustic import Effort, Passage
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.graph import Graph, node_class, read_tables
@@ -93,7 +94,7 @@ def with_choices(tables: Tables, analysis: Analysis, names: Iterable[str], sourc
         beside = [source] if kinds[source] == "feed" else []
         table = {"inputs": [*beside, *last], "process": source if beside else "fusion"}
         add_stage("clips", table | {"folder": analysis.out / "clips", **analysis.clips})
-    return nodes
+    return with_arrays(nodes, analysis.sensors, source)
 
 
 def checked_graph(nodes: Tables, name: str = "analyze") -> Graph:

@@ -125,9 +125,13 @@ def join(stages: Stages, ahead: Draft, states: States) -> Outcome:
     """The second pass, from the `states` in which the task before ended."""
     split, moments = stages.split, ahead.moments
     ends, right_from = dict(ahead.states), {split.source: 0}
-    for name in () if ahead.exact else split.nodes:
-        if not _run_again(stages, ahead, states, name, right_from):
+    for name in () if ahead.exact else ahead.states:
+        if not _correct(stages, ahead, states, name, right_from):
             ends |= stages.save([name])
+    if undrafted := [name for name in split.nodes if name not in ahead.states]:
+        for _ in _run_again(stages, ahead, states, undrafted):
+            pass
+        ends |= stages.save(undrafted)
     later = moments[len(moments) // 2 :]
     rested = all(any(moment.resting[name] for moment in later) for name in split.nodes)
     leaving = [_leaving(split, moment) for moment in moments]
@@ -158,35 +162,44 @@ def read(split: Split, task: Task) -> Iterator[Moment]:
             yield Moment(time=latest, heard_s=heard_s, sent={split.source: []}, repeated=stretch.repeated, closes=True)
 
 
-def _run_again(stages: Stages, ahead: Draft, states: States, name: str, right_from: dict[str, int]) -> bool:
+def _correct(stages: Stages, ahead: Draft, states: States, name: str, right_from: dict[str, int]) -> bool:
     """Correct what one node sent in the draft, after its inputs. Returns whether it came to agree with the draft.
 
     `right_from` has for each corrected node the moment from which the draft was right, and gains this node's.
     """
     split, node, moments = stages.split, stages.nodes[name], ahead.moments
-    names = split.with_feeders(name)
-    sources = read(split, ahead.task) if any(split.source in split.feeders[each] for each in names) else None
     comparable = not any(name in feeders for feeders in split.feeders.values())
     same_input = max(right_from[producer] for producer in split.nodes[name].inputs)
-    stages.restore(states, names)
     right_from[name] = 0
-    for number, moment in enumerate(moments):
-        forgotten = number >= same_input and moment.heard_s - moments[same_input].heard_s >= split.memories_s[name]
-        if forgotten and moment.resting.get(name) and node.at_rest():
-            return True
-        drafted = moment.sent.get(name)
+    drafted = [moment.sent[name] for moment in moments]
+    for number in _run_again(stages, ahead, states, [name]):
+        if number and not (comparable and _same(drafted[number - 1], moments[number - 1].sent[name])):
+            right_from[name] = number
+        if same_input <= number < len(moments):
+            forgotten = moments[number].heard_s - moments[same_input].heard_s >= split.memories_s[name]
+            if forgotten and moments[number].resting[name] and node.at_rest():
+                return True
+    return False
+
+
+def _run_again(stages: Stages, ahead: Draft, states: States, names: list[str]) -> Iterator[int]:
+    """Take these nodes from `states` through the draft's moments. Yields how many are done, from none to all."""
+    split = stages.split
+    names = split.with_feeders(names)
+    sources = read(split, ahead.task) if any(split.source in split.feeders[name] for name in names) else None
+    stages.restore(states, names)
+    yield 0
+    for done, moment in enumerate(ahead.moments, 1):
         if sources:
             moment.sent |= next(sources).sent
         stages.step(names, moment)
         if sources:
             _without_bulk(split, moment)
-        if not (comparable and _same(drafted, moment.sent[name])):
-            right_from[name] = number + 1
-    return False
+        yield done
 
 
-def _same(drafted: list[Message] | None, sent: list[Message]) -> bool:
-    return drafted is not None and len(drafted) == len(sent) and (not sent or dumps(drafted) == dumps(sent))
+def _same(drafted: list[Message], sent: list[Message]) -> bool:
+    return len(drafted) == len(sent) and (not sent or dumps(drafted) == dumps(sent))
 
 
 def _without_bulk(split: Split, moment: Moment) -> Moment:

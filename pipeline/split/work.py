@@ -1,12 +1,12 @@
 """What a job asks of the runtime, and which of a graph's nodes can be split."""
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from wakeline.pipeline.graph import Graph, NodeSpec
 from wakeline.pipeline.messages import Data, Message
-from wakeline.pipeline.node import Source
+from wakeline.pipeline.node import Node, Source
 from wakeline.pipeline.plan import Edge, Plan
 
 
@@ -72,17 +72,20 @@ class Split:
         for edge in leaving:
             self.wanted[edge.producer.name] = self.wanted.get(edge.producer.name, ()) + edge.types
         self.front: list[str] = []
-        """The nodes that take nothing but bulky input. They are worth running ahead, however short a task is."""
+        """Those that take only bulky input and are always at rest. They are worth running ahead in any task."""
         for name, spec in self.nodes.items():
-            if self.feeders[name] == set(spec.inputs) <= {self.source, *self.front}:
+            if spec.cls.at_rest is Node.at_rest and self.feeders[name] == set(spec.inputs) <= {
+                self.source,
+                *self.front,
+            }:
                 self.front.append(name)
 
     def __contains__(self, name: str | None) -> bool:
         return name == self.source or name in self.nodes
 
-    def with_feeders(self, name: str) -> list[str]:
-        """A node, after all the nodes that must run again when it does."""
-        needed = {name}
+    def with_feeders(self, names: Iterable[str]) -> list[str]:
+        """These nodes, and all that must run again when they do, in order."""
+        needed = set(names)
         for each in reversed(self.nodes):
             if each in needed:
                 needed |= self.feeders[each]
