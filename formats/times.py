@@ -12,10 +12,9 @@ from wakeline.pipeline.errors import InputError
 YEARS = range(1970, 2100)
 
 _CLOCK = r"(?P<H>\d\d)(?P<tick>[-_.:h]?)(?P<M>\d\d)(?:(?P=tick)|m)(?P<S>\d\d)s?"
-# Frontier Labs writes microseconds straight after the seconds, and PAMGuard milliseconds after an underscore.
-_END = (
-    r"(?:(?:[.,]|_(?=\d{3}(?:Z|[-+]\d{4})?$)|(?=\d{6}[-+]\d{4}))(?P<f>\d{1,6}))?(?:[_ ]?(?P<p>[AP]M)(?![a-z]))?(?!\d)"
-)
+# PAMGuard writes milliseconds after an underscore, and Frontier Labs microseconds straight after the seconds.
+_POINT = r"[.,]|_(?=\d{3}(?:Z|[-+]\d{4})?$)|(?=\d{6}[-+]\d{4})"
+_END = rf"(?:(?:{_POINT})(?P<f>\d{{1,6}}))?(?:[_ ]?(?P<p>[AP]M)(?![a-z]))?(?!\d)"
 _BETWEEN = r"(?:(?P<T>T)|[-_$. ]?|--|__)"
 _YEAR = r"(?P<Y>(?:19|20)\d\d)"
 _NAMES = [
@@ -33,9 +32,11 @@ _NAMES = [
         ),
     ]
 ]
+# Zones lie from −12 to +14 hours.
 _OFFSET = r"(?P<hours>[-+](?:1[0-2]|0?\d)|\+1[34])(?:[-:_h]?(?P<minutes>00|30|45))?h?"
 _WORD_ENDS = r"(?![\da-z]|[.,:]\d)[)\]]?"
-_ZONE_AFTER = re.compile(rf"Z(?![a-z]{{2}}|[-+]\d\d\b)|[_ ]*[(\[]?{_OFFSET}{_WORD_ENDS}", re.IGNORECASE)
+# `Z`, `+02` or `_-0700` straight after the time, and `UTC` or `GMT+2` anywhere in the name.
+_ZONE_AFTER = re.compile(rf"Z(?![a-z]{{2}}|\+\d)|[_ ]*[(\[]?{_OFFSET}{_WORD_ENDS}", re.IGNORECASE)
 _ZONE_ANYWHERE = re.compile(
     rf"[(\[]?(?<![a-z])(?:UTC|GMT|Zulu)(?:[_ ]?{_OFFSET}|(?![_ ]?[-+]\d)){_WORD_ENDS}", re.IGNORECASE
 )
@@ -45,10 +46,14 @@ _ABBREVIATION = (
     r"|(?i:[ce]es?t|[ecmp][sd]t|a[cekw][sd]t|nz[sd]?t|[bhijk]st|sast|mes?z|msk|hkt|sgt|pht|ict|wib|wita|brt|clt)"
     r"|(?i:lt|loc|local(?:time)?|(?:Europe|America|Africa|Asia|Australia|Pacific|Atlantic|US)[-_:][a-z]+)"
 )
+_UNREAD_OFFSETS = [
+    r"[pm][01]\d[03]0(?!\d)",  # m0700
+    r"Z?\+\d+(?:[.,]\d)?(?!\d|\.\d|dB|V)",  # +25, and not a fix, a gain or a voltage
+    r"(?<=^-)(?:0[1-9]|1[0-2])(?![A-Za-z\d])",  # -07, which may also be a number
+]
 _MAY_BE_ZONE = re.compile(
-    rf"[-_. (\[]*(?P<text>(?:{_ABBREVIATION})(?![A-Za-z])|[pm][01]\d[03]0(?!\d)"
-    r"|Z?\+\d+(?:[.,]\d)?(?!\d|\.\d|dB|V)|(?<=^-)(?:0[1-9]|1[0-2])(?!\w)|Z-\d\d)"
-    r"|.*?(?<![A-Za-z])(?P<named>(?i:UTC|GMT)[-+_ ]?(?:[pm]|plus|minus)?\d[\d.:]*)"
+    rf"[-_. (\[]*(?P<text>(?:{_ABBREVIATION})(?![A-Za-z])|{'|'.join(_UNREAD_OFFSETS)})"
+    r"|.*?(?<![A-Za-z])(?P<named>(?i:UTC|GMT)[-+_ ]?(?:[pm]|plus|minus)?\d[\d.:]*)"  # UTC+5.5
 )
 _ABBREVIATION_BEFORE = re.compile(rf".[-_. ]+(?P<text>(?=\w{{3}})(?:{_ABBREVIATION}))[-_. ]+$")
 _DIRECTIVES = {

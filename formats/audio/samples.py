@@ -92,15 +92,17 @@ def read_first_channel(header: Header, first: int, stop: int) -> NDArray[np.floa
 
 def _tracks(header: Header, position: int, room: Room) -> Iterator[tuple[int, Samples]]:
     """A take's tracks side by side. One that has ended is silent."""
+    step = block_frames(header.rate_hz, header.channels)
+    readers = [read_samples(track, position, max(position, track.frames), step=step) for track in header.tracks]
+    held = [np.zeros((0, track.channels), np.int16) for track in header.tracks]
     while (count := room(position)) > 0:
-        columns = []
-        for track in header.tracks:
-            stop = min(position + count, track.frames)
-            blocks = list(read_samples(track, position, stop, origin=position, step=count)) if position < stop else []
-            blocks.append(np.zeros((position + count - max(stop, position), track.channels), np.int16))
-            columns.append(np.concatenate(_of_one_type(blocks)))
-        yield position, np.hstack(_of_one_type(columns))
-        position += count
+        for number, reader in enumerate(readers):
+            while (lacking := count - len(held[number])) > 0:
+                if (block := next(reader, None)) is None:
+                    block = np.zeros((lacking, held[number].shape[1]), held[number].dtype)
+                held[number] = np.concatenate(_of_one_type([held[number], block]))
+        yield position, np.hstack(_of_one_type([samples[:count] for samples in held]))
+        held, position = [samples[count:] for samples in held], position + count
 
 
 def _of_one_type(blocks: list[Samples]) -> list[Samples]:

@@ -10,6 +10,7 @@ from wakeline import analyze
 from wakeline.jobs.acoustic import Analysis
 from wakeline.jobs.live import live_graph
 from wakeline.nodes.feeds.transport import FeedState, FolderPlace
+from wakeline.nodes.ingest.play import play_piece
 from wakeline.nodes.messages.acoustic import Audio, Effort
 from wakeline.nodes.store import Writer
 from wakeline.pipeline.codec import dumps, loads
@@ -223,6 +224,22 @@ def test_a_file_that_comes_late_while_the_feed_runs_joins_its_neighbours(tmp_pat
                 run.stop()
             elif not (tmp_path / "in" / name(150)).exists():
                 arrive(tmp_path, 150)
+    assert_as_if_in_order(tmp_path, in_order)
+
+
+def test_a_feed_that_is_stopped_while_it_judges_a_join_again_loses_nothing(tmp_path, in_order, monkeypatch):
+    def stopping(*span):
+        run.stop()
+        return play_piece(*span)
+
+    arrive(tmp_path, 0), arrive(tmp_path, 250)
+    listen_once(tmp_path)
+    arrive(tmp_path, 150)
+    with monkeypatch.context() as patch, station(tmp_path) as run:
+        patch.setattr("wakeline.nodes.feeds.watch.player.play_piece", stopping)
+        list(run)
+    assert len(contents(tmp_path / "out")["effort"]) == 2
+    listen_once(tmp_path)
     assert_as_if_in_order(tmp_path, in_order)
 
 

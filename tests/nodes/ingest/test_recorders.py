@@ -129,6 +129,26 @@ def test_a_track_that_is_missing_keeps_its_channel_and_is_heard_when_it_comes(ar
     assert archive.hear() == [("pier", 2, 2)] and archive.hear() == []
 
 
+def test_a_track_that_was_cut_short_stays_a_channel_and_its_rest_is_heard_later(archive):
+    samples = noise(20, channels=2)
+    _, second = (write(archive.folder / f"ch{it}_{stamp(NOON)}.flac", samples[:, it]) for it in (0, 1))
+    whole = second.read_bytes()
+    second.write_bytes(whole[: len(whole) // 2])
+    played = archive.samples()
+    np.testing.assert_array_equal(played[:, 0], samples[:, 0])
+    assert (played[: 9 * RATE] == samples[: 9 * RATE]).all() and not played[11 * RATE :, 1].any()
+    assert archive.hear() == [("in", 0, 20)]
+    second.write_bytes(whole)
+    ((_, start_s, length_s),) = archive.hear()
+    assert 5 <= start_s <= 10 and start_s + length_s == 20
+
+
+def test_two_files_that_claim_one_track_both_count(archive):
+    write_take(archive.folder, 0, [1, 2])
+    write_take(archive.folder, 0, [3], form="pier_TR2_{1}.wav")
+    assert sum(len(stream.channels) for stream in archive.look().streams) == 3
+
+
 def test_a_further_track_of_a_take_that_was_heard_is_a_sensor_of_its_own(archive):
     write_take(archive.folder, 0)
     archive.hear()
