@@ -122,7 +122,7 @@ export async function chartView(main, { signal, values }) {
     remark = h(""),
     fault = h("p.fault", { role: "alert" }),
     card = h("aside", null, h("p.soft", null, "Choose a vessel to see its evidence."));
-  const legend = Object.entries(KINDS).map(([name, words]) => h(`span.key.${name}`, null, words));
+  const legend = Object.entries(KINDS).map(([name, words]) => h(`span.mark-key.${name}`, null, words));
   await loadLeaflet();
   if (signal.aborted) return;
   put(main, h(".title", null, h("h1", null, "Chart")), periodForm(values), fault, remark);

@@ -62,11 +62,11 @@ def _lacks_ais(track: SensorTrack) -> bool:
 
 
 def _motion(tracks: Sequence[SensorTrack]) -> Fields:
-    """The last speed and course that were reported, and the trail of the sensor that placed it most often."""
+    """The last speed and course, and the trail of `tracks` or else of the sensor that placed it most."""
     reports = [report for track in tracks for report in track.latest.values() if "speed_kn" in report.details]
     last = max(reports, key=lambda report: report.end).details if reports else {}
     by_sensor: defaultdict[str, list[tuple[float, ...]]] = defaultdict(list)
-    for track in tracks:
+    for track in [track for track in tracks if track.motion] or tracks:
         by_sensor[track.sensor] += track.fixes
     fixes = sorted(max(by_sensor.values(), key=len))
     kept = [*fixes[: -1 : math.ceil(len(fixes) / TRAIL_POINTS) or 1], *fixes[-1:]]

@@ -41,9 +41,14 @@ def aged(tracks: TrackTable, time: float, step_s: float) -> TrackTable:
     )
 
 
+def coast_s(turn_s: float) -> float:
+    """For how long a track is carried on with no plot, where scans are `turn_s` apart."""
+    return max(COAST_S, 5 * turn_s)
+
+
 def is_coasting_too_long(tracks: TrackTable, time: float, turn_s: float) -> Marks:
     """`turn_s` is the slowest sensor's time between scans."""
-    return (time > tracks.seen + max(COAST_S, 5 * turn_s)) & (time > tracks.held_until)
+    return (time > tracks.seen + coast_s(turn_s)) & (time > tracks.held_until)
 
 
 def survivors(tracks: TrackTable, time: float, turn_s: float) -> TrackTable:

@@ -12,6 +12,7 @@ import numpy as np
 from wakeline.nodes.tracks.association import marginals, neighbours
 from wakeline.nodes.tracks.clutter import ClutterMap, in_shadow
 from wakeline.nodes.tracks.kalman import Pairs, TrackTable, outer, place_before
+from wakeline.nodes.tracks.lifecycle import coast_s
 from wakeline.numerics.geodesy import Array, cartesian, in_space, moved, offsets, polar
 from wakeline.pipeline.messages import Data
 
@@ -70,7 +71,9 @@ def take_plots(tracks: TrackTable, plots: Plots, scanner: Scanner, time: float) 
     births, clutter = _densities(plots, points, scanner)
     was_visible = tracks.visibility[:, scanner.column]
     visible = STAYS_VISIBLE * was_visible + REAPPEARS * (1 - was_visible)
-    if_visible = _detection_if_visible(tracks, plots)
+    # A track that only AIS has kept alive is so vague that it would wander off along false plots.
+    is_followed = time - tracks.seen <= coast_s(scanner.turn_s)
+    if_visible = _detection_if_visible(tracks, plots) * is_followed
     detected = tracks.existence * visible * if_visible
 
     pairs = _gated(tracks, plots, points)

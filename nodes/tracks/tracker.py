@@ -188,6 +188,9 @@ class MultiTracker(Data):
             if dropped[kept] or any({stays, goes} <= set(own.values()) for own in self.named.values()):
                 continue
             dropped[other] = True
+            if tracks.variance_m2[other] < tracks.variance_m2[kept]:
+                for column in (tracks.place, tracks.velocity, tracks.covariance, tracks.seen):
+                    column[kept] = column[other]
             tracks.is_vessel[kept] |= tracks.is_vessel[other]
             tracks.held_until[kept] = tracks.held_until[[kept, other]].max()
             for own in self.named.values():

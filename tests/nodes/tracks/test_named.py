@@ -46,6 +46,12 @@ def test_a_range_profile_gets_the_name_of_the_one_track_that_it_lies_on(harbour)
     assert named.tracks == ["1-120000", "b", "c", "d"]
 
 
+def test_a_ship_that_has_gone_does_not_wander_off_along_false_plots(harbour):
+    plots = PlotRadar(harbour.origin, reach_m=3000, false_plots=10).scans(harbour.noon, 400, lambda t: harbour.places())
+    found = harbour.follow(in_order(plots, reports(harbour, ADA, range(0, 60, 10), 900)))
+    assert np.abs(found[390][0]["at"] - (5 * 390, 900)).max() < 100
+
+
 def test_no_vessel_is_dark_where_no_ais_is_received(harbour):
     assert not harbour.follow(reports(harbour, 7, range(200), 900))[190][0]["dark"]
 
