@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
 from wakeline.formats.times import iso_utc
 from wakeline.nodes.messages.acoustic import Candidate, Detection, Heard, Passage, Picture
@@ -30,6 +31,7 @@ def save_figure(heard: Heard, close_up: CloseUp | None, path: Path, rejected: Se
     combs = [one for one in (heard, *rejected) if one.waterfall is not None and one.spectrum is not None]
     comb = max(combs, key=lambda one: one.score, default=None)
     present = {"spectrogram": close_up, "lofar": heard.pictures.get("lofar"), "demon": comb}
+    present["bearings"] = heard.pictures.get("bearings")
     views = [name for name, content in present.items() if content]
     figure = Figure(figsize=(1 + 5.5 * max(len(views), 1), 8), layout="constrained")
     panels = dict(zip(views, figure.subfigures(1, len(views), squeeze=False)[0], strict=True)) if views else {}
@@ -39,6 +41,8 @@ def save_figure(heard: Heard, close_up: CloseUp | None, path: Path, rejected: Se
         _lofar(*panels["lofar"].subplots(2, sharex=True, height_ratios=(3, 2)), heard, rejected)
     if comb:
         _demon(*panels["demon"].subplots(2, sharex=True, height_ratios=(3, 2)), comb)
+    if "bearings" in panels:
+        _bearings(panels["bearings"].subplots(), heard)
     when = iso_utc(heard.time) if heard.clock else f"{heard.offset_s:.0f} s in"
     title = f"{heard.sensor}, channel {heard.channel}, {when}: {_verdict(heard, rejected)}"
     figure.suptitle(title.encode(errors="replace").decode(), parse_math=False)
@@ -62,20 +66,25 @@ def _span(heard: Heard) -> str:
     return f"{heard.offset_s:.0f} to {heard.offset_s + heard.duration_s:.0f} s{comb}"
 
 
-def _image(axes: Axes, levels: np.ndarray, edges_hz: np.ndarray, start_s: float, duration_s: float) -> None:
+def _image(
+    axes: Axes, levels: NDArray[np.uint8], edges: NDArray[np.float64], start_s: float, duration_s: float
+) -> None:
     """`levels` (rows, columns) in quarters of a dB, with time running down."""
     level_db, edges_s = levels / 4, start_s + np.linspace(0, duration_s, len(levels) + 1)
     low_db = float(np.percentile(level_db, 20))
     high_db = max(float(np.percentile(level_db, 99.8)), low_db + 10)
-    image = axes.pcolormesh(edges_hz, edges_s, level_db, cmap="Greys", vmin=low_db, vmax=high_db)
+    image = axes.pcolormesh(edges, edges_s, level_db, cmap="Greys", vmin=low_db, vmax=high_db)
     axes.set(ylim=(start_s + duration_s, start_s), ylabel="Seconds from the start")
     axes.figure.colorbar(image, ax=axes, label="dB above the floor", pad=0.01)
 
 
+def _even_edges(picture: Picture) -> NDArray[np.float64]:
+    return np.linspace(picture.low_hz, picture.high_hz, picture.levels.shape[1] + 1)
+
+
 def _spectrogram(axes: Axes, close_up: CloseUp) -> None:
     picture = close_up.picture
-    edges_khz = np.linspace(picture.low_hz, picture.high_hz, picture.levels.shape[1] + 1) / 1000
-    _image(axes, picture.levels, edges_khz, close_up.start_s, close_up.duration_s)
+    _image(axes, picture.levels, _even_edges(picture) / 1000, close_up.start_s, close_up.duration_s)
     axes.set(title="Spectrogram", xlabel="Frequency (kHz)")
 
 
@@ -97,11 +106,22 @@ def _lofar(above: Axes, below: Axes, heard: Heard, rejected: Sequence[Detection]
     if heard.tones:
         hz = [tone.hz for tone in heard.tones]
         label = "tones: " + ", ".join(f"{tone.hz:.1f}" for tone in heard.tones[:4]) + " Hz"
-        below.vlines(hz, 0, 1, SHAFT_COLOUR, ":", label=label, transform=below.get_xaxis_transform(), linewidth=1)
+        below.vlines(
+            hz, 0, 1, SHAFT_COLOUR, ":", label=label, transform=below.get_xaxis_transform(), linewidth=1, zorder=0
+        )
         below.legend(loc="upper right", framealpha=1)
     below.set(xscale="log", xlabel="Frequency (Hz)", ylabel="Mean level (dB above the floor)")
     below.set_xticks(LOFAR_TICKS_HZ, map(str, LOFAR_TICKS_HZ))
     below.set_xlim(picture.low_hz, picture.high_hz)
+
+
+def _bearings(axes: Axes, heard: Heard) -> None:
+    """An array's level against bearing. The picture's limits are degrees."""
+    picture = heard.pictures["bearings"]
+    _image(axes, picture.levels, _even_edges(picture), 0, heard.duration_s)
+    course = heard.findings.get("bearings") or [] if isinstance(heard, Passage) else []
+    axes.plot([one["bearing_deg"] for one in course], [one["offset_s"] for one in course], ".", color=BLADE_COLOUR)
+    axes.set(title="Bearings", xlabel="Degrees from true north", xticks=range(0, 361, 90))
 
 
 def _demon(above: Axes, below: Axes, heard: Heard) -> None:

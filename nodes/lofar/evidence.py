@@ -12,13 +12,15 @@ from wakeline.nodes.messages.acoustic import Cue
 from wakeline.nodes.messages.narrowband import Narrowband
 
 # A vessel's line has gained this much on the quiet rows. Far ships' lines fade by less.
-RISEN_DB = 5.0
+RISEN_DB = 4.0
 # Machinery's lines are no wider than this, or than this share of their frequency. A chorus's are.
 NARROW_HZ, NARROW_SHARE = 2.6, 0.004
 # What a line is worth, by its sureness. One that is barely sure may be a call, or a peak of a rough spectrum.
 SURENESS, WORTH = (SURE, 8.0, 14.0), (0.4, 1.0, 1.4)
-# A fish's hum and a cable's strum are one series of up to this many harmonics, each within this share of its place.
-VOICE_ORDERS, VOICE_SHARE, VOICE_HZ = 8, 0.03, 0.4
+# A fish's hum and a cable's strum are one series of up to this many harmonics.
+VOICE_ORDERS, VOICE_HZ = 8, 0.4
+# Fish hum above this pitch, and several at once differ by the first share. One cable keeps within the second.
+FISH_HZ, FISH_SHARE, CABLE_SHARE = 60, 0.03, 0.01
 # In 20 s the lines of a vessel that passes 20 s of travel away rise by 4.3 dB. A pump's come all at once.
 STEP_DB = 8.0
 LEAST_GRADUAL_DB, LEAST_GRADUAL_SHARE = 2.2, 0.6
@@ -69,7 +71,8 @@ def tonal_worth(lines: Sequence[Line]) -> float:
     hz, weights = np.array([line.hz for line in lines]), _weights(lines)
     pitches_hz = (hz[:20, None] / np.arange(1, VOICE_ORDERS + 1)).reshape(-1, 1)
     places_hz = pitches_hz * np.clip(np.rint(hz / pitches_hz), 1, VOICE_ORDERS)
-    voices = (np.abs(hz - places_hz) < VOICE_HZ + VOICE_SHARE * hz) * weights
+    reach_hz = VOICE_HZ + np.where(pitches_hz > FISH_HZ, FISH_SHARE, CABLE_SHARE) * hz
+    voices = (np.abs(hz - places_hz) < reach_hz) * weights
     return float(weights.sum() - (voices.sum(1) - voices.max(1)).max())
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from wakeline.nodes.lofar.transit import TransitWatch
 
 # The evidence that a transit needs, in plain lines: at one false passage a day, and more for each tenth of that.
-LEAST_WORTH, WORTH_A_DECADE = 2.0, 0.5
+LEAST_WORTH, WORTH_A_DECADE = 1.7, 0.5
 
 
 class Lofar(Node):
@@ -82,7 +82,7 @@ class Transits(Node):
         super().__init__(settings)
         self.state = {}
         self._watch = TransitWatch
-        self._least = LEAST_WORTH - WORTH_A_DECADE * math.log10(min(settings.false_per_day, 10))
+        self._least = LEAST_WORTH - WORTH_A_DECADE * math.log10(min(settings.false_per_day, 1))
 
     @classmethod
     def memory_s(cls, settings: TransitsSettings) -> float:

@@ -49,3 +49,13 @@ def test_a_long_passage_keeps_a_bounded_picture_of_all_of_it():
     assert len(gram.rows) == 60 and len(gram.passages["a"].rows) <= 96 and not node.at_rest()
     (signed,) = stepped(node, [passage(0, 3000)])
     assert signed.pictures["lofar"].levels.max(1).min() > 4 * 10 and node.at_rest()
+
+
+def test_a_passage_whose_start_moves_earlier_gains_those_rows():
+    swell = np.exp(-(((np.arange(300 * RATE) / RATE - 100) / 40) ** 2)).astype(np.float32)
+    heard = rows(tones(300, {}) + 4 * swell * tones(300, {412.3: 0.3}, seed=1))
+    late, grown, whole = stepped(
+        Tones(Settings()), [*heard, passage(200, 80, "open"), passage(200, 100, "open"), passage(20, 280, "open")]
+    )
+    assert not late.tones and [round(tone.hz) for tone in whole.tones] == [412]
+    assert [len(one.pictures["lofar"].levels) for one in (late, grown, whole)] == [8, 10, 28]
