@@ -20,10 +20,10 @@ export function query(values) {
 
 export const passagePath = (id) => `passages/${encodeURIComponent(id)}`;
 
-export async function request(path, options = {}) {
+export async function request(path, { timeoutMs = TIMEOUT_MS, ...options } = {}) {
   let response;
   try {
-    response = await fetch(`api/${path}`, { ...options, signal: AbortSignal.timeout(TIMEOUT_MS) });
+    response = await fetch(`api/${path}`, { ...options, signal: AbortSignal.timeout(timeoutMs) });
   } catch {
     throw new Refusal("The console's server does not answer", 0);
   }
@@ -32,7 +32,7 @@ export async function request(path, options = {}) {
   throw new Refusal(answer.error, response.status, answer);
 }
 
-export const get = async (path, values = {}) => (await request(path + query(values))).json();
+export const get = async (path, values = {}, options) => (await request(path + query(values), options)).json();
 
 /**
  * Run `work` now and then every `everyMs`, while the tab is visible and until `signal` aborts. Work that takes long

@@ -12,6 +12,9 @@ const SERIES = ["sensor", "channel", "clock", "calibrated"];
 // A new spectrum comes once a minute, and an open page asks for at most a fiftieth of one core.
 const POLLING = { everyMs: 60_000, rest: 50 };
 
+// Years of minutes may take a small machine this long, and asking again would only add to its work.
+const STATISTICS_MS = 600_000;
+
 const pick = (values, names) => Object.fromEntries(names.map((name) => [name, values[name]]));
 const go = (values) => (location.hash = `#/soundscape${query(values)}`);
 const seriesName = (one) => f.place(one) + (one.calibrated ? "" : ", not calibrated") + (one.clock ? "" : ", undated");
@@ -112,7 +115,7 @@ export function soundscapeView(main, { signal, values }) {
       show(actions, { ...view, picture: null }, () => view.series.length > 0 && controls(view, values));
       show(picture, view, draw);
       // They read every minute of the period, so they come after the picture.
-      const figures = view.picture && (await get("soundscape/statistics", values));
+      const figures = view.picture && (await get("soundscape/statistics", values, { timeoutMs: STATISTICS_MS }));
       if (signal.aborted || !figures?.share?.effort_s) return;
       show(statistics, figures, (_, replaced) => {
         const gone = AbortSignal.any([signal, replaced]);

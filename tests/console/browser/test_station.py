@@ -121,6 +121,9 @@ def test_every_view_tells_of_silence_outages_deaths_and_restarts(opened, listeni
 
             pier.sending = True
             expect(beside.locator("#troubles")).not_to_contain_text("nothing is arriving")
+            expect(beside.locator(".now .card")).to_contain_text("Continuation")
+            with Store(tmp_path) as store:
+                assert (store.count(), store.totals()["passages"]) == (2, 1)
 
         expect(beside.locator("#state")).to_have_text("Stored results")
         with listening(stereo, "--channels", 2):
