@@ -77,9 +77,9 @@ def read_start(
         dropouts = skipped_blocks(header)
     try:
         if moth := _AUDIOMOTH.search(comment):
-            start = _audiomoth(start, moth)
+            start = _audiomoth(start, moth, floating=not (zoned or zone))
         elif guano := header.chunks.get(b"guan"):
-            start = _guano(start, guano, zone)
+            start = _guano(start, guano, zone, floating=not (zoned or zone))
         elif _SOUNDTRAP_NAME.search(name):
             log = read_log(header.path.rpartition(".")[0])
             dropouts = log.dropouts(header) if log else ()
@@ -136,17 +136,28 @@ def _recorder(before: str, after: str) -> tuple[str, str]:
     return "_".join(filter(None, (before, after))), tag
 
 
-def _prefer(named: Start, time: float, source: str, fine: bool) -> Start:
-    """Tools that cut a file copy its header into every part, and then only the names are right."""
+def _prefer(named: Start, time: float, source: str, fine: bool, offset_s: float | None = None) -> Start:
+    """Tools that cut a file copy its header into every part, and then only the names are right.
+
+    `offset_s` is the zone of the recorder's clock, where the header states it and nothing else does.
+    """
     if named.time is not None:
-        apart_s = abs(named.time - time)
-        if apart_s > _WIDEST_ZONE_S or (apart_s + _NAME_SLACK_S) % _ZONE_STEP_S > 2 * _NAME_SLACK_S:
+        if offset_s is None:
+            by_name, apart_s = named.time, abs(named.time - time)
+            agree = apart_s <= _WIDEST_ZONE_S and (apart_s + _NAME_SLACK_S) % _ZONE_STEP_S <= 2 * _NAME_SLACK_S
+        else:
+            # The name is in that zone, unless it was rewritten in UTC.
+            by_name = named.time - offset_s
+            agree = min(abs(by_name - time), abs(named.time - time)) <= _NAME_SLACK_S
+        if not agree:
             said = "log" if source == "log" else "header"
-            return named._replace(doubt=f"its name and its {said} ({iso_utc(time)}) disagree: the name is used")
+            doubt = f"its name and its {said} ({iso_utc(time)}) disagree: the name is used"
+            return named._replace(time=by_name, doubt=doubt)
     return named._replace(time=time, source=source, fine=fine, doubt=None)
 
 
-def _audiomoth(named: Start, comment: re.Match[bytes]) -> Start:
+def _audiomoth(named: Start, comment: re.Match[bytes], *, floating: bool) -> Start:
+    """`floating` says that neither the name nor the user gives a zone."""
     clock, fraction, day, offset = (part.decode() for part in comment.groups(b""))
     device = next((found[0].decode() for it in _AUDIOMOTH_DEVICE if (found := it.search(comment.string))), "")
     try:
@@ -154,18 +165,27 @@ def _audiomoth(named: Start, comment: re.Match[bytes]) -> Start:
     except ValueError:
         return named
     named = named._replace(recorder=named.recorder or device)
-    return _prefer(named, time + float(f"0{fraction}"), "audiomoth", bool(fraction))
+    offset_s = _offset_s(offset) if floating else None
+    return _prefer(named, time + float(f"0{fraction}"), "audiomoth", bool(fraction), offset_s)
 
 
-def _guano(named: Start, chunk: bytes, zone: tzinfo | None) -> Start:
+def _offset_s(zone: str) -> float | None:
+    """None for UTC, in which a header may be whatever the zone of the name."""
+    offset = time_zone(zone).utcoffset(None)
+    return offset.total_seconds() if offset else None
+
+
+def _guano(named: Start, chunk: bytes, zone: tzinfo | None, *, floating: bool) -> Start:
     """Its time is local where it has no offset, and then no better than the name's."""
     fields = dict(_GUANO_FIELD.findall(chunk.decode(errors="replace")))
     named = named._replace(recorder=named.recorder or fields.get("Serial", ""))
     text = fields.get("Timestamp", "")
-    zoned = re.search(r":\d\d(?:\.\d+)? ?(?:Z|UTC|[-+]\d)", text)
+    zoned = re.search(r":\d\d(?:\.\d+)? ?((?:Z|UTC|[-+]\d)\S*)$", text)
     if not text or not (zoned or (named.time is None and not named.doubt)):
         return named
-    return _prefer(named, parse_time(text, zone or UTC), "guano", fine=bool(re.search(r":\d\d\.\d*[1-9]", text)))
+    fine = bool(re.search(r":\d\d\.\d*[1-9]", text))
+    offset_s = _offset_s(zoned[1]) if zoned and floating else None
+    return _prefer(named, parse_time(text, zone or UTC), "guano", fine, offset_s)
 
 
 def _broadcast(named: Start, chunk: bytes, rate_hz: int, zone: tzinfo | None) -> Start:

@@ -115,7 +115,8 @@ def _sift(
     files: Sequence[File], key: Callable[[File], Hashable], same: Callable[[File, File], bool] | None, copies: Copies
 ) -> list[File]:
     """Compare the files that have one `key`, unless that is empty. With no test of being the `same`, the key is it."""
-    kept, groups = [], defaultdict(list)
+    kept: list[File] = []
+    groups: dict[Hashable, list[File]] = defaultdict(list)
     for file in files:
         (groups[name] if (name := key(file)) else kept).append(file)
     for group in groups.values():

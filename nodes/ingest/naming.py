@@ -28,9 +28,6 @@ class Claim(NamedTuple):
     end: float
 
 
-_TELLERS: list[Callable[[Claim], str]] = [lambda it: it.tag, lambda it: _home(it.folder), lambda it: it.folder]
-
-
 def name_sensors(
     files: Sequence[File], copies: Copies, sensors: Mapping[str, Sensor], rows: Sequence[Row]
 ) -> list[str]:
@@ -115,6 +112,10 @@ def _home(folder: str) -> str:
     """The nearest folder that is not named for a date."""
     parent, _, name = folder.rpartition("/")
     return _home(parent) if parent and _DATE.fullmatch(name) else folder
+
+
+# What may tell two recorders of one name apart.
+_TELLERS: list[Callable[[Claim], str]] = [lambda it: it.tag, lambda it: _home(it.folder), lambda it: it.folder]
 
 
 def _clash(marked: list[tuple[Claim, str]]) -> bool:

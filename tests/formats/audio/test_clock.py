@@ -27,6 +27,12 @@ def test_a_header_that_was_copied_into_a_later_part_gives_way_to_the_name(tmp_pa
     assert "disagree" in start.doubt
 
 
+@pytest.mark.parametrize("header", [MOTH, chunk(b"guan", b"Timestamp: 2020-03-04T10:25:00-07:00")], ids=range(2))
+@pytest.mark.parametrize(("named", "time"), [("102600", "17:26"), ("104000", "17:40"), ("172500", "17:25")])
+def test_the_name_of_a_later_part_is_in_the_zone_that_its_copied_header_states(tmp_path, header, named, time):
+    assert iso_utc(start_of(tmp_path / f"20200304_{named}.WAV", header).time) == f"2020-03-04T{time}:00.000Z"
+
+
 def test_a_soundtrap_log_comes_before_a_name_in_local_time(tmp_path):
     path = tmp_path / "5042.210610053655.wav"
     assert "local time" in start_of(path).doubt
