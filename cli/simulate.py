@@ -45,7 +45,8 @@ def simulate(
     snr_db
         Their level over the calm sea at their closest, between 1 and 10 kHz.
     sound
-        Add waves, shrimp, rain, song, bombs, clicks, pulses, echosounder, hum or tones. May be repeated.
+        Add waves, shrimp, rain, song, bombs, clicks, pulses, echosounder, hum, tones, whales, creaks, calls, barks,
+        buzz, chorus, sonar, ticks, generator or whine. May be repeated.
     gain_db
         The recorder's gain. It clips from about 35 dB.
     seed

@@ -10,10 +10,6 @@ from wakeline.pipeline.node import Node, Settings
 if TYPE_CHECKING:
     from wakeline.nodes.demon.stream import DemonStream
 
-# An envelope depends on its own samples and on less than this before them. So a job may be split anywhere on the grid
-# of `ENVELOPE_S`: begin this much earlier, and discard the first envelopes.
-MEMORY_S = ENVELOPE_S
-
 
 class Demon(Node):
     """Demodulates each channel in twelve carrier bands, whitened and with outliers limited."""

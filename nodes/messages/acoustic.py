@@ -204,6 +204,8 @@ class Detection(Heard):
 
     state: Literal["tentative", "confirmed", "ended", "rejected"]
     """A `tentative` one makes no passage, but a passage that it overlaps waits for it. `ended` follows `confirmed`."""
+    follows: str | None = None
+    """The id of a detection, not yet ended, of the same vessel before its sound changed."""
     p: float | None = None
     """The probability that it is a vessel, where the detector gives one."""
     reason: str | None = None
@@ -253,5 +255,6 @@ class Passage(Heard):
             "candidates": [vars(candidate).copy() for candidate in self.candidates],
             "score": self.score,
             "stationary": self.stationary,
+            "bearing_deg": None,
             **self.findings,
         }

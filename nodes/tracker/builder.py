@@ -77,7 +77,7 @@ class PassageBuilder(Data):
 
     def _draft_for(self, detection: Detection) -> PassageDraft:
         for draft in self.drafts:
-            if detection.id in draft.detections:
+            if detection.id in draft.detections or detection.follows in draft.detections:
                 return draft
         if open_to_it := [draft for draft in self.drafts if draft.admits(detection)]:
             return max(open_to_it, key=lambda draft: draft.overlap_s(detection))

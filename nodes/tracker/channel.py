@@ -1,251 +1,220 @@
-"""One channel's stream, segment by segment: follow the known combs, look for new ones, and say which are vessels."""
+"""The propeller detector of one channel. Each segment, it follows combs, finds new ones, looks at them and confirms."""
 
-import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import field
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.messages.acoustic import ENVELOPE_S, Detection, Envelope, Spectrum
-from wakeline.nodes.messages.evidence import Features
-from wakeline.nodes.tracker.kinship import KIN, SLIGHT, relation, same_speed
-from wakeline.nodes.tracker.search import HISTORY, WINDOW, search, threshold
-from wakeline.nodes.tracker.segments import (
-    FLOOR_CODE,
-    SEGMENT_S,
-    STEP_HZ,
-    WHOLE_BEAM,
-    Segment,
-    encode,
-    on_even_steps,
-    whiten,
-)
-from wakeline.nodes.tracker.settings import SHORTEST_S, TrackerSettings
-from wakeline.nodes.tracker.track import CLICKS, NARROWBAND, Track
-from wakeline.nodes.tracker.vetting import impostor
-from wakeline.nodes.tracker.waterfall import columns
-from wakeline.numerics import harmonics
-from wakeline.numerics.feature_names import FEATURE_NAMES
+from wakeline.nodes.messages.acoustic import ENVELOPE_S, Envelope
+from wakeline.nodes.tracker import reports
+from wakeline.nodes.tracker.comb import Comb
+from wakeline.nodes.tracker.confirm import LOOK_S, SHORT_LOOK_S, Judgement, odds_needed
+from wakeline.nodes.tracker.excerpt import Lines, excerpt_of, extent, place_at
+from wakeline.nodes.tracker.measure import Look, measure
+from wakeline.nodes.tracker.related import RELATED, predecessor, relation, stands_apart
+from wakeline.nodes.tracker.search import NEAR_MISS, WHOLE_GAIN, search, threshold
+from wakeline.nodes.tracker.segments import FLOOR_CODE, SEGMENT_S, Segment, encode, whiten
+from wakeline.nodes.tracker.settings import HISTORY_S, SHORTEST_S, TrackerSettings
+from wakeline.nodes.tracker.spectra import comb_spectra
 from wakeline.numerics.jit import Floats
-from wakeline.numerics.loggrid import HIGHEST_HZ, HZ
+from wakeline.numerics.loggrid import CELLS
 from wakeline.pipeline.messages import Data, Message
 
-# A passage is sent again this often. Channels take turns, so that their updates do not all wait for each other.
+Classify = Callable[[Look], Judgement]
+
+# A detection is sent again this often. Channels take turns, so that their updates do not all wait for each other.
 UPDATE_S = 30
-# A comb that has not passed for a vessel is forgotten after this much quiet.
+# A comb that was never confirmed is forgotten after this much quiet.
 FORGET_S = 30
-MOST_TRACKS = 8
-# However long a comb was an impostor, this many passes in a row make it a vessel.
-MOST_DOUBT = 12
-# A known impostor is vetted again once in this many segments, since vetting costs more than all the rest.
-REVIEW = 6
-# A comb beside another waits this many segments, in case it is a remnant of that one, or that one at a new speed.
-# So does one found with less than `MARGINAL` times the threshold, since a call or a gust does not come again.
-WAIT, MARGINAL = 3, 1.6
-WATERFALL_STEP_HZ = 0.1
+MOST_COMBS = 8
+# A comb is known to start or stop where this much sound without it lies beyond.
+EDGE_S = 1.5
+# Lines this far above their floor are plainly there, however much louder a vessel was before.
+PLAIN = 8.0
 
 
-class Channel(Data):
-    """All that the tracker remembers of one channel."""
+class PropellerDetector(Data):
+    """All that the tracker remembers of one channel's sound."""
 
     sensor: str
     number: int
-    clock: bool
-    pending: list[Envelope] = field(default_factory=list)
-    window: list[list[Envelope]] = field(default_factory=list)
-    """The envelopes of the last segments."""
+    envelopes: list[Envelope] = field(default_factory=list)
+    """The last `LOOK_S`."""
     segments: list[Segment] = field(default_factory=list)
-    tracks: list[Track] = field(default_factory=list)
+    combs: list[Comb] = field(default_factory=list)
+    """Oldest first."""
+    forgotten: list[tuple[float, bool]] = field(default_factory=list)
+    """When each comb was dropped, and whether it was clutter, while the segments may still show where it was erased."""
     now_s: float = 0.0
-    erased_s: float | None = None
-    """When a comb was last erased from the segments, as long as one of those is kept."""
+    """The end of the last segment."""
 
     def at_rest(self) -> bool:
         """Whether no comb, present or past, bears on what is to come."""
-        return not self.tracks and self.erased_s is None
+        return not self.combs and not self.forgotten
 
-    def feed(self, envelope: Envelope, settings: TrackerSettings) -> Iterator[Message]:
-        """The output that one more envelope brings."""
-        self.pending.append(envelope)
+    def feed(self, envelope: Envelope, settings: TrackerSettings, classify: Classify) -> Iterator[Message]:
+        """The detections, features and spectra that one more envelope brings."""
+        self.envelopes = [*self.envelopes[1 - LOOK_S // ENVELOPE_S :], envelope]
         if round(envelope.places[0].stream_s + ENVELOPE_S) % SEGMENT_S == 0:
-            yield from self._advance(settings)
+            yield from self._advance(settings, classify)
         elif settings.spectra and envelope.sound_s >= SHORTEST_S:  # a row half way between two segments
-            yield self._spectrum(whiten([*(self.window[-1][-1:] if self.window else ()), envelope])[0], envelope)
+            yield reports.spectrum(whiten(self.envelopes[-2:])[0], envelope, self.combs)
 
-    def end(self, settings: TrackerSettings) -> Iterator[Message]:
-        """The stream is over: judge what is left, and end every passage."""
-        yield from self._advance(settings)
-        for track in self.tracks:
-            # There is no more time for a comb to prove itself. Only in a short clip is one segment enough,
-            # and then only for one vessel.
-            short = self.now_s <= 2 * SEGMENT_S and all(not other.announced for other in self.tracks)
-            hopeful = (not track.objection or track.doubt == 1) and self.now_s - track.heard_until_s <= SEGMENT_S
-            if not track.announced and hopeful and (track.heard > 1 or short):
-                track.doubt = 0
-                yield from self._vet(track, settings)
-            if track.announced:
-                yield self._detection(track, "ended")
-            elif settings.explain:
-                yield self._detection(track, "rejected")
+    def end(self, settings: TrackerSettings, classify: Classify) -> Iterator[Message]:
+        """The stream is over: judge what is left, and end every detection."""
+        yield from self._advance(settings, classify)
+        for comb in self.combs:
+            heard = comb.heard_until_s == self.now_s
+            if heard and not comb.standing.looked and not comb.standing.confirmed and not comb.relation:
+                self._weigh(comb, classify, *self._locate(comb))
+            self._confirm(comb, settings, last_chance=True)
+            if heard and comb.standing.confirmed:
+                self._locate(comb)
+            yield from self._last_word(comb, settings)
 
-    def _advance(self, settings: TrackerSettings) -> Iterator[Message]:
-        envelopes, self.pending = self.pending, []
-        duration_s = sum(envelope.duration_s for envelope in envelopes)
-        sound_s = sum(envelope.sound_s for envelope in envelopes)
+    def _advance(self, settings: TrackerSettings, classify: Classify) -> Iterator[Message]:
+        fresh = [envelope for envelope in self.envelopes if envelope.places[0].stream_s >= self.now_s]
+        if not fresh:
+            return
+        duration_s, sound_s = sum(it.duration_s for it in fresh), sum(it.sound_s for it in fresh)
+        held = [comb for comb in self.combs if comb.heard_until_s == self.now_s]
+        self.now_s = fresh[0].places[0].stream_s + duration_s
         if sound_s >= SHORTEST_S:
-            yield from self._hear(envelopes, duration_s, sound_s, settings)
+            ratio, floor = whiten(fresh)
+            place, weight = fresh[0].places[0], sound_s / SEGMENT_S
+            self._follow(Segment(place=place, duration_s=duration_s, weight=weight, codes=encode(ratio)), ratio, floor)
+            self._find(floor, settings)
         else:
-            for track in self.tracks:
-                track.waterfall.add(np.ones(len(HZ), np.float32))
-                # Too little is left to judge, so a vessel heard until now is taken to last to the end.
-                if track.heard_until_s == self.now_s and sound_s > 0.99 * duration_s:
-                    track.heard_until, track.heard_until_s = track.heard_until + duration_s, self.now_s + duration_s
-        if envelopes:
-            self.now_s = envelopes[0].places[0].stream_s + duration_s
-        for track in list(self.tracks):
-            quiet_s = self.now_s - track.heard_until_s
-            if quiet_s >= (settings.hold_s if track.announced else FORGET_S):
-                self.tracks.remove(track)
-                if track.announced:
-                    yield self._detection(track, "ended")
-                elif settings.explain:
-                    yield self._detection(track, "rejected")
-        oldest_s = self.now_s - HISTORY * SEGMENT_S
-        if self.erased_s is not None and self.erased_s <= oldest_s:
-            self.erased_s = None
-        self.segments = [segment for segment in self.segments if segment.place.stream_s > oldest_s]
+            for comb in self.combs:
+                comb.waterfall.add(np.ones(CELLS, np.float32))
+            if sound_s > 0.99 * duration_s:  # too little is left to follow a comb in, so each is taken to last
+                for comb in held:
+                    comb.go_on(duration_s)
+        for comb in self.combs:
+            if comb in held or comb.heard_until_s == self.now_s:
+                yield from self._judge(comb, settings, classify)
+        if settings.spectra and sound_s >= SHORTEST_S and len(fresh) > 1:
+            yield reports.spectrum(ratio, fresh[-1], self.combs)
+        yield from self._forget(settings)
 
-    def _hear(
-        self, envelopes: list[Envelope], duration_s: float, sound_s: float, settings: TrackerSettings
-    ) -> Iterator[Message]:
-        ratio, floor = whiten(envelopes)
-        place = envelopes[0].places[0]
-        segment = Segment(place=place, duration_s=duration_s, weight=sound_s / SEGMENT_S, codes=encode(ratio))
+    def _follow(self, segment: Segment, ratio: Floats, floor: Floats) -> None:
         self.segments.append(segment)
-        self.window = [*self.window[1 - WINDOW :], envelopes]
+        for comb in self.combs:
+            comb.follow(segment, ratio, floor, self._taken(comb))
+        for comb in self.combs:
+            segment.codes[:, comb.zone()] = FLOOR_CODE
 
-        heard = [track for track in self.tracks if track.follow(segment, ratio, floor, self._taken(track))]
-        for track in self.tracks:
-            _erase(segment, track, 0)
-        heard += self._discover(floor, settings)
-        if self.tracks:
-            self.erased_s = place.stream_s
-        for track in heard:
-            if not track.announced:
-                if track.heard >= 2 and (track.doubt < MOST_DOUBT or track.heard % REVIEW == 0):
-                    yield from self._vet(track, settings)
-            elif (place.stream_s + self.number * SEGMENT_S) % UPDATE_S < SEGMENT_S:
-                yield self._detection(track, "confirmed")
-            if track.announced and settings.features:
-                yield self._features(track)
-        if settings.spectra and len(envelopes) > 1:
-            yield self._spectrum(ratio, envelopes[-1])
-
-    def _taken(self, track: Track) -> NDArray[np.bool_]:
+    def _taken(self, comb: Comb) -> NDArray[np.bool_]:
         """The cells that the other combs hold. To a vessel that was lost, a new comb may be itself at a new speed."""
-        lost = track.announced and track.credit < 0
-        others = [other for other in self.tracks if other is not track and other.credit == 0 and other.objection != KIN]
-        zones = [
-            other.claims() for other in others if not lost or other.announced or other.objection not in (None, SLIGHT)
-        ]
-        return np.logical_or.reduce(zones) if zones else np.zeros(len(HZ), bool)
+        lost = comb.standing.confirmed and comb.credit < 0
+        others = [it for it in self.combs if it is not comb and it.credit == 0 and it.relation != RELATED]
+        zones = [it.claims() for it in others if not lost or it.standing.confirmed or it.standing.is_clutter]
+        return np.logical_or.reduce(zones) if zones else np.zeros(CELLS, bool)
 
-    def _discover(self, floor: Floats, settings: TrackerSettings) -> list[Track]:
-        found: list[Track] = []
+    def _find(self, floor: Floats, settings: TrackerSettings) -> None:
+        """Take up each comb that noise cannot explain, and erase its lines so that the next can be found."""
         least = threshold(settings.false_per_day)
-        while len(self.tracks) < MOST_TRACKS and (find := search(self.segments, least)):
-            track = Track.begin(find, self.segments, floor)
+        while len(self.combs) < MOST_COMBS:
+            # A comb that falls a little short may pass when it is taken whole, unless others' lines would help it.
+            find = search(self.segments, least if self.combs else least - NEAR_MISS)
+            if not find:
+                return
+            comb = Comb.begin(find, self.segments, floor, f"{self.sensor}\n{self.number}")
+            start_s, end_s = self._locate(comb)
+            if find.score <= least:
+                whole = comb_spectra(excerpt_of(self.envelopes, start_s, end_s), self._lines(comb))
+                if whole.score + WHOLE_GAIN <= least:
+                    return
             for age, segment in enumerate(self.segments[::-1]):
-                _erase(segment, track, age)
-            track.doubt = WAIT if self.tracks or find.score < MARGINAL * least else 0
-            self.tracks.append(track)
-            found.append(track)
-        return found
+                segment.codes[:, comb.zone(age)] = FLOOR_CODE
+            self.combs.append(comb)
 
-    def _vet(self, track: Track, settings: TrackerSettings) -> Iterator[Message]:
-        """Announce the comb once it has passed for a vessel of its own more often than it has failed."""
-        elders = [
-            other for other in self.tracks[: self.tracks.index(track)] if other.objection not in (None, KIN, SLIGHT)
-        ]
-        others = elders + [other for other in self.tracks if other.announced]
-        now_s = track.heard_until_s - SEGMENT_S
-        present = [other for other in others if other.heard_until_s >= now_s or same_speed(track, other)]
-        window = [part for part in self.window if part[0].places[0].stream_s >= track.start.stream_s]
-        # The harmonics of a narrowband comb are narrowband themselves, so a broad one lies on it by chance.
-        relations = {relation(track, other, harmonics=other.objection != NARROWBAND) for other in present}
-        if objection := next((kind for kind in (KIN, SLIGHT) if kind in relations), None):
-            track.doubt = max(track.doubt, WAIT)
-        elif objection := impostor(track, window, beside_clicks=any(t.objection == CLICKS for t in self.tracks)):
-            # Impostors mix with each other, and make faint combs that pass by chance.
-            track.doubt = min(track.doubt + (MOST_DOUBT // 2 if elders else 2), MOST_DOUBT)
-        else:
-            track.doubt = max(track.doubt - 1, 0)
-        track.objection = objection or track.objection
-        if track.doubt == 0:
-            track.announced, track.objection = True, None
-            yield self._detection(track, "confirmed")
+    def _lines(self, comb: Comb) -> Lines:
+        """Its lines, without those of the other combs that have been judged."""
+        known = (it for it in self.combs if it.standing.confirmed or it.standing.log_odds)
+        others = [it for it in known if it is not comb and not it.relation and it.credit == 0]
+        return comb.lines_lately().without([other.lines_lately() for other in others])
 
-    def _id(self, track: Track) -> str:
-        # Two vessels can begin in one segment, so the spacing at which it was found counts too.
-        key = f"{self.sensor}\n{self.number}\n{track.start.time:.3f}\n{track.first_cell}"
-        return hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()[:16]
+    def _locate(self, comb: Comb) -> tuple[float, float]:
+        """When, within the latest envelopes, the comb is there. Notes its edges, where they are in view."""
+        excerpt = excerpt_of(self.envelopes, max(comb.first_s - ENVELOPE_S, self._sound_from_s()))
+        loudest = PLAIN if comb.standing.confirmed else np.inf
+        start_s, end_s = extent(excerpt, self._lines(comb), (comb.first_s, comb.heard_until_s), loudest)
+        if excerpt.start_s <= comb.first_s and not comb.standing.confirmed:
+            comb.start = place_at(self.envelopes, start_s)
+        # A comb that has only grown fainter is still there for as long as the segments hear it.
+        last_s = self.now_s if end_s >= excerpt.end_s else end_s
+        comb.end_s = min(max(last_s, comb.heard_until_s - SEGMENT_S), comb.heard_until_s + SEGMENT_S / 2)
+        return start_s, end_s
 
-    def _detection(self, track: Track, state: Literal["confirmed", "ended", "rejected"]) -> Detection:
-        ratio, averages, line_hz = track.summary()
-        duration_s = track.heard_until_s - track.start.stream_s
-        speeds, sizes = track.variation()
-        return Detection(
-            time=track.start.time,
-            sensor=self.sensor,
-            id=self._id(track),
-            state=state,
-            channel=self.number,
-            clock=self.clock,
-            file=track.start.file,
-            offset_s=track.start.offset_s,
-            duration_s=round(duration_s, 3),
-            line_hz=round(line_hz, 3),
-            score=round(track.score / np.log(10).item(), 1),
-            p=float(track.announced),
-            reason=None if track.announced else track.objection or "too brief",
-            step_hz=STEP_HZ,
-            spectrum=on_even_steps(ratio * track.floor),
-            averages=averages,
-            features=harmonics.features(ratio, track.floor, line_hz, speeds, sizes),
-            waterfall=track.waterfall.picture(int(np.ceil(duration_s / SEGMENT_S))),
-            waterfall_hz=track.waterfall.top_hz,
-        )
+    def _sound_from_s(self) -> float:
+        """Where the sound in the latest envelopes begins."""
+        return next((it for it in self.envelopes if it.sound_s), self.envelopes[0]).places[0].stream_s
 
-    def _features(self, track: Track) -> Features:
-        duration_s = min(WINDOW * SEGMENT_S, track.heard_until_s - track.start.stream_s)
-        return Features(
-            time=round(track.heard_until - duration_s, 3),
-            sensor=self.sensor,
-            track=self._id(track),
-            names=FEATURE_NAMES,
-            values=track.features(),
-            duration_s=duration_s,
-            clock=self.clock,
-        )
+    def _judge(self, comb: Comb, settings: TrackerSettings, classify: Classify) -> Iterator[Message]:
+        """For a comb that is heard, or was until this segment."""
+        heard, standing = comb.heard_until_s == self.now_s, comb.standing
+        if not standing.confirmed:
+            comb.relation = relation(comb, self._vessels() + self._clutter_before(comb))
+            if heard:
+                standing.count(related=bool(comb.relation))
+            if not comb.relation and standing.wants_a_look(self.now_s):
+                start_s, end_s = self._locate(comb)
+                if standing.looked or not heard or self.now_s - start_s >= SHORT_LOOK_S:
+                    self._weigh(comb, classify, start_s, end_s)
+            if self._confirm(comb, settings, last_chance=False):
+                yield reports.detection(comb, "confirmed", self.envelopes[-1])
+        elif not heard:
+            self._locate(comb)
+        elif (self.now_s + (self.number - 1) * SEGMENT_S) % UPDATE_S == 0:
+            if len(comb.looks) == 1 and self.now_s - comb.first_s >= LOOK_S:
+                comb.looks.append(self._look(comb, self.now_s - LOOK_S, self.now_s).vector())
+            yield reports.detection(comb, "confirmed", self.envelopes[-1])
+        if standing.confirmed and heard and settings.features:
+            yield reports.features(comb, self.envelopes[-1])
 
-    def _spectrum(self, ratio: Floats, envelope: Envelope) -> Spectrum:
-        vessels = [track for track in self.tracks if track.announced]
-        row = columns(
-            ratio[vessels[0].beam if vessels else WHOLE_BEAM], HIGHEST_HZ, round(HIGHEST_HZ / WATERFALL_STEP_HZ)
-        )
-        return Spectrum(
-            time=envelope.time + envelope.duration_s,
-            sensor=self.sensor,
-            channel=self.number,
-            clock=self.clock,
-            step_hz=WATERFALL_STEP_HZ,
-            level_db=10 * np.log10(np.maximum(row, np.float32(0.1))),
-            lines_hz=[round(track.spacing_hz(), 3) for track in vessels],
-        )
+    def _weigh(self, comb: Comb, classify: Classify, start_s: float, end_s: float) -> None:
+        look = self._look(comb, start_s, end_s)
+        comb.looks = [look.vector()]
+        comb.standing.add(classify(look), look.start_s, look.end_s)
 
+    def _confirm(self, comb: Comb, settings: TrackerSettings, *, last_chance: bool) -> bool:
+        """Whether a tentative comb is now known for a vessel of its own, and so has been confirmed."""
+        clutter = len(self._clutter_before(comb)) + sum(was_clutter for _, was_clutter in self.forgotten)
+        needed = odds_needed(settings.false_per_day, clutter, last_chance=last_chance)
+        if comb.standing.confirmed or comb.relation or comb.standing.log_odds < needed:
+            return False
+        vessels = self._vessels()
+        comb.relation = relation(comb, vessels)  # one may have been confirmed since it was last heard
+        if not comb.relation and stands_apart(comb, vessels):
+            comb.standing.confirmed, comb.follows = True, predecessor(comb, vessels)
+        return comb.standing.confirmed
 
-def _erase(segment: Segment, track: Track, age: int) -> None:
-    zone = track.zone(age)
-    segment.codes[:, zone] = FLOOR_CODE
+    def _vessels(self) -> list[Comb]:
+        return [comb for comb in self.combs if comb.standing.confirmed]
+
+    def _clutter_before(self, comb: Comb) -> list[Comb]:
+        return [it for it in self.combs[: self.combs.index(comb)] if it.standing.is_clutter and not it.relation]
+
+    def _look(self, comb: Comb, start_s: float, end_s: float) -> Look:
+        excerpt = excerpt_of(self.envelopes, start_s, end_s)
+        edges = start_s >= self._sound_from_s() + EDGE_S, end_s <= self.now_s - EDGE_S
+        return measure(excerpt, comb_spectra(excerpt, self._lines(comb)), comb.score, edges)
+
+    def _forget(self, settings: TrackerSettings) -> Iterator[Message]:
+        for comb in list(self.combs):
+            quiet_s = self.now_s - comb.heard_until_s
+            if quiet_s >= FORGET_S and self._confirm(comb, settings, last_chance=True):
+                yield reports.detection(comb, "confirmed", self.envelopes[-1])
+            if quiet_s >= (settings.hold_s if comb.standing.confirmed else FORGET_S):
+                self.combs.remove(comb)
+                self.forgotten.append((self.now_s, comb.standing.is_clutter and not comb.relation))
+                yield from self._last_word(comb, settings)
+        oldest_s = self.now_s - HISTORY_S
+        self.segments = [segment for segment in self.segments if segment.place.stream_s > oldest_s]
+        self.forgotten = [(time_s, was_clutter) for time_s, was_clutter in self.forgotten if time_s > oldest_s]
+
+    def _last_word(self, comb: Comb, settings: TrackerSettings) -> Iterator[Message]:
+        if comb.standing.confirmed or settings.explain:
+            yield reports.detection(comb, "ended" if comb.standing.confirmed else "rejected", self.envelopes[-1])

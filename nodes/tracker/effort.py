@@ -15,6 +15,7 @@ class Account(Data):
     """Effort is sent by the minute."""
 
     start: Place
+    clock: bool = False
     since: float | None = None
     """The event time at which the effort not yet sent began."""
     unsent_s: float = 0.0
@@ -27,7 +28,7 @@ class Account(Data):
     silent_s: float = 0.0
     """How long it has now been without sound."""
 
-    def add(self, envelope: Envelope, channel: int, clock: bool) -> Iterator[Message]:
+    def add(self, envelope: Envelope) -> Iterator[Message]:
         """The effort that this envelope completes, and word that the channel has fallen silent or come back."""
         place, sound_s = envelope.places[0], envelope.sound_s
         yield from self._silence(envelope)
@@ -41,7 +42,7 @@ class Account(Data):
             self.since = place.time if self.since is None else self.since
             self.unsent_s += envelope.duration_s
         if not sound_s or round(place.stream_s + ENVELOPE_S) % EFFORT_S == 0:
-            yield from self.effort(envelope.sensor, channel, clock)
+            yield from self.effort(envelope.sensor, envelope.channel)
 
     def at_rest(self) -> bool:
         """Whether no notice is in the making."""
@@ -60,10 +61,10 @@ class Account(Data):
                 channels=(envelope.channel,),
             )
 
-    def effort(self, sensor: str, channel: int, clock: bool) -> Iterator[Effort]:
+    def effort(self, sensor: str, channel: int) -> Iterator[Effort]:
         """The effort not yet sent."""
         if self.since is not None and self.sound_s >= SHORTEST_S:
-            yield Effort(time=self.since, sensor=sensor, channel=channel, clock=clock, duration_s=self.unsent_s)
+            yield Effort(time=self.since, sensor=sensor, channel=channel, clock=self.clock, duration_s=self.unsent_s)
         self.since, self.unsent_s = None, 0.0
 
 
@@ -75,6 +76,8 @@ def notices(sensor: str, accounts: dict[int, Account], whole_recording: bool) ->
     for channel, account in accounts.items():
         place = account.first_invalid or account.start
         if account.start.stream_s == 0 and account.duration_s < SHORTEST_S:
+            if account.start.file and account.start.offset_s > 0:  # one burst of a triggered recorder, among thousands
+                continue
             text = f"{account.duration_s:.2g} s of sound is too short to judge; {SHORTEST_S:g} s is the least"
         elif account.first_invalid:
             fate = "they were skipped" if account.sound_s >= SHORTEST_S else "too little is left to judge"

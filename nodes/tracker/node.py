@@ -8,22 +8,18 @@ from wakeline.nodes.messages.acoustic import ENVELOPE_S, Detection, Effort, Enve
 from wakeline.nodes.messages.evidence import Features
 from wakeline.nodes.tracker.builder import PassageBuilder
 from wakeline.nodes.tracker.effort import Account, notices
-from wakeline.nodes.tracker.settings import TrackerSettings
+from wakeline.nodes.tracker.settings import HISTORY_S, TrackerSettings
 from wakeline.pipeline.messages import Data, Gap, Message, Notice
 from wakeline.pipeline.node import Node
 
 if TYPE_CHECKING:
-    from wakeline.nodes.tracker.channel import Channel
-
-# The search looks back this far. Begun at a multiple of it, the tracker agrees with an undisturbed one once this much
-# has gone by with no comb.
-MEMORY_S = 120
+    from wakeline.nodes.tracker.channel import PropellerDetector
 
 
 class TrackerState(Data):
     """By sensor, and then by channel."""
 
-    streams: "dict[str, dict[int, tuple[Channel, Account]]]" = field(default_factory=dict)
+    streams: "dict[str, dict[int, tuple[PropellerDetector, Account]]]" = field(default_factory=dict)
     builders: dict[str, dict[int, PassageBuilder]] = field(default_factory=dict)
 
 
@@ -38,15 +34,18 @@ class Tracker(Node):
     state: TrackerState
 
     def __init__(self, settings: TrackerSettings) -> None:
-        from wakeline.nodes.tracker.channel import Channel
+        from wakeline.nodes.tracker import format1  # noqa: F401  (an old state is read by its classes' names)
+        from wakeline.nodes.tracker.channel import PropellerDetector
+        from wakeline.nodes.tracker.classifier import Classifier
 
         super().__init__(settings)
         self.state = TrackerState()
-        self._channel = Channel
+        self.classify = Classifier.load(settings.model)
+        self._detector = PropellerDetector
 
     @classmethod
     def memory_s(cls, settings: TrackerSettings) -> float:
-        return MEMORY_S + 3 * ENVELOPE_S  # with the segment and the envelope under way
+        return HISTORY_S + 3 * ENVELOPE_S  # with the segment and the envelope under way
 
     def at_rest(self) -> bool:
         self._upgrade()
@@ -72,26 +71,32 @@ class Tracker(Node):
         self.state = TrackerState()
 
     def _upgrade(self) -> None:
-        if isinstance(self.state, dict):  # format 1
-            self.state = TrackerState(streams=self.state)
+        """Take over a state of format 1."""
+        if isinstance(old := self.state, dict):
+            self.state = TrackerState()
+            for sensor, channels in old.items():
+                self.state.streams[sensor] = {
+                    number: (channel.upgraded(), replace(account, clock=channel.clock))
+                    for number, (channel, account) in channels.items()
+                }
 
     def _hear(self, envelope: Envelope) -> Iterator[Message]:
         sensor, number = envelope.sensor, envelope.channel
         channels = self.state.streams.setdefault(sensor, {})
         if number not in channels:
-            channel = self._channel(sensor=sensor, number=number, clock=envelope.clock)
-            channels[number] = channel, Account(start=envelope.places[0])
+            account = Account(start=envelope.places[0], clock=envelope.clock)
+            channels[number] = self._detector(sensor=sensor, number=number), account
         channel, account = channels[number]
-        accounted = list(account.add(envelope, number, channel.clock))
-        heard = channel.feed(envelope, self.settings) if len(envelope.modulation) else ()
+        accounted = list(account.add(envelope))
+        heard = channel.feed(envelope, self.settings, self.classify) if len(envelope.modulation) else ()
         yield from self._build(heard, sensor, number)
         yield from accounted
 
     def _end(self, sensor: str, *, whole_recording: bool) -> Iterator[Message]:
         channels = self.state.streams.get(sensor, {})
         for number, (channel, account) in channels.items():
-            yield from map(self._cut_off, self._build(channel.end(self.settings), sensor, number))
-            yield from account.effort(sensor, number, channel.clock)
+            yield from map(self._cut_off, self._build(channel.end(self.settings, self.classify), sensor, number))
+            yield from account.effort(sensor, number)
         yield from notices(sensor, {number: account for number, (_, account) in channels.items()}, whole_recording)
         self.state.streams.pop(sensor, None)
 

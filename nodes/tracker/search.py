@@ -1,4 +1,4 @@
-"""The search for a new comb, over beams, spans, drifts, line widths and spacings.
+"""The search for a new comb, over band groups, spans, drifts, line widths and spacings.
 
 Each cell's mean over a span is turned into z, about −ln of its chance in noise. A comb's score is the sum over its
 harmonics of z less a cost, where that is positive. So a missing line costs nothing, and noise adds little.
@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.tracker.segments import BEAMS, FLOOR_CODE, RATIOS, Segment
+from wakeline.nodes.tracker.segments import FLOOR_CODE, GROUPS, RATIOS, SEGMENT_S, Segment
+from wakeline.nodes.tracker.settings import HISTORY_S
 from wakeline.numerics.jit import Floats, kernel
 from wakeline.numerics.loggrid import (
     CELL_VALUES,
@@ -25,12 +26,15 @@ from wakeline.numerics.loggrid import (
 )
 
 WINDOW = 3  # segments: the sliding 30 s
-HISTORY = 12  # segments: two minutes, for a vessel too faint for the window
+HISTORY = HISTORY_S // SEGMENT_S
 
 # Segments, cells of drift a segment, and the cells that a line is smeared over. A span's rows follow each other.
 WIDE = 5
 GUESSES = np.array(
     [
+        (1, 0, 1),
+        (2, 0, 1),
+        (2, 0, WIDE),
         *((WINDOW, drift, 1) for drift in (0, -1, 1)),
         *((WINDOW, drift, WIDE) for drift in (0, -4, 4)),
         (HISTORY, 0, 1),
@@ -41,9 +45,13 @@ _MARGIN = 16
 # The shaft's first harmonics and the blade line are the likeliest lines.
 COSTS = np.array([1.5] + 7 * [2.5] + 6 * [4.0], np.float32)
 
-# In ten simulated days of Gaussian noise, the best score passed s on exp((15.1 − s) / 1.06) occasions a day. A real sea
-# is rougher, so the threshold stands a little higher.
-ONE_A_DAY, SLOPE = 16.0, 1.1
+# In simulated Gaussian noise, the best score passes s on about exp((15.5 − s) / 1.1) occasions a day. The propeller cue
+# has half of the false passages that the user allows, so the threshold stands higher.
+ONE_A_DAY, SLOPE = 16.5, 1.1
+# A comb that falls short by less than this is scored again, in one transform of all the time that it is there.
+NEAR_MISS = 7.0
+# Noise has fewer ways to score in that transform, and there reaches 2.6 less as often. Part of that is kept in hand.
+WHOLE_GAIN = 1.8
 
 # Unsigned, which spares Numba the test for a negative index, so that the sum over harmonics is vectorised.
 _OFFSETS = OFFSETS.astype(np.uint64)
@@ -62,7 +70,7 @@ class Find(NamedTuple):
 
     score: float
     cell: int
-    beam: int
+    group: int
     span: int
     drift: int
     width: int
@@ -77,9 +85,9 @@ def search(segments: Sequence[Segment], least: float) -> Find | None:
     """The best comb in the latest segments, oldest first, if it scores more than `least`."""
     codes = np.array([segment.codes for segment in segments])
     weights = np.array([segment.weight for segment in segments], np.float32)
-    score, cell, beam, guess = _search(codes, weights, least)
+    score, cell, group, guess = _search(codes, weights, least)
     span, drift, width = GUESSES[guess].tolist()
-    return Find(score, cell, beam, min(span, len(segments)), drift, width) if score > least else None
+    return Find(score, cell, group, min(span, len(segments)), drift, width) if score > least else None
 
 
 @kernel
@@ -92,14 +100,14 @@ def _search(codes: NDArray[np.uint8], weights: Floats, least: float) -> tuple[fl
     steady_averages = np.float32(0)
     z = np.zeros(CELLS + OFFSETS[len(COSTS)], np.float32)
     best = (least, 0, 0, 0)
-    for beam in range(BEAMS):
-        if not _is_new(codes, beam):
+    for group in range(GROUPS):
+        if not _is_new(codes, group):
             continue
         for row in range(count):
-            _decode(codes[row, beam], rows[row, _MARGIN:])
+            _decode(codes[row, group], rows[row, _MARGIN:])
         for guess in range(len(GUESSES)):
             span, drift, width = min(GUESSES[guess, 0], count), GUESSES[guess, 1], GUESSES[guess, 2]
-            if (drift and span == 1) or (GUESSES[guess, 0] > WINDOW and span <= WINDOW):
+            if (drift and span == 1) or (GUESSES[guess, 0] != WINDOW and count <= min(GUESSES[guess, 0], WINDOW)):
                 continue
             averages = _average(rows, weights, span, drift, mean[_MARGIN:])
             if drift == 0 and width == 1:
@@ -114,19 +122,19 @@ def _search(codes: NDArray[np.uint8], weights: Floats, least: float) -> tuple[fl
             _significance(mean, width, flatten, averages, z)
             score, cell = _best_comb(z, scores, best[0])
             if score > best[0]:
-                best = (score, cell, beam, guess)
+                best = (score, cell, group, guess)
     return best
 
 
 @kernel
-def _is_new(codes: NDArray[np.uint8], beam: int) -> bool:
-    """Whether a beam holds anything, and other than the one before. At low sample rates some do not."""
+def _is_new(codes: NDArray[np.uint8], group: int) -> bool:
+    """Whether a group holds anything, and other than the one before. At low sample rates some do not."""
     for row in range(len(codes)):
         lines = differences = np.uint8(0)
         for i in range(CELLS):
-            lines |= np.uint8(codes[row, beam, i] > FLOOR_CODE)
-            differences |= np.uint8(codes[row, beam, i] != codes[row, max(beam - 1, 0), i])
-        if lines and (differences or not beam):
+            lines |= np.uint8(codes[row, group, i] > FLOOR_CODE)
+            differences |= np.uint8(codes[row, group, i] != codes[row, max(group - 1, 0), i])
+        if lines and (differences or not group):
             return True
     return False
 

@@ -19,14 +19,16 @@ SEGMENT_S = 10
 # Padded to twice its length, so that no line falls between bins.
 POINTS = 2 * SEGMENT_S * ENVELOPE_RATE_HZ
 STEP_HZ = ENVELOPE_RATE_HZ / POINTS
-BINS = int(1.05 * HIGHEST_HZ / STEP_HZ)
+TOP_HZ = 1.05 * HIGHEST_HZ
+BINS = int(TOP_HZ / STEP_HZ)
 SPECTRUM_HZ = np.arange(round(HIGHEST_HZ / STEP_HZ)) * STEP_HZ
 TAPER_S = 1.2
 
-# Bands are summed into groups that end at 3.4, 6.4, 11.6 and 18 kHz, and a beam is a run of groups.
-GROUP_EDGES = np.array([0, 4, 6, 9, 12])
-BEAM_GROUPS = np.array([(0, 1), (0, 2), (0, 4), (1, 3), (2, 4)])
-BEAMS, WHOLE_BEAM = len(BEAM_GROUPS), 2
+# Bands are summed into four parts that end at 3.4, 6.4, 11.6 and 18 kHz, and a band group is a run of parts.
+PART_EDGES = np.array([0, 4, 6, 9, 12])
+GROUP_PARTS = np.array([(0, 1), (0, 2), (0, 4), (1, 3), (2, 4)])
+GROUPS, ALL_BANDS = len(GROUP_PARTS), 2
+GROUP_BANDS = PART_EDGES[GROUP_PARTS]
 
 # One periodogram passes this many times its floor in 1 bin of 150. Leaving those out lowers the mean by the bias.
 LINE_RATIO, FLOOR_BIAS = 5.0, 0.957
@@ -47,7 +49,7 @@ class Segment(Data):
     weight: float
     """The sound in it, as a share of a whole segment."""
     codes: NDArray[np.uint8]
-    """(beams, cells): power over the floor, as indices of `RATIOS`. The lines of known combs are erased."""
+    """(groups, cells): power over the floor, as indices of `RATIOS`. The lines of known combs are erased."""
 
 
 class DemonSpectra(NamedTuple):
@@ -70,7 +72,7 @@ def demon_spectra(envelopes: Sequence[Envelope]) -> DemonSpectra:
         raise InputError(f"a DEMON spectrum needs {SHORTEST_S:g} s of sound, at {LOWEST_PROPELLER_RATE_HZ} Hz or more")
     if sum(envelope.duration_s for envelope in segments[-1]) < SHORTEST_S:
         del segments[-1], sound_s[-1]
-    ratios, floors = np.array([whiten(segment) for segment in segments])[:, :, WHOLE_BEAM].swapaxes(0, 1)
+    ratios, floors = np.array([whiten(segment) for segment in segments])[:, :, ALL_BANDS].swapaxes(0, 1)
     power = on_even_steps(np.average(ratios * floors, 0, sound_s))
     waterfall = np.array([on_even_steps(ratio) for ratio in ratios])
     return DemonSpectra(SPECTRUM_HZ, power, 10 * np.log10(np.maximum(waterfall, RATIOS[0])))
@@ -103,23 +105,34 @@ def taper(samples: int) -> Floats:
 
 def transform(rows: Floats) -> NDArray[np.complex64]:
     """(rows, bins at `STEP_HZ`) of at most one segment."""
-    # Padded here, because NumPy transforms several rows at once only where it has no padding to do.
-    padded = np.zeros((len(rows), POINTS), np.float32)
-    np.multiply(rows - rows.mean(1, keepdims=True), taper(rows.shape[1]), out=padded[:, : rows.shape[1]])
-    return np.asarray(np.fft.rfft(padded, norm="ortho")[:, :BINS], np.complex64)
+    return padded_rfft((rows - rows.mean(1, keepdims=True)) * taper(rows.shape[1]), POINTS)[:, :BINS]
+
+
+def quick_length(samples: int) -> int:
+    """At least this many, in whole seconds, and with small factors only. It holds two of the longest looks."""
+    seconds = (10, 12, 16, 20, 24, 30, 36, 40, 48, 54, 60, 64, 72, 80)
+    return next(it * ENVELOPE_RATE_HZ for it in seconds if it * ENVELOPE_RATE_HZ >= samples)
+
+
+def padded_rfft(values: Floats, points: int) -> NDArray[np.complex64]:
+    """The orthonormal transform along the last axis, at `points`."""
+    # NumPy keeps to float32 only where it scales, and transforms several rows at once only where it does not pad.
+    padded = np.zeros((*values.shape[:-1], points), np.float32)
+    padded[..., : values.shape[-1]] = values
+    return np.asarray(np.fft.rfft(padded, norm="ortho"), np.complex64)
 
 
 def whiten(envelopes: Sequence[Envelope]) -> tuple[Floats, Floats]:
-    """Each beam's power over its floor, and that floor, both (beams, cells).
+    """Each group's power over its floor, and that floor, both (groups, cells).
 
     Bands are weighed by the inverse of their noise at each modulation frequency, which is best for a vessel that
-    modulates them equally. A beam with no sound is flat.
+    modulates them equally. A group with no sound is flat.
     """
     modulation, used = joined(envelopes)
-    groups = np.zeros((len(GROUP_EDGES) - 1, modulation.shape[1]), np.float32)
-    _sum_bands(modulation, used, groups)
-    spectra = transform(groups)
-    real, imaginary, power = _parts(spectra.view(np.float32))
+    parts = np.zeros((len(PART_EDGES) - 1, modulation.shape[1]), np.float32)
+    _sum_bands(modulation, used, PART_EDGES, parts)
+    spectra = transform(parts)
+    real, imaginary, power = _split(spectra.view(np.float32))
     ratio = _sum_groups(real, imaginary, floor_of(power, STEP_HZ, LINE_RATIO))
     floor = floor_of(ratio, STEP_HZ, LINE_RATIO)
     floor /= np.float32(FLOOR_BIAS)
@@ -128,14 +141,21 @@ def whiten(envelopes: Sequence[Envelope]) -> tuple[Floats, Floats]:
     return to_grid(ratio, STEP_HZ), floor.take(_BIN_OF_CELL, 1)
 
 
+def band_sums(modulation: NDArray[np.int8], used: NDArray[np.bool_], group: int) -> Floats:
+    """(samples,): the modulation of one band group."""
+    sums = np.zeros((1, modulation.shape[1]), np.float32)
+    _sum_bands(np.ascontiguousarray(modulation), used, GROUP_BANDS[group], sums)
+    return sums.ravel()
+
+
 _BIN_OF_CELL = np.rint(HZ / STEP_HZ).astype(np.int64)
 
 
 @kernel
-def _sum_bands(modulation: NDArray[np.int8], used: NDArray[np.bool_], groups: Floats) -> None:
-    for group in range(len(groups)):
-        out, total = groups[group], np.float32(0)
-        for band in range(GROUP_EDGES[group], GROUP_EDGES[group + 1]):
+def _sum_bands(modulation: NDArray[np.int8], used: NDArray[np.bool_], edges: NDArray[np.int64], parts: Floats) -> None:
+    for part in range(len(parts)):
+        out, total = parts[part], np.float32(0)
+        for band in range(edges[part], edges[part + 1]):
             row, first, second = modulation[band], np.float32(0), np.float32(0)
             for i in range(len(row)):
                 first += np.float32(row[i])
@@ -152,31 +172,31 @@ def _sum_bands(modulation: NDArray[np.int8], used: NDArray[np.bool_], groups: Fl
 
 
 @kernel
-def _parts(pairs: Floats) -> Floats:
-    """(3, groups, bins): the real parts, the imaginary parts and the powers of complex numbers as pairs of floats."""
-    parts = np.empty((3, len(pairs), BINS), np.float32)
-    for group in range(len(pairs)):
+def _split(pairs: Floats) -> Floats:
+    """(3, parts, bins): the real parts, the imaginary parts and the powers of complex numbers as pairs of floats."""
+    split = np.empty((3, len(pairs), BINS), np.float32)
+    for part in range(len(pairs)):
         for i in range(BINS):
-            real, imaginary = pairs[group, 2 * i], pairs[group, 2 * i + 1]
-            parts[0, group, i], parts[1, group, i] = real, imaginary
-            parts[2, group, i] = real * real + imaginary * imaginary
-    return parts
+            real, imaginary = pairs[part, 2 * i], pairs[part, 2 * i + 1]
+            split[0, part, i], split[1, part, i] = real, imaginary
+            split[2, part, i] = real * real + imaginary * imaginary
+    return split
 
 
 @kernel
 def _sum_groups(real: Floats, imaginary: Floats, noise: Floats) -> Floats:
-    """(beams, bins): each beam's power."""
-    sums, power = np.empty((3, BINS), np.float32), np.empty((BEAMS, BINS), np.float32)
-    for beam in range(BEAMS):
+    """(groups, bins): each group's power."""
+    sums, power = np.empty((3, BINS), np.float32), np.empty((GROUPS, BINS), np.float32)
+    for group in range(GROUPS):
         sums.fill(0)
-        for group in range(BEAM_GROUPS[beam, 0], BEAM_GROUPS[beam, 1]):
+        for part in range(GROUP_PARTS[group, 0], GROUP_PARTS[group, 1]):
             for i in range(BINS):
-                weight = np.float32(1) / noise[group, i] if noise[group, i] > np.float32(1e-9) else np.float32(0)
-                sums[0, i] += weight * real[group, i]
-                sums[1, i] += weight * imaginary[group, i]
+                weight = np.float32(1) / noise[part, i] if noise[part, i] > np.float32(1e-9) else np.float32(0)
+                sums[0, i] += weight * real[part, i]
+                sums[1, i] += weight * imaginary[part, i]
                 sums[2, i] += weight
         for i in range(BINS):
-            power[beam, i] = (sums[0, i] ** 2 + sums[1, i] ** 2) / max(sums[2, i] ** 2, np.float32(1e-20))
+            power[group, i] = (sums[0, i] ** 2 + sums[1, i] ** 2) / max(sums[2, i] ** 2, np.float32(1e-20))
     return power
 
 
@@ -188,15 +208,15 @@ def _notch(ratio: Floats, shortness: float) -> None:
         peaks, loudest = np.ones(int(BINS / spacing) + 1), 1.0
         for order in range(1, len(peaks)):
             stray = order * spacing * NOTCH_STRAYS[family] + 1
-            for beam in range(BEAMS):
+            for group in range(GROUPS):
                 for i in range(int(order * spacing - stray), min(int(order * spacing + stray) + 2, BINS)):
-                    peaks[order] = max(peaks[order], ratio[beam, i])
+                    peaks[order] = max(peaks[order], ratio[group, i])
             loudest = max(loudest, peaks[order])
         # A loud buzz has harmonics past the frame rate, which alias to beside the low ones and to near 0 Hz.
         buzz_hz = min(0.5 * np.log(loudest / BUZZ), 2.5) if family < MAINS else 0.0
         for order, peak in enumerate(peaks):
             sidelobes_hz = shortness * min(max(0.08, np.sqrt(peak) / (np.pi * SEGMENT_S)), peak**0.17 / 3)
             reach = max(sidelobes_hz, buzz_hz) / STEP_HZ + order * spacing * NOTCH_STRAYS[family] + 1
-            for beam in range(BEAMS):
+            for group in range(GROUPS):
                 for i in range(max(int(order * spacing - reach) + 1, 0), min(int(order * spacing + reach) + 1, BINS)):
-                    ratio[beam, i] = min(ratio[beam, i], 1)
+                    ratio[group, i] = min(ratio[group, i], 1)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import signal
 
-from wakeline.replay.simulate import noise
+from wakeline.replay.simulate import clutter, noise
 from wakeline.replay.simulate.noise import Sound, from_db
 from wakeline.replay.simulate.propellers import log_uniform
 
@@ -142,5 +142,10 @@ def _train(
 
 
 SOUNDS: dict[str, Callable[[np.random.Generator, int], Sound]] = {
-    sound.__name__: sound for sound in (waves, shrimp, rain, song, bombs, clicks, pulses, echosounder, hum, tones)
+    sound.__name__: sound
+    for sound in (
+        *(waves, shrimp, rain, song, bombs, clicks, pulses, echosounder, hum, tones),
+        *(clutter.whales, clutter.creaks, clutter.calls, clutter.barks, clutter.buzz, clutter.chorus),
+        *(clutter.sonar, clutter.ticks, clutter.generator, clutter.whine),
+    )
 }

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import signal
 from sound import RATE, blocks, envelopes, only, stepped
 
-from wakeline.nodes.demon.node import MEMORY_S, Demon
+from wakeline.nodes.demon.node import Demon
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, Envelope
 from wakeline.pipeline.messages import Gap
 from wakeline.pipeline.node import Settings
@@ -27,7 +27,7 @@ def test_any_block_size_gives_the_same_envelopes(size):
 
 
 def test_it_forgets_within_its_stated_memory():
-    assert_same(envelopes(NOISE, first=5 * RATE)[2:], envelopes(NOISE)[2 * (5 + MEMORY_S) // 5 :])
+    assert_same(envelopes(NOISE, first=5 * RATE)[2:], envelopes(NOISE)[2 * Demon.memory_s(None) // 5 :])
 
 
 def test_channels_are_analysed_separately():

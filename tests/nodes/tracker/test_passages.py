@@ -208,3 +208,9 @@ def test_any_scene_gives_whole_passages_within_the_recording(seed):
     for passage in passages:
         assert 0 <= passage.offset_s < passage.offset_s + passage.duration_s < duration_s + 0.01
         assert json.dumps(passage.record(), allow_nan=False)
+
+
+def test_a_triggered_recorder_s_short_burst_is_no_error():
+    envelope, gap = demodulated(NOISE[:RATE])
+    burst = replace(envelope, places=[replace(envelope.places[0], offset_s=40.0)])
+    assert not stepped(Tracker(TrackerSettings()), [burst, gap])

@@ -1,5 +1,6 @@
 """One comb, followed through drift and fading, and all that is gathered of it."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import field
 
@@ -7,16 +8,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes.messages.acoustic import Place
-from wakeline.nodes.tracker import combs
+from wakeline.nodes.tracker import matching
+from wakeline.nodes.tracker.confirm import Standing
+from wakeline.nodes.tracker.excerpt import Lines
 from wakeline.nodes.tracker.search import WINDOW, Find
 from wakeline.nodes.tracker.segments import RATIOS, Segment
 from wakeline.nodes.tracker.waterfall import Waterfall
 from wakeline.numerics import harmonics
 from wakeline.numerics.jit import Floats
-from wakeline.numerics.loggrid import CELL_VALUES, CELLS, HZ, OFFSETS, STEP, independent, shifted, significance
+from wakeline.numerics.loggrid import (
+    CELL_VALUES,
+    CELLS,
+    HIGHEST_HZ,
+    HZ,
+    LOWEST_HZ,
+    OFFSETS,
+    STEP,
+    independent,
+    shifted,
+    significance,
+)
 from wakeline.pipeline.messages import Data
 
-# The spectrum that a track looks for is the mean of about this many of its latest segments.
+# The spectrum that a comb looks for is the mean of about this many of its latest segments.
 TEMPLATE_SEGMENTS = 8
 # From one segment to the next, speed keeps within a few cells of its course, or else jumps by up to 45%.
 STEADY, JUMP = 6, 150
@@ -33,94 +47,106 @@ LOST = -9.0
 ONSET = 0.05
 # A segment counts half toward the passage's spectrum at this ln likelihood ratio.
 HALF_WEIGHT = 10.0
-# Two of the objections to a comb.
-CLICKS, NARROWBAND = "clicks", "narrowband"
+# Within a look, a line strays by about this share beyond what the segments show.
+STRAY = 0.004
 
 
-class Track(Data):
+def comb_id(channel: str, start: Place, cell: int) -> str:
+    """Two vessels can begin in one segment, so the spacing at which a comb was found counts too."""
+    key = f"{channel}\n{start.time:.3f}\n{cell}"
+    return hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()[:16]
+
+
+class Comb(Data):
     """Spectra here are aligned: moved down the grid by the `shift` of their segment."""
 
+    id: str
+    first_s: float
+    """The start of the segment in which it set in."""
     start: Place
-    first_cell: int
+    """Where it begins, which may lie within that segment or the one before."""
     cell: int
     """The comb's spacing."""
     score: float
-    beam: int
+    group: int
     recent: Floats
-    """(beams, cells): the mean of the latest segments, worth `recent_count` of them."""
+    """(groups, cells): the mean of the latest segments, worth `recent_count` of them."""
     recent_count: float
     total: Floats
-    """(beams, cells): the weighted sum of all segments."""
+    """(groups, cells): the weighted sum of all segments."""
     floor: Floats
     waterfall: Waterfall
-    lines: combs.Cells = field(default_factory=lambda: np.zeros(0, np.int64))
+    lines: matching.Cells = field(default_factory=lambda: np.zeros(0, np.int64))
     weights: dict[int, float] = field(default_factory=dict)
     """The weight in `total` of each shift."""
     weight_squares: float = 0.0
     window: list[tuple[int, Floats]] = field(default_factory=list)
-    """The shift and the best beam of the last segments heard."""
+    """The shift and the best group of the last segments heard."""
     shift: int = 0
     drift: int = 0
     credit: float = 0.0
     heard: int = 0
     """Segments."""
     heard_until_s: float = 0.0
-    heard_until: float = 0.0
-    """The same moment as event time."""
-    doubt: int = 0
-    """How many more times it must pass for a vessel."""
-    breadths: list[NDArray[np.float64]] = field(default_factory=list)
-    """How broad its carrier was at each of the last vettings."""
-    objection: str | None = None
-    """Why it last failed: what impostor it is, or `kin` for a part of another comb."""
-    announced: bool = False
+    """The end of the last of those."""
+    end_s: float = 0.0
+    """Where it stops, which may lie within that segment or the next."""
+    standing: Standing = field(default_factory=Standing)
+    looks: list[Floats] = field(default_factory=list)
+    """The features of its latest look while tentative, and of one more once it has filled a whole look."""
+    follows: str | None = None
+    """The id of the vessel's comb that it took over from."""
+    relation: str | None = None
+    """Why it is only a part of another comb, if it was at the last look."""
 
     @classmethod
-    def begin(cls, find: Find, segments: Sequence[Segment], floor: Floats) -> "Track":
-        """The track of a comb just found, from the segment where it sets in."""
+    def begin(cls, find: Find, segments: Sequence[Segment], floor: Floats, channel: str) -> "Comb":
+        """A comb just found on the `channel` of this name, from the segment where it sets in."""
         shifts = [-find.drift * min(age, find.span - 1) for age in range(len(segments))][::-1]
         rows = [shifted(RATIOS[segment.codes], -shift) for segment, shift in zip(segments, shifts, strict=True)]
         weights = [segment.weight for segment in segments[-find.span :]]
         recent = np.average(rows[-find.span :], 0, weights).astype(np.float32)
-        track = cls(
+        comb = cls(
+            id="",
+            first_s=0.0,
             start=segments[-1].place,
-            first_cell=find.cell,
             cell=find.cell,
             score=find.score,
-            beam=find.beam,
+            group=find.group,
             recent=recent,
             recent_count=sum(weights) / max(weights),
             total=np.zeros_like(recent),
-            floor=floor[find.beam].copy(),
+            floor=floor[find.group].copy(),
             waterfall=Waterfall(),
             drift=find.drift,
         )
-        track._refit(find.width)
-        cells, excess = track._template()
-        evidence = [float(combs.agreement(row[track.beam], cells, excess, -2, 5).max()) for row in rows]
+        comb._refit(find.width)
+        cells, excess = comb._template()
+        evidence = [float(matching.agreement(row[comb.group], cells, excess, -2, 5).max()) for row in rows]
         first = int(np.cumsum(np.array(evidence[::-1]) - ONSET * max(evidence))[::-1].argmax())
-        track.start = segments[first].place
-        track.waterfall.fit(float(track.lines_hz()[:4].max()))
+        comb.start = segments[first].place
+        comb.id, comb.first_s = comb_id(channel, comb.start, find.cell), comb.start.stream_s
+        comb.waterfall.fit(float(comb.lines_hz()[:4].max()))
         for segment, row, shift, strength in list(zip(segments, rows, shifts, evidence, strict=True))[first:]:
-            track.waterfall.add(RATIOS[segment.codes[track.beam]])
-            if strength > 0 or not track.heard:
-                track._gather(segment, row, shift, strength)
-        track.shift = 0
-        return track
+            comb.waterfall.add(RATIOS[segment.codes[comb.group]])
+            if strength > 0 or not comb.heard:
+                comb._gather(segment, row, shift, strength)
+        comb.shift = 0
+        return comb
 
     def follow(self, segment: Segment, ratio: Floats, floor: Floats, taken: NDArray[np.bool_]) -> bool:
-        """Look for the comb in a new segment's `ratio` (beams, cells). Returns whether it is heard.
+        """Look for the comb in a new segment's `ratio` (groups, cells). Returns whether it is heard.
 
         The cells `taken` by other combs are no evidence either way. A line that it shares with one is still gathered.
         """
         cells, excess = self._template()
-        seen = ratio[self.beam]
+        seen = ratio[self.group]
         self.waterfall.add(seen)
         if taken.any():
             free = ~taken[np.clip(cells + self.shift, 0, CELLS - 1)]
             cells, excess, seen = cells[free], excess[free], np.where(taken, np.minimum(seen, 1), seen)
             ratio = np.where(taken & ~self.zone(), np.minimum(ratio, 1), ratio)
-        evidence = combs.agreement(seen, cells, excess, self.shift - JUMP, len(_MOVES)) * min(segment.weight, 1)
+        evidence = matching.agreement(seen, cells, excess, self.shift - JUMP, len(_MOVES)) * min(segment.weight, 1)
         # Cauchy steps, from half the last one.
         scale = 0.7 + abs(self.drift) / 2 + (2 if self.credit < 0 else 0)
         odds = evidence - np.log(np.pi * scale * (1 + ((_MOVES - self.drift / 2) / scale) ** 2))
@@ -142,30 +168,47 @@ class Track(Data):
         self._gather(segment, aligned, self.shift + move, strength)
         self.recent_count = min(self.recent_count + segment.weight, TEMPLATE_SEGMENTS)
         self.recent += (aligned - self.recent) * np.float32(segment.weight / self.recent_count)
-        self.floor += (floor[self.beam] - self.floor) / np.float32(self.heard)
+        self.floor += (floor[self.group] - self.floor) / np.float32(self.heard)
         self.score = max(self.score, self._refit(1))
         return True
+
+    def go_on(self, duration_s: float) -> None:
+        """Take it to last this much longer."""
+        self.heard_until_s = self.end_s = self.heard_until_s + duration_s
 
     def zone(self, age: int = 0) -> NDArray[np.bool_]:
         """The cells that the comb covers now, or `age` segments ago."""
         shift = self.shift - self.drift * min(age, WINDOW)
-        return combs.zone(self.recent[self.beam], self.lines, shift, min(abs(self.drift), FASTEST_DRIFT))
+        return matching.zone(self.recent[self.group], self.lines, shift, min(abs(self.drift), FASTEST_DRIFT))
 
     def claims(self) -> NDArray[np.bool_]:
         """Its zone and, for a vessel, the harmonics that may be its blade line though another comb holds them."""
         claimed = self.zone()
-        if self.announced:
+        if self.standing.confirmed:
             places = (self.cell + self.shift + OFFSETS[2:7, None] + np.arange(-3, 4)).ravel()
             claimed[places[(places >= 0) & (places < CELLS)]] = True
         return claimed
 
     def lines_hz(self) -> NDArray[np.float64]:
         """Its lines now, strongest first."""
-        return np.asarray(HZ[self.lines[np.argsort(-self.recent[self.beam, self.lines])]] * np.exp(STEP * self.shift))
+        return np.asarray(HZ[self.lines[np.argsort(-self.recent[self.group, self.lines])]] * np.exp(STEP * self.shift))
+
+    def lines_lately(self) -> Lines:
+        """Its lines over the last few segments that it was heard in."""
+        shifts = [shift for shift, _ in self.window]
+        speed = np.exp(STEP * ((max(shifts) + min(shifts)) / 2 - self.shift))
+        smear = STRAY + STEP * (max(shifts) - min(shifts) + abs(self.drift)) / 2
+        # A change of speed can carry a line out of the spectrum.
+        hz = np.clip(self.lines_hz() * speed, LOWEST_HZ, HIGHEST_HZ)
+        return Lines(hz, float(np.clip(self.spacing_hz() * speed, LOWEST_HZ, HIGHEST_HZ)), smear, self.group)
+
+    def is_beat(self) -> bool:
+        """Whether it is taken for a beat between tones."""
+        return self.standing.is_clutter and self.standing.reason == "tones"
 
     def heights(self) -> Floats:
         """The significance of each of `lines`."""
-        return significance(self.recent[self.beam, self.lines], self.recent_count * CELL_VALUES[self.lines])
+        return significance(self.recent[self.group, self.lines], self.recent_count * CELL_VALUES[self.lines])
 
     def spacing_hz(self) -> float:
         """The comb's spacing now."""
@@ -175,11 +218,11 @@ class Track(Data):
         """The whole passage at its median speed: power over the floor (cells,), its averages, and the spacing in Hz."""
         shifts, weights = np.array(sorted(self.weights.items())).T
         median = int(shifts[np.searchsorted(weights.cumsum(), weights.sum() / 2)])
-        beams, averages = self.total / np.float32(weights.sum()), weights.sum() ** 2 / self.weight_squares
-        # Shaft lines often show in one beam and blade lines in another, so each beam has a say by what it holds.
-        says = np.maximum(beams[:, self.lines] - 1, 1e-3).sum(1) ** 2
-        ratio = np.asarray(says / says.sum() @ beams, np.float32)
-        cell = combs.refit(significance(ratio, averages * CELL_VALUES), self.cell)
+        groups, averages = self.total / np.float32(weights.sum()), weights.sum() ** 2 / self.weight_squares
+        # Shaft lines often show in one group and blade lines in another, so each group has a say by what it holds.
+        says = np.maximum(groups[:, self.lines] - 1, 1e-3).sum(1) ** 2
+        ratio = np.asarray(says / says.sum() @ groups, np.float32)
+        cell = matching.refit(significance(ratio, averages * CELL_VALUES), self.cell)
         return shifted(ratio, median), float(averages), float(HZ[cell] * np.exp(STEP * median))
 
     def variation(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -198,33 +241,32 @@ class Track(Data):
         self.total += aligned * np.float32(weight)
         self.weights[shift] = self.weights.get(shift, 0.0) + weight
         self.weight_squares += weight**2
-        self.window = [*self.window[1 - WINDOW :], (shift, aligned[self.beam].copy())]
+        self.window = [*self.window[1 - WINDOW :], (shift, aligned[self.group].copy())]
         self.shift, self.heard = shift, self.heard + 1
-        self.heard_until_s = segment.place.stream_s + segment.duration_s
-        self.heard_until = segment.place.time + segment.duration_s
+        self.heard_until_s = self.end_s = segment.place.stream_s + segment.duration_s
 
     def _refit(self, width: int) -> float:
-        """Choose the beam, the spacing and the lines again from `recent`. Returns the lines' summed significance."""
+        """Choose the group, the spacing and the lines again from `recent`. Returns the lines' summed significance."""
         if len(self.lines):
-            self.beam = int(self.recent[:, self.lines].sum(1).argmax())
-        ratio = self.recent[self.beam]
+            self.group = int(self.recent[:, self.lines].sum(1).argmax())
+        ratio = self.recent[self.group]
         if width > 1:
             ratio = np.convolve(ratio, np.full(width, 1 / width, np.float32), "same")
         z = significance(ratio, self.recent_count * (CELL_VALUES if width == 1 else independent(width)))
         # A beat keeps its spacing, or it would take in the lines of a vessel that it happens to meet.
-        cell = self.cell if self.objection == NARROWBAND and self.doubt > 1 else combs.refit(z, self.cell)
-        if len(lines := combs.own_lines(z, cell)):
+        cell = self.cell if self.is_beat() else matching.refit(z, self.cell)
+        if len(lines := matching.own_lines(z, cell)):
             self.cell, self.lines = cell, lines
         elif not len(self.lines):
             self.lines = np.array([self.cell])
         return float(np.maximum(z[self.lines] - 2.5, 0).sum())
 
-    def _template(self) -> tuple[combs.Cells, Floats]:
-        ratio = self.recent[self.beam]
+    def _template(self) -> tuple[matching.Cells, Floats]:
+        ratio = self.recent[self.group]
         excess = ratio - 1 - 1 / np.sqrt(np.float32(self.recent_count) * CELL_VALUES)
-        cells = np.flatnonzero(combs.zone(ratio, self.lines, 0, 0) & (excess > 0))
+        cells = np.flatnonzero(matching.zone(ratio, self.lines, 0, 0) & (excess > 0))
         return cells, excess[cells]
 
     def _likeness(self, ratio: Floats, taken: NDArray[np.bool_], shift: int) -> float:
         on_grid = 0 <= self.cell + shift < CELLS
-        return combs.likeness(self.recent[self.beam], self.lines, ratio, taken, shift) if on_grid else 0.0
+        return matching.likeness(self.recent[self.group], self.lines, ratio, taken, shift) if on_grid else 0.0

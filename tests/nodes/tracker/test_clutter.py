@@ -23,7 +23,7 @@ def test_the_sea_s_other_sounds_are_no_vessel(sound, seed):
 
 @pytest.mark.parametrize("sound", SOUNDS)
 def test_a_vessel_is_still_found_beside_them(sound):
-    passing = vessel(3.3, 5, duration_s=40)
+    passing = vessel(3.1, 5, duration_s=40)
     (passage,) = passages_in(scene(40, passing, sounds=[sound], seed=2, rate_hz=32_000))
     assert is_of(passage, passing)
 
@@ -93,3 +93,13 @@ def test_real_weather_and_whales_are_no_passage(real_data, word):
     paths = sorted((real_data / "audio").glob(f"*{word}*"))
     assert paths
     assert not any(heard(path) for path in paths)
+
+
+@pytest.mark.realdata
+@pytest.mark.parametrize(("frames", "every"), [(256, 25), (128, 20), (480, 20), (736, 50)])
+def test_steady_loss_in_a_real_buzz_is_no_passage(real_data, frames, every):
+    paths = sorted((real_data / "recorders/orcasound_hum").glob("*.ts"))
+    samples = np.concatenate([block[:, 0] for path in paths for block in read_samples(read_header(path))])
+    packets = samples[: len(samples) // frames * frames].astype(np.float32).reshape(-1, frames)
+    packets[7::every] = np.nan
+    assert not ended(tracked(packets.ravel(), 48_000))

@@ -1,0 +1,1 @@
+"""Training the classifier that tells a propeller from clutter."""

@@ -1,0 +1,115 @@
+"""The classifier of candidates: a few small networks that were trained on simulation, and a station's own reviews."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeline.formats.models import load_model, save_model
+from wakeline.nodes.tracker.confirm import SUREST, Judgement
+from wakeline.nodes.tracker.measure import Look
+from wakeline.nodes.tracker.spectra import MAINS_HZ
+from wakeline.numerics.jit import Floats
+
+KIND, VERSION = "clutter", 1
+SHIPPED = Path(__file__).with_name("shipped.safetensors")
+# What a candidate may be. The networks have an output for each.
+CLASSES = ("vessel", "noise", "clicks", "pings", "calls", "fish", "tones", "hum", "recorder")
+# A feature counts for no more than this many standard deviations, so that one strange value cannot decide.
+FURTHEST = 4.0
+# Looks at one source differ by about this much, as a mean square of the standardised features. Others, by about 2.
+ALIKE = 0.5
+# Reviews can be wrong, so each is fitted only this closely.
+REVIEW_NOISE = 0.05
+REVIEWED = "like a rejected passage"
+
+# The frames of MP3, and of AAC at low rates. Those of the commonest codecs are cut out of the spectra.
+CODEC_HZ = np.array([48_000 / 1152, 44_100 / 1152, 32_000 / 1152, 32_000 / 1024, 24_000 / 1024, 22_050 / 1024, 15.625])
+CODEC_WITHIN_HZ = 0.012
+# A generator runs within this much of the mains. It can pulse noise just as a propeller does, so no simulation tells
+# the two apart, and a comb with that spacing needs these ln odds more.
+GENERATOR_HZ, GENERATOR_ODDS = 2.5, 4.0
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """Call it with a `Look`. It changes nothing."""
+
+    mean: Floats
+    scale: Floats
+    """(features,) both: what standardises a look's vector."""
+    layers: list[Floats]
+    """Each (networks, inputs + 1, outputs): weights, then a row of biases."""
+    reviewed: Floats
+    """(reviews, features): standardised looks at passages that a person has judged."""
+    corrections: Floats
+    """(reviews,): what each adds to the ln odds of a look that is like it."""
+
+    def __call__(self, look: Look) -> Judgement:
+        frames = np.maximum(np.rint(look.exact_hz / CODEC_HZ), 1)
+        if np.abs(look.exact_hz - frames * CODEC_HZ).min() < CODEC_WITHIN_HZ:
+            return Judgement(-SUREST, "codec")
+        if look.cut_from_hum:
+            return Judgement(-SUREST, "hum")
+        vectors = look.vector()[None]
+        (untaught,), (likeliest,) = self.by_networks(self.standardised(vectors))
+        (log_odds,) = self.log_odds(vectors)
+        if max(np.abs(MAINS_HZ[:, 0] - hz).min() for hz in (look.exact_hz, look.lines.spacing_hz)) < GENERATOR_HZ:
+            return Judgement(float(log_odds) - GENERATOR_ODDS, "hum")
+        return Judgement(float(log_odds), REVIEWED if untaught > 0 > log_odds else CLASSES[likeliest])
+
+    def log_odds(self, vectors: Floats) -> Floats:
+        """(looks,): that each of `vectors` (looks, features) is a vessel."""
+        rows = self.standardised(vectors)
+        return self.by_networks(rows)[0] + _likeness(rows, self.reviewed) @ self.corrections
+
+    def standardised(self, vectors: Floats) -> Floats:
+        """(looks, features)"""
+        return np.clip((vectors - self.mean) / self.scale, -FURTHEST, FURTHEST)
+
+    def by_networks(self, rows: Floats) -> tuple[Floats, NDArray[np.int64]]:
+        """For standardised `rows`: the mean ln odds of a vessel, and the likeliest other of `CLASSES`."""
+        for depth, layer in enumerate(self.layers):
+            rows = (np.maximum(rows, 0) if depth else rows) @ layer[:, :-1] + layer[:, -1:]
+        vessel, others = rows[..., 0], rows[..., 1:]
+        log_odds = (vessel - np.logaddexp.reduce(others, -1)).mean(0)
+        return np.clip(log_odds, -SUREST, SUREST), 1 + others.mean(0).argmax(-1)
+
+    def taught(self, vectors: Floats, vessel: NDArray[np.bool_]) -> "Classifier":
+        """A copy that is sure of these looks, and of those like them, and otherwise judges as the networks do.
+
+        It is a Gaussian process on what the networks' ln odds lack. So it needs no simulation beside the reviews, and
+        can learn from rejections alone.
+        """
+        rows = self.standardised(vectors)
+        lacking = np.where(vessel, SUREST, -SUREST) - self.by_networks(rows)[0]
+        corrections = np.linalg.solve(_likeness(rows, rows) + REVIEW_NOISE * np.eye(len(rows)), lacking)
+        return replace(self, reviewed=rows, corrections=corrections.astype(np.float32))
+
+    def save(self, path: Path) -> None:
+        """Write it as a model file."""
+        arrays = {name: value for name, value in vars(self).items() if name != "layers"}
+        layers = {f"layer {depth}": layer for depth, layer in enumerate(self.layers)}
+        save_model(path, KIND, VERSION, arrays | layers, {"depth": len(layers), "classes": CLASSES})
+
+    @classmethod
+    def load(cls, path: Path | None = None) -> "Classifier":
+        """A saved one, or the one that ships."""
+        if path is None:
+            return _shipped()
+        arrays, facts = load_model(path, KIND, VERSION)
+        layers = [arrays.pop(f"layer {depth}") for depth in range(facts["depth"])]
+        return cls(layers=layers, **arrays)
+
+
+@cache
+def _shipped() -> Classifier:
+    return Classifier.load(SHIPPED)
+
+
+def _likeness(rows: Floats, others: Floats) -> Floats:
+    """(rows, others), from 1 for the same look to 0."""
+    squares = (rows**2).sum(1)[:, None] + (others**2).sum(1) - 2 * rows @ others.T
+    return np.asarray(np.exp(-((squares / (rows.shape[1] * ALIKE)) ** 2) / 2), np.float32)

@@ -1,0 +1,141 @@
+"""The latest envelopes as one array, and the stretch of them in which a comb is there."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, Envelope, Place
+from wakeline.nodes.tracker.segments import band_sums, joined, padded_rfft, quick_length
+from wakeline.nodes.tracker.settings import SHORTEST_S
+from wakeline.numerics.jit import Floats
+from wakeline.numerics.loggrid import FLOOR_HZ, FLOOR_SHARE, HIGHEST_HZ, NOTCH_HZ, RESOLUTION_HZ
+
+# A comb's strength is followed in steps this long, on its strongest few lines.
+STEP_S, LINES = 0.5, 5
+# A line is taken this far on either side, which resolves about two seconds.
+REACH_HZ = 0.5
+# The ln likelihood ratio that it takes to put an edge where the segments showed none.
+EDGE_COST = 4.0
+# A harmonic this near to the mains or a codec's frame rate is no evidence.
+NOTCHED_HZ = 0.3
+
+
+class Lines(NamedTuple):
+    """Where a comb's lines are to be found in an excerpt."""
+
+    hz: NDArray[np.float64]
+    """Strongest first."""
+    spacing_hz: float
+    smear: float
+    """The share by which they may lie to either side, since speed changes."""
+    group: int
+    """The band group that shows them best."""
+    others: "Sequence[Lines]" = ()
+    """The combs beside it, whose lines are no evidence for it."""
+
+    def without(self, others: "Sequence[Lines]") -> "Lines":
+        """The same beside `others`. It keeps the lines that are well clear of them or, failing those, less clear."""
+        if not others:
+            return self
+        beside = self._replace(others=others)
+        own = self.hz[beside.is_free(self.hz, 2 * REACH_HZ)]
+        own = own if len(own) else self.hz[beside.is_free(self.hz)]
+        return beside._replace(hz=own) if len(own) else self
+
+    def is_free(self, hz: NDArray[np.float64], margin_hz: float = RESOLUTION_HZ) -> NDArray[np.bool_]:
+        """Whether a line at each frequency is evidence: in the spectrum, and off the mains, codecs and other combs."""
+        off_notch_hz = np.abs((hz[..., None] + NOTCH_HZ / 2) % NOTCH_HZ - NOTCH_HZ / 2).min(-1)
+        free = (hz < HIGHEST_HZ) & (off_notch_hz > NOTCHED_HZ)
+        for other in self.others:
+            reach_hz = margin_hz + (self.smear + other.smear) * other.hz
+            free &= (np.abs(hz[..., None] - other.hz) > reach_hz).all(-1)
+        return np.asarray(free)
+
+
+class Excerpt(NamedTuple):
+    """An unbroken run of one channel's envelopes."""
+
+    start_s: float
+    """Seconds since the stream's first sample."""
+    modulation: NDArray[np.int8]
+    """(bands, samples)"""
+    bursts: NDArray[np.uint8]
+    """(2, samples)"""
+    baseline: Floats
+    """(bands,): zero where a band is empty."""
+    lost: float
+    """The share of the sound that is missing."""
+
+    @property
+    def duration_s(self) -> float:
+        return self.modulation.shape[1] / ENVELOPE_RATE_HZ
+
+    @property
+    def end_s(self) -> float:
+        return self.start_s + self.duration_s
+
+
+def excerpt_of(envelopes: Sequence[Envelope], start_s: float, end_s: float = np.inf) -> Excerpt:
+    """What consecutive `envelopes` hold between two moments of the stream."""
+    within = [it for it in envelopes if start_s - it.duration_s < it.places[0].stream_s < end_s]
+    begin_s = within[0].places[0].stream_s
+    modulation, _ = joined(within)
+    ends = np.clip((np.array([start_s, end_s]) - begin_s) * ENVELOPE_RATE_HZ, 0, modulation.shape[1])
+    kept = slice(*np.rint(ends).astype(int))
+    bursts = np.concatenate([envelope.bursts for envelope in within], 1)
+    # Each baseline is that of its envelope's last two seconds, so the last may lie past the end.
+    baseline = np.median([envelope.baseline for envelope in within[:-1] or within], 0)
+    lost = sum(it.silent_s + it.invalid_s for it in within) / sum(it.duration_s for it in within)
+    return Excerpt(max(start_s, begin_s), modulation[:, kept], bursts[:, kept], baseline.astype(np.float32), lost)
+
+
+def place_at(envelopes: Sequence[Envelope], stream_s: float) -> Place:
+    """Where a moment within the `envelopes` lies, on the clock and in its file."""
+    before = [place for envelope in envelopes for place in envelope.places if place.stream_s <= stream_s][-1]
+    later_s = stream_s - before.stream_s
+    time, offset_s = round(before.time + later_s, 3), round(before.offset_s + later_s, 3)
+    return Place(stream_s=stream_s, time=time, file=before.file, offset_s=offset_s)
+
+
+def strength(beat: Floats, lines: Lines) -> tuple[NDArray[np.float64], float]:
+    """The power of the lines in `beat` (samples,) over their floor each `STEP_S`, and the values each is worth."""
+    step = round(STEP_S * ENVELOPE_RATE_HZ)
+    steps = -(-len(beat) // step)
+    points = quick_length(len(beat) + 4 * ENVELOPE_RATE_HZ)  # padded, so that the end does not wrap round to the start
+    spectrum, bins_a_hz = padded_rfft(beat - beat.mean(), points), points / ENVELOPE_RATE_HZ
+    powers, values = [], []
+    for hz in lines.hz[:LINES]:
+        reach_hz = min(max(REACH_HZ, 2 * lines.smear * hz), 0.7 * lines.spacing_hz, 8 * REACH_HZ)
+        centre, reach, around = (round(it * bins_a_hz) for it in (hz, reach_hz, max(FLOOR_HZ, FLOOR_SHARE * hz)))
+        beside = np.sort(np.abs(spectrum[max(centre - around, reach // 2) : centre + around]))
+        floor = float(beside[len(beside) // 2]) ** 2 / np.log(2)
+        window = np.hanning(2 * reach + 1)
+        line = np.fft.ifft(spectrum[centre - reach : centre + reach + 1] * window, 8 * points // step, norm="forward")
+        power = (np.abs(line) ** 2).reshape(-1, 8).mean(1)[:steps]
+        powers.append(power * len(beat) / (points * (window @ window) * floor + 1e-30))
+        values.append(reach_hz * STEP_S)
+    excess = np.maximum(np.mean(powers, 1) - 1, 0.05)
+    gains = excess / (1 + excess)
+    weights = gains * values
+    return weights @ np.array(powers) / weights.sum(), float(weights.sum() ** 2 / (weights @ gains))
+
+
+def extent(excerpt: Excerpt, lines: Lines, likely: tuple[float, float], loudest: float = np.inf) -> tuple[float, float]:
+    """The start and the end of the comb within the excerpt, in seconds of the stream.
+
+    It is the likeliest stretch for the lines to be above their floor in, and no higher outside it. A comb too faint
+    to show its edges keeps the `likely` ones. A power above `loudest` counts as that, which keeps a faint tail in.
+    """
+    power, values = strength(band_sums(excerpt.modulation, excerpt.baseline > 0, lines.group), lines)
+    edges_s = np.minimum(excerpt.start_s + STEP_S * np.arange(len(power) + 1), excerpt.end_s)
+    running, order = np.r_[0, np.minimum(power, loudest).cumsum()], np.arange(len(edges_s))
+    steps = np.maximum(order - order[:, None], 1)  # [start, end]
+    mean = np.maximum((running - running[:, None]) / steps, 1)
+    merit = values * steps * (mean - 1 - np.log(mean))
+    start_cost, end_cost = (EDGE_COST * (order != np.abs(edges_s - edge_s).argmin()) for edge_s in likely)
+    merit -= start_cost[:, None] + end_cost
+    merit[edges_s - edges_s[:, None] < min(SHORTEST_S, excerpt.duration_s) - 1e-6] = -np.inf
+    start, end = np.unravel_index(merit.argmax(), merit.shape)
+    return float(edges_s[start]), float(edges_s[end])

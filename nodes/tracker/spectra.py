@@ -1,0 +1,195 @@
+"""A comb's spectra over all the time that it is there, in one transform: finer than the segments', and on no grid."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ
+from wakeline.nodes.tracker.excerpt import Excerpt, Lines
+from wakeline.nodes.tracker.search import COSTS
+from wakeline.nodes.tracker.segments import (
+    FLOOR_BIAS,
+    GROUP_BANDS,
+    LINE_RATIO,
+    TOP_HZ,
+    padded_rfft,
+    quick_length,
+    taper,
+)
+from wakeline.numerics.jit import Floats
+from wakeline.numerics.loggrid import FLOOR_HZ, FLOOR_SHARE, MAINS, NOTCH_HZ, OFFSETS, floor_of, significance
+
+ORDERS = 1 + np.arange(len(OFFSETS))
+MAINS_HZ = np.outer(NOTCH_HZ[:MAINS], ORDERS[:4])
+# The segments place a line within about this much. So many spacings are tried within that.
+PLACED_HZ, SPACINGS = 0.04, 65
+# A harmonic this significant is one of the comb's lines.
+LINE_Z = 4.0
+# No band of noise has a floor below this. One that does holds a tone, and deserves no more weight.
+LEAST_NOISE = 100.0
+
+Complex = NDArray[np.complex64]
+
+
+class CombSpectra(NamedTuple):
+    """Spectra here begin at 0 Hz, in steps of `step_hz`."""
+
+    lines: Lines
+    """With the spacing made exact."""
+    points: int
+    ratio: Floats
+    """(bins,): the power of the comb's band group, over `floor`."""
+    floor: Floats
+    score: float
+    """The comb's score, as the search reckons it."""
+    heights: Floats
+    """(orders,): each harmonic's significance."""
+    harmonic_power: Floats
+    """(orders,): its power above the floor."""
+    on_comb: NDArray[np.bool_]
+    """(bins,): where the harmonics may lie."""
+    bins: NDArray[np.int64]
+    """Those that the lines fill."""
+    gains: Floats
+    """The share of each of `bins` that is line and not noise."""
+    cross: Complex
+    """(bands, bands): the bands' cross-spectra in those bins, over their noise."""
+    noise_cross: Complex
+    """The same beside the strongest line."""
+    line_noise: Floats
+    """(bands,): the noise under the lines."""
+    hiss: Floats
+    """(bands,): the noise from 100 Hz up."""
+
+    @property
+    def step_hz(self) -> float:
+        return ENVELOPE_RATE_HZ / self.points
+
+    @property
+    def peak(self) -> int:
+        """The bin of the strongest line."""
+        return int(self.bins[self.ratio[self.bins].argmax()])
+
+    @property
+    def peak_hz(self) -> float:
+        """Its frequency, from a parabola through the three highest bins."""
+        before, top, after = np.sqrt(self.ratio[self.peak - 1 : self.peak + 2])
+        between = (after - before) / (2 * max(2 * top - before - after, abs(after - before), 1e-9))
+        return float((self.peak + between) * self.step_hz)
+
+    @property
+    def hum(self) -> float:
+        """The highest line of the mains, over its floor."""
+        return float(self.ratio[np.rint(MAINS_HZ / self.step_hz).astype(int)[..., None] + np.arange(-2, 3)].max())
+
+    @property
+    def values(self) -> float:
+        """The number of independent values in `cross`. Padding makes two bins of each."""
+        return max(float(self.gains.sum() ** 2 / (self.gains @ self.gains)) / 2, 1.0)
+
+    @property
+    def matched(self) -> Floats:
+        """(bands,): the weights, with a sum of 1, that show the comb best."""
+        excess = np.maximum(self.cross.diagonal().real - 1, 1e-3) * (self.hiss > 1)
+        weights = np.sqrt(excess / np.maximum(self.line_noise, LEAST_NOISE))
+        return np.asarray(weights / (weights.sum() + 1e-30), np.float32)
+
+    def waveform(self, beat: Floats) -> Floats:
+        """The part of `beat` (samples,) that makes the lines."""
+        lines = np.zeros(self.points // 2 + 1, np.complex64)
+        lines[self.bins] = padded_rfft(beat, self.points)[self.bins] * self.gains
+        return np.asarray(np.fft.irfft(lines, self.points, norm="ortho")[: len(beat)], np.float32)
+
+
+def comb_spectra(excerpt: Excerpt, lines: Lines) -> CombSpectra:
+    """Of a comb that fills the excerpt."""
+    samples = excerpt.modulation.shape[1]
+    points = quick_length(2 * samples)
+    step_hz = ENVELOPE_RATE_HZ / points
+    rows = (excerpt.modulation * (excerpt.baseline > 0)[:, None]).astype(np.float32)
+    rows -= rows.mean(1, keepdims=True)
+    rows *= taper(samples) * np.float32(np.sqrt(points))  # so that a band's floor is about its variance
+    bands = padded_rfft(rows, points)[:, : int(TOP_HZ / step_hz)]
+    noise = np.maximum(_floor(_power(bands), step_hz), 1)
+
+    group = slice(*GROUP_BANDS[lines.group])
+    weights = (noise[group] > 1) / np.maximum(noise[group], LEAST_NOISE)
+    power = _power((bands[group] * weights).sum(0)) / np.maximum(weights.sum(0), 1e-12) ** 2
+    floor = np.maximum(_floor(power[None], step_hz)[0], 1e-6)
+    ratio = np.maximum(power / floor, 1e-3)
+
+    score, spacing_hz = _best_spacing(ratio, step_hz, excerpt.duration_s, lines)
+    harmonics = _zones(spacing_hz * ORDERS, step_hz, lines.smear, spacing_hz, len(ratio))
+    heights, harmonic_power = _heights(ratio, floor, harmonics) * lines.is_free(spacing_hz * ORDERS)
+    own = np.r_[_zones(lines.hz, step_hz, lines.smear, spacing_hz, len(ratio)), harmonics[heights > LINE_Z]]
+    bins = np.flatnonzero(_covered(own, len(ratio)))
+    smoothed = (ratio[bins - 1] + 2 * ratio[bins] + ratio[bins + 1]) / 4
+    gains = np.maximum(1 - 2 / np.maximum(smoothed, 1e-3), 1e-3) * np.sqrt(smoothed / (smoothed.max() + 1e-9) + 1e-6)
+
+    on_comb, peak = _covered(np.r_[harmonics, own], len(ratio)), bins[ratio[bins].argmax()]
+    around = np.arange(max(peak - int(3 / step_hz), 2), min(peak + int(3 / step_hz), len(ratio)))
+    return CombSpectra(
+        lines=lines._replace(spacing_hz=spacing_hz),
+        points=points,
+        ratio=ratio,
+        floor=floor,
+        score=score,
+        heights=heights,
+        harmonic_power=harmonic_power,
+        on_comb=on_comb,
+        bins=bins,
+        gains=gains,
+        cross=_cross(bands[:, bins], noise[:, bins], gains),
+        noise_cross=_cross(bands[:, around], noise[:, around], ~on_comb[around] & (ratio[around] < LINE_RATIO)),
+        line_noise=noise[:, bins] @ gains / gains.sum(),
+        hiss=noise[:, int(100 / step_hz) :].mean(1),
+    )
+
+
+def _power(values: Complex) -> Floats:
+    return np.asarray(values.real**2 + values.imag**2, np.float32)
+
+
+def _floor(power: Floats, step_hz: float) -> Floats:
+    return floor_of(power, step_hz, LINE_RATIO) / np.float32(FLOOR_BIAS)
+
+
+def _best_spacing(ratio: Floats, step_hz: float, duration_s: float, lines: Lines) -> tuple[float, float]:
+    """The comb's highest score at any spacing near its own, and that spacing."""
+    doubt = lines.smear + PLACED_HZ / lines.hz[0]
+    hz = np.outer(lines.spacing_hz * (1 + doubt * np.linspace(-1, 1, SPACINGS)), ORDERS[: len(COSTS)])
+    seen = np.interp(hz / step_hz, np.arange(len(ratio)), ratio) * lines.is_free(hz)
+    # A floor measured on n values makes a ratio R only as unlikely as an exact floor makes n ln(1 + R/n).
+    floor_values = 2 * duration_s * np.minimum(np.maximum(FLOOR_HZ, FLOOR_SHARE * hz), hz)
+    heights = significance(floor_values * np.log1p(seen / floor_values), 1.0)
+    scores = np.maximum(heights - COSTS, 0).sum(1)
+    best = scores.argmax() if scores.any() else SPACINGS // 2
+    return float(scores[best]), float(hz[best, 0])
+
+
+def _zones(hz: NDArray[np.float64], step_hz: float, smear: float, spacing_hz: float, bins: int) -> NDArray[np.int64]:
+    """(lines, 2): the first bin that each line may fill, and the one past the last. Empty above the spectrum."""
+    reach = np.minimum(2 + smear * hz / step_hz, max(0.3 * spacing_hz / step_hz, 1))
+    ends = np.rint(np.array([hz / step_hz - reach, hz / step_hz + reach + 1]).T)
+    return np.clip(ends, 2, bins - 1).astype(np.int64)
+
+
+def _covered(zones: NDArray[np.int64], bins: int) -> NDArray[np.bool_]:
+    begun, ended = (np.bincount(ends, minlength=bins) for ends in zones.T)
+    return np.cumsum(begun - ended) > 0
+
+
+def _heights(ratio: Floats, floor: Floats, zones: NDArray[np.int64]) -> Floats:
+    """(2, zones): each one's significance, as a thin line or a smeared one, and its power above the floor."""
+    widths = zones[:, 1] - zones[:, 0]
+    sums, peaks = (how.reduceat(ratio, zones.ravel())[::2] * (widths > 0) for how in (np.add, np.maximum))
+    values = np.maximum(widths / 2, 1)
+    smeared = significance(sums / np.maximum(widths, 1), values.astype(np.float32))
+    heights = np.maximum(smeared, np.maximum(peaks - np.log(values) - 1, 0)).astype(np.float32)
+    return np.array([heights, np.maximum(sums - widths, 0) * floor[zones[:, 0]] * (heights > 2)], np.float32)
+
+
+def _cross(values: Complex, noise: Floats, weights: NDArray[np.floating] | NDArray[np.bool_]) -> Complex:
+    white = values / np.sqrt(noise)
+    return np.asarray((white * weights) @ white.conj().T / max(weights.sum(), 1e-9), np.complex64)
