@@ -120,12 +120,16 @@ class TransitWatch(Data):
                     score=round(verdict.score, 1),
                 )
         swell.detection = detection
-        yield detection
+        yield replace(detection, sent_s=self._now_s())
 
     def _close(self) -> Iterator[Detection]:
         if self.swell and (detection := self.swell.detection):
             self.swell.detection = None
-            yield replace(detection, state="ended" if detection.state == "confirmed" else "rejected")
+            confirmed = detection.state == "confirmed"
+            yield replace(detection, state="ended" if confirmed else "rejected", sent_s=self._now_s())
+
+    def _now_s(self) -> float:
+        return self.rows[-1].place.stream_s + self.rows[-1].duration_s
 
 
 def _extent(rise: Curve, peak: int) -> tuple[int, int]:

@@ -210,6 +210,8 @@ class Detection(Heard):
     """The probability that it is a vessel, where the detector gives one."""
     reason: str | None = None
     """Why it is no vessel, in a few plain words."""
+    sent_s: float = 0.0
+    """How far into the stream its detector had listened. The tracker takes it in when it has come as far itself."""
 
     def record(self) -> dict[str, Any]:
         """A rejected candidate as users see it."""

@@ -1,5 +1,6 @@
 """The `tracker` node."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import field, replace
 from typing import TYPE_CHECKING
@@ -21,6 +22,8 @@ class TrackerState(Data):
 
     streams: "dict[str, dict[int, tuple[PropellerDetector, Account]]]" = field(default_factory=dict)
     builders: dict[str, dict[int, PassageBuilder]] = field(default_factory=dict)
+    early: dict[str, dict[int, list[Detection]]] = field(default_factory=dict)
+    """Other detectors are ahead by as much as a block is long, which must not bear on the passages."""
 
 
 class Tracker(Node):
@@ -50,12 +53,14 @@ class Tracker(Node):
     def at_rest(self) -> bool:
         self._upgrade()
         parts = (part for channels in self.state.streams.values() for pair in channels.values() for part in pair)
-        return not self.state.builders and all(part.at_rest() for part in parts)
+        return not (self.state.builders or self.state.early) and all(part.at_rest() for part in parts)
 
     def step(self, message: Envelope | Detection | Gap) -> Iterator[Message]:
         self._upgrade()
         if isinstance(message, Gap):
             yield from self._end(message.sensor, whole_recording=message.cause == "end")
+        elif isinstance(message, Detection) and message.sent_s:
+            self.state.early.setdefault(message.sensor, {}).setdefault(message.channel, []).append(message)
         elif isinstance(message, Detection):
             yield from self._build([message], message.sensor, message.channel)
         else:
@@ -87,6 +92,7 @@ class Tracker(Node):
             account = Account(start=envelope.places[0], clock=envelope.clock)
             channels[number] = self._detector(sensor=sensor, number=number), account
         channel, account = channels[number]
+        yield from self._catch_up(sensor, number, envelope.places[0].stream_s + ENVELOPE_S)
         accounted = list(account.add(envelope))
         heard = channel.feed(envelope, self.settings, self.classify) if len(envelope.modulation) else ()
         yield from self._build(heard, sensor, number)
@@ -95,10 +101,22 @@ class Tracker(Node):
     def _end(self, sensor: str, *, whole_recording: bool) -> Iterator[Message]:
         channels = self.state.streams.get(sensor, {})
         for number, (channel, account) in channels.items():
+            yield from map(self._cut_off, self._catch_up(sensor, number, math.inf))
             yield from map(self._cut_off, self._build(channel.end(self.settings, self.classify), sensor, number))
             yield from account.effort(sensor, number)
         yield from notices(sensor, {number: account for number, (_, account) in channels.items()}, whole_recording)
         self.state.streams.pop(sensor, None)
+
+    def _catch_up(self, sensor: str, channel: int, stream_s: float) -> Iterator[Message]:
+        """Take in what other detectors had sent by this far into the stream."""
+        early = self.state.early.get(sensor, {})
+        waiting = early.pop(channel, [])
+        if later := [detection for detection in waiting if detection.sent_s > stream_s]:
+            early[channel] = later
+        if not early:
+            self.state.early.pop(sensor, None)
+        if due := waiting[: len(waiting) - len(later)]:
+            yield from self._build(due, sensor, channel)
 
     def _cut_off(self, message: Message) -> Message:
         return replace(message, hold_s=self.settings.hold_s) if isinstance(message, Passage) else message
