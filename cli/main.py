@@ -22,6 +22,7 @@ COMMANDS = {
     "export": ("export:export", "Write a result store as tables, labels or clips."),
     "simulate": ("simulate:simulate", "Write a simulated recording, with its truth."),
     "blades": ("blades:app", "Read shaft rate and blade count; train on your own labels."),
+    "clutter": ("clutter:app", "Teach the tracker what is no vessel, from your own reviews."),
     "hrrp": ("hrrp:app", "Classify radar range profiles."),
     "identify": ("identify:app", "Identify batches of feature rows by Mean Shift."),
     "imagery": ("imagery:app", "Match ship images across sensors."),

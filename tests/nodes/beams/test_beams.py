@@ -135,11 +135,10 @@ def test_the_real_array_s_bearing_is_that_of_plain_cross_correlation(real_data):
     samples, rate_hz = np.column_stack([sound[: min(map(len, sounds))] for sound in sounds]), rates_hz[0]
     record = wakeline.bearing_time(samples, rate_hz, elements_m, sound_speed_m_s=1484)
 
-    # Signs alone, so that the snaps of shrimp count for no more than their length.
-    band = np.sign(signal.sosfilt(signal.butter(4, [1500, 8000], "band", fs=rate_hz, output="sos"), samples, axis=0))
-    pairs, lags = np.column_stack(np.triu_indices(6, 1)), signal.correlation_lags(len(band), len(band))
-    near = np.abs(lags) < 70
-    delays = [lags[near][signal.correlate(band[:, other], band[:, one])[near].argmax()] for one, other in pairs]
-    east, north, _ = np.linalg.lstsq(elements_m[pairs[:, 0]] - elements_m[pairs[:, 1]], delays)[0]
-    plain_deg = np.degrees(np.arctan2(east, north))
-    assert all(apart(row[0], plain_deg) < 2 for row in record.sources_deg)
+    # The phase transform of each pair from 1 to 5 kHz, and the plane wave that best fits their delays.
+    hz, _, spectra = signal.stft(samples.T, rate_hz, nperseg=1024)
+    phases, pairs = spectra / np.abs(spectra) * ((hz > 1000) & (hz < 5000))[:, None], np.triu_indices(6, 1)
+    correlations = np.fft.irfft((phases[pairs[1]] * phases[pairs[0]].conj()).mean(2), 4096)
+    delays = (correlations.argmax(1) + 2048) % 4096 - 2048
+    east, north, _ = np.linalg.lstsq(elements_m[pairs[0]] - elements_m[pairs[1]], delays)[0]
+    assert all(apart(row[0], np.degrees(np.arctan2(east, north))) < 1 for row in record.sources_deg)

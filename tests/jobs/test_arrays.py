@@ -1,0 +1,54 @@
+import json
+
+import numpy as np
+import pytest
+import soundfile
+from arrays import RATE, RING, TETRAHEDRON, apart, heard_on, ship
+
+import wakeline as library
+
+
+def written(folder, samples, elements_m):
+    soundfile.write(folder / "pier_20240501_120000.wav", samples, RATE, "FLOAT")
+    (folder / "sensors.toml").write_text(f'["*"]\nelements_m = {elements_m.tolist()}\n')
+    return folder / "pier_20240501_120000.wav", folder / "sensors.toml"
+
+
+def passages(folder, samples, elements_m, **options):
+    path, sensors = written(folder, samples, elements_m)
+    return sorted(library.analyze(path, sensors=sensors, **options), key=lambda it: it["bearing_deg"] or 0)
+
+
+def test_two_vessels_with_one_shaft_rate_are_two_passages_and_the_array_counts_once(tmp_path, wakeline):
+    samples = heard_on(TETRAHEDRON, ship(100, 3, 60, turn_deg_s=0.2), ship(250, 3, 60, blades=5))
+    path, sensors = written(tmp_path, samples, TETRAHEDRON)
+    output = wakeline("analyze", path, "--sensors", sensors, "--out", tmp_path / "out", "--json").stdout
+    found = sorted((json.loads(line) for line in output.splitlines()), key=lambda it: it.get("bearing_deg") or 0)
+    found = [record for record in found if record["type"] == "passage"]
+    assert [(it["sensor"], it["channel"], it["blades"]) for it in found] == [("pier", 0, 4), ("pier", 0, 5)]
+    assert [it["bearing_deg"] for it in found] == pytest.approx([100, 250], abs=1)
+    course = {point["offset_s"] + found[0]["offset_s"]: point["bearing_deg"] for point in found[0]["bearings"]}
+    assert len(course) > 8 and all(apart(course[time_s], 100 + 0.2 * (time_s - 30)) < 1 for time_s in course)
+    assert found[0]["mirror_deg"] is None and 0.3 <= found[0]["bearing_sd_deg"] < 1 and found[0]["level_db"]
+    with library.Store(tmp_path / "out") as store:
+        assert [(it["sensor"], it["channel"], it["effort_s"]) for it in store.channels()] == [("pier", 0, 60)]
+        assert store.count() == 2 and {level["channel"] for level in store.levels()} == {0}
+        assert store.arrays(found[1]["id"])["pictures"]["bearings"].levels.mean(0)[110:].argmax() in (14, 15)
+
+
+def test_a_loud_vessel_makes_one_passage_and_hides_no_quiet_one(tmp_path):
+    samples = heard_on(RING, ship(40, 25, 50, turn_deg_s=0.3), ship(80, 10, 50, shaft_hz=3.3, blades=5))
+    found = passages(tmp_path, samples, RING)
+    assert [(round(it["bearing_deg"] / 10), it["blades"]) for it in found] == [(4, 4), (8, 5)]
+
+
+def test_channels_that_share_no_sound_give_the_vessel_and_say_why_it_has_no_bearing(tmp_path):
+    samples = np.column_stack([heard_on(RING[:1], ship(0, 10, 40), seed=seed) for seed in range(4)])
+    with pytest.warns(UserWarning, match="has no bearing.* share a clock"):
+        (passage,) = passages(tmp_path, samples, TETRAHEDRON)
+    assert (passage["bearing_deg"], passage["blades"]) == (None, 4)
+
+
+def test_without_geometry_channels_stay_apart(tmp_path):
+    found = library.analyze(heard_on(RING[:2], ship(0, 10, 30)), RATE)
+    assert [(it["channel"], it["bearing_deg"]) for it in found] == [(0, None), (1, None)]
