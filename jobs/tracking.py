@@ -21,7 +21,8 @@ def tracking_graph(paths: Sequence[Path], sensors: Mapping[str, Sensor], timezon
     for number, path in enumerate(paths):
         if is_nmea(path):
             name = path.name.partition(".")[0]
-            table = {"kind": "nmea", "sensor": name, "position": (find_sensor(sensors, name) or Sensor()).position}
+            radar = find_sensor(sensors, name)
+            table: dict[str, Any] = {"kind": "nmea", "sensor": name, "position": radar and radar.position}
         else:
             table = {"kind": "plots", "sensors": sensors}
         nodes[f"{table['kind']}-{number + 1}"] = table | {"path": path, "timezone": timezone}

@@ -15,7 +15,8 @@ _EARTH = Geod(ellps="WGS84")
 def polar(origins: ArrayLike, places: ArrayLike) -> tuple[Array, Array]:
     """The bearing in degrees and the range in metres of each place, from its origin or from one for all."""
     start, end = np.broadcast_arrays(np.asarray(origins), np.asarray(places))
-    bearing_deg, _, range_m = _EARTH.inv(*_lists(start[:, 1], start[:, 0], end[:, 1], end[:, 0]))
+    (latitudes, longitudes), (end_latitudes, end_longitudes) = _lists(start), _lists(end)
+    bearing_deg, _, range_m = _EARTH.inv(longitudes, latitudes, end_longitudes, end_latitudes)
     return np.array(bearing_deg), np.array(range_m)
 
 
@@ -26,9 +27,9 @@ def offsets(origins: ArrayLike, places: ArrayLike) -> Array:
 
 def moved(origins: ArrayLike, offsets_m: Array) -> Array:
     """The place at each offset from its origin."""
-    start = np.broadcast_to(origins, offsets_m.shape)
+    latitudes, longitudes = _lists(np.broadcast_to(np.asarray(origins), offsets_m.shape))
     bearing_deg, range_m = np.degrees(np.arctan2(*offsets_m.T)), np.hypot(*offsets_m.T)
-    longitude, latitude, _ = _EARTH.fwd(*_lists(start[:, 1], start[:, 0], bearing_deg, range_m))
+    longitude, latitude, _ = _EARTH.fwd(longitudes, latitudes, bearing_deg.tolist(), range_m.tolist())
     return np.array([latitude, longitude]).T
 
 
@@ -41,9 +42,10 @@ def cartesian(bearing_deg: Array, length: Array | float) -> Array:
 def in_space(places: Array) -> Array:
     """(n, 3) metres from the centre of a round Earth, for finding neighbours."""
     north, east = np.radians(places.T)
-    return _EARTH.a * np.array([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]).T
+    level_m = _EARTH.a * np.cos(north)
+    return np.array([level_m * np.cos(east), level_m * np.sin(east), _EARTH.a * np.sin(north)]).T
 
 
-def _lists(*columns: Array) -> list[list[float]]:
+def _lists(places: Array) -> list[list[float]]:
     """pyproj takes an array of one for a number, and so would give back a number."""
-    return [column.tolist() for column in columns]
+    return [column.tolist() for column in places.T]

@@ -64,7 +64,7 @@ def find_logs(paths: Sequence[Path]) -> list[Path]:
     for path in paths:
         if path.is_dir():
             found = sorted(file for file in path.rglob("*") if file.is_file())
-            inside = [file for file in found if _is_log(file.relative_to(path), partial(file.open, "rb"))]
+            inside = [file for file in found if _is_log(file.relative_to(path), partial(io.FileIO, file))]
             if not inside:
                 raise InputError(f"{path}: there are no AIS logs in this folder")
             files += inside

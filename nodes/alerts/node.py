@@ -84,7 +84,7 @@ class Alert(Node):
     def _raise(self, record: Fields) -> None:
         """A continuation is the same vessel, so it shares its first passage's one alert."""
         rule = self.settings
-        if rule.holds(record) and self._outbox.add(record.get("continues", record["id"]), body(record, rule.title)):
+        if rule.holds(record) and self._outbox.add(record.get("continues") or record["id"], body(record, rule.title)):
             self._courier.wake()
 
     def _judge(self, passage: Fields) -> list[Notice]:

@@ -132,7 +132,7 @@ def _of_contact(contact: Fields) -> str:
         contact["speed_kn"] is not None and f"{contact['speed_kn']:.0f} kn",
         contact["course_deg"] is not None and f"course {contact['course_deg']:.0f}°",
     ]
-    return f"{name}, from {_when(contact['start'], contact['time'])}: {', '.join(filter(None, facts))}"
+    return f"{name}, from {_when(contact['start'], contact['time'])}: {', '.join(fact for fact in facts if fact)}"
 
 
 def _when(start: str | None, offset_s: float) -> str:

@@ -53,12 +53,6 @@ class Associator:
         )
         self.restore(None)
 
-    def begin_anew(self) -> None:
-        """A new run starts. What the last one left is kept only if this one goes on from where that one ended."""
-        self._inherited, self._unplaced = self._latest > -math.inf, []
-        if not self._inherited:
-            self.restore(None)
-
     def step(self, message: Message) -> list[Message]:
         """Any warning about the message, the message, and then the contacts that have changed."""
         if isinstance(message, Passage | Evidence):
@@ -94,6 +88,12 @@ class Associator:
         # The end of the latest dated report, and whether all that is remembered is from an earlier run.
         self._latest: float = state.get("latest", -math.inf)
         self._inherited: bool = state.get("inherited", False)
+
+    def begin_anew(self) -> None:
+        """A new run starts. What the last one left is kept only if this one goes on from where that one ended."""
+        self._inherited, self._unplaced = self._latest > -math.inf, []
+        if not self._inherited:
+            self.restore(None)
 
     def _note_time(self, report: Passage | Evidence) -> None:
         end = report.time + report.duration_s if report.clock else -math.inf

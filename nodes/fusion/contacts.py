@@ -68,7 +68,8 @@ def _motion(tracks: Sequence[SensorTrack]) -> Fields:
     by_sensor: defaultdict[str, list[tuple[float, ...]]] = defaultdict(list)
     for track in [track for track in tracks if track.motion] or tracks:
         by_sensor[track.sensor] += track.fixes
-    fixes = sorted(max(by_sensor.values(), key=len))
+    fixes = max(by_sensor.values(), key=len)
+    fixes.sort()
     kept = [*fixes[: -1 : math.ceil(len(fixes) / TRAIL_POINTS) or 1], *fixes[-1:]]
     trail = [[round(time, 1), round(latitude, 6), round(longitude, 6)] for time, latitude, longitude in kept]
     return {"speed_kn": last.get("speed_kn"), "course_deg": last.get("course_deg"), "trail": trail}

@@ -52,10 +52,10 @@ class Plotter(Sink):
         self.state, self._tll = {}, tll
         parts = split(settings.address)
         try:
-            family, *_, self._address = socket.getaddrinfo(parts.hostname, parts.port, type=socket.SOCK_DGRAM)[0]
+            found = socket.getaddrinfo(parts.hostname, parts.port, type=socket.SOCK_DGRAM)
         except (OSError, UnicodeError):
             raise InputError(f"there is no host {parts.hostname}", key=["address"]) from None
-        self._socket = socket.socket(family, socket.SOCK_DGRAM)
+        self._socket, self._address = socket.socket(found[0][0], socket.SOCK_DGRAM), found[0][-1]
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
 
     @classmethod

@@ -112,7 +112,7 @@ class Tracks(Node):
         yield from self._report(until=message.time)
         tracker = self.state.tracker
         if isinstance(message, Scan):
-            tracker.take_scan(message, find_sensor(self.settings.sensors, message.sensor) or Sensor())
+            tracker.take_scan(message, find_sensor(self.settings.sensors, message.sensor) or Sensor.model_construct())
         elif isinstance(message, Targets):
             tracker.take_targets(message.sensor, message.rows, message.time)
         else:
