@@ -69,7 +69,7 @@ def hertz(hz: float) -> str:
 
 def time_ticks(since: float, until: float, zone: tzinfo) -> Ticks:
     """Five moments of a period."""
-    style = "%-d %b %H:%M" if until - since < 7 * 86400 else "%-d %b %Y"
+    style = "%H:%M:%S" if until - since < 600 else "%-d %b %H:%M" if until - since < 7 * 86400 else "%-d %b %Y"
     times = {at: min(since + at / 100 * (until - since), LAST_DAY) for at in (10, 30, 50, 70, 90)}
     return [(at, f"{datetime.fromtimestamp(time, zone):{style}}") for at, time in times.items()]
 

@@ -212,6 +212,9 @@ def test_on_a_phone_undated_recordings_can_be_told_apart(page, serve, tmp_path):
     for name in (shown.first, page.locator(".lane .unbroken").first):
         box, end = name.bounding_box(), name.locator(":scope > :last-child").bounding_box()
         assert box["height"] < 25 and end["x"] + end["width"] <= box["x"] + box["width"] + 1 <= PHONE["width"]
+    page.goto(page.url.partition("#")[0] + "report")
+    assert page.get_by_role("cell", name=names[0], exact=True).bounding_box()["height"] < 30
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
 
 
 def test_a_stray_click_does_not_trap_the_harmonic_cursor_and_escape_clears_it(page, serve, season):
