@@ -10,10 +10,10 @@ MOST_ELEMENTS = 64
 # No hydrophone is smaller than the first. Past the second, sound is no plane wave, or the unit is not the metre.
 NEAREST_M, WIDEST_M = 0.005, 200.0
 
-Place = tuple[float, float, float]
+Element = tuple[float, float, float]
 
 
-def _checked(places: tuple[Place, ...]) -> tuple[Place, ...]:
+def _checked(places: tuple[Element, ...]) -> tuple[Element, ...]:
     if not 2 <= len(places) <= MOST_ELEMENTS:
         raise ValueError(f"an array has from 2 to {MOST_ELEMENTS} hydrophones, not {len(places)}")
     for (one, first), (other, second) in combinations(enumerate(places), 2):
@@ -27,5 +27,5 @@ def _checked(places: tuple[Place, ...]) -> tuple[Place, ...]:
     return places
 
 
-Elements = Annotated[tuple[Place, ...], AfterValidator(_checked)]
+Elements = Annotated[tuple[Element, ...], AfterValidator(_checked)]
 """East, north and up of each hydrophone, in metres."""

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.beams.array import Array
+from wakeline.formats.arrays import Array
 from wakeline.nodes.beams.faults import STRIDE, faults
-from wakeline.nodes.beams.frames import Floats, Frames
 from wakeline.nodes.beams.scan import Arrival, Scan, scan
 from wakeline.nodes.beams.weights import beam_weights
 from wakeline.nodes.messages.acoustic import sample_scale
 from wakeline.nodes.messages.bearings import RESPONSE_COLUMNS
+from wakeline.numerics.frames import Floats, Frames
 
 # A covariance needs several times as many frames as there are hydrophones, so less than this gives no bearing.
 SHORTEST_S = 1.0

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wakeline.nodes.beams.array import Values, apart_deg
+from wakeline.formats.arrays import Values, apart_deg
 from wakeline.nodes.messages.acoustic import Picture
 from wakeline.nodes.messages.bearings import BeamBearing, Bearings
 from wakeline.pipeline.messages import Data

@@ -9,9 +9,9 @@ from functools import lru_cache
 
 from pydantic import Field
 
+from wakeline.formats.arrays import Array
 from wakeline.formats.rates import GRID_S
 from wakeline.formats.sensors import Sensor, find_sensor
-from wakeline.nodes.beams.array import Array
 from wakeline.nodes.beams.course import HISTORY_S
 from wakeline.nodes.beams.stream import ArrayStream
 from wakeline.nodes.beams.vessels import REMEMBERED_S, ArrayVessels

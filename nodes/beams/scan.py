@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.beams.array import BEARING_STEP_DEG, ELEVATION_STEP_DEG, Array, Values
-from wakeline.nodes.beams.frames import Frames, Spectra
+from wakeline.formats.arrays import BEARING_STEP_DEG, ELEVATION_STEP_DEG, Array, Values
+from wakeline.numerics.frames import Frames, Spectra
 
 # The search ends where cavitation noise does, or where a beam would be too narrow for the steps of the search.
 HIGHEST_HZ, MOST_WAVELENGTHS = 12_000.0, 14

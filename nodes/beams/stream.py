@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeline.formats.arrays import Array
 from wakeline.formats.rates import GRID_S, LOWEST_PROPELLER_RATE_HZ
-from wakeline.nodes.beams.array import Array
 from wakeline.nodes.beams.block import Block
-from wakeline.nodes.beams.frames import hop_of
 from wakeline.nodes.beams.tracks import BearingTrack, follow
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.nodes.messages.bearings import BEAM_MARK, BeamBearing, Bearings
 from wakeline.nodes.messages.samples import joined
+from wakeline.numerics.frames import hop_of
 from wakeline.pipeline.messages import Data, Gap, Message, Notice
 
 BEAM_LOST = "beam lost"
@@ -42,7 +42,7 @@ class ArrayStream(Data):
     def feed(self, audio: Audio, array: Array) -> Iterator[Message]:
         """Take a block, and yield what the grid's blocks that it completes give."""
         self.held.append(audio)
-        length, hop = GRID_S * audio.rate_hz, hop_of(array, audio.rate_hz)
+        length, hop = GRID_S * audio.rate_hz, hop_of(array.aperture_s, audio.rate_hz)
         while _stop(audio) >= (stop := (self.done // length + 1) * length) + 2 * hop:
             yield from self._block(stop, array)
 
@@ -56,7 +56,7 @@ class ArrayStream(Data):
 
     def _block(self, stop: int, array: Array) -> Iterator[Message]:
         first, rate_hz = self.done, self.held[0].rate_hz
-        hop, parts = hop_of(array, rate_hz), self._between(first, stop)
+        hop, parts = hop_of(array.aperture_s, rate_hz), self._between(first, stop)
         around = self._between(first - hop, stop + 2 * hop)
         block = Block(_samples(around), first - around[0].first, stop - around[0].first, rate_hz, hop, array)
         before, start = self.tracks, parts[0]

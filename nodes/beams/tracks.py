@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from wakeline.nodes.beams.array import apart_deg
+from wakeline.formats.arrays import apart_deg
 from wakeline.nodes.beams.scan import Arrival
 from wakeline.pipeline.messages import Data
 

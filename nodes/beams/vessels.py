@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import field, replace
 
-from wakeline.nodes.beams.array import apart_deg
+from wakeline.formats.arrays import apart_deg
 from wakeline.nodes.beams.course import BearingHistory, Course, bearing_fields
 from wakeline.nodes.beams.tracks import GATE_DEG
 from wakeline.nodes.messages.acoustic import CUES, Passage

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wakeline.nodes.beams.array import Array, Values
-from wakeline.nodes.beams.frames import Spectra
+from wakeline.formats.arrays import Array, Values
 from wakeline.nodes.beams.scan import Arrival
+from wakeline.numerics.frames import Spectra
 
 # A deeper null than this, 30 dB, is spoilt by errors in the geometry, and only lets in more noise.
 STRONGEST_SNR = 1000.0

@@ -11,7 +11,7 @@ from scipy import signal
 from sound import blocks
 
 import wakeline
-from wakeline.nodes.beams.array import Array
+from wakeline.formats.arrays import Array
 from wakeline.nodes.beams.node import ArraySettings, Beams, Hydrophone
 from wakeline.nodes.beams.scan import Arrival
 from wakeline.nodes.beams.tracks import follow

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from wakeline.formats.geometry import Element
 from wakeline.formats.sensors import Sensor
+from wakeline.numerics.frames import Floats, Frames, hop_of
 from wakeline.pipeline.errors import InputError
 
 Values = NDArray[np.float64]
@@ -95,6 +96,12 @@ class Array:
         """(frequencies, ..., hydrophones): the phase of that wave at each."""
         phase = np.multiply.outer(2 * np.pi * hz, self.leads_s(bearing_deg, elevation_deg)).astype(np.float32)
         return np.asarray(np.cos(phase) + 1j * np.sin(phase), np.complex64)
+
+    def steered(self, sound: Floats, rate_hz: int, bearing_deg: float) -> Floats:
+        """(frames,) from (frames, hydrophones): the delay-and-sum beam, in which sound from there keeps its level."""
+        hop = hop_of(self.aperture_s, rate_hz)
+        frames = Frames.of(np.pad(sound.T, ((0, 0), (hop, hop + -len(sound) % hop)), "edge"), hop, rate_hz)
+        return frames.beam(self.steering(frames.hz, bearing_deg, 0.0) / np.float32(len(self.places)))[: len(sound)]
 
     def _dimensions(self, offsets_m: Values) -> int:
         longest = np.linalg.svd(self.offsets_m, compute_uv=False)[0]

@@ -7,8 +7,6 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from wakeline.nodes.beams.array import Array, Values
-
 Floats, Spectra = NDArray[np.float32], NDArray[np.complex64]
 
 # Any trace that the frames leave in a beam lies at multiples of this, which the tracker ignores as mains hum.
@@ -17,9 +15,9 @@ FRAME_RATE_HZ = 50
 FRAME_APERTURES = 8
 
 
-def hop_of(array: Array, rate_hz: int) -> int:
-    """The samples from one frame to the next, which is half a frame."""
-    return round(rate_hz / FRAME_RATE_HZ) * int(np.ceil(FRAME_APERTURES * array.aperture_s * FRAME_RATE_HZ / 2))
+def hop_of(aperture_s: float, rate_hz: int) -> int:
+    """The samples from one frame to the next, for an array that sound crosses in `aperture_s`. It is half a frame."""
+    return round(rate_hz / FRAME_RATE_HZ) * int(np.ceil(FRAME_APERTURES * aperture_s * FRAME_RATE_HZ / 2))
 
 
 class Frames(NamedTuple):
@@ -27,7 +25,7 @@ class Frames(NamedTuple):
 
     spectra: Spectra
     """(hydrophones, frames, bins)"""
-    hz: Values
+    hz: NDArray[np.float64]
 
     @classmethod
     def of(cls, sound: Floats, hop: int, rate_hz: int) -> "Frames":
