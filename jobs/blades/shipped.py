@@ -15,7 +15,7 @@ from wakeline.numerics.jit import Floats
 from wakeline.pipeline.progress import Progress, quiet
 from wakeline.replay.simulate.spectra import random_spectrum
 
-SPECTRA = 240_000
+SPECTRA = 200_000
 PASSES = 10
 MECOC_ROWS = 2500
 # Real propellers stray from any simulation, so the network's scores are scaled down by this much. It and the slope of

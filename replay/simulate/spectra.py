@@ -29,7 +29,7 @@ def random_spectrum(rng: np.random.Generator, *, blades: int | None = None, clea
     if rng.random() < 0.7:
         propeller = _in_service(rng, propeller)
     # A spectrum that ends at 50 Hz was made for merchant ships, and seldom shows a fast shaft.
-    narrow = rng.random() < (0.6 if propeller.shaft_hz < 5 else 0.15) and propeller.shaft_hz * propeller.blades < 45
+    narrow = rng.random() < (0.6 if propeller.shaft_hz < 4.8 else 0.1) and propeller.shaft_hz * propeller.blades < 45
     segment_s = 10 if rng.random() < 0.8 else log_uniform(rng, max(3, 4 / propeller.shaft_hz), 25)
     step_hz = 1 / segment_s / rng.choice([1, 2], p=[0.7, 0.3] if narrow else [0.2, 0.8])
     hz = np.arange(0, 50 if narrow else 240, step_hz)
@@ -71,7 +71,9 @@ def _in_service(rng: np.random.Generator, propeller: Propeller) -> Propeller:
     """
     sizes = np.abs(propeller.harmonics)
     blade_orders = np.arange(1, HARMONICS + 1) / propeller.blades
-    once_a_turn = log_uniform(rng, 0.35, 1.6) * blade_orders ** -rng.uniform(0.15, 0.75)
+    # On a sound screw the first kind is too weak to see, and the blade lines look like the comb of a faster shaft.
+    strength = log_uniform(rng, 0.35, 1.5) if rng.random() < 0.85 else 0.0
+    once_a_turn = strength * blade_orders ** -rng.uniform(0.25, 0.85)
     once_a_blade = rng.uniform(0.5, 1.8) * blade_orders ** -rng.uniform(0.25, 1.0) * (blade_orders % 1 == 0)
     unevenness = rng.lognormal(0, rng.uniform(0.05, 0.35), HARMONICS)
     sizes = np.hypot(sizes, sizes[propeller.blades - 1] * np.hypot(once_a_turn, once_a_blade) * unevenness)
@@ -104,6 +106,12 @@ def _strangers(rng: np.random.Generator, hz: Values, lobe_hz: float, smear: floa
     if rng.random() < 0.15:  # an engine's firing, which can be louder than the propeller
         powers = log_uniform(rng, 0.3, 6) * rng.lognormal(0, 0.6, 8) * rng.uniform(0.3, 0.9) ** np.arange(8)
         lines += _comb(hz, log_uniform(rng, 6, 40), powers, lobe_hz, log_uniform(rng, 0.001, 0.03))
+    if rng.random() < 0.15:  # a four-stroke engine's cycle: a long, even comb, which is highest where cylinders fire
+        orders = np.arange(1, HARMONICS + 1)
+        powers = rng.lognormal(0, 0.7, HARMONICS) * orders ** -rng.uniform(0, 0.6) * log_uniform(rng, 0.15, 1.5)
+        powers[0] *= rng.uniform(0.1, 1)
+        powers[orders % rng.choice([6, 6, 8, 9]) == 0] *= log_uniform(rng, 1, 4)
+        lines += _comb(hz, log_uniform(rng, 2.8, 8), powers, lobe_hz, log_uniform(rng, 0.0003, 0.004))
     if rng.random() < 0.12:
         other = random_propeller(rng)
         lines += _comb(hz, other.shaft_hz, log_uniform(rng, 0.03, 0.5) * np.abs(other.harmonics) ** 2, lobe_hz, smear)
