@@ -111,6 +111,26 @@ def test_a_split_job_equals_a_serial_run_also_where_nodes_do_not_rest(tmp_path, 
     assert_same(contents(tmp_path / "split"), in_one_pass([folder], tmp_path / "serial"))
 
 
+@pytest.mark.parametrize("duty_s", [1200, 900])
+def test_transits_at_a_low_rate_are_the_same_when_split_and_when_taken_up_again(
+    tmp_path, monkeypatch, in_workers, duty_s
+):
+    rng, rate_hz = np.random.default_rng(0), 1000
+    time_s = np.arange(7200 * rate_hz) / rate_hz
+    nearness = sum(1 / np.hypot(1, (time_s - closest_s) / 50) for closest_s in (700, 2350, 3700, 5500))
+    ship = 8 * rng.standard_normal(len(time_s)) + sum(4 * np.sin(2 * np.pi * hz * time_s) for hz in (37, 83, 141, 217))
+    samples = (100 * (rng.standard_normal(len(time_s)) + nearness**2 * ship)).astype(np.int16)
+    for at_s in range(0, 7200, 1200):
+        record(tmp_path / "in", samples[at_s * rate_hz :][: duty_s * rate_hz], at_s, rate=rate_hz)
+        if at_s in (1200, 3600, 6000):
+            run([tmp_path / "in"], tmp_path / "parts")
+    monkeypatch.setattr(tasks, "LONG_S", 1)
+    assert len(run([tmp_path / "in"], tmp_path / "split", cores=3)) >= 2
+    serial = in_one_pass([tmp_path / "in"], tmp_path / "serial")
+    assert_same(contents(tmp_path / "split"), serial)
+    assert_same(contents(tmp_path / "parts"), serial)
+
+
 @pytest.mark.parametrize("edges_s", [range(401), [*range(0, 361, 60), 400], [0, 7.3, 8.9, 150.55, 151.9, 290.01, 400]])
 def test_a_recording_cut_into_files_gives_the_passages_of_the_whole(serial, tmp_path, edges_s):
     cut(tmp_path, voyage(), edges_s)
