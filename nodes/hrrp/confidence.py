@@ -13,7 +13,7 @@ from wakeline.nodes.hrrp.scores import Scores, Trial
 from wakeline.numerics.calibration import SURE_P, Classes, fit_sharpness, softmax
 
 # The top of each band of a `NoiseMeter`'s readings. The first holds 19 in 20 clean frames; past the last is no echo.
-BAND_TOPS_DB = (-18.5, -13.0, -8.0, -3.0, 1.0, 5.0)
+BAND_TOPS_DB = (-18.0, -13.0, -8.0, -3.0, 1.0, 5.0)
 # The share of held-out frames of known classes that are called unknown. Frames of another day lose two or three times
 # as many.
 REJECTED_SHARE = 0.02
@@ -25,14 +25,14 @@ _DRAWS = 3000
 # A band into which fewer draws fall is calibrated on all of them.
 _FEWEST_DRAWS = 30
 # The weights to try for a method of one expert and of two. Of equals the first is taken.
-_MIXES = {1: [(1.0,)], 2: [(0.5, 0.5), (0.7, 0.3), (0.3, 0.7), (0.15, 0.85), (0.0, 1.0)]}
+_MIXES = {1: [(1.0,)], 2: [(0.7, 0.3), (0.5, 0.5), (0.3, 0.7), (0.15, 0.85), (0.0, 1.0)]}
 
 
 class Readings(NamedTuple):
     """What a model says of each frame."""
 
     logits: NDArray[np.float64]
-    """(frames, classes), calibrated. All zero for a frame with no echo."""
+    """(frames, classes), calibrated. All zero for a frame of zeros."""
     familiarity: NDArray[np.float64]
     """(frames,): how like the training frames of its best class it is: 1 for a usual frame, and under 0 if unknown."""
     correlation: NDArray[np.float64]

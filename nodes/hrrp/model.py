@@ -75,8 +75,9 @@ class ProfileModel:
         profiles = placed(profiles, self.gate.fixed)
         noise_db = self.meter.noise_db(profiles) if self.meter else np.full(len(profiles), -np.inf)
         readings = self.calibration.apply(self.scorer.scores(profiles, aspects), noise_db, aspects)
-        no_echo = (noise_db > BAND_TOPS_DB[-1]) | ~profiles.any(1)
-        readings.logits[no_echo], readings.familiarity[no_echo] = 0, -np.inf
+        empty = ~profiles.any(1)
+        readings.logits[empty] = 0
+        readings.familiarity[empty | (noise_db > BAND_TOPS_DB[-1])] = -np.inf
         if self.sectors is not None:
             readings.familiarity[~was_trained(self.sectors, aspects, readings.logits.argmax(1))] = -np.inf
         return readings

@@ -21,10 +21,10 @@ _PATCHY_SHARE, _PATCH_BINS = 0.25, 4
 # In the other draws the noise comes from other Doppler or cross-range cells than the echo, and only adds its power.
 _BEATING_SHARE = 0.5
 # The meter learns from this many frames. A third are left as they are, and some are all but pure noise.
-_METER_FRAMES, _METER_CLEAN, _METER_STRONGEST_DB = 6000, 1 / 3, 18.0
+_METER_FRAMES, _METER_CLEAN, _METER_STRONGEST_DB = 12_000, 1 / 3, 18.0
 # What the meter should read on a frame with no noise added, and on pure noise.
 _READING_RANGE_DB = -22.0, 10.0
-_METER_RIDGE = 0.01
+_METER_UNITS, _METER_RIDGE = 256, 0.1
 _QUANTILES = np.array([0.05, 0.25, 0.5, 0.75])
 # Higher differences between bins keep white noise and lose the echo, which the radar's bandwidth smooths.
 _DIFFERENCE_ORDERS = (1, 2, 6)
@@ -55,34 +55,31 @@ def with_noise(profiles: Profiles, noise_db: NDArray[np.float64], rng: np.random
 
 
 class NoiseMeter(NamedTuple):
-    """A quadratic in the height and the roughness of a frame's floor.
+    """An extreme learning machine on the height and the roughness of a frame's floor.
 
     It is fitted, since the training frames have a floor of their own, and that may differ by class.
     """
 
-    lowest: NDArray[np.float64]
-    highest: NDArray[np.float64]
-    """Of each measure of the floor, in training. A quadratic says nothing beyond them."""
-    weights: NDArray[np.float64]
+    hidden: NDArray[np.float64]
+    """(measures, units)."""
+    bias: NDArray[np.float64]
+    output: NDArray[np.float64]
 
     @classmethod
     def fit(cls, profiles: Profiles, rng: np.random.Generator) -> Self:
         """Learn from the training `profiles` under noise of known levels."""
         noise_db = drawn_noise_db(_METER_FRAMES, _METER_CLEAN, rng, _METER_STRONGEST_DB)
         floors = _floor_measures(with_noise(rng.choice(profiles, _METER_FRAMES), noise_db, rng))
-        meter = cls(floors.min(0), floors.max(0), np.zeros(0))
-        terms = meter._terms(floors)
-        normal = terms.T @ terms + _METER_RIDGE * np.eye(terms.shape[1])
-        return meter._replace(weights=np.linalg.solve(normal, terms.T @ noise_db.clip(*_READING_RANGE_DB)))
+        hidden = rng.standard_normal((floors.shape[1], _METER_UNITS)) / floors.std(0)[:, None]
+        hidden /= (floors @ hidden).std(0)
+        bias = rng.standard_normal(_METER_UNITS) - floors.mean(0) @ hidden
+        units = np.tanh(floors @ hidden + bias)
+        normal = units.T @ units + _METER_RIDGE * np.eye(_METER_UNITS)
+        return cls(hidden, bias, np.linalg.solve(normal, units.T @ noise_db.clip(*_READING_RANGE_DB)))
 
     def noise_db(self, profiles: Profiles) -> NDArray[np.float64]:
         """(frames,): about −22 for a frame like those of training, and 10 for noise alone."""
-        return self._terms(_floor_measures(profiles)) @ self.weights
-
-    def _terms(self, floors: NDArray[np.float64]) -> NDArray[np.float64]:
-        linear = np.c_[floors.clip(self.lowest, self.highest), np.ones(len(floors))]
-        first, second = np.triu_indices(linear.shape[1])
-        return np.asarray(linear[:, first] * linear[:, second])
+        return np.asarray(np.tanh(_floor_measures(profiles) @ self.hidden + self.bias) @ self.output)
 
 
 def _floor_measures(profiles: Profiles) -> NDArray[np.float64]:
