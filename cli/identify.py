@@ -69,10 +69,10 @@ def predict(library: Path, seen: list[Path], /, *, json: Json = False) -> None:
     from wakeline.nodes.identify.library import Library
 
     with progress("Identifying") as report:
-        answers = list(identify_files(Library.load(library), seen, report))
+        answers = list(identify_files(Library.load(library), seen, report, say))
     if json:
         print_json(answer.record(batch) | where for batch, where, answer in answers)
-    else:
+    elif answers:
         headings = "Batch", "Label", "Candidates", "Reference", "Membership", "Decided by", "Outliers"
         print_table(headings, ((_place(batch, **where), *_cells(answer)) for batch, where, answer in answers))
 

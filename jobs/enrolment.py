@@ -1,6 +1,7 @@
 """Vessels in recordings, as batches of feature rows: to add to a library, or to look up in one."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,22 +14,32 @@ from wakeline.nodes.identify.files import read_table
 from wakeline.nodes.identify.library import FEWEST_ROWS, Library
 from wakeline.nodes.messages.acoustic import Passage
 from wakeline.nodes.messages.evidence import Features
+from wakeline.numerics.feature_names import FEATURE_NAMES
 from wakeline.pipeline.errors import InputError, naming
-from wakeline.pipeline.messages import Notice
+from wakeline.pipeline.messages import Message, Notice
 from wakeline.pipeline.progress import Progress, quiet
 
 # A second passage in a recording that lasts this share of the longest could as well be the vessel meant.
 RIVAL_SHARE = 0.5
+# The part of the acoustic graph that finds passages, and their tones.
+STAGES = ("audio", "demon", "lofar", "transits", "tracker", "tones")
+
+Note = Callable[[str], object]
 
 
-class Heard(NamedTuple):
+class Batch(NamedTuple):
+    """A passage, and the tracker's feature rows of it: none, where its propeller was not heard."""
+
     passage: Passage
-    names: tuple[str, ...]
     rows: Rows
 
+    @property
+    def tones_hz(self) -> list[float]:
+        return [tone.hz for tone in self.passage.tones]
 
-def hear(paths: Sequence[Path], report: Progress = quiet) -> list[Heard]:
-    """Each passage in the recordings, with the tracker's feature rows."""
+
+def hear(paths: Sequence[Path], report: Progress = quiet) -> list[Batch]:
+    """Each passage in the recordings."""
     from wakeline.jobs.acoustic import Analysis, acoustic_nodes
     from wakeline.pipeline.graph import Graph
     from wakeline.pipeline.run import Run
@@ -37,61 +48,52 @@ def hear(paths: Sequence[Path], report: Progress = quiet) -> list[Heard]:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder")
     nodes = acoustic_nodes({"paths": list(paths)}, Analysis())
-    graph = {
-        "audio": nodes["audio"],
-        "demon": nodes["demon"],
-        "tracker": nodes["tracker"] | {"inputs": ["demon"], "features": True},
-    }
-    rows: dict[str, list[Features]] = {}
+    nodes["tracker"]["features"] = True
+    graph = Graph({"nodes": {name: nodes[name] for name in STAGES}})
+    rows: dict[str, list[Rows]] = {}
     passages = []
-    with Run(Graph({"nodes": graph}), direct=True, progress=report) as run:
+    with Run(graph, direct=True, outputs={"tracker": (Features,), "tones": (Message,)}, progress=report) as run:
         for message in run:
             if isinstance(message, Features):
-                rows.setdefault(message.track, []).append(message)
+                rows.setdefault(message.track, []).append(message.values.astype(np.float64))
             elif isinstance(message, Passage) and message.state == "ended":
                 passages.append(message)
             elif isinstance(message, Notice) and message.level == "error":
                 raise InputError(f"{message.place}: {message.text}")
     if run.stopped:
         raise KeyboardInterrupt
-    return [
-        Heard(passage, own[0].names, np.array([row.values for row in own], np.float64))
-        for passage in passages
-        if (own := rows.get(passage.id))
-    ]
+    return [Batch(passage, _rows(passage, rows.get(passage.id, []))) for passage in passages]
 
 
-def enrol_recordings(
-    path: Path, name: str, recordings: Sequence[Path], report: Progress, note: Callable[[str], object]
-) -> Library:
+def enrol_recordings(path: Path, name: str, recordings: Sequence[Path], report: Progress, note: Note) -> Library:
     """The library at `path`, or a new one, with the longest passage of each recording as the vessel `name`."""
     name = " ".join(name.split())
     if not name:
         raise InputError("the vessel needs a name")
     library = Library.load(path) if path.exists() else None
-    by_file: dict[Path, list[Heard]] = {}
-    for one in hear(recordings, report):
-        by_file.setdefault(Path(one.passage.file or "").resolve(), []).append(one)
+    by_file = _by_file(hear(recordings, report))
     if not by_file:
-        raise InputError(f"{', '.join(map(str, recordings))}: no vessel was heard for long enough to enrol it")
-    for recording in recordings:
-        if recording.is_file() and recording.resolve() not in by_file:
-            note(f"{recording}: no passage begins in this recording")
-    chosen = [_longest(heard) for heard in by_file.values()]
-    names, batches = chosen[0].names, [one.rows for one in chosen]
+        raise InputError(f"{', '.join(map(str, recordings))}: no vessel was heard")
+    _note_empty(recordings, by_file, note)
+    chosen = [_longest(batches) for batches in by_file.values()]
+    batches = [one.rows for one in chosen if len(one.rows)]
     if (count := sum(map(len, batches))) < FEWEST_ROWS and not (library and name in library.labels):
-        raise InputError(
-            f"{recordings[0]}: this gives {count} of the {FEWEST_ROWS} rows needed; add a longer recording"
-        )
+        shares = ", ".join(f"{one.passage.file} gives {len(one.rows) or 'none'}" for one in chosen)
+        advice = "add a recording in which its propeller is heard for longer"
+        raise InputError(f"a new vessel needs {FEWEST_ROWS} rows, one for each 10 s, and {shares}; {advice}")
     with naming(path):
         if library:
-            return library.enrol(name, names, batches)
-        passages = [one.passage.id for one in chosen for _ in one.rows]
-        return Library.of(names, np.concatenate(batches), [name] * count, name, batches=passages)
+            library = library.enrol(name, FEATURE_NAMES, batches)
+        else:
+            passages = [one.passage.id for one in chosen for _ in one.rows]
+            library = Library.of(FEATURE_NAMES, np.concatenate(batches), [name] * count, name, batches=passages)
+    known = list(library.tones.get(name, ()))
+    known += [one.tones_hz for one in chosen if one.tones_hz and one.tones_hz not in known]
+    return replace(library, tones={**library.tones, name: known})
 
 
 def identify_files(
-    library: Library, paths: Sequence[Path], report: Progress
+    library: Library, paths: Sequence[Path], report: Progress, note: Note
 ) -> Iterator[tuple[str, dict[str, Any], Answer]]:
     """Each batch of the tables and each passage of the recordings: its name, where it is, and what it is."""
     recordings = [path for path in paths if path.suffix.lower() not in TABLE_SUFFIXES]
@@ -101,13 +103,34 @@ def identify_files(
             for done, (batch, rows) in enumerate(batches.items()):
                 report(done, len(batches))
                 yield batch, {"file": str(path)} if len(paths) > 1 else {}, library.identify(rows, library.used)
-    for passage, names, rows in hear(recordings, report) if recordings else ():
-        with naming(passage.file):
-            answer = library.identify(rows, names)
-        yield passage.id, {"file": passage.file, "offset_s": round(passage.offset_s, 3)}, answer
+    heard = hear(recordings, report) if recordings else []
+    _note_empty(recordings, _by_file(heard), note)
+    for one in heard:
+        with naming(one.passage.file):
+            answer = library.identify(one.rows, FEATURE_NAMES, one.tones_hz)
+        yield one.passage.id, {"file": one.passage.file, "offset_s": round(one.passage.offset_s, 3)}, answer
 
 
-def _longest(heard: list[Heard]) -> Heard:
+def _rows(passage: Passage, sent: list[Rows]) -> Rows:
+    """A short passage may end before a row is sent, and is then its own one row."""
+    rows = sent or ([] if passage.features is None else [passage.features])
+    return np.array(rows, np.float64).reshape(-1, len(FEATURE_NAMES))
+
+
+def _by_file(batches: list[Batch]) -> dict[Path, list[Batch]]:
+    by_file: dict[Path, list[Batch]] = {}
+    for one in batches:
+        by_file.setdefault(Path(one.passage.file or "").resolve(), []).append(one)
+    return by_file
+
+
+def _note_empty(recordings: Sequence[Path], files: Collection[Path], note: Note) -> None:
+    for recording in recordings:
+        if not any(file.is_relative_to(recording.resolve()) for file in files):
+            note(f"{recording}: no passage begins in this {'folder' if recording.is_dir() else 'recording'}")
+
+
+def _longest(heard: list[Batch]) -> Batch:
     """Of the passages that begin in one file. Other channels hear the same vessel, so they are no rivals."""
     best, *others = sorted(heard, key=lambda one: -one.passage.duration_s)
     for other in (one.passage for one in others):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import compress
 from pathlib import Path
@@ -17,12 +17,13 @@ from wakeline.nodes.identify.answer import Answer, Method
 from wakeline.nodes.identify.density import Densities
 from wakeline.nodes.identify.discriminant import Rows
 from wakeline.nodes.identify.paper import Signatures
+from wakeline.nodes.identify.tones import KnownTones, with_tones
 from wakeline.numerics.calibration import best_first, spread_evenly
 from wakeline.numerics.feature_names import FEATURE_HARMONICS, FEATURE_NAMES
 from wakeline.pipeline.errors import InputError
 
 KIND = "identify"
-VERSION = 1
+VERSION = 2  # format 1 has no tones
 # With fewer rows a class shows no spread.
 FEWEST_ROWS = 5
 # The fit takes the cube of the rows in time, and is done each time that a library is opened.
@@ -51,6 +52,7 @@ class Library:
     """Rows of one group, such as one passage, are near copies of each other."""
     reference: str
     method: Method = "default"
+    tones: KnownTones = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -95,7 +97,8 @@ class Library:
         groups = [*map(str, self.groups), *(f"new {at}" for at, rows in enumerate(batches) for _ in rows)]
         labels = [*self.labels, *[label] * (len(groups) - len(self.rows))]
         rows = np.concatenate([self.rows, *batches])
-        return Library.of(self.names, rows, labels, self.reference, batches=groups, method=self.method)
+        grown = Library.of(self.names, rows, labels, self.reference, batches=groups, method=self.method)
+        return replace(grown, tones=self.tones)
 
     @cached_property
     def used(self) -> tuple[str, ...]:
@@ -127,9 +130,12 @@ class Library:
         groups = np.concatenate([self.groups[self.labels == label] for label in order])
         return Densities(classes, groups, names, self._drift / self._scale[1][list(given)])
 
-    def identify(self, rows: Rows, names: Sequence[str] | None = None) -> Answer:
-        """What one object is, from its rows. Their columns are `names`, in any order, or else the library's own."""
-        names = self.names if names is None else names
+    def identify(self, rows: Rows, names: Sequence[str] | None = None, tones_hz: Sequence[float] = ()) -> Answer:
+        """What one object is, from its rows and tones. The columns are `names`, in any order, or the library's own."""
+        answer = self._by_rows(rows, self.names if names is None else names)
+        return with_tones(answer, tones_hz, self.tones, self.reference)
+
+    def _by_rows(self, rows: Rows, names: Sequence[str]) -> Answer:
         if rows.ndim != 2 or rows.shape[1] != len(names):
             raise InputError(f"the rows are shaped {rows.shape}, and there are {len(names)} features")
         values = self._standard(rows[:, self.columns(names)])
@@ -170,14 +176,14 @@ class Library:
         """Write the model file. It holds the rows, so that classes can be added."""
         facts = {"names": self.names, "labels": self.labels.tolist(), "reference": self.reference}
         arrays = {"rows": self.rows, "groups": self.groups.astype(np.int64)}
-        save_model(path, KIND, VERSION, arrays, facts | {"method": self.method})
+        save_model(path, KIND, VERSION, arrays, facts | {"method": self.method, "tones": self.tones})
 
     @classmethod
     def load(cls, path: Path) -> "Library":
         """The library in a file."""
         arrays, facts = load_model(path, KIND, VERSION)
-        labels = np.array(facts["labels"])
-        return cls(tuple(facts["names"]), arrays["rows"], labels, arrays["groups"], facts["reference"], facts["method"])
+        names, labels, tones = tuple(facts["names"]), np.array(facts["labels"]), facts.get("tones", {})
+        return cls(names, arrays["rows"], labels, arrays["groups"], facts["reference"], facts["method"], tones)
 
     @property
     def _drift(self) -> float:

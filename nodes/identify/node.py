@@ -86,6 +86,8 @@ class RowWindow(Data):
     start: float
     end: float
     rows: list[NDArray[np.float32]] = field(default_factory=list)
+    tones_hz: list[float] = field(default_factory=list)
+    """As its passage last gave them."""
 
 
 class IdentifyState(Data):
@@ -116,8 +118,10 @@ class Identify(Node):
         windows = self.state.windows.setdefault(message.sensor, {})
         while windows and (isinstance(message, Gap) or message.time > next(iter(windows.values())).end + TRACK_GAP_S):
             yield self._answer(windows.pop(next(iter(windows))))
-        if isinstance(message, Passage) and message.state == "ended" and message.id in windows:
-            yield self._answer(windows.pop(message.id))
+        if isinstance(message, Passage) and (window := windows.get(message.id)):
+            window.tones_hz = [tone.hz for tone in message.tones] or window.tones_hz
+            if message.state == "ended":
+                yield self._answer(windows.pop(message.id))
         elif isinstance(message, Features):
             yield from self._add(message, windows)
         if not windows:
@@ -149,7 +153,7 @@ class Identify(Node):
             windows[row.track] = window
 
     def _answer(self, window: RowWindow) -> Evidence:
-        answer = self._library.identify(np.array(window.rows, np.float64), self._library.used)
+        answer = self._library.identify(np.array(window.rows, np.float64), self._library.used, window.tones_hz)
         return Evidence(
             time=window.start,
             sensor=window.sensor,
