@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from wakeline.nodes.hrrp.aspect import Aspects
 from wakeline.nodes.hrrp.noise import NoiseMeter, drawn_noise_db, with_noise
+from wakeline.nodes.hrrp.profiles import FEWEST_BINS, Profiles, contrast
 from wakeline.nodes.hrrp.scores import Scores, Trial
 from wakeline.numerics.calibration import SURE_P, Classes, fit_sharpness, softmax
 
@@ -24,6 +25,8 @@ CORRELATIONS = (1.0, 0.8, 0.6, 0.5, 0.4, 0.4)
 _DRAWS = 3000
 # A band into which fewer draws fall is calibrated on all of them.
 _FEWEST_DRAWS = 30
+# For each band, the least contrast of an echo, in multiples of that of noise. The meter may put noise in the last two.
+_LEAST_CONTRASTS = (0, 0, 0, 0, 1.5, 1.5)
 # The weights to try for a method of one expert and of two. Of equals the first is taken.
 _MIXES = {1: [(1.0,)], 2: [(0.7, 0.3), (0.5, 0.5), (0.3, 0.7), (0.15, 0.85), (0.0, 1.0)]}
 
@@ -52,18 +55,20 @@ class Band(NamedTuple):
     """The factor from mixed scores to logits."""
     least_familiarity: float
     usual_familiarity: float
+    least_contrast: float
     correlation: float
 
     @classmethod
-    def fit(cls, scores: Scores, truth: Classes, trials: int, correlation: float) -> Self:
-        """The mix and the sharpness that make the `truth` likeliest. `trials` of the frames are independent."""
+    def fit(cls, draws: "_Draws", least_contrast: float, correlation: float) -> Self:
+        """With the mix and the sharpness that make the truth of the `draws` likeliest."""
         fits = []
-        for mix in _MIXES[scores.values.shape[1]]:
-            values, familiarity = scores.mixed(mix)
-            sharpness = fit_sharpness(values, truth, trials)
-            loss = -np.log(softmax(sharpness * values)[np.arange(len(truth)), truth] + 1e-9).mean()
+        for mix in _MIXES[draws.values.shape[1]]:
+            values, familiarity = draws.scores.mixed(mix)
+            sharpness = fit_sharpness(values, draws.truth, len(np.unique(draws.frames)))
+            loss = -np.log(softmax(sharpness * values)[np.arange(len(values)), draws.truth] + 1e-9).mean()
             least, usual = np.quantile(familiarity, [REJECTED_SHARE, 0.5], method="lower").tolist()
-            fits.append((round(loss, 2), cls(mix, sharpness, least, max(usual, least + 1e-6), correlation)))
+            band = cls(mix, sharpness, least, max(usual, least + 1e-6), least_contrast, correlation)
+            fits.append((round(loss, 2), band))
         return min(fits, key=lambda fit: fit[0])[1]
 
 
@@ -86,23 +91,26 @@ class Calibration:
             parts.append(_Draws.of(trial, meter, rows, rng))
         draws, bands = _Draws.joined(parts), []
         with_aspects = draws.bands.max() >= len(BAND_TOPS_DB)
-        for band, correlation in enumerate(CORRELATIONS * (2 if with_aspects else 1)):
+        noise_contrast = (FEWEST_BINS / trials[0].held_out.profiles.shape[1]) ** 0.5
+        limits = [*zip(_LEAST_CONTRASTS, CORRELATIONS, strict=True)] * (2 if with_aspects else 1)
+        for band, (multiple, correlation) in enumerate(limits):
             own = draws.take(draws.bands == band) if np.sum(draws.bands == band) >= _FEWEST_DRAWS else draws
-            bands.append(Band.fit(own.scores, own.truth, len(np.unique(own.frames)), correlation))
+            bands.append(Band.fit(own, multiple * noise_contrast, correlation))
         clean = clean.take(np.unique(clean.frames, return_index=True)[1])
         values, _ = clean.scores.mixed(bands[0].mix)
         accuracy = float(np.mean(values.argmax(1) == clean.truth))
         return cls(bands, accuracy)
 
-    def apply(self, scores: Scores, noise_db: NDArray[np.float64], aspects: Aspects) -> Readings:
+    def apply(self, scores: Scores, profiles: Profiles, noise_db: NDArray[np.float64], aspects: Aspects) -> Readings:
         """Each frame's scores, as its band says."""
         readings = Readings(np.zeros(scores.values.shape[::2]), np.zeros(len(noise_db)), np.zeros(len(noise_db)))
         bands = _bands(noise_db, aspects)
         for number in np.unique(bands).tolist():
-            (mix, sharpness, least, usual, correlation), own = self.bands[number], bands == number
+            (mix, sharpness, least, usual, least_contrast, correlation), own = self.bands[number], bands == number
             values, familiarity = Scores(*(array[own] for array in scores)).mixed(mix)
             readings.logits[own] = sharpness * values
-            readings.familiarity[own] = (familiarity - least) / (usual - least)
+            is_echo = contrast(profiles[own]) >= least_contrast
+            readings.familiarity[own] = np.where(is_echo, (familiarity - least) / (usual - least), -np.inf)
             readings.correlation[own] = correlation
         return readings
 
@@ -130,7 +138,8 @@ class _Draws(NamedTuple):
         if noise:
             profiles = frames.placed(with_noise(profiles, drawn_noise_db(len(frames), 0, noise), noise))
         bands = _bands(meter.noise_db(profiles), aspects)
-        return cls(*trial.scorer.scores(profiles, aspects), bands, frames.classes, frames.numbers)
+        scores = trial.scorer.scores(profiles, aspects)
+        return cls(*scores, bands, frames.classes, frames.numbers)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:

@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -11,7 +10,7 @@ from wakeline.formats.models import Arrays, under
 from wakeline.nodes.hrrp.aspect import Aspects
 from wakeline.nodes.hrrp.kernel import ShiftKernel
 from wakeline.nodes.hrrp.methods import Machine
-from wakeline.nodes.hrrp.profiles import Profiles, contrast, log_levels
+from wakeline.nodes.hrrp.profiles import Profiles, log_levels
 from wakeline.nodes.hrrp.scores import Scores
 
 # These are part of the format.
@@ -24,9 +23,10 @@ _SURE_P = 0.5
 def upgraded(facts: dict[str, Any]) -> dict[str, Any]:
     """The facts as format 2 has them: one band of noise, and a scorer that is marked as a `Format1Scorer`."""
     then = facts["calibration"]
-    band = [1.0], then["sharpness"], then["least_familiarity"], then["least_familiarity"] + 1, then["correlation"]
+    least = then["least_familiarity"]
+    band = [1.0], then["sharpness"], least, least + 1, then["least_contrast"], then["correlation"]
     calibration = {"bands": [band], "accuracy": then["accuracy"], "sure_p": _SURE_P}
-    scorer = {"format1": facts["scorer"], "method": facts["method"], "least_contrast": then["least_contrast"]}
+    scorer = {"format1": facts["scorer"], "method": facts["method"]}
     return facts | {"calibration": calibration, "scorer": scorer, "bin_m": None}
 
 
@@ -45,14 +45,12 @@ class Format1Scorer:
             self._first = (_Kernel if facts["method"] == "kernel" else Machine)(arrays, own)
 
     def scores(self, profiles: Profiles, aspects: Aspects) -> Scores:
-        """A frame whose power lies as evenly over the gate as that of noise is wholly unfamiliar."""
         values, familiarity = self._first.scores(profiles, aspects)
         if self._network:
             levels = torch.tensor(log_levels(profiles, self.facts["format1"]["network"]["floor"], 0))
             with torch.inference_mode():
                 opinion = _NETWORK_WEIGHT * self._network(levels[:, None]).log_softmax(1).numpy()[:, None]
             values, familiarity = values + opinion, familiarity + opinion
-        familiarity[contrast(profiles) < self.facts["least_contrast"]] = -np.inf
         return Scores(values, familiarity)
 
 

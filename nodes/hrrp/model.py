@@ -74,7 +74,7 @@ class ProfileModel:
     def _read(self, profiles: Profiles, aspects: Aspects) -> Readings:
         profiles = placed(profiles, self.gate.fixed)
         noise_db = self.meter.noise_db(profiles) if self.meter else np.full(len(profiles), -np.inf)
-        readings = self.calibration.apply(self.scorer.scores(profiles, aspects), noise_db, aspects)
+        readings = self.calibration.apply(self.scorer.scores(profiles, aspects), profiles, noise_db, aspects)
         empty = ~profiles.any(1)
         readings.logits[empty] = 0
         readings.familiarity[empty | (noise_db > BAND_TOPS_DB[-1])] = -np.inf
