@@ -8,7 +8,7 @@ from sound import stepped
 
 from wakeline.nodes.lofar.node import Transits, TransitsSettings
 from wakeline.pipeline.messages import Gap
-from wakeline.replay.simulate.transits import Swelling, Transit
+from wakeline.replay.simulate.transits import Swelling, Transit, random_swelling, random_transit
 
 SHIP = Transit(closest_s=300, range_m=400, rise_db=26, tones_db=16, echoes=0)
 NOON = 1.7e9
@@ -98,3 +98,11 @@ def test_a_duty_cycle_is_bridged_only_by_a_clock(clock):
     found = [one for one in closed(detected(messages)) if one.state == "ended"]
     assert (NOON + 280 in [one.time for one in found]) == clock
     assert all(one.duration_s <= 40 for one in found)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_loud_random_ship_is_heard_and_random_clutter_is_not(seed):
+    rng = np.random.default_rng(seed)
+    ship, clutter = random_transit(rng, 300, rise_db=25, range_m=500), random_swelling(rng, 300)
+    heard = [verdicts(sound(source, duration_s=420, seed=seed)) for source in (ship, clutter)]
+    assert [sum(one.state == "ended" for one in found) for found in heard] == [1, 0]
