@@ -33,9 +33,9 @@ def test_the_demo_fuses_each_vessel_into_one_contact_and_says_nothing_wrong(wake
     done = wakeline("demo", own, "--json", "--out", out)
     (score,) = records(done, "score")
     assert (score["whole"], score["extra_contacts"], score["unassigned"]) == (4, 0, 0)
-    assert [score[name]["right"] for name in ("class", "shaft_hz", "blades", "mmsi")] == [4, 4, 4, 4]
-    assert score["identity"]["wrong"] == 0
-    assert score["identity"]["right"] >= 3
+    assert [score[name]["right"] for name in ("shaft_hz", "blades", "mmsi")] == [4, 4, 4]
+    # These two hold back where they are unsure, as radar does of the cargo ship, which it sees only near broadside.
+    assert all(score[name]["wrong"] == 0 and score[name]["right"] >= 3 for name in ("class", "identity"))
     assert [one["ais"]["status"] for one in records(done, "passage")] == ["matched", "matched", "none", "matched"]
     contacts = records(done, "contact")
     assert [(one["dark"], round(one["course_deg"] / 90)) for one in contacts] == [(0, 1), (0, 3), (1, 1), (0, 3)]
