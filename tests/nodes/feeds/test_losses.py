@@ -1,10 +1,12 @@
 import socket
 import time
 
+import av
 import numpy as np
 import pytest
 from sound import RATE, ended, scene, tracked, vessel
 
+from wakeline.formats.audio import decode_container
 from wakeline.formats.receiving import Note
 from wakeline.formats.sockets import Datagram
 from wakeline.nodes.feeds.losses import RawReader
@@ -77,6 +79,17 @@ def test_in_a_hum_each_loss_is_put_back_just_where_it_was():
     assert np.nanmax(np.abs(np.diff(late))) < 0.02
     phase = np.angle(np.nansum((late * np.exp(-2j * np.pi * 50 * np.arange(len(late)) / RATE)).reshape(20, -1), 1))
     assert np.ptp(np.unwrap(phase)) < 0.05
+
+
+@pytest.mark.realdata
+@pytest.mark.parametrize(("frames", "count"), [(256, 25), (480, 20), (736, 50)])
+def test_steady_loss_in_a_real_buzz_invents_no_vessel(frames, count, real_data):
+    parts = []
+    for path in sorted((real_data / "recorders" / "orcasound_hum").iterdir()):
+        with av.open(path) as container:
+            parts += [chunk.samples[:, 0] for chunk in decode_container(container)]
+    samples, _ = through_a_network(np.concatenate(parts), every(count), rate_hz=48_000, frames=frames, burst_s=0.02)
+    assert not ended(tracked(samples, 48_000))
 
 
 def test_datagrams_that_a_real_sender_leaves_out_are_measured_with_no_gap(ship, listen):
