@@ -1,5 +1,6 @@
 """The commands. Each one's module is imported only when it runs."""
 
+import gc
 import os
 import sys
 
@@ -56,6 +57,8 @@ def _run(words: list[str]) -> None:
 
 def main() -> None:
     """Run the command line. A command's return value is its exit status."""
+    # Imports make many objects and little garbage, so collecting it as often as usual only slows the start.
+    gc.set_threshold(100_000)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     # The graph's workers are the parallelism, and a pool of BLAS threads takes longer to start than it saves.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -74,3 +77,5 @@ def main() -> None:
         sys.exit(f"wakeline: {error}")
     except OSError as error:
         sys.exit(f"wakeline: {error.filename}: {error.strerror}" if error.filename else f"wakeline: {error}")
+    finally:
+        gc.freeze()  # spares the interpreter a last search through all of Numba's objects

@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from wakeline.formats.arrays import Array
 from wakeline.formats.audio import read_channel, read_samples
+from wakeline.formats.sensors import Sensor, find_sensor
 from wakeline.nodes.clips.shelf import Shelf, file_name
 from wakeline.nodes.messages.acoustic import ENVELOPE_S, Audio, Passage
 from wakeline.pipeline.errors import InputError
@@ -38,21 +40,25 @@ class ClipsSettings(Settings):
     """The most that the files may take. The oldest are removed."""
     memory_mb: float = Field(32, gt=0)
     """The most sound to hold: half for the last few seconds of every channel, and half for clips being taken."""
+    sensors: dict[str, Sensor] = Field(default_factory=dict)
+    """Each array's geometry, by its name, or under `*` for all. With it, a clip is steered at its vessel."""
 
 
 class ClipTake(Data):
-    """A clip that is being filled from one column of a sensor's blocks."""
+    """A clip that is being filled from one column of a sensor's blocks or, to be steered, from them all."""
 
     sensor: str
-    column: int
+    column: int | None
     rate_hz: int
     samples: NDArray[Any]
     frames: int = 0
     passed: int = 0
     """The frames that have come since it was full."""
+    channels: tuple[int, ...] = ()
+    bearing_deg: float = 0.0
 
     def add(self, samples: NDArray[Any]) -> None:
-        part = samples[: len(self.samples) - self.frames, self.column]
+        part = samples[: len(self.samples) - self.frames, slice(None) if self.column is None else self.column]
         self.samples[self.frames : self.frames + len(part)] = _as_type(part, self.samples.dtype)
         self.frames += len(part)
         self.passed += len(samples) - len(part)
@@ -145,13 +151,17 @@ class Clips(Node):
         ended = passage.state == "ended"
         frames = round((min(end, _end(latest)) - start if ended else self.settings.clip_s) * latest.rate_hz)
         held = sum(take.samples.nbytes for take in state.takes.values())
-        if frames <= 0 or (held and not ended and held + frames * latest.samples.itemsize > self._half_bytes):
+        bearing_deg = self._bearing_deg(passage, start + self.settings.clip_s / 2 - passage.time)
+        shape = (frames,) if bearing_deg is None else (frames, len(latest.channels))
+        if frames <= 0 or (held and not ended and held + np.prod(shape) * latest.samples.itemsize > self._half_bytes):
             return
         take = state.takes[passage.id] = ClipTake(
             sensor=passage.sensor,
-            column=latest.channels.index(passage.channel),
+            column=latest.channels.index(passage.channel) if bearing_deg is None else None,
             rate_hz=latest.rate_hz,
-            samples=np.zeros(frames, latest.samples.dtype),
+            samples=np.zeros(shape, latest.samples.dtype),
+            channels=tuple(latest.channels),
+            bearing_deg=bearing_deg or 0.0,
         )
         state.scores[passage.id] = passage.score
         for audio in past:
@@ -165,19 +175,38 @@ class Clips(Node):
         A vessel with no propeller beat is plain only when it is near, so its take is from its closest approach.
         """
         with suppress(InputError):  # The file has gone since it was read, and the passage has no clip.
-            header, column = read_channel(file, passage.channel)
+            header, _ = read_channel(file, passage.channel)
             begin = round(passage.offset_s * header.rate_hz)
             closest_s = None if "propeller" in passage.cues else passage.closest_s
             middle_s = passage.duration_s / 2 if closest_s is None else closest_s
             until_s = min(middle_s + self.settings.clip_s / 2, passage.duration_s)
             stop = min(begin + round(until_s * header.rate_hz), header.frames)
             first = max(begin, stop - round(self.settings.clip_s * header.rate_hz))
-            if first < stop:
-                parts = [block[:, column].copy() for block in read_samples(header, first, stop)]
-                samples = np.concatenate([_as_type(part, parts[0].dtype) for part in parts])
-                self.state.takes[passage.id] = ClipTake(
-                    sensor=passage.sensor, column=0, rate_hz=header.rate_hz, samples=samples, frames=len(samples)
-                )
+            if first >= stop:
+                return
+            bearing_deg = self._bearing_deg(passage, ((first + stop) / 2 - begin) / header.rate_hz)
+            sensor = find_sensor(self.settings.sensors, passage.sensor) or Sensor()
+            hydrophones = sensor.channels or tuple(range(len(sensor.elements_m or ())))
+            channels = (passage.channel,) if bearing_deg is None else hydrophones
+            columns = [_read(file, channel, first, stop) for channel in channels]
+            frames = min(map(len, columns))
+            samples = np.column_stack([_as_type(column[:frames], columns[0].dtype) for column in columns])
+            self.state.takes[passage.id] = ClipTake(
+                sensor=passage.sensor,
+                column=0 if bearing_deg is None else None,
+                rate_hz=header.rate_hz,
+                samples=samples,
+                frames=frames,
+                channels=channels,
+                bearing_deg=bearing_deg or 0.0,
+            )
+
+    def _bearing_deg(self, passage: Passage, offset_s: float) -> float | None:
+        """Where to steer, so long after the passage's start. None where there is no array or no bearing."""
+        sensor, points = find_sensor(self.settings.sensors, passage.sensor), passage.findings.get("bearings")
+        if not (sensor and sensor.elements_m and points):
+            return None
+        return float(min(points, key=lambda point: abs(point["offset_s"] - offset_s))["bearing_deg"])
 
     def _write(self, passage_id: str) -> None:
         """End a take. One that was cut short does not replace a longer clip."""
@@ -186,8 +215,11 @@ class Clips(Node):
         take = self.state.takes.pop(passage_id)
         if take.frames >= self.state.written.get(passage_id, 1):
             wav = io.BytesIO()
-            subtype = SUBTYPES[take.samples.dtype.name]
-            soundfile.write(wav, take.samples[: take.frames], take.rate_hz, subtype, format="WAV")
+            samples = take.samples[: take.frames]
+            if take.column is None and (sensor := find_sensor(self.settings.sensors, take.sensor)):
+                sound = _as_type(samples, np.dtype(np.float32))
+                samples = Array.of(sensor, take.channels).steered(sound, take.rate_hz, take.bearing_deg)
+            soundfile.write(wav, samples, take.rate_hz, SUBTYPES[samples.dtype.name], format="WAV")
             if self._shelf.put(file_name(passage_id, ".wav"), wav.getvalue()):
                 self.state.written[passage_id] = take.frames
 
@@ -198,6 +230,12 @@ class Clips(Node):
 
         png = waterfall_png(passage.waterfall, passage.waterfall_hz, passage.duration_s)
         return self._shelf.put(file_name(passage.id, ".png"), png)
+
+
+def _read(file: str, channel: int, first: int, stop: int) -> NDArray[Any]:
+    header, column = read_channel(file, channel)
+    parts = [block[:, column].copy() for block in read_samples(header, first, min(stop, header.frames))]
+    return np.concatenate([_as_type(part, parts[0].dtype) for part in parts])
 
 
 def _as_type(samples: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:

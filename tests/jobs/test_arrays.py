@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import soundfile
 from arrays import RATE, RING, TETRAHEDRON, apart, heard_on, ship
+from scipy import signal
 
 import wakeline as library
 
@@ -52,3 +53,19 @@ def test_channels_that_share_no_sound_give_the_vessel_and_say_why_it_has_no_bear
 def test_without_geometry_channels_stay_apart(tmp_path):
     found = library.analyze(heard_on(RING[:2], ship(0, 10, 30)), RATE)
     assert [(it["channel"], it["bearing_deg"]) for it in found] == [(0, None), (1, None)]
+
+
+@pytest.mark.parametrize("command", ["analyze", "listen"])
+def test_a_clip_is_the_sound_of_the_beam(tmp_path, wakeline, command):
+    samples = heard_on(RING, ship(300, 0, 25, echo=0), own_noise=1)
+    path, sensors = written(tmp_path, samples, RING)
+    source = [path] if command == "analyze" else ["-", "--start", "2024-05-01T12:00:00Z"]
+    with path.open("rb") as file:
+        wakeline(command, *source, "--sensors", sensors, "--out", tmp_path / "out", stdin=file)
+    with library.Store(tmp_path / "out") as store:
+        (passage,) = store.passages()
+    clip = soundfile.read(tmp_path / "out" / passage["clip"])[0]
+    # The vessel is as loud as the sea at one hydrophone. The beam keeps the one, and an eighth of the other.
+    band = signal.butter(4, [1000, 7000], "band", fs=RATE, output="sos")
+    kept = signal.sosfilt(band, clip).var() / signal.sosfilt(band, samples[:, 0]).var()
+    assert clip.ndim == 1 and kept == pytest.approx((1 + 1 / 8) / 2, abs=0.1)
