@@ -10,6 +10,7 @@ from wakeline.jobs.blades.labelled import NEAR
 from wakeline.nodes.blades.node import Blades
 from wakeline.nodes.blades.settings import BladesSettings
 from wakeline.nodes.demon.node import Demon
+from wakeline.nodes.lofar.node import Lofar, Transits, TransitsSettings
 from wakeline.nodes.messages.acoustic import Audio, Passage
 from wakeline.nodes.tracker.node import Tracker
 from wakeline.nodes.tracker.settings import TrackerSettings
@@ -26,8 +27,8 @@ SEA_S = 600  # the mix of sounds changes this often
 PROBABILITY_BINS = (0, 0.5, 0.7, 0.9, 1.01)
 
 
-def passages_in(scene: Scene) -> list[Passage]:
-    """The ended passages, under default settings."""
+def passages_in(scene: Scene, *, transits: bool = False) -> list[Passage]:
+    """The ended passages under default settings: those heard by a propeller and, on request, as `transits` too."""
 
     def audio() -> Iterator[Message]:
         first = 0
@@ -39,10 +40,16 @@ def passages_in(scene: Scene) -> list[Passage]:
             first += len(block)
         yield Gap(time=scene.duration_s, sensor="", cause="end")
 
-    def through(node: Node, messages: Iterator[Message]) -> Iterator[Message]:
-        return (out for message in messages if isinstance(message, node.accepts) for out in node.step(message))
+    def through(nodes: list[Node], message: Message) -> list[Message]:
+        messages = [message]
+        for node in nodes:
+            messages = [out for it in messages if isinstance(it, node.accepts) for out in node.step(it)]
+        return messages
 
-    heard = through(Tracker(TrackerSettings(spectra=False, features=False)), through(Demon(Settings()), audio()))
+    tracker = Tracker(TrackerSettings(spectra=False, features=False))
+    paths: list[list[Node]] = [[Lofar(Settings()), Transits(TransitsSettings()), tracker]] if transits else []
+    paths.append([Demon(Settings()), tracker])
+    heard = [out for message in audio() for path in paths for out in through(path, message)]
     ended = [message for message in heard if isinstance(message, Passage) and message.state == "ended"]
     blades = Blades(BladesSettings())
     return [read for passage in ended for read in blades.step(passage)]
@@ -55,7 +62,9 @@ def empty_sea(hours: float, rng: np.random.Generator, progress: Progress) -> Ite
         progress(done, count)
         sounds = rng.choice(list(sea.SOUNDS), rng.integers(4), replace=False).tolist()
         scene = Scene(duration_s=SEA_S, sounds=sounds, seed=int(rng.integers(2**32)))
-        false += [f"{p.line_hz} Hz in {' + '.join(sounds) or 'calm'} (seed {scene.seed})" for p in passages_in(scene)]
+        for passage in passages_in(scene, transits=True):
+            what = f"{passage.line_hz} Hz" if passage.line_hz else "a transit"
+            false.append(f"{what} in {' + '.join(sounds) or 'calm'} (seed {scene.seed})")
     yield {"trial": f"false passages in {count * SEA_S / 3600:.3g} h of mixed sea", "count": len(false), "which": false}
 
 
@@ -107,4 +116,4 @@ def is_of(passage: Passage, vessel: Vessel) -> bool:
     """Whether the passage's comb is a harmonic of the vessel's shaft, up to the blade rate, at one of its speeds."""
     speeds = vessel.propeller.shaft_hz * np.linspace(1, 1 + vessel.speed_change, 9)
     lines_hz = np.outer(speeds, np.arange(1, vessel.propeller.blades + 1))
-    return bool((np.abs(passage.line_hz / lines_hz - 1) < NEAR).any())
+    return passage.line_hz is not None and bool((np.abs(passage.line_hz / lines_hz - 1) < NEAR).any())

@@ -14,8 +14,8 @@ from wakeline.pipeline.progress import Progress, quiet
 from wakeline.replay.simulate.mixtures import mixtures
 from wakeline.replay.simulate.vessels import Vessel
 
-BATCHES = 1000
-NETWORKS, HIDDEN, EPOCHS, DECAY = 4, (96, 48), 25, 0.02
+BATCHES = 800
+NETWORKS, HIDDEN, EPOCHS, DECAY = 4, (96, 48), 30, 0.02
 # Real sound is never quite as simulated. Noise of this many standard deviations keeps any one feature from deciding.
 BLUR = 0.3
 _SOUNDS = {

@@ -4,18 +4,14 @@ from collections.abc import Iterator
 from dataclasses import field, fields, replace
 from typing import Literal
 
-import numpy as np
-from numpy.typing import NDArray
-
-from wakeline.nodes.messages.acoustic import BLADE_COUNTS, CUES, Detection, Heard, Passage
+from wakeline.nodes.messages.acoustic import CUES, Detection, Heard, Passage
+from wakeline.nodes.messages.joining import comb_mismatch, end_of, overlap_s, waterfall_within
 from wakeline.pipeline.messages import Data
 
 # A passage whose detections have ended waits at most this long for the verdict on a tentative one that overlaps it.
 LONGEST_WAIT_S = 600
 # Two combs are one vessel's where one spacing is a multiple of the other, up to the blade rate, within this share.
 SAME_COMB = 0.01
-# A waterfall that is spread over a longer passage grows to this many rows, and then thins out.
-MOST_ROWS = 192
 
 
 class PassageDraft(Data):
@@ -26,7 +22,7 @@ class PassageDraft(Data):
 
     def overlap_s(self, other: Detection) -> float:
         """How long it and `other` were both heard. Negative where one ended before the other began."""
-        return max(_overlap_s(own, other) for own in self.detections.values())
+        return max(overlap_s(own, other) for own in self.detections.values())
 
     def admits(self, other: Detection) -> bool:
         """Whether `other` may be one more detection of this vessel."""
@@ -49,7 +45,7 @@ class PassageBuilder(Data):
         elif detection.state != "rejected":
             draft = self._draft_for(detection)
             draft.detections[detection.id] = detection
-        yield from self.settle(_end(detection), stationary_s)
+        yield from self.settle(end_of(detection), stationary_s)
         if draft in self.drafts:
             yield _passage(draft, "open", stationary_s)
 
@@ -58,7 +54,7 @@ class PassageBuilder(Data):
         for draft in list(self.drafts):
             own = draft.detections.values()
             awaited = any(draft.admits(other) for other in self.tentative.values())
-            patient = now < max(map(_end, own)) + LONGEST_WAIT_S
+            patient = now < max(map(end_of, own)) + LONGEST_WAIT_S
             if all(detection.state == "ended" for detection in own) and not (awaited and patient):
                 self.drafts.remove(draft)
                 yield self._ended(draft, stationary_s)
@@ -73,7 +69,7 @@ class PassageBuilder(Data):
 
     def _ended(self, draft: PassageDraft, stationary_s: float) -> Passage:
         passage = _passage(draft, "ended", stationary_s)
-        return replace(passage, quiet_s=round(max(self.listened_until - _end(passage), 0.0), 3))
+        return replace(passage, quiet_s=round(max(self.listened_until - end_of(passage), 0.0), 3))
 
     def _draft_for(self, detection: Detection) -> PassageDraft:
         for draft in self.drafts:
@@ -85,20 +81,11 @@ class PassageBuilder(Data):
         return self.drafts[-1]
 
 
-def _end(heard: Heard) -> float:
-    return heard.time + heard.duration_s
-
-
-def _overlap_s(one: Heard, other: Heard) -> float:
-    return min(_end(one), _end(other)) - max(one.time, other.time)
-
-
 def _two_vessels(one: Detection, other: Detection) -> bool:
     """Whether they show two vessels: by unrelated combs or, with no comb, by coming one after the other."""
-    if one.line_hz and other.line_hz:
-        ratio = max(one.line_hz, other.line_hz) / min(one.line_hz, other.line_hz)
-        return abs(ratio / min(round(ratio), max(BLADE_COUNTS)) - 1) > SAME_COMB
-    return not one.line_hz and not other.line_hz and _overlap_s(one, other) <= 0
+    if one.line_hz or other.line_hz:
+        return comb_mismatch(one, other) > SAME_COMB
+    return overlap_s(one, other) <= 0
 
 
 def _passage(draft: PassageDraft, state: Literal["open", "ended"], stationary_s: float) -> Passage:
@@ -118,17 +105,7 @@ def _passage(draft: PassageDraft, state: Literal["open", "ended"], stationary_s:
         "closest_s": next(closest, None),
         "tones": next((it.tones for it in detections if it.tones), []),
         "pictures": {name: picture for it in reversed(detections) for name, picture in it.pictures.items()},
-        "waterfall": _spread(comb.waterfall, comb, first.time, duration_s),
+        "waterfall": waterfall_within(comb, first.time, duration_s),
     }
     of_the_comb = {it.name: getattr(comb, it.name) for it in fields(Heard)}  # type: ignore[arg-type]
     return Passage(**(of_the_comb | joint), state=state, stationary=duration_s >= stationary_s)
-
-
-def _spread(rows: NDArray[np.uint8] | None, heard: Heard, start: float, duration_s: float) -> NDArray[np.uint8] | None:
-    """The `rows` of something `heard`, at their place within a longer passage. The rest is blank."""
-    if rows is None or duration_s <= heard.duration_s:
-        return rows
-    count = min(round(len(rows) * duration_s / heard.duration_s), max(len(rows), MOST_ROWS))
-    times = start + (np.arange(count) + 0.5) * duration_s / count
-    own = np.floor((times - heard.time) / heard.duration_s * len(rows)).astype(int)
-    return np.asarray(rows.take(own, 0, mode="clip") * ((own >= 0) & (own < len(rows)))[:, None], np.uint8)

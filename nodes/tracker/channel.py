@@ -68,8 +68,10 @@ class PropellerDetector(Data):
             heard = comb.heard_until_s == self.now_s
             if heard and not comb.standing.looked and not comb.standing.confirmed and not comb.relation:
                 self._weigh(comb, classify, *self._locate(comb))
-            self._confirm(comb, settings, last_chance=True)
-            if heard and comb.standing.confirmed:
+            if self._confirm(comb, settings, last_chance=True) and comb.follows:
+                yield reports.detection(comb, "confirmed", self.envelopes[-1])  # before its predecessor ends
+        for comb in self.combs:
+            if comb.heard_until_s == self.now_s and comb.standing.confirmed:
                 self._locate(comb)
             yield from self._last_word(comb, settings)
 

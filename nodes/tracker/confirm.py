@@ -16,7 +16,7 @@ MOST_DOUBT = 24.0
 # Nor, however long it has been a part of another, further than this many segments.
 MOST_RELATED = 6
 # The ln odds that are needed at one false passage a day, and at the least.
-ONE_A_DAY, LEAST_ODDS = 0.0, 0.5
+ONE_A_DAY, LEAST_ODDS = 0.4, 0.5
 # How much more is needed while a comb goes on, and for each e-fold of the clutter that the channel has lately had.
 PATIENCE, BESIDE_CLUTTER = 4.0, 2.0
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from sound import RATE, ended, envelopes, scene, tracked, vessel
+from sound import RATE, ended, envelopes, only, scene, tracked, vessel
 
 from wakeline.formats.audio import read_header, read_samples
 from wakeline.jobs.blades.trials import is_of, passages_in
-from wakeline.nodes.messages.acoustic import Place
+from wakeline.nodes.messages.acoustic import Detection, Place
 from wakeline.nodes.tracker.search import HISTORY, search, threshold
 from wakeline.nodes.tracker.segments import Segment, encode, whiten
 from wakeline.replay.simulate.sea import SOUNDS
@@ -30,6 +30,14 @@ def test_a_vessel_is_still_found_beside_them(sound):
 
 def test_loud_echoing_clicks_leave_no_line_at_the_limiter_s_own_pace():
     assert not passages_in(scene(120, sounds=["clicks", "shrimp", "waves"], seed=4009414232, rate_hz=32_000))
+
+
+@pytest.mark.parametrize(("sound", "reason"), [("clicks", "clicks"), ("tones", "tones"), ("sonar", "pings")])
+def test_a_rejected_candidate_is_told_on_request_with_what_it_is(sound, reason):
+    rejected = only(Detection, tracked(scene(30, sounds=[sound], rate_hz=32_000).samples(), 32_000, explain=True))
+    strongest = max(rejected, key=lambda detection: detection.score)
+    assert (strongest.state, strongest.reason) == ("rejected", reason)
+    assert strongest.p < 0.5
 
 
 def test_a_clipping_recorder_changes_no_verdict():
@@ -61,8 +69,8 @@ def test_noise_passes_the_threshold_no_more_often_than_the_user_allows():
             Segment(place=place, duration_s=10, weight=1, codes=encode(whiten([envelope])[0])),
         ]
         scores.append(search(segments, 0).score)
-    allowed = 40
-    assert allowed / 8 < np.sum(np.array(scores) > threshold(24 * allowed)) <= allowed
+    allowed = 40  # the propeller's half
+    assert allowed / 8 < np.sum(np.array(scores) > threshold(2 * 24 * allowed)) <= allowed
 
 
 @pytest.mark.parametrize("fill", [0, np.nan])

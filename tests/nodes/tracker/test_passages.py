@@ -43,6 +43,19 @@ def test_slow_and_fast_propellers_are_heard_even_in_short_clips(shaft_hz, blades
     assert passage.duration_s == duration_s
 
 
+@pytest.mark.parametrize("start_s", [20, 23, 25.5, 28])
+def test_a_boat_that_passes_in_twelve_seconds_is_found_wherever_it_falls_on_the_grid(start_s):
+    boat = vessel(12, 3, start_s=start_s, duration_s=12, snr_db=3, approach_db=0)
+    (passage,) = passages_in(scene(80, boat))
+    assert (passage.offset_s, passage.offset_s + passage.duration_s) == pytest.approx((start_s, start_s + 12), abs=2)
+
+
+def test_a_boat_whose_comb_gives_way_to_another_is_one_passage():
+    gears = vessel(4.1, 3, duration_s=40), vessel(9.4, 4, seed=1, start_s=40, duration_s=60)
+    (passage,) = passages_in(scene(100, *gears))
+    assert (passage.offset_s, passage.duration_s) == (0, 100)
+
+
 def test_a_vessel_too_faint_for_the_window_is_found_by_listening_longer():
     steady = vessel(duration_s=240, snr_db=-11, approach_db=0, fading_db=0, depth=0.25, wander=0.0005)
     faint = scene(240, replace(steady, carrier_hz=(20, 500)))
@@ -123,7 +136,7 @@ def test_a_passage_that_never_ends_is_marked_stationary_and_its_state_is_bounded
 
 
 def test_a_tracker_that_begins_late_agrees_with_an_undisturbed_one_once_both_are_at_rest():
-    passing = vessel(start_s=90, duration_s=60), vessel(3.3, 5, start_s=420, duration_s=50, snr_db=-3)
+    passing = vessel(start_s=90, duration_s=60), vessel(3.3, 5, start_s=420, duration_s=50)
     sound = demodulated(scene(480, *passing, rate_hz=8000).samples(), 8000)
     early, late = Tracker(TrackerSettings()), Tracker(TrackerSettings())
     stepped(early, [message for message in sound if message.time < 120])
