@@ -12,7 +12,7 @@ from wakeline.numerics.jit import Floats
 from wakeline.pipeline.errors import InputError
 
 FOLDS = 5
-# Time grows with the cube of the reviews, and the cost of each later look with their number.
+# The cost of each later look grows with the number of reviews.
 MOST_REVIEWS = 2000
 
 

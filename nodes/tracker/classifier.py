@@ -19,15 +19,16 @@ SHIPPED = Path(__file__).with_name("shipped.safetensors")
 CLASSES = ("vessel", "noise", "clicks", "pings", "calls", "fish", "tones", "hum", "recorder")
 # A feature counts for no more than this many standard deviations, so that one strange value cannot decide.
 FURTHEST = 4.0
-# Looks at one source differ by about this much, as a mean square of the standardised features. Others, by about 2.
-ALIKE = 0.5
-# Reviews can be wrong, so each is fitted only this closely.
-REVIEW_NOISE = 0.05
+# Looks at one source differ by about this much, as a mean square of the standardised features. Looks at two real
+# vessels differ by about 0.7, and one pair in a hundred by less than 0.25.
+ALIKE = 0.17
 REVIEWED = "like a rejected passage"
 
 # The frames of MP3, and of AAC at low rates. Those of the commonest codecs are cut out of the spectra.
 CODEC_HZ = np.array([48_000 / 1152, 44_100 / 1152, 32_000 / 1152, 32_000 / 1024, 24_000 / 1024, 22_050 / 1024, 15.625])
 CODEC_WITHIN_HZ = 0.012
+# No boat comes and goes within this time, however like one a call may sound.
+BRIEFEST_S = 6.0
 # A generator runs within this much of the mains. It can pulse noise just as a propeller does, so no simulation tells
 # the two apart, and a comb with that spacing needs these ln odds more.
 GENERATOR_HZ, GENERATOR_ODDS = 2.5, 4.0
@@ -51,6 +52,8 @@ class Classifier:
         frames = np.maximum(np.rint(look.exact_hz / CODEC_HZ), 1)
         if np.abs(look.exact_hz - frames * CODEC_HZ).min() < CODEC_WITHIN_HZ:
             return Judgement(-SUREST, "codec")
+        if all(look.edges) and look.end_s - look.start_s < BRIEFEST_S:
+            return Judgement(-SUREST, "calls")
         if look.cut_from_hum:
             return Judgement(-SUREST, "hum")
         vectors = look.vector()[None]
@@ -63,7 +66,10 @@ class Classifier:
     def log_odds(self, vectors: Floats) -> Floats:
         """(looks,): that each of `vectors` (looks, features) is a vessel."""
         rows = self.standardised(vectors)
-        return self.by_networks(rows)[0] + _likeness(rows, self.reviewed) @ self.corrections
+        likeness = _likeness(rows, self.reviewed)
+        # The nearest review says how much is corrected, so that many distant ones do not add up to a near one.
+        mean = likeness @ self.corrections / (likeness.sum(1) + 1e-9)
+        return np.asarray(self.by_networks(rows)[0] + likeness.max(1, initial=0) * mean, np.float32)
 
     def standardised(self, vectors: Floats) -> Floats:
         """(looks, features)"""
@@ -80,13 +86,12 @@ class Classifier:
     def taught(self, vectors: Floats, vessel: NDArray[np.bool_]) -> "Classifier":
         """A copy that is sure of these looks, and of those like them, and otherwise judges as the networks do.
 
-        It is a Gaussian process on what the networks' ln odds lack. So it needs no simulation beside the reviews, and
-        can learn from rejections alone.
+        It keeps each look, with what the networks' ln odds lack there. So it needs no simulation beside the reviews,
+        and can learn from rejections alone.
         """
         rows = self.standardised(vectors)
         lacking = np.where(vessel, SUREST, -SUREST) - self.by_networks(rows)[0]
-        corrections = np.linalg.solve(_likeness(rows, rows) + REVIEW_NOISE * np.eye(len(rows)), lacking)
-        return replace(self, reviewed=rows, corrections=corrections.astype(np.float32))
+        return replace(self, reviewed=rows, corrections=lacking.astype(np.float32))
 
     def save(self, path: Path) -> None:
         """Write it as a model file."""

@@ -36,6 +36,8 @@ class Look(NamedTuple):
 
     start_s: float
     end_s: float
+    edges: tuple[bool, bool]
+    """Whether it was heard to start there, and to stop."""
     lines: Lines
     exact_hz: float
     """Its strongest line, as finely as the look resolves it."""
@@ -65,7 +67,7 @@ def measure(excerpt: Excerpt, spectra: CombSpectra, score: float, edges: tuple[b
         **_in_a_cycle(excerpt, spectra, beat),
     }
     cut_from_hum = excerpt.lost > HOLES / 5 and spectra.hum > SIDEBAND * spectra.ratio[spectra.peak]
-    return Look(excerpt.start_s, excerpt.end_s, spectra.lines, spectra.peak_hz, bool(cut_from_hum), features)
+    return Look(excerpt.start_s, excerpt.end_s, edges, spectra.lines, spectra.peak_hz, bool(cut_from_hum), features)
 
 
 def _harmonics(spectra: CombSpectra) -> Named:

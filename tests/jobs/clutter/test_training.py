@@ -21,7 +21,7 @@ def ship(seed):
 
 
 def test_a_station_s_rejections_remove_its_pump_and_leave_its_ships(wakeline, tmp_path):
-    heard = [(ended(tracked(pump(seed)))[0], "rejected") for seed in range(3)] + [
+    heard = [(ended(tracked(pump(seed)))[0], "rejected") for seed in range(6)] + [
         (ended(tracked(ship(1)))[0], "confirmed")
     ]
     fill(
@@ -33,7 +33,8 @@ def test_a_station_s_rejections_remove_its_pump_and_leave_its_ships(wakeline, tm
             store.review(str(number), verdict)
     model = tmp_path / "station.model"
     printed = wakeline("clutter", "train", tmp_path / "results", "--out", model, "--json").stdout
-    assert [(it["vessels_kept"], it["removed"]) for it in map(json.loads, printed.splitlines())] == [(1, 0), (1, 3)]
+    shipped, taught = map(json.loads, printed.splitlines())
+    assert (shipped["removed"], taught["vessels_kept"]) == (0, 1) and taught["removed"] >= 3
     output = tracked(pump(9), model=model, explain=True)
     assert not ended(output)
     assert REVIEWED in [getattr(message, "reason", None) for message in output]

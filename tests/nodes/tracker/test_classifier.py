@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sound import RATE, ended, envelopes, scene, stepped, vessel
@@ -71,7 +73,8 @@ def test_a_comb_that_the_segments_just_miss_is_found_when_taken_whole(monkeypatc
     def found():
         return sum(bool(ended(stepped(Tracker(TrackerSettings()), sound))) for sound in sounds)
 
-    faint = vessel(duration_s=30, snr_db=-7, approach_db=0, fading_db=0, depth=0.25, wander=0.0005)
+    faint = vessel(duration_s=30, snr_db=-9, approach_db=0, fading_db=0, depth=0.25, wander=0.0005)
+    faint = replace(faint, carrier_hz=(20, 500))
     end = Gap(time=30.0, sensor="buoy", cause="end")
     sounds = [[*envelopes(scene(30, faint, seed=seed).samples(), RATE), end] for seed in range(12)]
     whole = found()

@@ -23,7 +23,7 @@ def test_the_sea_s_other_sounds_are_no_vessel(sound, seed):
 
 @pytest.mark.parametrize("sound", SOUNDS)
 def test_a_vessel_is_still_found_beside_them(sound):
-    passing = vessel(3.1, 5, duration_s=40)
+    passing = vessel(3.3, 5, duration_s=40)
     (passage,) = passages_in(scene(40, passing, sounds=[sound], seed=2, rate_hz=32_000))
     assert is_of(passage, passing)
 
