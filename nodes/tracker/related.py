@@ -18,8 +18,10 @@ TWIN = 0.03
 MULTIPLES = np.arange(1, max(BLADE_COUNTS) + 1)
 # Combs whose starts are this near set in together.
 TOGETHER_S = 6
-# A comb with less than this share of another's height may be a remnant of it.
-FAINT = 0.25
+# A comb with less than this share of another's height may be a remnant of it, and the more so with less than these.
+FAINT, FAINTER, TRACE = 0.25, 0.15, 0.05
+# Where a few of a shaft's harmonics lie, as shares of its blade rate, and how near.
+BETWEEN_BLADES, BETWEEN = np.r_[1 / MULTIPLES[1:], 2 / 3, 4 / 3, 3 / 4, 2 / 5, 3 / 5, 2 / 7, 3 / 7, 3 / 2], 0.018
 # A line is on a comb within this share of its frequency or these Hz, but never further than this share of the spacing.
 NEAR, NEAR_HZ, NEAR_SPACING = 0.006, 0.04, 0.2
 # A line of this significance is clear.
@@ -82,15 +84,14 @@ def _machinery_line(comb: Comb, other: Comb) -> bool:
 
 def _between_blade_lines(comb: Comb, other: Comb) -> bool:
     """It is a few of the shaft's harmonics, where the other is the blade lines."""
-    fractions = np.r_[1 / MULTIPLES[1:], 2 / 3, 4 / 3, 3 / 4, 2 / 5, 3 / 5, 2 / 7, 3 / 7, 3 / 2]
     own = np.array([[comb.spacing_hz()], [comb.lines_hz()[0]]]) / other.spacing_hz()
-    faint = _share(comb, other) < (0.15 if _together(comb, other) else 0.05)
-    return other.standing.confirmed and faint and _near(fractions, own, 0.018)
+    faint = _share(comb, other) < (FAINTER if _together(comb, other) else TRACE)
+    return other.standing.confirmed and faint and _near(BETWEEN_BLADES, own, BETWEEN)
 
 
 def _distortion(comb: Comb, other: Comb) -> bool:
-    """Loud clutter leaves faint aliases and products."""
-    return not other.standing.confirmed and _share(comb, other) < (0.05 if _clear_lines(comb) < 2 else 0.005)
+    """Loud clutter leaves a faint line or two, as aliases and products."""
+    return not other.standing.confirmed and _clear_lines(comb) < RICH and _share(comb, other) < TRACE
 
 
 Rule = Callable[[Comb, Comb], bool]

@@ -34,7 +34,7 @@ CLUTTER = comb(2.5, height=1e5, start_s=0, latest=-9, reason="clicks")
         ("_its_shaft", comb(2.5, (1, 2, 3)), BLADE_LINES),
         ("_between_blade_lines", comb(7.5, (1, 2), height=10, start_s=0), BLADE_LINES),
         ("_machinery_line", comb(33.7, (1,), height=30), VESSEL),
-        ("_distortion", comb(33.7), CLUTTER),
+        ("_distortion", comb(33.7, (1, 2)), CLUTTER),
     ],
 )
 def test_each_rule_alone_knows_one_kind_of_remnant(rule, new, old):
