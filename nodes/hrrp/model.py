@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -104,7 +105,7 @@ class ProfileModel:
 
     def save(self, path: Path) -> None:
         """Write the model file."""
-        facts = {"method": self.method, "labels": self.labels, "scorer": self.scorer.facts}
+        facts: dict[str, Any] = {"method": self.method, "labels": self.labels, "scorer": self.scorer.facts}
         facts |= {"bins": self.gate.bins, "bin_m": self.gate.bin_m, "fixed_gate": self.gate.fixed}
         arrays = self.scorer.arrays | prefixed("meter", self.meter._asdict() if self.meter else {})
         arrays |= {} if self.sectors is None else {"sectors": self.sectors}
