@@ -4,7 +4,7 @@ import json
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -29,19 +29,31 @@ _TRANSFORMERS = ("dinov2", "dinov2_with_registers")
 _CONVOLUTIONAL = ("resnet", "regnet", "convnext", "convnextv2")
 
 
-def stack(chips: Sequence[Chip], device: torch.device) -> tuple[Tensor, Tensor]:
-    """Pixels (chips, 3, rows, columns) from 0 to 1, and the share of each cell (chips, *GRID) that holds data."""
+class Stack(NamedTuple):
+    """Chips as a backbone takes them."""
+
+    pixels: Tensor
+    """(chips, 3, rows, columns), from 0 to 1."""
+    valid: Tensor
+    """(chips, *GRID): the share of each cell that holds data."""
+    scales: Tensor
+    """(chips,): the ship's length in its image over that in its chip, and at most 1."""
+
+
+def stack(chips: Sequence[Chip], device: torch.device) -> Stack:
+    """The `chips`, on `device`."""
     pixels = torch.from_numpy(np.stack([softened(chip) for chip in chips])).to(device).permute(0, 3, 1, 2) / 255
     valid = torch.from_numpy(np.stack([chip.valid for chip in chips])).to(device)
-    return pixels, functional.avg_pool2d(valid.float(), CELL_PX)
+    scales = pixels.new_tensor([min(chip.length_px / LENGTH_PX, 1) for chip in chips])
+    return Stack(pixels, functional.avg_pool2d(valid.float(), CELL_PX), scales)
 
 
 class Backbone(nn.Module):
-    """Takes the two arrays of `stack`, and gives features (chips, *GRID, channels)."""
+    """Takes the arrays of a `Stack`, and gives features (chips, *GRID, channels)."""
 
-    def mirrored(self, pixels: Tensor, valid: Tensor, axes: Sequence[int]) -> Tensor:
+    def mirrored(self, chips: Stack, axes: Sequence[int]) -> Tensor:
         """Features (chips, cells, channels) of the chips mirrored along `axes` (−1, −2), each back in its place."""
-        features: Tensor = self(pixels.flip(list(axes)), valid.flip(list(axes)))
+        features: Tensor = self(chips.pixels.flip(list(axes)), chips.valid.flip(list(axes)), chips.scales)
         return features.flip([axis - 1 for axis in axes]).flatten(1, 2)
 
     def export(self) -> tuple[Arrays, dict[str, Any] | None]:
@@ -59,7 +71,7 @@ class Filters(Backbone):
         waves = torch.cos(torch.pi * torch.arange(4)[:, None] * (torch.arange(7) + 0.5) / 7)
         self.register_buffer("filters", torch.einsum("ay,bx->abyx", waves, waves).reshape(16, 1, 7, 7)[1:] / 12)
 
-    def forward(self, pixels: Tensor, valid: Tensor) -> Tensor:
+    def forward(self, pixels: Tensor, valid: Tensor, scales: Tensor) -> Tensor:
         grey = functional.avg_pool2d(pixels.mean(1, keepdim=True), 2)
         maps = [functional.relu(1 - (7 * grey - torch.arange(8, device=grey.device)[:, None, None]).abs())]
         for scale in grey, functional.avg_pool2d(grey, 2):
@@ -88,7 +100,7 @@ class Pretrained(Backbone):
 class Transformer(Pretrained):
     """A vision transformer's patch features from several layers. Patches with no data never enter it."""
 
-    def forward(self, pixels: Tensor, valid: Tensor) -> Tensor:
+    def forward(self, pixels: Tensor, valid: Tensor, scales: Tensor) -> Tensor:
         tokens = self.network.embeddings((pixels - _MEAN) / _SPREAD)
         extra = tokens.shape[1] - GRID[0] * GRID[1]
         present = functional.pad(valid.flatten(1) > 0, (extra, 0), value=True)
@@ -110,25 +122,40 @@ class Transformer(Pretrained):
 
 
 class Convolutional(Pretrained):
-    """A convolutional network's last map, of the chip padded with zeros to a square, as in the paper."""
+    """A convolutional network's last map, of the chip padded with zeros to a square.
 
-    def forward(self, pixels: Tensor, valid: Tensor) -> Tensor:
-        cells = LENGTH_PX // CELL_PX
-        margin = (LENGTH_PX - WIDTH_PX) // 2
-        maps: Tensor = self.network(
-            (functional.pad(pixels, (0, 0, margin, margin)) - _MEAN) / _SPREAD
-        ).last_hidden_state
+    Under the paper's recipe the ship keeps the size that it had in its image, so a coarse one is mostly padding.
+    """
+
+    def forward(self, pixels: Tensor, valid: Tensor, scales: Tensor) -> Tensor:
+        cells, margin = LENGTH_PX // CELL_PX, (LENGTH_PX - WIDTH_PX) // 2
+        own_size = getattr(self.network.config, "wakeline_own_size", False)
+        square = functional.pad(pixels, (0, 0, margin, margin))
+        square = _zoomed(square, scales) if own_size else square
+        maps: Tensor = self.network((square - _MEAN) / _SPREAD).last_hidden_state
         maps = functional.interpolate(maps, (cells, cells), mode="bilinear")
+        maps = _zoomed(maps, 1 / scales) if own_size else maps
         return maps[:, :, (cells - GRID[0]) // 2 : (cells + GRID[0]) // 2].permute(0, 2, 3, 1)
 
 
-def load_backbone(name: str) -> Backbone:
-    """`builtin`, a folder that holds a transformers model, or the name of one on the Hugging Face hub."""
+def _zoomed(images: Tensor, factors: Tensor) -> Tensor:
+    """Each of `images` enlarged about its middle by its factor, in the same frame, with zeros around it."""
+    maps_to_source = torch.eye(2, 3, device=images.device) / factors[:, None, None]
+    grid = functional.affine_grid(maps_to_source, list(images.shape), align_corners=False)
+    return functional.grid_sample(images.float(), grid.float(), align_corners=False)
+
+
+def load_backbone(name: str, *, own_size: bool = False) -> Backbone:
+    """`builtin`, a folder that holds a transformers model, or the name of one on the Hugging Face hub.
+
+    With `own_size`, a convolutional network sees each ship at its size in the image.
+    """
     if name == BUILTIN:
         return Filters()
     library = _library()
     try:
         config = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        config.wakeline_own_size = own_size
         if config.model_type in _TRANSFORMERS and config.patch_size == CELL_PX:
             config.wakeline_layers = [max(round(config.num_hidden_layers * depth), 1) for depth in _DEPTHS]
             config.num_hidden_layers = config.wakeline_layers[-1]

@@ -38,6 +38,8 @@ class Chip:
     """As in the image."""
     length_px: float
     """The ship's length in the image, which says how much detail there is."""
+    clear: bool = True
+    """Whether the ship was found apart from all else."""
 
     @property
     def source(self) -> int:
@@ -69,7 +71,7 @@ def make_chip(image: Image, place: str) -> Chip:
     # The jagged edge of a turned chip is no hole in it.
     valid = ndimage.maximum_filter(inside, 1 + 2 * min(math.ceil(LENGTH_PX / box.length), 4))
     strip = np.rint(np.clip((strip - low) / (high - low), 0, 1) * 255 * valid[..., None]).astype(np.uint8)
-    return Chip(np.repeat(strip, 3 // strip.shape[2], axis=2), valid, pixels.shape[2], float(box.length))
+    return Chip(np.repeat(strip, 3 // strip.shape[2], axis=2), valid, pixels.shape[2], float(box.length), box.clear)
 
 
 def softened(chip: Chip) -> NDArray[np.uint8]:

@@ -1,8 +1,8 @@
 """Finding and reading chip files, with no image library."""
 
-import os
 from pathlib import Path
 
+from wakeline.formats.folders import find_files
 from wakeline.pipeline.errors import InputError, require
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff"}
@@ -22,17 +22,12 @@ def find_images(path: Path) -> list[Path]:
         return [path]
     if not path.is_dir():
         raise InputError("no such file or folder", place=path)
-    found, visited = [], set()
-    for folder, folders, names in os.walk(path, followlinks=True):
-        # Each folder is read once, and links last, so that a link neither loops nor doubles its chips.
-        if (real := Path(folder).resolve()) in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        order = sorted((Path(folder, name).is_symlink(), name) for name in folders if not name.startswith("."))
-        folders[:] = [name for _, name in order]
-        found += [Path(folder, name) for name in names if not name.startswith(".")]
-    return sorted(file for file in found if file.suffix.lower() in SUFFIXES)
+    return sorted(map(Path, find_files(path, is_image_name)))
+
+
+def is_image_name(name: str) -> bool:
+    """Whether a file of this name is a PNG, JPEG or TIFF image."""
+    return Path(name).suffix.lower() in SUFFIXES
 
 
 def read_bytes(path: Path) -> bytes:

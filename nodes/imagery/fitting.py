@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from wakeline.nodes.imagery import losses
 from wakeline.nodes.imagery.heads import Heads, Parts, embed, global_distances, pool
+from wakeline.nodes.imagery.paper import PaperHeads
 
 Steps = Callable[[dict[nn.Parameter, float], int, int], Iterator[tuple[Tensor, Callable[[Tensor], None]]]]
 
@@ -69,7 +70,7 @@ def fit_heads(
     """
     every = torch.arange(len(views.labels), device=views.labels.device)
     pooled = torch.cat([pool(views.read(rows), views.weights[rows]) for rows in torch.split(every, _BATCH)])
-    heads = Heads(pooled.shape[1], classes, views.attributes.shape[1]).to(pooled.device)
+    heads = (PaperHeads if tuned else Heads)(pooled.shape[1], classes, views.attributes.shape[1]).to(pooled.device)
     heads.mean = torch.stack([pooled[views.sources == source].mean(0) for source in (0, 1)])
     spread = (pooled - heads.mean[views.sources]).std(0)
     heads.spread = spread.clamp(min=0.05 * float(spread.mean()))
@@ -82,10 +83,14 @@ def fit_heads(
     _fit_global(heads, standard, views, steps, generator)
     logits = heads.logits(standard).detach()
     unexplained = _start_parts(heads, views, standard, logits, steps, generator)
-    embeddings = functional.normalize(pooled) if tuned else embed(logits)
-    _fit_parts(
-        heads, views, logits, unexplained, embeddings, steps, lambda step: report(step / ceil(length * _PART_STEPS))
-    )
+
+    def tell(step: int) -> None:
+        report(step / ceil(length * _PART_STEPS))
+
+    if isinstance(heads, PaperHeads):
+        _fit_part_features(heads, views, functional.normalize(pooled), steps, tell)
+    else:
+        _fit_parts(heads, views, logits, unexplained, steps, tell)
     return heads.requires_grad_(False)
 
 
@@ -142,11 +147,10 @@ def _fit_parts(
     views: Views,
     taught: Tensor,
     unexplained: Tensor,
-    embeddings: Tensor,
     steps: Steps,
     report: Callable[[int], None],
 ) -> None:
-    """Fit the interpretable module to the labels, and to the global module's logits (`taught`) and `embeddings`."""
+    """Fit the interpretable module to the labels, and to the global module's logits, which are `taught`."""
     unit = len(heads.spread) ** -0.5
     rates = {
         heads.attention_weight: 0.05 * unit,
@@ -163,21 +167,45 @@ def _fit_parts(
         distances = global_distances(embed(logits), embed(logits))
         loss = (
             ALPHA * functional.cross_entropy(logits, labels)
-            + LAMBDA * losses.distillation_loss(distances, global_distances(embeddings[rows], embeddings[rows]))
+            + LAMBDA * losses.distillation_loss(distances, global_distances(*[embed(taught[rows])] * 2))
             + _LOGIT_WEIGHT * functional.mse_loss(logits, taught[rows])
             + _FOCUS_WEIGHT
             * losses.focus_loss(parts, (cell_logits * true[:, None]).sum(2), _FOCUS * (unexplained[rows] * true).sum(1))
             + _LAYOUT_WEIGHT * losses.layout_loss(parts)
         )
         if attributes.shape[1]:
-            first, second = torch.triu_indices(len(rows), len(rows), 1, device=rows.device)
-            shares, _ = heads.shares(parts.take(first), parts.take(second))
-            loss = loss + BETA * losses.attribute_loss(shares, attributes[first], attributes[second])
-            loss = loss + _NAMING_WEIGHT * losses.naming_loss(parts, attributes)
+            loss = loss + _attribute_losses(heads, parts, attributes)
         else:
             loss = loss + _BLEND_WEIGHT * _blend_loss(heads, features, weights, sources, taught[rows])
         descend(loss)
         report(step + 1)
+
+
+def _fit_part_features(
+    heads: PaperHeads, views: Views, embeddings: Tensor, steps: Steps, report: Callable[[int], None]
+) -> None:
+    """Fit the paper's interpretable module by its own losses alone. `embeddings` are the global module's."""
+    targets, mean = _LOGIT_SCALE * functional.one_hot(views.labels).float(), embeddings.mean(0)
+    penalty = _RIDGE * float(embeddings.var(0).mean())
+    heads.evidence_weight.data = _ridge(embeddings - mean, targets, balance(views.labels), penalty + 1e-9)
+    heads.part_bias = targets.mean(0) - mean @ heads.evidence_weight.data
+    unit = len(heads.spread) ** -0.5
+    rates = {heads.attention_weight: 0.05 * unit, heads.attention_bias: 0.15, heads.attribute_bias: 0.1}
+    for step, (rows, descend) in enumerate(steps(rates | {heads.evidence_weight: 0.01}, _PART_STEPS, _BATCH)):
+        parts, _ = views.parts(heads, rows)
+        taught = global_distances(embeddings[rows], embeddings[rows])
+        loss = ALPHA * functional.cross_entropy(heads.part_logits(parts), views.labels[rows])
+        loss = loss + LAMBDA * losses.distillation_loss(heads.distances(parts, parts), taught)
+        descend(loss + _attribute_losses(heads, parts, views.attributes[rows]) if views.attributes.shape[1] else loss)
+        report(step + 1)
+
+
+def _attribute_losses(heads: Heads, parts: Parts, attributes: Tensor) -> Tensor:
+    """L_attr over all pairs of a batch, and the term that ties each part to its name."""
+    first, second = torch.triu_indices(len(attributes), len(attributes), 1, device=attributes.device)
+    shares, _ = heads.shares(parts.take(first), parts.take(second))
+    shared_out = losses.attribute_loss(shares, attributes[first], attributes[second])
+    return BETA * shared_out + _NAMING_WEIGHT * losses.naming_loss(parts, attributes)
 
 
 def _blend_loss(heads: Heads, features: Tensor, weights: Tensor, sources: Tensor, taught: Tensor) -> Tensor:

@@ -19,6 +19,8 @@ from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.progress import Progress, quiet
 
 _INDEX, _INDEX_VERSION = "an imagery gallery", 1
+# The parts of an unfamiliar query mean little, so it is as far from every chip as another class would be.
+UNFAMILIAR_DISTANCE = 1.0
 
 
 @dataclass(frozen=True)
@@ -31,22 +33,28 @@ class Answer:
     seen: Seen
     """What the model sees in the matches."""
     shares: Tensor
-    """(matches, parts). A row sums to the match's distance."""
+    """(matches, parts). With `unfamiliar`, a row sums to the match's distance."""
     effects: Tensor
     """(matches, parts): below zero where the part drew the two ships together."""
+
+    @property
+    def unfamiliar(self) -> float:
+        """What each distance has beyond the parts' shares."""
+        return 0.0 if self.query.familiar[0] else UNFAMILIAR_DISTANCE
 
     def record(self, model: Model) -> dict[str, Any]:
         """The answer as users see it. Attributes are in order of their share."""
         label, candidates = model.verdict(self.query)
         names, matches = model.part_names, []
+        doubt = {"unfamiliar": self.unfamiliar} if self.unfamiliar else {}
         for file, shares, effects in zip(self.matches, self.shares.tolist(), self.effects.tolist(), strict=True):
             order = sorted(range(len(names)), key=shares.__getitem__, reverse=True)
             matches.append(
                 {
                     "file": file,
-                    "distance": sum(shares),
-                    "attributes": {names[i]: shares[i] for i in order},
-                    "effects": {names[i]: round(effects[i], 6) for i in order},
+                    "distance": self.unfamiliar + sum(shares),
+                    "attributes": doubt | {names[i]: shares[i] for i in order},
+                    "effects": doubt | {names[i]: round(effects[i], 6) for i in order},
                 }
             )
         return {

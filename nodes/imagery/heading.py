@@ -14,6 +14,9 @@ _CUT_ASPECT = 3.0
 _SHIP_ASPECT = 2.0
 # Finding a ship needs no more pixels along a side than this.
 _SEARCH_PX = 160
+# A chip has its ship in the middle, and what clings to the ship pulls the shape aside. These are shares of the shape's
+# length: the first for one that runs out of the frame, as a wake or a quay does, or is as stout as two ships.
+_SUSPECT_OFF_CENTRE, _OFF_CENTRE = 0.04, 0.1
 
 
 class Box(NamedTuple):
@@ -24,6 +27,8 @@ class Box(NamedTuple):
     length: float
     width: float
     angle: float
+    clear: bool = True
+    """False where it may hold a wake, a quay or another ship too, or no ship at all."""
 
 
 def find_ship(pixels: NDArray[np.float32], valid: NDArray[np.bool_]) -> Box:
@@ -42,13 +47,17 @@ def find_ship(pixels: NDArray[np.float32], valid: NDArray[np.bool_]) -> Box:
         return footprint
     shape = _standing_out(pixels, valid)
     if shape.any():
-        x, y, length, width, angle = smallest_box(shape)
+        x, y, length, width, angle, _ = smallest_box(shape)
         if length >= _SHIP_ASPECT * width and length * step >= footprint.length / 8:
-            return Box(x * step, y * step, length * step, width * step, angle)
+            off_centre = math.hypot(x * step - footprint.x, y * step - footprint.y) / (length * step)
+            suspect = (shape & _rim(valid)).any() or length < _CUT_ASPECT * width
+            clear = bool(off_centre <= (_SUSPECT_OFF_CENTRE if suspect else _OFF_CENTRE))
+            return Box(x * step, y * step, length * step, width * step, angle, clear)
     angle = _edge_angle(pixels.mean(axis=2), valid)
     across = angle - footprint.angle
     length = 1 / max(abs(math.cos(across)) / footprint.length, abs(math.sin(across)) / footprint.width)
-    return Box(footprint.x, footprint.y, length, length / _CUT_ASPECT, angle)
+    ship_shaped = footprint.length >= _SHIP_ASPECT * footprint.width
+    return Box(footprint.x, footprint.y, length, length / _CUT_ASPECT, angle, bool(ship_shaped))
 
 
 def smallest_box(mask: NDArray[np.bool_]) -> Box:
@@ -75,13 +84,17 @@ def smallest_box(mask: NDArray[np.bool_]) -> Box:
 
 def _standing_out(pixels: NDArray[np.float32], valid: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """The connected shape near the middle that differs from the water, which is what most of the rim shows."""
-    rim = valid & ~ndimage.binary_erosion(valid, iterations=2)
+    rim = _rim(valid)
     contrast = np.abs(pixels - np.median(pixels[rim], axis=0)).mean(axis=2) * valid
     contrast = ndimage.gaussian_filter(contrast, 0.7)
     apart = contrast > max(2.5 * np.median(contrast[rim]), 0.15 * np.percentile(contrast[valid], 99))
     shapes, count = ndimage.label(ndimage.binary_opening(ndimage.binary_fill_holes(apart), np.ones((2, 2), bool)))
     weights = np.bincount(shapes.ravel(), _centre_weight(valid.shape).ravel(), count + 2)
     return np.asarray(shapes == 1 + weights[1:].argmax())
+
+
+def _rim(valid: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return np.asarray(valid & ~ndimage.binary_erosion(valid, iterations=2))
 
 
 def _edge_angle(grey: NDArray[np.float32], valid: NDArray[np.bool_]) -> float:

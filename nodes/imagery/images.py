@@ -1,6 +1,7 @@
 """Image files, read with their full range and their no-data pixels marked."""
 
 import io
+import logging
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,17 @@ _JPEG_LEVELS = 10
 # One value on this much of the border is padding: noise keeps real water from being so flat.
 _FILL_SHARE = 0.25
 _GDAL_NODATA = 42113
+# Writers round that tag to as few as six digits, as in -3.40282e+38.
+_TAG_ROUNDING = 5e-6
+_FULL_BYTE = 255
+# An image, its mask, and a pair for each overview.
+_MOST_PAGES = 32
+
+# tifffile reports such a tag on standard error unless its log has a handler. What matters is raised, or handled here.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
+Decoded = tuple[NDArray[Any], NDArray[np.bool_] | bool, int]
+"""Pixels, where the file says that they are data, and how far lossy coding may have moved them."""
 
 
 @dataclass(frozen=True)
@@ -45,16 +57,13 @@ def read_image(path: Path) -> Image:
 def decode_image(content: bytes, place: str) -> Image:
     """The image in a file's bytes. `place` names it in errors. Three equal bands, as viewers save grey, are one."""
     try:
-        pixels, no_data, tolerance = _tiff(content, place) if content[:2] in (b"II", b"MM") else _plain(content, place)
+        pixels, stated, tolerance = (_tiff if content[:2] in (b"II", b"MM") else _plain)(content, place)
     except InputError:
         raise
     except Exception as error:  # Decoders raise errors of every kind on damaged bytes.
         raise InputError("not a PNG, JPEG or TIFF image, or a damaged one", place=place) from error
     pixels = np.atleast_3d(pixels.astype(np.uint8) if pixels.dtype == bool else pixels)
-    valid = np.isfinite(pixels).all(axis=2)
-    if no_data is not None:
-        with np.errstate(over="ignore"):
-            valid &= (pixels != no_data).any(axis=2)
+    valid = np.isfinite(pixels).all(axis=2) & stated
     if pixels.shape[2] in (2, 4) and _is_alpha(pixels[..., -1]):
         valid &= pixels[..., -1] == pixels[..., -1].max()
         pixels = pixels[..., :-1]
@@ -69,7 +78,7 @@ def decode_image(content: bytes, place: str) -> Image:
     return Image(pixels, valid)
 
 
-def _tiff(content: bytes, place: str) -> tuple[NDArray[Any], float | None, int]:
+def _tiff(content: bytes, place: str) -> Decoded:
     with tifffile.TiffFile(io.BytesIO(content)) as file:
         series = file.series[0]
         page = series.keyframe
@@ -88,10 +97,29 @@ def _tiff(content: bytes, place: str) -> tuple[NDArray[Any], float | None, int]:
                 palette[np.arange(len(palette)) == float(no_data)] = np.nan
             pixels, no_data = palette[pixels], None
         tolerance = _JPEG_LEVELS * (page.compression == tifffile.COMPRESSION.JPEG)
-        return pixels.reshape(*pixels.shape[:2], -1), None if no_data is None else float(no_data), tolerance
+        pixels = pixels.reshape(*pixels.shape[:2], -1)
+        stated = np.ones(pixels.shape[:2], bool) if no_data is None else ~_holds_no_data(pixels, float(no_data))
+        # GDAL writes a mask as a further page of the same size.
+        for mask in file.pages[1:_MOST_PAGES]:
+            if isinstance(mask, tifffile.TiffPage) and mask.is_mask and mask.shape == stated.shape:
+                stated &= mask.asarray() != 0
+        return pixels, stated, tolerance
 
 
-def _plain(content: bytes, place: str) -> tuple[NDArray[Any], None, int]:
+def _holds_no_data(pixels: NDArray[Any], no_data: float) -> NDArray[np.bool_]:
+    """Where any band has the no-data value."""
+    if pixels.dtype.kind == "f":
+        marked = np.isclose(pixels.astype(np.float64), no_data, rtol=_TAG_ROUNDING, atol=0)
+    else:
+        marked = pixels == no_data
+    if no_data in (0, _FULL_BYTE):
+        # Shadow and glare reach these values too. So they count in all bands at once, or in whole blocks of one.
+        blocks = ndimage.binary_opening(marked & (marked.sum(axis=2, keepdims=True) == 1), np.ones((3, 3, 1), bool))
+        return np.asarray(marked.all(axis=2) | blocks.any(axis=2))
+    return np.asarray(marked.any(axis=2))
+
+
+def _plain(content: bytes, place: str) -> Decoded:
     try:
         with warnings.catch_warnings(action="ignore"):
             file = PIL.Image.open(io.BytesIO(content), formats=["PNG", "JPEG"])
@@ -99,9 +127,9 @@ def _plain(content: bytes, place: str) -> tuple[NDArray[Any], None, int]:
         raise InputError(f"the image has over {MOST_PIXELS:,} pixels; cut out one ship", place=place) from error
     _check_size(*file.size, place)
     if file.format != "PNG":
-        return np.asarray(file.convert("RGB")), None, _JPEG_LEVELS
+        return np.asarray(file.convert("RGB")), True, _JPEG_LEVELS
     file.verify()
-    return imagecodecs.png_decode(content), None, 0  # Pillow would cut 16-bit colour to 8 bits.
+    return imagecodecs.png_decode(content), True, 0  # Pillow would cut 16-bit colour to 8 bits.
 
 
 def _check_size(width: int, height: int, place: str) -> None:

@@ -14,11 +14,12 @@ from wakeline.formats.models import load_model, prefixed, save_model, under
 from wakeline.nodes.imagery.backbone import MIRRORS, Backbone, restore_backbone, stack
 from wakeline.nodes.imagery.chips import Chip
 from wakeline.nodes.imagery.heads import Heads, Parts, cell_weights, embed, pool
+from wakeline.nodes.imagery.paper import PaperHeads
 from wakeline.numerics.calibration import best_first
 from wakeline.numerics.device import best_device
 from wakeline.pipeline.errors import InputError
 
-KIND, VERSION = "imagery", 1
+KIND, VERSION = "imagery", 2  # In format 1, the paper's recipe ranked by class evidence.
 # A class is named from this probability up.
 SURE = 0.7
 BATCH = 16
@@ -31,7 +32,7 @@ class Seen(NamedTuple):
     embeddings: Tensor
     """The global module's unit vectors."""
     familiar: Tensor
-    """Whether the chip looks like the training chips."""
+    """Whether the chip shows one ship clear of all else, and looks like the training chips."""
 
     def take(self, which: Tensor | slice) -> "Seen":
         """Some of the chips."""
@@ -94,15 +95,16 @@ class Model:
 
     def _see(self, chips: Sequence[Chip], source: int) -> Seen:
         heads, tuned = self.heads, len(self.backbones) > 1
-        pixels, valid = stack(chips, best_device())
-        views = [self.backbones[source * tuned].mirrored(pixels, valid, axes).cpu() for axes in MIRRORS[:2]]
-        weights, sources = cell_weights(valid.cpu()), torch.full((len(chips),), source)
+        stacked = stack(chips, best_device())
+        views = [self.backbones[source * tuned].mirrored(stacked, axes).cpu() for axes in MIRRORS[:2]]
+        weights, sources = cell_weights(stacked.valid.cpu()), torch.full((len(chips),), source)
         ahead, astern = (heads.cells(features, weights, sources)[0] for features in views)
         parts = Parts(*((one + other) / 2 for one, other in zip(ahead, astern, strict=True)))
         pooled = (pool(views[0], weights) + pool(views[1], weights)) / 2
         standard = heads.standard(pooled, sources)
         embeddings = functional.normalize(pooled) if tuned else embed(heads.logits(standard))
-        return Seen(parts, embeddings, heads.strangeness(standard) <= heads.reach)
+        clear = torch.tensor([chip.clear for chip in chips])
+        return Seen(parts, embeddings, clear & (heads.strangeness(standard) <= heads.reach))
 
     def verdict(self, seen: Seen) -> tuple[str | None, dict[str, float]]:
         """The first chip's class, or None where it is in doubt or unfamiliar, and each class's probability."""
@@ -119,13 +121,14 @@ class Model:
             arrays |= prefixed(f"backbone{i}", weights)
             configs.append(config)
         facts = {"labels": self.labels, "attributes": self.attributes, "ms_bands": self.ms_bands, "backbones": configs}
-        save_model(path, KIND, VERSION, arrays, facts)
+        save_model(path, KIND, VERSION, arrays, facts | {"part_features": isinstance(self.heads, PaperHeads)})
 
     @classmethod
     def load(cls, path: Path) -> Self:
         """The model that `save` wrote."""
         arrays, facts = load_model(path, KIND, VERSION)
-        heads = Heads(len(arrays["heads/spread"]), len(facts["labels"]), len(facts["attributes"]))
+        kind = PaperHeads if facts.get("part_features") else Heads
+        heads = kind(len(arrays["heads/spread"]), len(facts["labels"]), len(facts["attributes"]))
         heads.load_state_dict({name: torch.from_numpy(array) for name, array in under("heads", arrays).items()})
         backbones = [
             restore_backbone(under(f"backbone{i}", arrays), config).to(best_device())

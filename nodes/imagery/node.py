@@ -1,16 +1,16 @@
 """The source that watches a folder of chips, and the node that matches them."""
 
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from dataclasses import field, replace
 from pathlib import Path
 
 from pydantic import DirectoryPath, Field, FilePath
 
+from wakeline.formats.folders import Watch
 from wakeline.formats.network import TICK_S
 from wakeline.formats.times import time_zone
-from wakeline.nodes.imagery.files import find_images, read_bytes, require_libraries
+from wakeline.nodes.imagery.files import is_image_name, read_bytes, require_libraries
 from wakeline.nodes.imagery.sidecar import label_chip
 from wakeline.nodes.messages.evidence import Evidence
 from wakeline.nodes.messages.imagery import ChipFile
@@ -57,34 +57,29 @@ class Chips(Source):
 
     def read(self) -> Iterator[Message]:
         settings, state = self.settings, self.state
-        found = self._look()
+        watch = Watch(settings.folder, is_image_name, beside=lambda path: [Path(path).with_suffix(".json")])
         if not settings.watch:
-            if not found:
-                raise InputError(f"{settings.folder}: no PNG, JPEG or TIFF chips")
-            yield from self._send(found)
+            if not watch.look():
+                raise InputError("no PNG, JPEG or TIFF chips", place=settings.folder)
+            yield from self._send(self._by_name(watch, watch.marks))
             return
         if state.sent:
             yield Gap(time=state.time, sensor=settings.sensor, cause="restart")
         while True:
-            until = time.monotonic() + max(settings.settle_s, TICK_S)
-            while time.monotonic() < until:
-                time.sleep(TICK_S)
-                yield Watermark(time=state.time, sensor=settings.sensor)
-            before, found = found, self._look()
-            # A share that is away looks empty, and its chips must not all be sent again when it is back.
-            if found:
-                state.sent = {name: mark for name, mark in state.sent.items() if name in found}
-            yield from self._send({name: mark for name, mark in found.items() if before.get(name) == mark})
+            time.sleep(TICK_S)
+            yield Watermark(time=state.time, sensor=settings.sensor)
+            if watch.due:
+                changed = watch.look()
+                # A share that is away looks empty, and its chips must not all be sent again when it is back.
+                if found := self._by_name(watch, watch.marks):
+                    state.sent = {name: mark for name, mark in state.sent.items() if name in found}
+                settled = (path for path in watch.marks.keys() - changed if watch.quiet_s(path) >= settings.settle_s)
+                yield from self._send(self._by_name(watch, settled))
 
-    def _look(self) -> dict[str, str]:
-        """For each chip, a mark that changes when it or its sidecar does."""
-        folder, found = self.settings.folder, {}
-        for path in find_images(folder) if folder.is_dir() else ():
-            with suppress(OSError):  # It was moved meanwhile.
-                files = [path.stat()] + [side.stat() for side in [path.with_suffix(".json")] if side.exists()]
-                name = path.relative_to(folder).as_posix()
-                found[name] = " ".join(f"{file.st_size}@{file.st_mtime_ns}" for file in files)
-        return found
+    def _by_name(self, watch: Watch, paths: Iterable[str]) -> dict[str, str]:
+        """The marks of these chips, by their paths within the folder."""
+        top = self.settings.folder.absolute()
+        return {Path(path).relative_to(top).as_posix(): watch.marks[path] for path in sorted(paths)}
 
     def _send(self, found: dict[str, str]) -> Iterator[Message]:
         settings, state, due = self.settings, self.state, []

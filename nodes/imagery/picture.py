@@ -44,7 +44,7 @@ def draw_answer(model: Model, answer: Answer, path: Path) -> None:
                 (
                     read_chip(Path(file)),
                     answer.seen.parts.attention[row],
-                    f"{row + 1}. {_short(file)}, distance {distance:.3g}",
+                    f"{row + 1}. {_short(file)}, distance {distance + answer.unfamiliar:.3g}",
                 ),
             )
             for line, (chip, attention, title) in enumerate(ships):

@@ -56,7 +56,7 @@ def train(
     names, flags = (
         read_attributes(attributes, examples, skip) if attributes else ([], np.zeros((len(examples), 0), np.float32))
     )
-    backbones = [load_backbone(name).to(device)]
+    backbones = [load_backbone(name, own_size=tuned).to(device)]
     work = _open_work(out, examples, (VERSION, recipe, name, epochs, length, seed))
     # Progress is counted in passes of a backbone over the chips. One that learns costs three.
     count = max(round(length * min(_ENOUGH_VIEWS // len(examples), _MOST_VIEWS)), _FEWEST_VIEWS)
@@ -115,7 +115,7 @@ def _store_views(
     Returns each view's example, its features on disk, and its cell weights.
     """
     device = best_device()
-    shape = backbones[0].mirrored(*stack([examples[0].chip], device), ()).shape[1:]
+    shape = backbones[0].mirrored(stack([examples[0].chip], device), ()).shape[1:]
     view_bytes = 2 * shape.numel()
     # Where the processor has bfloat16 this is three times as fast, and its rounding is far below the views' variety.
     fast = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
@@ -129,11 +129,11 @@ def _store_views(
                 batch = own[first : first + BATCH]
                 rng = np.random.default_rng([seed, view, source, first])
                 chips: list[Chip] = [vary(examples[i].chip, rng) for i in batch]
-                pixels, valid = stack(chips, device)
-                weights.append(cell_weights(valid))
+                stacked = stack(chips, device)
+                weights.append(cell_weights(stacked.valid))
                 if (len(rows) + len(batch)) * view_bytes > stored:
                     with torch.autocast("cpu", enabled=fast):
-                        features = backbones[source % len(backbones)].mirrored(pixels, valid, MIRRORS[view % 4])
+                        features = backbones[source % len(backbones)].mirrored(stacked, MIRRORS[view % 4])
                     file.truncate(len(rows) * view_bytes)
                     file.write(features.half().cpu().numpy().tobytes())
                     file.flush()

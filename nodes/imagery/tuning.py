@@ -54,8 +54,8 @@ def tune(
         for step in range(steps):
             pooled, labels = [], []
             for backbone, own, order in zip(backbones, by_source, orders, strict=True):
-                pixels, valid = stack([vary(own[i].chip, rng) for i in order[step]], device)
-                pooled.append(pool(backbone.mirrored(pixels, valid, MIRRORS[rng.integers(4)]), cell_weights(valid)))
+                stacked = stack([vary(own[i].chip, rng) for i in order[step]], device)
+                pooled.append(pool(backbone.mirrored(stacked, MIRRORS[rng.integers(4)]), cell_weights(stacked.valid)))
                 labels += [classes.index(own[i].label) for i in order[step]]
             optimizer.zero_grad()
             torch.autograd.backward(

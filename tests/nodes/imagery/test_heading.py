@@ -27,7 +27,7 @@ def saved(picture, kind="PNG"):
 
 
 def test_an_upright_chip_is_its_own_box():
-    assert smallest_box(np.ones((14, 56), bool)) == pytest.approx((28, 7, 56, 14, 0))
+    assert smallest_box(np.ones((14, 56), bool))[:5] == pytest.approx((28, 7, 56, 14, 0))
 
 
 @given(st.floats(0, 360), st.sampled_from(["pan", "ms"]), st.sampled_from(["black", "white"]))

@@ -1,4 +1,6 @@
 import io
+import subprocess
+import sys
 
 import imagecodecs
 import numpy as np
@@ -137,3 +139,47 @@ def test_the_real_16_bit_pair_keeps_its_range_and_gives_one_view_of_the_ship(rea
     pan, ms = map(read_chip, paths)
     assert (pan.bands, ms.bands) == (1, 4)
     assert np.corrcoef(pan.pixels.mean(axis=2).ravel(), ms.pixels.mean(axis=2).ravel())[0, 1] > 0.6
+
+
+def masked(pixels, hole):
+    file = io.BytesIO()
+    with tifffile.TiffWriter(file) as writer:
+        writer.write(pixels, metadata=None)
+        writer.write(~hole, subfiletype=4, photometric="mask", metadata=None)
+    return file.getvalue()
+
+
+def tagged(value, text, dtype, bands=slice(None)):
+    def encode(pixels, hole):
+        pixels = pixels.astype(dtype)
+        pixels[hole, bands] = value
+        return tiff(pixels, photometric="rgb", extratags=[(42113, "s", 0, text)])
+
+    return encode
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [
+        masked,
+        tagged(-9999, "-9999", np.int16, bands=1),
+        tagged(0, "0", np.uint16, bands=2),
+        tagged(np.finfo(np.float32).min, "-3.40282e+38", np.float32),
+        tagged(np.finfo(np.float32).min, "-3.4028235e+38", np.float32),
+    ],
+)
+def test_a_mask_one_band_and_a_rounded_tag_all_mark_no_data(encode):
+    hole = np.zeros((14, 56), bool)
+    hole[2:12, 20:36] = True
+    np.testing.assert_array_equal(decode_image(encode(noise(3, 250, np.uint8), hole), "chip").valid, ~hole)
+
+
+def test_a_dark_pixel_that_reaches_zero_in_one_band_is_data():
+    hole = np.eye(14, 56, dtype=bool)
+    assert decode_image(tagged(0, "0", np.uint8, bands=0)(noise(3, 250), hole), "chip").valid.all()
+
+
+def test_a_tag_that_tifffile_cannot_parse_prints_nothing(tmp_path):
+    content = tagged(0, "-3.4028235e+38", np.float32)(noise(3), np.zeros((14, 56), bool))
+    reader = "import sys, wakeline.nodes.imagery.images as images; images.decode_image(sys.stdin.buffer.read(), '')"
+    assert subprocess.run([sys.executable, "-c", reader], input=content, capture_output=True, check=True).stderr == b""

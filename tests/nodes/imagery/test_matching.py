@@ -15,7 +15,7 @@ from wakeline.nodes.imagery.gallery import Gallery
 from wakeline.nodes.imagery.images import Image
 from wakeline.nodes.imagery.model import Model
 from wakeline.pipeline.errors import InputError
-from wakeline.replay.ships import ATTRIBUTES, differing_pair, draw_ship
+from wakeline.replay.ships import ATTRIBUTES, differing_pair, draw_ship, photograph
 
 
 def test_precision_and_map_are_those_worked_by_hand():
@@ -72,7 +72,7 @@ def test_shares_sum_to_the_distance_that_ranks_the_whole_gallery(model, ships):
     for answer in gallery.match(find_images(ships / "test/pan")[::5], top=99):
         matches = answer.record(model)["matches"]
         assert sorted(match["file"] for match in matches) == gallery.files
-        distances = model.heads.distances(answer.query.parts, answer.seen.parts)[0].tolist()
+        distances = (model.heads.distances(answer.query.parts, answer.seen.parts)[0] + answer.unfamiliar).tolist()
         assert [sum(match["attributes"].values()) for match in matches] == pytest.approx(distances, abs=1e-5)
         assert [match["distance"] for match in matches] == sorted(match["distance"] for match in matches)
         assert min(min(match["attributes"].values()) for match in matches) >= 0
@@ -91,6 +91,27 @@ def test_a_ship_is_named_and_noise_is_not(model, chip_of):
         seen = model.see([make_chip(Image(rng.random(shape), np.ones(shape[:2], bool)), "noise")])
         assert not seen.familiar[0]
         assert model.verdict(seen)[0] is None
+
+
+def test_open_water_is_near_no_ship(model, ships):
+    water = np.random.default_rng(0).normal(50, 3, (56, 224, 1))
+    seen = model.see([make_chip(Image(water, np.ones((56, 224), bool)), "water")])
+    (nearest,) = Gallery.read(model, ships / "test/ms").rank("water", seen, 1).record(model)["matches"]
+    assert nearest["distance"] >= nearest["attributes"]["unfamiliar"] == 1
+
+
+@pytest.mark.parametrize(
+    ("clutter", "label"),
+    [(np.s_[:0], "warship"), (np.s_[116:140, :20], None), (np.s_[146:230], None), (np.s_[146:186, 20:236], None)],
+    ids=["alone", "wake", "quay", "second ship"],
+)
+def test_a_ship_that_something_clings_to_gets_no_label(model, clutter, label):
+    rng = np.random.default_rng(7)
+    pixels = photograph(draw_ship({"turrets"}, rng), "pan", rng, heading_deg=90)
+    pixels[clutter] = rng.integers(100, 200, pixels[clutter].shape)
+    chip = make_chip(Image(pixels[..., None], np.ones(pixels.shape, bool)), "harbour")
+    assert chip.clear == bool(label)
+    assert model.verdict(model.see([chip]))[0] == label
 
 
 def test_chips_of_both_sources_are_seen_together_as_apart(model, chip_of):

@@ -86,6 +86,16 @@ def test_the_papers_recipe_tunes_a_resnet_for_each_source_and_resumes(few, tmp_p
     assert len({weights.detach().numpy().tobytes() for weights in firsts}) == 3
     assert model.see([read_chip(few / "ms/bulk/bulk_000.png")]).embeddings.shape == (1, 16)
 
+    padded = []
+    model.backbones[1].network.register_forward_pre_hook(lambda _, given: padded.append(given[0][0, 0]))
+    pan, ms = (model.see([read_chip(few / source / "bulk/bulk_000.png")]).parts for source in ("pan", "ms"))
+    ship = padded[0] != padded[0][0, 0]
+    assert ship.shape == (224, 224) and 50 <= ship.any(0).sum() <= 58 and ship.any(1).sum() <= 16
+    by_part = (pan.evidence - ms.evidence).square().sum(2) / 2
+    assert pan.evidence.shape == (1, 12, 16)
+    torch.testing.assert_close(model.heads.shares(pan, ms)[0], by_part)
+    torch.testing.assert_close(model.heads.distances(pan, ms)[0], by_part.sum(1))
+
 
 def test_a_backbone_that_cannot_be_had_or_used_is_named(tmp_path):
     with pytest.raises(InputError, match=f"backbone {tmp_path} cannot be had"):
