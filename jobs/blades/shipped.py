@@ -18,9 +18,8 @@ from wakeline.replay.simulate.spectra import random_spectrum
 SPECTRA = 200_000
 PASSES = 10
 MECOC_ROWS = 2500
-# Real propellers stray from any simulation, so the network's scores are scaled down by this much. It and the slope of
-# the prior were chosen among round numbers, on real ships other than those that the manual reports as unseen.
-TRUST, PRIOR_SLOPE = 0.8, 1.5
+# Real propellers stray from any simulation, so the network's scores are scaled down by this much.
+TRUST = 0.9
 
 
 def rebuild(*, seed: int = 0, spectra: int = SPECTRA, progress: Progress = quiet) -> Model:
@@ -37,9 +36,7 @@ def rebuild(*, seed: int = 0, spectra: int = SPECTRA, progress: Progress = quiet
     )
     layers[-1] *= TRUST
     blades = np.resize(BLADE_COUNTS, min(spectra, MECOC_ROWS))
-    return Model(
-        layers, *fit_mecoc(simulated_features(rng, blades), blades, rng), PRIORS["mixed"], prior_slope=PRIOR_SLOPE
-    )
+    return Model(layers, *fit_mecoc(simulated_features(rng, blades), blades, rng), PRIORS["mixed"])
 
 
 def simulated_examples(rng: np.random.Generator, count: int, progress: Progress = quiet) -> network.TrainingSet:

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from wakeline.formats.models import load_model, save_model
 from wakeline.nodes.blades.machines import Machines, distances
 from wakeline.nodes.blades.network import RIGHT_WITHIN, Layers, probabilities
-from wakeline.nodes.blades.priors import count_prior, tone_odds
 from wakeline.nodes.blades.settings import BladesSettings
-from wakeline.nodes.blades.shafts import Shafts, shows_shaft
+from wakeline.nodes.blades.shafts import Shafts, blade_line_shares, shows_shaft
+from wakeline.nodes.blades.tones import tone_odds
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS, Candidate
 from wakeline.numerics import harmonics
 from wakeline.numerics.feature_names import FEATURE_NAMES
@@ -23,6 +23,10 @@ SHIPPED = Path(__file__).with_name("shipped.safetensors")
 LISTED = 5  # candidates
 # An answer is stated only if it would be this probable with an even prior: what is common is not what was heard.
 UNAIDED = 0.4
+# Of the strongest line's amplitude.
+FAINT_BLADE_LINE = 0.3
+# Few merchant shafts are faster.
+SMALL_BOAT_HZ = 8.0
 VARIANCES = slice(FEATURE_NAMES.index("shaft_variance"), FEATURE_NAMES.index("amplitude_variance") + 1)
 _COUNTS = np.array(BLADE_COUNTS)
 
@@ -50,8 +54,6 @@ class Model(NamedTuple):
     prior: tuple[float, ...]
     vessels: tuple[str, ...] = ()
     """The real vessels that it was trained on."""
-    prior_slope: float = 0.0
-    """How much `prior` leans to fewer blades on faster shafts, as `count_prior` takes it."""
 
     @classmethod
     def load(cls, path: Path | None = None) -> "Model":
@@ -59,21 +61,14 @@ class Model(NamedTuple):
         arrays, facts = load_model(path or SHIPPED, KIND, FORMAT)
         layers = [arrays[f"network.{i}"] for i in range(facts["layers"])]
         machines = Machines(*(arrays[f"mecoc.{name}"] for name in Machines._fields))
-        return cls(
-            layers,
-            machines,
-            facts["sharpness"],
-            tuple(facts["prior"]),
-            tuple(facts["vessels"]),
-            facts.get("prior_slope", 0.0),
-        )
+        return cls(layers, machines, facts["sharpness"], tuple(facts["prior"]), tuple(facts["vessels"]))
 
     def save(self, path: Path) -> None:
         """Write it as safetensors."""
         arrays: dict[str, NDArray[Any]] = {f"network.{i}": layer for i, layer in enumerate(self.layers)}
         arrays |= {f"mecoc.{name}": part for name, part in self.machines._asdict().items()}
         facts = {"layers": len(self.layers), "sharpness": self.sharpness, "prior": self.prior, "vessels": self.vessels}
-        save_model(path, KIND, FORMAT, arrays, facts | {"prior_slope": self.prior_slope})
+        save_model(path, KIND, FORMAT, arrays, facts)
 
     def read(
         self,
@@ -88,7 +83,8 @@ class Model(NamedTuple):
             variances: The two features that only a run of spectra has.
             tones_hz: The narrowband tones that were heard with it.
         """
-        prior = count_prior(shafts.hz, settings.prior or self.prior, 0.0 if settings.prior else self.prior_slope)
+        prior = np.array(settings.prior or self.prior)
+        prior /= prior.sum()
         p = probabilities(self.layers, shafts.inputs, prior * tone_odds(shafts.hz, tones_hz))
         p = _merged(shafts.hz, p)
         if settings.method == "mecoc" and len(p):
@@ -96,7 +92,7 @@ class Model(NamedTuple):
             best = p.sum(1).argmax()
             row = features_at(shafts, float(shafts.hz[best]), variances)
             apart = distances(self.machines.margins(row[None]), self.machines.code)
-            odds = np.exp(-self.sharpness * (apart[0] - apart.min())) * prior[best]
+            odds = np.exp(-self.sharpness * (apart[0] - apart.min())) * prior
             p = np.outer(np.arange(len(p)) == best, p[best].sum() * odds / odds.sum()).astype(np.float32)
         return _reading(shafts, p, prior, settings.sure)
 
@@ -134,13 +130,17 @@ def _reading(shafts: Shafts, p: Floats, prior: NDArray[np.float64], sure: float)
     best = candidates[0]
     blade_hz = best.shaft_hz * best.blades
     same_blade_rate = np.abs(shafts_hz[:, None] * _COUNTS / blade_hz - 1) < RIGHT_WITHIN
+    # A clean comb may be a blade rate, or the shaft of a small boat whose blade line is too faint to name. It is stated
+    # as the first. Among slow shafts such faint blade lines are common, and there they do count against it.
+    faint = (blade_line_shares(shafts) < FAINT_BLADE_LINE) & (shafts_hz[:, None] > SMALL_BOAT_HZ)
+    unnamed = p[faint & ~same_blade_rate].sum()
     unaided = p / np.maximum(prior, 1e-9)
     unaided *= p.sum() / unaided.sum()
     shaft, pair = rows[0], (rows[0], columns[0])
     shown = shows_shaft(shafts, best.shaft_hz, best.blades)
     return Reading(
         best.shaft_hz if shown and p[shaft].sum() >= sure and unaided[shaft].sum() >= UNAIDED else None,
-        round(blade_hz, 3) if p[same_blade_rate].sum() >= sure else None,
+        round(blade_hz, 3) if p[same_blade_rate].sum() >= sure * (1 - unnamed) else None,
         best.blades if shown and p[pair] >= sure and unaided[pair] >= UNAIDED else None,
         candidates,
     )

@@ -57,7 +57,7 @@ def together(examples: Sequence[TrainingSet]) -> TrainingSet:
 def probabilities(layers: Layers, inputs: Floats, prior: ArrayLike) -> Floats:
     """(candidates, counts). They sum to less than 1 by the chance that no pair is right.
 
-    `prior` is (counts,), or (candidates, counts) where it depends on the shaft rate.
+    `prior` is (counts,), or (candidates, counts) where more is known of each candidate.
     """
     return _softmax(_forward(layers, inputs)[-1][None], np.asarray(prior, np.float32)).squeeze(0)
 

@@ -11,8 +11,8 @@ from wakeline.pipeline.node import Settings
 Method = Literal["network", "mecoc"]
 
 PRIORS = {
-    # Near the shares of merchant ships, with more room for the large counts, so that clear lines can still win them.
-    "mixed": (0.16, 0.64, 0.12, 0.05, 0.03),
+    # Four blades are the commonest afloat, and no count has less than one in sixteen.
+    "mixed": (0.17, 0.55, 0.135, 0.08, 0.065),
     # Published shares among 489 spectra of merchant ships, with a little left for seven.
     "merchant": (0.18, 0.69, 0.09, 0.03, 0.01),
     "even": (0.2, 0.2, 0.2, 0.2, 0.2),

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeline.nodes.messages.acoustic import BLADE_COUNTS
 from wakeline.numerics.jit import Floats, kernel
 from wakeline.numerics.loggrid import CELL_VALUES, CELLS, HZ, LOWEST_HZ, NOTCH_HZ, STEP, floor_of, to_grid
 
@@ -95,6 +96,11 @@ def shows_shaft(shafts: Shafts, shaft_hz: float, blades: int) -> bool:
     z = 2 * np.sinh(shafts.inputs[np.abs(shafts.hz - shaft_hz).argmin(), AT_HARMONIC : AT_HARMONIC + 2 * blades])
     between = np.maximum(z[np.arange(1, 2 * blades + 1) % blades > 0], 0)
     return bool(between.max() > SHOWN_SIGMA or between[: blades - 1].sum() > SHOWN_SIGMA * np.sqrt(blades - 1))
+
+
+def blade_line_shares(shafts: Shafts) -> Floats:
+    """(candidates, counts): the amplitude of each reading's blade line, as a share of the strongest line's."""
+    return shafts.inputs[:, AMPLITUDE - 1 + np.array(BLADE_COUNTS)] / 2
 
 
 @kernel

@@ -107,7 +107,7 @@ def test_the_subscriber_of_ten_lines_hears_fusion(tmp_path_factory):
         try:
             # A subscriber misses what is sent before it has joined.
             while not select([subscriber.stdout], [], [], 0.02)[0]:
-                fusion.report([contact])
+                fusion.step(contact)
             assert literal_eval(subscriber.stdout.readline())["id"] == "c1"
         finally:
             subscriber.kill()

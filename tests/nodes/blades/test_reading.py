@@ -11,8 +11,7 @@ from wakeline.jobs.blades.trials import passages_in
 from wakeline.nodes.blades import network
 from wakeline.nodes.blades.model import Model
 from wakeline.nodes.blades.node import Blades
-from wakeline.nodes.blades.priors import count_prior
-from wakeline.nodes.blades.settings import PRIORS, BladesSettings
+from wakeline.nodes.blades.settings import BladesSettings
 from wakeline.nodes.blades.shafts import find_shafts
 
 MODEL, HZ = Model.load(), np.arange(0, 100, 0.1)
@@ -94,9 +93,3 @@ def test_a_tone_at_the_blade_rate_decides_between_two_counts():
     for blades in 3, 4, 5:
         best = MODEL.read(shafts, even, tones_hz=[3.0 * blades * multiple for multiple in (1, 2, 3)]).candidates[0]
         assert (best.shaft_hz, best.blades) == (pytest.approx(3, rel=0.01), blades)
-
-
-def test_fast_shafts_are_expected_to_have_fewer_blades():
-    slow, usual, fast, faster = count_prior(np.array([1.5, 2.3, 4.3, 20]), PRIORS["mixed"], 1.5)
-    np.testing.assert_allclose(usual, PRIORS["mixed"])
-    assert slow[0] < usual[0] < fast[0] == faster[0] and slow[2] > usual[2] > fast[2]
