@@ -31,8 +31,9 @@ def _convert() -> None:
     """A MATLAB file on standard input becomes a NumPy file on standard output."""
     from scipy.io.matlab import loadmat
 
+    file: Any = io.BytesIO(sys.stdin.buffer.read())
     try:
-        variables = loadmat(io.BytesIO(sys.stdin.buffer.read()), squeeze_me=True)
+        variables = loadmat(file, squeeze_me=True)
     except NotImplementedError:
         sys.exit(_TOO_NEW)
     arrays: dict[str, Any] = {}

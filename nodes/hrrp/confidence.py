@@ -66,7 +66,7 @@ class Band(NamedTuple):
             values, familiarity = draws.scores.mixed(mix)
             sharpness = fit_sharpness(values, draws.truth, len(np.unique(draws.frames)))
             loss = -np.log(softmax(sharpness * values)[np.arange(len(values)), draws.truth] + 1e-9).mean()
-            least, usual = np.quantile(familiarity, [REJECTED_SHARE, 0.5], method="lower").tolist()
+            least, usual = (float(np.quantile(familiarity, share, method="lower")) for share in (REJECTED_SHARE, 0.5))
             band = cls(mix, sharpness, least, max(usual, least + 1e-6), least_contrast, correlation)
             fits.append((round(loss, 2), band))
         return min(fits, key=lambda fit: fit[0])[1]
@@ -117,7 +117,7 @@ class Calibration:
     @classmethod
     def from_facts(cls, facts: dict[str, Any]) -> Self:
         """The inverse of `dataclasses.asdict`, after JSON."""
-        return cls(**facts | {"bands": [Band(*band) for band in facts["bands"]]})
+        return cls([Band(*band) for band in facts["bands"]], facts["accuracy"], facts["sure_p"])
 
 
 class _Draws(NamedTuple):

@@ -113,7 +113,7 @@ class Densities:
 
     def _in_reaches(self, batch: Rows, kind: int) -> float:
         """How far the batch's middling row lies from the class."""
-        return float(np.median(distances(batch @ self._white, self._members[kind]).min(1))) / self._reaches[kind]
+        return float(np.median(distances(batch @ self._white, self._members[kind]).min(1)) / self._reaches[kind])
 
     def _differs(self, batch: Rows, kind: int) -> bool:
         """Whether the batch lies among the class's rows, and yet is no sample of the modes that it visits."""

@@ -146,7 +146,7 @@ class Library:
             return Answer(
                 None, best_first(labels, np.full(len(labels), 1 / len(labels))), True, None, 0.5, [], outliers
             )
-        given = ~np.isnan(values).all(0)
+        given = np.asarray(~np.isnan(values).all(0))
         answer = self._matchers(tuple(given.tolist())).identify(_filled(values[~empty][:, given]))
         return replace(answer, outliers=sorted(outliers + np.flatnonzero(~empty)[answer.outliers].tolist()))
 

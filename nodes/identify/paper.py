@@ -87,7 +87,7 @@ class Signatures:
         signature = {*found.signature()} if found.separated else set()
         shared = np.array([len(signature & {*self.signatures.get(label, ())}) for label in self._labels], float)
         shared[0] = not found.separated
-        return shared / max(shared.sum(), 1)
+        return np.asarray(shared / max(shared.sum(), 1))
 
     @cached_property
     def _trust(self) -> dict[bool, float]:

@@ -63,7 +63,7 @@ def decode_image(content: bytes, place: str) -> Image:
     except Exception as error:  # Decoders raise errors of every kind on damaged bytes.
         raise InputError("not a PNG, JPEG or TIFF image, or a damaged one", place=place) from error
     pixels = np.atleast_3d(pixels.astype(np.uint8) if pixels.dtype == bool else pixels)
-    valid = np.isfinite(pixels).all(axis=2) & stated
+    valid = np.asarray(np.isfinite(pixels).all(axis=2) & stated)
     if pixels.shape[2] in (2, 4) and _is_alpha(pixels[..., -1]):
         valid &= pixels[..., -1] == pixels[..., -1].max()
         pixels = pixels[..., :-1]
