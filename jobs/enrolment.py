@@ -113,8 +113,8 @@ def identify_files(
 
 def _rows(passage: Passage, sent: list[Rows]) -> Rows:
     """A short passage may end before a row is sent, and is then its own one row."""
-    rows = sent or ([] if passage.features is None else [passage.features])
-    return np.array(rows, np.float64).reshape(-1, len(FEATURE_NAMES))
+    rows = sent or ([] if passage.features is None else [passage.features.astype(np.float64)])
+    return np.array(rows).reshape(-1, len(FEATURE_NAMES))
 
 
 def _by_file(batches: list[Batch]) -> dict[Path, list[Batch]]:

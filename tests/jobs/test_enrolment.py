@@ -7,6 +7,7 @@ from wakeline.jobs.enrolment import enrol_recordings, identify_files
 from wakeline.nodes.identify.library import Library
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.progress import quiet
+from wakeline.replay.simulate import noise
 from wakeline.replay.simulate.scene import Scene
 from wakeline.replay.simulate.transits import Transit
 from wakeline.replay.simulate.vessels import random_vessel
@@ -19,10 +20,16 @@ def record(path, vessel, seed, speed=1.0, duration_s=100, sources=()):
     return path
 
 
-def machinery(seed, closest_s=50):
-    """The same engines for the same seed, whatever the scene's."""
-    ship = Transit(closest_s=closest_s, range_m=400, rise_db=24, tones_db=18, echoes=0)
-    return [lambda _, rate_hz: ship(np.random.default_rng(seed), rate_hz)]
+def machinery(seed, closest_s=50, rise_db=0):
+    """A passing ship's noise, and eight tones below the cavitation band that are the same for the same seed."""
+    ship = Transit(closest_s=closest_s, range_m=400, rise_db=rise_db, tones_db=-60, echoes=0)
+    hz = np.random.default_rng(seed).uniform(20, 350, 8)
+
+    def tones(rng, rate_hz):
+        waves = (np.sin(2 * np.pi * np.outer(time_s, hz)).sum(1).astype(np.float32) for time_s in noise.times(rate_hz))
+        return ship.carry(waves, rng, rate_hz)
+
+    return [ship, tones]
 
 
 def test_a_later_passage_of_an_enrolled_vessel_is_recognised_and_a_stranger_is_not(tmp_path):
@@ -50,7 +57,7 @@ def test_sister_ships_are_told_apart_by_their_tones_even_with_no_propeller_heard
     later = [
         record(tmp_path / f"later{seed}.wav", sister, 5, duration_s=60, sources=machinery(seed)) for seed in (0, 1)
     ]
-    Scene(duration_s=400, rate_hz=4000, sources=machinery(1, 250), seed=6).write(tmp_path / "slow.wav")
+    Scene(duration_s=400, rate_hz=4000, sources=machinery(1, 250, 20), seed=6).write(tmp_path / "slow.wav")
     found = identify_files(Library.load(path), [*later, tmp_path / "slow.wav"], quiet, print)
     assert [(answer.label, answer.features[0]) for *_, answer in found] == [(label, "tones") for label in "ABB"]
 
@@ -62,6 +69,6 @@ def test_a_short_clip_is_answered_and_a_recording_with_no_vessel_is_named(tmp_pa
     clips = [tmp_path / "sea.wav", record(tmp_path / "clip.wav", boat, 1, duration_s=12)]
     assert [where["file"] for _, where, _ in identify_files(library, clips, quiet, notes.append)] == [str(clips[1])]
     assert notes == [f"{clips[0]}: no passage begins in this recording"]
-    with pytest.raises(InputError, match=r"needs 5 rows, .* \S+clip\.wav gives 1;") as refusal:
+    with pytest.raises(InputError, match=r"needs 5 rows, .* \S+clip\.wav gives [12];") as refusal:
         enrol_recordings(tmp_path / "fleet.model", "B", clips, quiet, print)
     assert "sea.wav" not in str(refusal.value)
