@@ -183,8 +183,10 @@ class PropellerDetector(Data):
 
     def _confirm(self, comb: Comb, settings: TrackerSettings, *, last_chance: bool) -> bool:
         """Whether a tentative comb is now known for a vessel of its own, and so has been confirmed."""
-        clutter = len(self._clutter_before(comb)) + sum(was_clutter for _, was_clutter in self.forgotten)
-        needed = odds_needed(settings.false_per_day, clutter, last_chance=last_chance)
+        # Clutter that set in with the comb may be its own machinery, and says nothing against it.
+        earlier = [other for other in self._clutter_before(comb) if other.first_s < comb.first_s - SEGMENT_S]
+        gone = sum(was_clutter for time_s, was_clutter in self.forgotten if time_s <= comb.heard_until_s)
+        needed = odds_needed(settings.false_per_day, len(earlier) + gone, last_chance=last_chance)
         if comb.standing.confirmed or comb.relation or comb.standing.log_odds < needed:
             return False
         vessels = self._vessels()

@@ -29,6 +29,9 @@ CODEC_HZ = np.array([48_000 / 1152, 44_100 / 1152, 32_000 / 1152, 32_000 / 1024,
 CODEC_WITHIN_HZ = 0.012
 # No boat comes and goes within this time, however like one a call may sound.
 BRIEFEST_S = 6.0
+# A comb faster than this that no other band shows is likelier a beat between tones, whatever the networks say.
+# The real vessels that were this fast had a breadth of 7 or more.
+BEAT_HZ, BROAD_SIGMA, BEAT_ODDS = 15.0, 4.5, -2.0
 # A generator runs within this much of the mains. It can pulse noise just as a propeller does, so no simulation tells
 # the two apart, and a comb with that spacing needs these ln odds more.
 GENERATOR_HZ, GENERATOR_ODDS = 2.5, 4.0
@@ -49,16 +52,13 @@ class Classifier:
     """(reviews,): what each adds to the ln odds of a look that is like it."""
 
     def __call__(self, look: Look) -> Judgement:
-        frames = np.maximum(np.rint(look.exact_hz / CODEC_HZ), 1)
-        if np.abs(look.exact_hz - frames * CODEC_HZ).min() < CODEC_WITHIN_HZ:
-            return Judgement(-SUREST, "codec")
-        if all(look.edges) and look.end_s - look.start_s < BRIEFEST_S:
-            return Judgement(-SUREST, "calls")
-        if look.cut_from_hum:
-            return Judgement(-SUREST, "hum")
+        if reason := _ruled_out(look):
+            return Judgement(-SUREST, reason)
         vectors = look.vector()[None]
         (untaught,), (likeliest,) = self.by_networks(self.standardised(vectors))
         (log_odds,) = self.log_odds(vectors)
+        if log_odds > BEAT_ODDS and look.lines.spacing_hz > BEAT_HZ and look.breadth < BROAD_SIGMA:
+            return Judgement(BEAT_ODDS, "tones")
         if max(np.abs(MAINS_HZ[:, 0] - hz).min() for hz in (look.exact_hz, look.lines.spacing_hz)) < GENERATOR_HZ:
             return Judgement(float(log_odds) - GENERATOR_ODDS, "hum")
         return Judgement(float(log_odds), REVIEWED if untaught > 0 > log_odds else CLASSES[likeliest])
@@ -112,6 +112,16 @@ class Classifier:
 @cache
 def _shipped() -> Classifier:
     return Classifier.load(SHIPPED)
+
+
+def _ruled_out(look: Look) -> str | None:
+    """What it is, where that is plain without the networks."""
+    frames = np.maximum(np.rint(look.exact_hz / CODEC_HZ), 1)
+    if np.abs(look.exact_hz - frames * CODEC_HZ).min() < CODEC_WITHIN_HZ:
+        return "codec"
+    if all(look.edges) and look.end_s - look.start_s < BRIEFEST_S:
+        return "calls"
+    return "hum" if look.cut_from_hum else None
 
 
 def _likeness(rows: Floats, others: Floats) -> Floats:

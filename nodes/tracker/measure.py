@@ -13,7 +13,7 @@ from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, MODULATION_UNIT
 from wakeline.nodes.tracker.excerpt import STEP_S, Excerpt, Lines, strength
 from wakeline.nodes.tracker.segments import padded_rfft
 from wakeline.nodes.tracker.spectra import MAINS_HZ, ORDERS, CombSpectra
-from wakeline.numerics.bands import BANDS, NEIGHBOURS
+from wakeline.numerics.bands import BANDS
 from wakeline.numerics.jit import Floats
 
 Named = dict[str, ArrayLike]
@@ -41,6 +41,8 @@ class Look(NamedTuple):
     lines: Lines
     exact_hz: float
     """Its strongest line, as finely as the look resolves it."""
+    breadth: float
+    """How clearly other bands move with the strongest, in standard deviations."""
     cut_from_hum: bool
     """Whether it may be a sideband, which holes in the sound cut into a much louder hum."""
     features: Named
@@ -67,7 +69,16 @@ def measure(excerpt: Excerpt, spectra: CombSpectra, score: float, edges: tuple[b
         **_in_a_cycle(excerpt, spectra, beat),
     }
     cut_from_hum = excerpt.lost > HOLES / 5 and spectra.hum > SIDEBAND * spectra.ratio[spectra.peak]
-    return Look(excerpt.start_s, excerpt.end_s, edges, spectra.lines, spectra.peak_hz, bool(cut_from_hum), features)
+    return Look(
+        start_s=excerpt.start_s,
+        end_s=excerpt.end_s,
+        edges=edges,
+        lines=spectra.lines,
+        exact_hz=spectra.peak_hz,
+        breadth=spectra.breadth,
+        cut_from_hum=bool(cut_from_hum),
+        features=features,
+    )
 
 
 def _harmonics(spectra: CombSpectra) -> Named:
@@ -112,11 +123,7 @@ def _strongest_line(spectra: CombSpectra) -> Named:
 def _in_bands(excerpt: Excerpt, spectra: CombSpectra) -> Named:
     """Which carrier bands show the comb, whether they move together, and what else is in them."""
     used, cross = excerpt.baseline > 0, spectra.cross
-    excess = np.maximum(cross.diagonal().real - 1, 0)
-    deviations = np.sqrt(spectra.values)
-    # Each band against those that it cannot leak into, weighed by what they show.
-    weights = ~NEIGHBOURS * np.sqrt(excess + 0.05) * used
-    agreement = (cross * weights).sum(1) / (np.linalg.norm(weights, axis=1) + 1e-9)
+    excess, agreement, deviations = spectra.excess, spectra.agreement, np.sqrt(spectra.values)
     coherence = cross / np.sqrt(np.outer(excess + 1, excess + 1))
     say = np.sqrt(np.outer(excess, excess) * np.outer(used, used)) + 1e-6
     distances = [(low <= _APART) & (high >= _APART) for low, high in ((1, 1), (2, 3), (4, BANDS))]

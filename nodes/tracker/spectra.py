@@ -17,6 +17,7 @@ from wakeline.nodes.tracker.segments import (
     quick_length,
     taper,
 )
+from wakeline.numerics.bands import NEIGHBOURS
 from wakeline.numerics.jit import Floats
 from wakeline.numerics.loggrid import FLOOR_HZ, FLOOR_SHARE, MAINS, NOTCH_HZ, OFFSETS, floor_of, significance
 
@@ -89,9 +90,26 @@ class CombSpectra(NamedTuple):
         return max(float(self.gains.sum() ** 2 / (self.gains @ self.gains)) / 2, 1.0)
 
     @property
+    def excess(self) -> Floats:
+        """(bands,): the lines' power above each band's noise."""
+        return np.asarray(np.maximum(self.cross.diagonal().real - 1, 0), np.float32)
+
+    @property
+    def agreement(self) -> Complex:
+        """(bands,): each band's cross-spectrum with those that it cannot leak into, weighed by what they show."""
+        weights = ~NEIGHBOURS * np.sqrt(self.excess + 0.05) * (self.hiss > 1)
+        return np.asarray((self.cross * weights).sum(1) / (np.linalg.norm(weights, axis=1) + 1e-9), np.complex64)
+
+    @property
+    def breadth(self) -> float:
+        """How clearly other bands move with the strongest, in standard deviations."""
+        best = self.excess.argmax()
+        return float(abs(self.agreement[best]) * np.sqrt(2 * self.values / (1 + self.excess[best])))
+
+    @property
     def matched(self) -> Floats:
         """(bands,): the weights, with a sum of 1, that show the comb best."""
-        excess = np.maximum(self.cross.diagonal().real - 1, 1e-3) * (self.hiss > 1)
+        excess = np.maximum(self.excess, 1e-3) * (self.hiss > 1)
         weights = np.sqrt(excess / np.maximum(self.line_noise, LEAST_NOISE))
         return np.asarray(weights / (weights.sum() + 1e-30), np.float32)
 

@@ -32,6 +32,12 @@ def test_a_codec_s_rate_and_a_hum_s_sideband_are_clutter_however_like_a_vessel(l
     assert judgement.log_odds < -6 and judgement.reason == reason
 
 
+def test_a_fast_comb_that_only_one_band_shows_is_a_beat(look):
+    fast = look._replace(lines=look.lines._replace(spacing_hz=80))
+    assert Classifier.load()(fast).log_odds > 6
+    assert Classifier.load()(fast._replace(breadth=2)) == (-2, "tones")
+
+
 def test_a_comb_at_a_generator_s_rate_needs_more_evidence(look):
     hum = look._replace(exact_hz=58.2, lines=look.lines._replace(spacing_hz=58.2))
     assert Classifier.load()(look).log_odds - Classifier.load()(hum).log_odds == pytest.approx(GENERATOR_ODDS)
