@@ -61,7 +61,7 @@ class Machine:
 
     @classmethod
     def fit(cls, frames: TrainingSet, method: Method, seed: int) -> tuple["Machine", list[Trial]]:
-        """Trials choose the floor and then, for DCDELM, λ. The last fit has every frame."""
+        """One fold chooses the floor and then, for DCDELM, λ. The last fit has every frame."""
         from wakeline.nodes.hrrp import elm
 
         def fitted(frames: TrainingSet, floor: float, **settings: float) -> Machine:
@@ -73,16 +73,14 @@ class Machine:
                 arrays |= {f"weights{index}": weights, f"bias{index}": bias}
             return cls(arrays, {"layers": len(machine.layers_), "floor": floor, **settings})
 
-        def trials(settings: dict[str, float]) -> list[Trial]:
-            return [Trial(fitted(seen, **settings), held_out) for seen, held_out in _enough_splits(frames)]
-
         def right(settings: dict[str, float]) -> int:
-            return sum(trial.right() for trial in trials(settings))
+            seen, held_out = next(frames.splits())
+            return Trial(fitted(seen, **settings), held_out).right()
 
         best = max(({"floor": floor} for floor in FLOORS), key=right)
         if method == "dcdelm":
             best = max((best | {"penalty": penalty} for penalty in elm.PENALTIES[::2]), key=right)
-        return fitted(frames, **best), trials(best)
+        return fitted(frames, **best), [Trial(fitted(seen, **best), out) for seen, out in _enough_splits(frames)]
 
     def scores(self, profiles: Profiles, aspects: Aspects) -> Scores:
         from wakeline.nodes.hrrp.elm import forward
