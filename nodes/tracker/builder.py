@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import field, fields, replace
-from typing import Literal
+from typing import Any, Literal
 
 from wakeline.nodes.messages.acoustic import CUES, Detection, Heard, Passage
 from wakeline.nodes.messages.joining import comb_mismatch, end_of, overlap_s, waterfall_within
@@ -94,7 +94,7 @@ def _passage(draft: PassageDraft, state: Literal["open", "ended"], stationary_s:
     duration_s = round(max(it.time - first.time + it.duration_s for it in detections), 3)
     comb = next((it for it in detections if it.line_hz), detections[0])
     closest = (it.time - first.time + it.closest_s for it in detections if it.closest_s is not None)
-    joint = {
+    joint: dict[str, Any] = {
         "id": draft.id,
         "time": first.time,
         "file": first.file,
@@ -107,5 +107,5 @@ def _passage(draft: PassageDraft, state: Literal["open", "ended"], stationary_s:
         "pictures": {name: picture for it in reversed(detections) for name, picture in it.pictures.items()},
         "waterfall": waterfall_within(comb, first.time, duration_s),
     }
-    of_the_comb = {it.name: getattr(comb, it.name) for it in fields(Heard)}  # type: ignore[arg-type]
+    of_the_comb = {it.name: getattr(comb, it.name) for it in fields(Heard)}
     return Passage(**(of_the_comb | joint), state=state, stationary=duration_s >= stationary_s)

@@ -31,7 +31,7 @@ CODEC_WITHIN_HZ = 0.012
 BRIEFEST_S = 6.0
 # A comb faster than this that no other band shows is likelier a beat between tones, whatever the networks say.
 # The real vessels that were this fast had a breadth of 7 or more.
-BEAT_HZ, BROAD_SIGMA, BEAT_ODDS = 15.0, 4.5, -2.0
+BEAT_HZ, BROAD_SIGMA, BEAT_ODDS = 15.0, 5.0, -2.0
 # A generator runs within this much of the mains. It can pulse noise just as a propeller does, so no simulation tells
 # the two apart, and a comb with that spacing needs these ln odds more.
 GENERATOR_HZ, GENERATOR_ODDS = 2.5, 4.0

@@ -70,7 +70,7 @@ class Excerpt(NamedTuple):
 
     @property
     def duration_s(self) -> float:
-        return self.modulation.shape[1] / ENVELOPE_RATE_HZ
+        return int(self.modulation.shape[1]) / ENVELOPE_RATE_HZ
 
     @property
     def end_s(self) -> float:

@@ -45,7 +45,7 @@ class Track(Data):
 
     def upgraded(self, channel: str) -> Comb:
         """It keeps its id. One that was still in doubt is judged afresh."""
-        kept = {it.name: vars(self)[it.name] for it in fields(Comb) if it.name in vars(self)}  # type: ignore[arg-type]
+        kept = {it.name: vars(self)[it.name] for it in fields(Comb) if it.name in vars(self)}
         return Comb(
             **kept,
             id=comb_id(channel, self.start, self.first_cell),

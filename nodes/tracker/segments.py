@@ -21,7 +21,7 @@ POINTS = 2 * SEGMENT_S * ENVELOPE_RATE_HZ
 STEP_HZ = ENVELOPE_RATE_HZ / POINTS
 TOP_HZ = 1.05 * HIGHEST_HZ
 BINS = int(TOP_HZ / STEP_HZ)
-SPECTRUM_HZ = np.arange(round(HIGHEST_HZ / STEP_HZ)) * STEP_HZ
+SPECTRUM_HZ = np.arange(round(HIGHEST_HZ / STEP_HZ), dtype=np.float64) * STEP_HZ
 TAPER_S = 1.2
 
 # Bands are summed into four parts that end at 3.4, 6.4, 11.6 and 18 kHz, and a band group is a run of parts.
@@ -80,7 +80,7 @@ def demon_spectra(envelopes: Sequence[Envelope]) -> DemonSpectra:
 
 def on_even_steps(values: Floats) -> Floats:
     """(cells,) to (bins,) at `SPECTRUM_HZ`. Zero below the grid."""
-    return np.interp(SPECTRUM_HZ, HZ, values, left=0).astype(np.float32)
+    return np.asarray(np.interp(SPECTRUM_HZ, HZ, values, left=0), np.float32)
 
 
 def encode(ratio: Floats) -> NDArray[np.uint8]:

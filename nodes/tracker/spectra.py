@@ -21,7 +21,7 @@ from wakeline.numerics.bands import NEIGHBOURS
 from wakeline.numerics.jit import Floats
 from wakeline.numerics.loggrid import FLOOR_HZ, FLOOR_SHARE, MAINS, NOTCH_HZ, OFFSETS, floor_of, significance
 
-ORDERS = 1 + np.arange(len(OFFSETS))
+ORDERS = np.arange(1, len(OFFSETS) + 1, dtype=np.float64)
 MAINS_HZ = np.outer(NOTCH_HZ[:MAINS], ORDERS[:4])
 # The segments place a line within about this much. So many spacings are tried within that.
 PLACED_HZ, SPACINGS = 0.04, 65
@@ -29,6 +29,8 @@ PLACED_HZ, SPACINGS = 0.04, 65
 LINE_Z = 4.0
 # No band of noise has a floor below this. One that does holds a tone, and deserves no more weight.
 LEAST_NOISE = 100.0
+# Less than this share of the strongest band's lines, in every band away from it, may have leaked from there.
+LEAKED = 0.02
 
 Complex = NDArray[np.complex64]
 
@@ -104,6 +106,8 @@ class CombSpectra(NamedTuple):
     def breadth(self) -> float:
         """How clearly other bands move with the strongest, in standard deviations."""
         best = self.excess.argmax()
+        if self.excess[~NEIGHBOURS[best]].max() < LEAKED * self.excess[best]:
+            return 0.0
         return float(abs(self.agreement[best]) * np.sqrt(2 * self.values / (1 + self.excess[best])))
 
     @property
@@ -176,7 +180,8 @@ def _floor(power: Floats, step_hz: float) -> Floats:
 def _best_spacing(ratio: Floats, step_hz: float, duration_s: float, lines: Lines) -> tuple[float, float]:
     """The comb's highest score at any spacing near its own, and that spacing."""
     doubt = lines.smear + PLACED_HZ / lines.hz[0]
-    hz = np.outer(lines.spacing_hz * (1 + doubt * np.linspace(-1, 1, SPACINGS)), ORDERS[: len(COSTS)])
+    spacings_hz = lines.spacing_hz * (1 + doubt * np.linspace(-1, 1, SPACINGS))
+    hz = spacings_hz[:, None] * ORDERS[: len(COSTS)]
     seen = np.interp(hz / step_hz, np.arange(len(ratio)), ratio) * lines.is_free(hz)
     # A floor measured on n values makes a ratio R only as unlikely as an exact floor makes n ln(1 + R/n).
     floor_values = 2 * duration_s * np.minimum(np.maximum(FLOOR_HZ, FLOOR_SHARE * hz), hz)
@@ -190,7 +195,7 @@ def _zones(hz: NDArray[np.float64], step_hz: float, smear: float, spacing_hz: fl
     """(lines, 2): the first bin that each line may fill, and the one past the last. Empty above the spectrum."""
     reach = np.minimum(2 + smear * hz / step_hz, max(0.3 * spacing_hz / step_hz, 1))
     ends = np.rint(np.array([hz / step_hz - reach, hz / step_hz + reach + 1]).T)
-    return np.clip(ends, 2, bins - 1).astype(np.int64)
+    return np.asarray(np.clip(ends, 2, bins - 1), np.int64)
 
 
 def _covered(zones: NDArray[np.int64], bins: int) -> NDArray[np.bool_]:

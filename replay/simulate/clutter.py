@@ -129,7 +129,7 @@ def buzz(rng: np.random.Generator, rate_hz: int) -> Sound:
         spread=log_uniform(rng, 0.002, 0.03),
         glide=rng.normal(0, 0.02),
     )
-    return _together(rng, rate_hz, _shoal(rng, voice, rng.integers(1, 5), 0.03))
+    return _together(rng, rate_hz, _shoal(rng, voice, int(rng.integers(1, 5)), 0.03))
 
 
 def chorus(rng: np.random.Generator, rate_hz: int) -> Sound:
@@ -151,7 +151,7 @@ def chorus(rng: np.random.Generator, rate_hz: int) -> Sound:
         spread=log_uniform(rng, 0.005, 0.08),
         glide=rng.normal(0, 0.1),
     )
-    return _together(rng, rate_hz, _shoal(rng, drummer, rng.integers(1, 6), log_uniform(rng, 0.01, 0.15)))
+    return _together(rng, rate_hz, _shoal(rng, drummer, int(rng.integers(1, 6)), log_uniform(rng, 0.01, 0.15)))
 
 
 def sonar(rng: np.random.Generator, rate_hz: int) -> Sound:

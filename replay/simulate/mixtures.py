@@ -142,7 +142,8 @@ def _cavitation(vessel: Vessel, rng: np.random.Generator, rate_hz: int) -> Block
     )
     low_hz = log_uniform(rng, 1000, 8000)
     upper = replace(vessel, carrier_hz=(low_hz, max(vessel.carrier_hz[1], 2 * low_hz)))
-    return sum(_made(vessel_sound(part, np.random.default_rng(seed), rate_hz)) for part in (lower, upper))
+    low, high = (_made(vessel_sound(part, np.random.default_rng(seed), rate_hz)) for part in (lower, upper))
+    return low + high
 
 
 def _machinery(vessel: Vessel, rng: np.random.Generator, rate_hz: int) -> Block:
@@ -179,7 +180,7 @@ def _recording(
     samples = quiet + foreground
     if length > (shortest_s + 2) * rate_hz and rng.random() < 0.5:
         heard = int(rng.uniform(shortest_s * rate_hz, length))
-        first = rng.choice([0, length - heard, rng.integers(length - heard + 1)])
+        first = rng.choice([0, length - heard, int(rng.integers(length - heard + 1))])
         outside = from_db(-rng.choice([0, rng.uniform(0, 25)]))
         for part in slice(first), slice(first + heard, None):
             samples[part] = quiet[part] * outside
