@@ -16,7 +16,7 @@ lint: .venv/installed-dev $(LINKS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	cd $(LINKS) && ../bin/mypy --config-file ../../pyproject.toml -p wakeline
-	cd $(LINKS) && ../bin/lint-imports --config ../../pyproject.toml
+	cd $(LINKS) && ../bin/lint-imports ../../pyproject.toml
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -134,7 +134,8 @@ def _write_frames(path: Path, seconds: float, rng: np.random.Generator, model: P
     from wakeline.nodes.hrrp.model import ProfileModel
     from wakeline.replay.scatterers import HARBOUR_SWEEP, SHIPS, ship_track, write_frames
 
-    sweep, bin_m = HARBOUR_SWEEP, HARBOUR_SWEEP.bin_m
+    sweep = HARBOUR_SWEEP
+    bin_m: float | None = sweep.bin_m
     if model:
         gate = ProfileModel.load(model).gate
         sweep, bin_m = replace(sweep, steps=gate.bins), gate.bin_m

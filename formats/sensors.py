@@ -68,30 +68,30 @@ class Sensor(Settings):
     """The channels to use, from 0."""
     position: Position | None = None
     """Latitude and longitude in degrees."""
-    reach_m: float | None = Field(None, gt=0)
+    reach_m: float | None = Field(default=None, gt=0)
     """How far off it hears a vessel."""
     full_scale_db: FullScale | None = None
     """The level, in dB re 1 µPa, of a sample at full scale: one figure, or one for each of the recorder's channels.
     0 where the samples are in µPa already."""
     calibration: CurveSetting = None
     """In place of that, a table of sensitivity against frequency, with a column for each channel or one for all."""
-    full_scale_v: float | None = Field(None, gt=0)
+    full_scale_v: float | None = Field(default=None, gt=0)
     """The peak volts of a sample at full scale, which a `calibration` in dB re 1 V/µPa needs."""
-    gain_db: float | None = Field(None, ge=-60, le=120)
+    gain_db: float | None = Field(default=None, ge=-60, le=120)
     """The gain between the hydrophone and the recorder, for the same."""
-    depth_m: float | None = Field(None, gt=0, le=11_000)
+    depth_m: float | None = Field(default=None, gt=0, le=11_000)
     """The hydrophone's depth, for ships' source levels."""
     elements_m: Elements | None = None
     """East, north and up of each channel's hydrophone, in metres. It makes the recorder an array."""
-    heading_deg: float | None = Field(None, ge=-360, le=360)
+    heading_deg: float | None = Field(default=None, ge=-360, le=360)
     """The true bearing of the second axis of `elements_m`, where that is not north."""
-    sound_speed_m_s: float | None = Field(None, ge=1300, le=1700)
+    sound_speed_m_s: float | None = Field(default=None, ge=1300, le=1700)
     """At the array. By default 1,500."""
-    reference_channel: int | None = Field(None, ge=0)
+    reference_channel: int | None = Field(default=None, ge=0)
     """The array's hydrophone whose levels and tones are reported. By default the first."""
-    range_sd_m: float | None = Field(None, gt=0)
+    range_sd_m: float | None = Field(default=None, gt=0)
     """For a radar or a lidar: the standard deviation of a plot's range, with the vessel's own extent."""
-    bearing_sd_deg: float | None = Field(None, gt=0, le=45)
+    bearing_sd_deg: float | None = Field(default=None, gt=0, le=45)
     """The same of a bearing, for those and for a camera or an array."""
     deployed: Time | None = None
     """When it entered the water, in true UTC. Earlier sound is left out."""

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-Floats, Spectra = NDArray[np.float32], NDArray[np.complex64]
+Floats = NDArray[np.float32]
+Spectra = NDArray[np.complex64]
 
 # Any trace that the frames leave in a beam lies at multiples of this, which the tracker ignores as mains hum.
 FRAME_RATE_HZ = 50
@@ -31,7 +32,7 @@ class Frames(NamedTuple):
     def of(cls, sound: Floats, hop: int, rate_hz: int) -> "Frames":
         """From (hydrophones, samples), a whole number of hops. The first and the last hop are only a margin."""
         frames = sliding_window_view(sound, 2 * hop, axis=1)[:, ::hop] * _window(2 * hop)
-        return cls(np.fft.rfft(frames, norm="ortho"), np.fft.rfftfreq(2 * hop, 1 / rate_hz))
+        return cls(np.asarray(np.fft.rfft(frames, norm="ortho"), np.complex64), np.linspace(0, rate_hz / 2, hop + 1))
 
     def beam(self, weights: Spectra) -> Floats:
         """The sound within the margins, through `weights` (bins, hydrophones)."""

@@ -85,10 +85,8 @@ class ArrayStream(Data):
         for start, samples in zip(
             starts, np.split(sound, [it.first - parts[0].first for it in starts[1:]]), strict=True
         ):
-            times = {"time": round(start.time, 6), "offset_s": round(start.offset_s, 6)}
-            yield replace(
-                start, sensor=name, samples=np.ascontiguousarray(samples), channels=(self.reference,), **times
-            )
+            time, offset_s, samples = round(start.time, 6), round(start.offset_s, 6), np.ascontiguousarray(samples)
+            yield replace(start, sensor=name, samples=samples, channels=(self.reference,), time=time, offset_s=offset_s)
 
     def _lose(self, tracks: list[BearingTrack], time: float) -> Iterator[Gap]:
         return (Gap(time=round(time, 6), sensor=track.name, cause=BEAM_LOST) for track in tracks)

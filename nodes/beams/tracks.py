@@ -48,7 +48,9 @@ def follow(tracks: Sequence[BearingTrack], arrivals: Sequence[Arrival], prefix: 
         track.bearing_deg = (track.bearing_deg + track.turn_deg) % 360
     # Two tracks that cross share one peak, which would pull both off their courses.
     crossing = [one for one in tracks if any(_is_crossing(one, other) for other in tracks)]
-    waiting, updated, new = [track for track in tracks if track not in crossing], [], []
+    waiting = [track for track in tracks if track not in crossing]
+    updated: list[BearingTrack] = []
+    new: list[BearingTrack] = []
     for arrival in arrivals:
         if any(track.is_near(arrival.bearing_deg) for track in (*crossing, *updated, *new)):
             continue

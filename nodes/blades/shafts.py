@@ -100,7 +100,7 @@ def shows_shaft(shafts: Shafts, shaft_hz: float, blades: int) -> bool:
 
 def blade_line_shares(shafts: Shafts) -> Floats:
     """(candidates, counts): the amplitude of each reading's blade line, as a share of the strongest line's."""
-    return shafts.inputs[:, AMPLITUDE - 1 + np.array(BLADE_COUNTS)] / 2
+    return np.asarray(shafts.inputs[:, AMPLITUDE - 1 + np.array(BLADE_COUNTS)] / 2, np.float32)
 
 
 @kernel

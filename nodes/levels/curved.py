@@ -51,4 +51,4 @@ class CurvedMeter:
     def _power(self, frames: Floats) -> Floats:
         centred = frames - frames[..., :1]  # so that a constant second is exactly silent
         spectra = np.fft.rfft((centred - centred.mean(2, keepdims=True)) * self._window, norm="ortho")
-        return np.einsum("csf,cfb->csb", spectra.real**2 + spectra.imag**2, self._weights).astype(np.float32)
+        return np.asarray(np.einsum("csf,cfb->csb", spectra.real**2 + spectra.imag**2, self._weights), np.float32)

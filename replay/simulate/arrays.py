@@ -56,14 +56,14 @@ def array_scene(
     places_m, frames = np.asarray(elements_m, float), round(duration_s * rate_hz)
     rngs = iter(np.random.default_rng(seed).spawn(len(places_m) + len(vessels)))
     hop = round(FRAME_S * rate_hz / 2)
-    hz = np.fft.rfftfreq(2 * hop, 1 / rate_hz)
+    hz = np.linspace(0, rate_hz / 2, hop + 1)
 
     def spectra_of(sound: Sound) -> NDArray[np.complex64]:
         """(frames, bins)"""
         samples = np.concatenate([next(sound) for _ in range(int(duration_s // BLOCK_S) + 1)])[:frames]
         padded = np.pad(samples, (hop, 2 * hop - frames % hop))
         windowed = np.lib.stride_tricks.sliding_window_view(padded, 2 * hop)[::hop] * _window(hop)
-        return np.fft.rfft(windowed, norm="ortho")
+        return np.asarray(np.fft.rfft(windowed, norm="ortho"), np.complex64)
 
     mixing = _noise_mixing(places_m, hz, own_noise)
     seas = np.stack([spectra_of(sea.calm(next(rngs), rate_hz)) for _ in places_m], 0).transpose(2, 0, 1)
