@@ -218,14 +218,13 @@ def trials(
 
 
 def _settings(method: str, prior: str | None) -> "BladesSettings":
-    from pydantic import ValidationError
-
     from wakeline.nodes.blades.settings import BladesSettings
+    from wakeline.pipeline.settings import validate
 
     try:
-        return BladesSettings.model_validate({"method": method, "prior": prior})
-    except ValidationError as error:
-        raise InputError(f"--prior: {error.errors()[0]['ctx']['error']}") from error
+        return validate(BladesSettings, {"method": method, "prior": prior})
+    except InputError as error:
+        raise InputError(error.cause, place="--prior") from error
 
 
 def _percents(shares: Iterable[float | None]) -> list[str | None]:

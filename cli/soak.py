@@ -39,7 +39,7 @@ def soak(
         Print JSON lines.
     """
     from wakeline.bench import soak as soaking
-    from wakeline.nodes.feeds.settings import MOST_CHANNELS
+    from wakeline.nodes.ingest.feeds.settings import MOST_CHANNELS
 
     if not (kills >= 2 and 1 <= channels <= MOST_CHANNELS and 0.1 <= seconds < 1e6 and 0 < days < 1e4 and seed >= 0):
         raise InputError(f"give 2 or more --kills, 1 to {MOST_CHANNELS} --channels, and positive --seconds and --days")

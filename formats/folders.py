@@ -41,7 +41,7 @@ def find_files(
             unreadable(folder, error)
             continue
         is_store = any(entry.name == "results.sqlite" for entry in entries)
-        below = []
+        below: list[str] = []
         for entry in entries:
             name, link = entry.name, entry.is_symlink()
             if name.startswith("."):

@@ -7,7 +7,7 @@ from typing import Any
 
 from wakeline.formats.sensors import find_sensor
 from wakeline.jobs.acoustic import Analysis, acoustic_nodes, checked_graph
-from wakeline.nodes.feeds.settings import RECORDER_KEYS, FeedSettings
+from wakeline.nodes.ingest.feeds.settings import RECORDER_KEYS, FeedSettings
 from wakeline.pipeline.errors import require
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.settings import validate
@@ -29,7 +29,7 @@ def live_graph(feed: Mapping[str, Any], analysis: Analysis) -> Graph:
         known = {"use": sensor.channels} | {key: getattr(sensor, key) for key in RECORDER_KEYS}
         table = {key: value for key, value in known.items() if value} | table
     if settings.kind == "folder" and analysis.out:
-        from wakeline.nodes.feeds.watch.source import refuse_changes
+        from wakeline.nodes.ingest.feeds.watch.source import refuse_changes
 
         table["store"] = analysis.out
         refuse_changes(validate(FeedSettings, table, "feed", Path.cwd()))  # before the store or a checkpoint is touched

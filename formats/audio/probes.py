@@ -45,7 +45,7 @@ def agree(known: Sequence[Sequence[int]], found: Probes) -> bool | None:
     return all(same) if same else None
 
 
-def unchanged_frames(known: Sequence[Sequence[int]], found: Probes) -> int | None:
+def unchanged_frames(known: Sequence[Sequence[int]], found: Sequence[Sequence[int]]) -> int | None:
     """Where silence has become sound, as a copy went on: up to which sample the file is as it was. Else None."""
     until = 0
     for (place, old), (_, new) in zip(known, found, strict=True):
@@ -69,4 +69,4 @@ def find_samples(wanted: Samples, header: Header, first: int, stop: int) -> int 
 
 def _checksum(window: Samples) -> int:
     end = window[-_UNWRITTEN:]
-    return SILENT if not len(end) or (end == end[-1]).all() else zlib.crc32(window) or 1
+    return SILENT if not len(end) or (end == end[-1]).all() else zlib.crc32(window.data) or 1

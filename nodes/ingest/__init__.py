@@ -1,1 +1,1 @@
-"""Recordings on disk as streams: which files there are, which recorder made each, and how they join."""
+"""The stage that takes sound in: from files and, in `feeds`, live. Both keep one account of what has been heard."""

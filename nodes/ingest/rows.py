@@ -40,7 +40,7 @@ def recording_of(row: Row) -> str:
 def known_by(file: File, name: str) -> dict[str, Any]:
     """What the rows of a file say of it, beyond what its header holds. `name` is for one that has no rows yet."""
     start = file.start
-    facts = {"recording": recording_of(file.rows[0]) if file.rows else name, "stated": file.stated}
+    facts: dict[str, Any] = {"recording": recording_of(file.rows[0]) if file.rows else name, "stated": file.stated}
     facts |= {"named": start.named, "recorder": start.recorder, "tag": start.tag, "tracks": file.tracks}
     return facts | {"file_rate_hz": file.header.rate_hz}
 

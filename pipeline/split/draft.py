@@ -81,7 +81,8 @@ class Stages:
         if moment.snapshots is not None:
             moment.snapshots |= self.save(names)
         for name in names:
-            node, made = self.nodes[name], []
+            node = self.nodes[name]
+            made: list[Message] = []
             try:
                 moment.resting[name] = node.at_rest()
                 for message in once([select(moment.sent[producer]) for producer, select in self._inputs[name]]):

@@ -9,7 +9,7 @@ from archives import NOON, RATE, aged, chunk, contents, cut, noise, save, stamp,
 from wakeline import analyze
 from wakeline.jobs.acoustic import Analysis
 from wakeline.jobs.live import live_graph
-from wakeline.nodes.feeds.transport import FeedState, FolderPlace
+from wakeline.nodes.ingest.feeds.transport import FeedState, FolderPlace
 from wakeline.nodes.ingest.play import play_piece
 from wakeline.nodes.messages.acoustic import Audio, Effort
 from wakeline.nodes.store import Writer
@@ -90,7 +90,7 @@ def test_each_duty_cycle_in_a_file_has_its_own_time(sound, tmp_path, listen):
 
 @pytest.fixture
 def hasty(monkeypatch):
-    monkeypatch.setattr("wakeline.nodes.feeds.watch.arrivals.QUIET_S", 0.05)
+    monkeypatch.setattr("wakeline.nodes.ingest.feeds.watch.arrivals.QUIET_S", 0.05)
     monkeypatch.setattr("wakeline.formats.folders.SHORTEST_REST_S", 0.0)
 
 
@@ -236,7 +236,7 @@ def test_a_feed_that_is_stopped_while_it_judges_a_join_again_loses_nothing(tmp_p
     listen_once(tmp_path)
     arrive(tmp_path, 150)
     with monkeypatch.context() as patch, station(tmp_path) as run:
-        patch.setattr("wakeline.nodes.feeds.watch.player.play_piece", stopping)
+        patch.setattr("wakeline.nodes.ingest.feeds.watch.player.play_piece", stopping)
         list(run)
     assert len(contents(tmp_path / "out")["effort"]) == 2
     listen_once(tmp_path)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from wakeline.formats.network import Lost, silent
 from wakeline.formats.receiving import Break
-from wakeline.nodes.feeds.playlists import Client, Gone, Name, Part, Playlist, Segment
+from wakeline.nodes.ingest.feeds.playlists import Client, Gone, Name, Part, Playlist, Segment
 
 # A cache may offer a playlist that is a few segments old. This many are remembered, so that none is heard twice.
 REMEMBERED = 16

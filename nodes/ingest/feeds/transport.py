@@ -7,7 +7,7 @@ from typing import Any, Literal
 from numpy.typing import NDArray
 
 from wakeline.formats.receiving import Break, Note
-from wakeline.nodes.feeds.settings import FeedSettings
+from wakeline.nodes.ingest.feeds.settings import FeedSettings
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.messages import Data
 

@@ -14,11 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.formats.network import Lost
-from wakeline.nodes.feeds.pcm import Pcm
-from wakeline.nodes.feeds.raw import Bytes
-from wakeline.nodes.feeds.settings import FeedSettings
-from wakeline.nodes.feeds.spool import Spool
-from wakeline.nodes.feeds.transport import Block, Event, FeedState, Transport
+from wakeline.nodes.ingest.feeds.pcm import Pcm
+from wakeline.nodes.ingest.feeds.raw import Bytes
+from wakeline.nodes.ingest.feeds.settings import FeedSettings
+from wakeline.nodes.ingest.feeds.spool import Spool
+from wakeline.nodes.ingest.feeds.transport import Block, Event, FeedState, Transport
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.errors import InputError
 

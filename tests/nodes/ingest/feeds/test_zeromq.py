@@ -52,7 +52,7 @@ def test_our_messages_keep_their_times_and_a_lost_one_is_a_gap_and_bad_ones_are_
 
 
 def test_the_sender_in_the_manual_is_heard(listen):
-    page = (Path(__file__).parents[3] / "docs" / "formats.md").read_text()
+    page = (Path(__file__).parents[4] / "docs" / "formats.md").read_text()
     *opening, sending = page.split("```python")[1].split("```")[0].replace(":5555", ":*").splitlines()
     exec("\n".join(opening), names := {})
     with names["socket"] as socket:

@@ -9,9 +9,9 @@ from sound import RATE, ended, scene, tracked, vessel
 from wakeline.formats.audio import decode_container
 from wakeline.formats.receiving import Note
 from wakeline.formats.sockets import Datagram
-from wakeline.nodes.feeds.losses import RawReader
-from wakeline.nodes.feeds.settings import FeedSettings
-from wakeline.nodes.feeds.transport import Block
+from wakeline.nodes.ingest.feeds.losses import RawReader
+from wakeline.nodes.ingest.feeds.settings import FeedSettings
+from wakeline.nodes.ingest.feeds.transport import Block
 from wakeline.nodes.messages.acoustic import Audio, sample_scale
 
 

@@ -15,9 +15,9 @@ from wakeline.formats.audio.riff import Riff, read_riff
 from wakeline.formats.network import TICK_S, Address, silent
 from wakeline.formats.receiving import Note
 from wakeline.formats.sockets import Port
-from wakeline.nodes.feeds.pcm import FORMATS, LARGEST_BLOCK_BYTES, Pcm
-from wakeline.nodes.feeds.settings import MOST_CHANNELS, FeedSettings
-from wakeline.nodes.feeds.transport import Event, Transport
+from wakeline.nodes.ingest.feeds.pcm import FORMATS, LARGEST_BLOCK_BYTES, Pcm
+from wakeline.nodes.ingest.feeds.settings import MOST_CHANNELS, FeedSettings
+from wakeline.nodes.ingest.feeds.transport import Event, Transport
 
 # The first bytes of formats that say their own rate and type, and ffmpeg's names for them.
 CONTAINERS = {b"RIFF": "wav", b"RF64": "wav", b"fLaC": "flac", b"OggS": "ogg"}
@@ -94,7 +94,7 @@ class Bytes:
         return None
 
     def _decoded(self, format: str) -> Iterator[Event]:
-        from wakeline.nodes.feeds.media import decode_bytes
+        from wakeline.nodes.ingest.feeds.media import decode_bytes
 
         return decode_bytes(self, format)
 

@@ -9,9 +9,9 @@ from wakeline.formats.audio.header import LONGEST_HOLE_S
 from wakeline.formats.rates import HIGHEST_RATE_HZ, LOWEST_RATE_HZ
 from wakeline.formats.receiving import Break, Note, until_silent
 from wakeline.formats.sockets import zeromq_messages
-from wakeline.nodes.feeds.pcm import Pcm
-from wakeline.nodes.feeds.settings import MOST_CHANNELS, FeedSettings
-from wakeline.nodes.feeds.transport import Block, Event, Transport
+from wakeline.nodes.ingest.feeds.pcm import Pcm
+from wakeline.nodes.ingest.feeds.settings import MOST_CHANNELS, FeedSettings
+from wakeline.nodes.ingest.feeds.transport import Block, Event, Transport
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.codec import DecodeError, decode
 from wakeline.pipeline.messages import Gap

@@ -7,8 +7,8 @@ import pytest
 
 LISTEN = """
 import sys
-from wakeline.nodes.feeds.node import Feed
-from wakeline.nodes.feeds.settings import FeedSettings
+from wakeline.nodes.ingest.feeds.node import Feed
+from wakeline.nodes.ingest.feeds.settings import FeedSettings
 from wakeline.pipeline.errors import InputError
 
 feed, frames = Feed(FeedSettings(source=sys.argv[1], rate_hz=8000, channels=2, format="s16le", buffer_s=600)), 0

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.formats.audio.container import to_full_scale
-from wakeline.nodes.feeds.settings import FeedSettings, Format
-from wakeline.nodes.feeds.transport import Block
+from wakeline.nodes.ingest.feeds.settings import FeedSettings, Format
+from wakeline.nodes.ingest.feeds.transport import Block
 from wakeline.pipeline.errors import InputError
 
 # Blocks grow to this when sound comes faster than real time. Past it they gain nothing, and leave the cache.

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from wakeline.formats.receiving import Break
-from wakeline.nodes.feeds.backlog import Backlog
-from wakeline.nodes.feeds.pcm import Pcm
-from wakeline.nodes.feeds.settings import FeedSettings
+from wakeline.nodes.ingest.feeds.backlog import Backlog
+from wakeline.nodes.ingest.feeds.pcm import Pcm
+from wakeline.nodes.ingest.feeds.settings import FeedSettings
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Gap, Notice
@@ -79,7 +79,7 @@ def test_a_pipe_that_cannot_be_taken_up_says_which_can(pipe, listen, tmp_path):
 
 
 def test_the_spool_keeps_what_two_checkpoints_need_and_no_more(sound, pipe, listen, tmp_path, monkeypatch):
-    monkeypatch.setattr("wakeline.nodes.feeds.spool.FILE_BYTES", 1000)
+    monkeypatch.setattr("wakeline.nodes.ingest.feeds.spool.FILE_BYTES", 1000)
     feed = listen(source="-", scratch=tmp_path / "spool", **RAW)
     for frames in (800, 1600, 2400):
         pipe.write(sound[frames - 800 : frames].tobytes())

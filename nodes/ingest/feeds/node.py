@@ -10,12 +10,12 @@ from typing import Any
 from wakeline.formats.audio import check_rate
 from wakeline.formats.network import TICK_S, Tally, silent
 from wakeline.formats.receiving import ARRIVING, Break, Note
-from wakeline.nodes.feeds.backlog import Backlog, Receiver
-from wakeline.nodes.feeds.deployment import in_water
-from wakeline.nodes.feeds.pace import STALL_S
-from wakeline.nodes.feeds.settings import FeedSettings, Kind
-from wakeline.nodes.feeds.timeline import Timeline
-from wakeline.nodes.feeds.transport import Block, Event, FeedState, Transport
+from wakeline.nodes.ingest.feeds.backlog import Backlog, Receiver
+from wakeline.nodes.ingest.feeds.deployment import in_water
+from wakeline.nodes.ingest.feeds.pace import STALL_S
+from wakeline.nodes.ingest.feeds.settings import FeedSettings, Kind
+from wakeline.nodes.ingest.feeds.timeline import Timeline
+from wakeline.nodes.ingest.feeds.transport import Block, Event, FeedState, Transport
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.errors import InputError, naming
 from wakeline.pipeline.messages import Gap, Message, Notice, Record, Watermark
@@ -49,7 +49,7 @@ class Feed(Source):
         """A folder can wait, and its files have their own times, so it shares nothing with the other kinds."""
         if settings.kind != "folder":
             return super().__new__(cls)
-        from wakeline.nodes.feeds.watch.source import Folder
+        from wakeline.nodes.ingest.feeds.watch.source import Folder
 
         return Folder(settings)
 
@@ -83,7 +83,7 @@ class Feed(Source):
     @cached_property
     def _transport(self) -> Transport:
         kind = self.settings.kind
-        make: Callable[..., Transport] = resolve_name(f"wakeline.nodes.feeds.{TRANSPORTS[kind]}")
+        make: Callable[..., Transport] = resolve_name(f"wakeline.nodes.ingest.feeds.{TRANSPORTS[kind]}")
         return make(self.settings, self.scratch) if kind == "pipe" else make(self.settings)
 
     def note(self, message: Message) -> tuple[Message, int] | None:

@@ -17,11 +17,11 @@ from wakeline.formats.audio.container import Samples
 from wakeline.formats.network import REMINDER_S
 from wakeline.formats.receiving import Break, Note
 from wakeline.formats.sockets import Datagram
-from wakeline.nodes.feeds.pace import SLEW, STALL_S
-from wakeline.nodes.feeds.pcm import Pcm
-from wakeline.nodes.feeds.settings import FeedSettings
-from wakeline.nodes.feeds.splices import Splices, find_splices
-from wakeline.nodes.feeds.transport import Block, Event
+from wakeline.nodes.ingest.feeds.pace import SLEW, STALL_S
+from wakeline.nodes.ingest.feeds.pcm import Pcm
+from wakeline.nodes.ingest.feeds.settings import FeedSettings
+from wakeline.nodes.ingest.feeds.splices import Splices, find_splices
+from wakeline.nodes.ingest.feeds.transport import Block, Event
 from wakeline.nodes.messages.acoustic import sample_scale
 
 # Within this long, some datagram comes with no delay to speak of.

@@ -3,7 +3,7 @@ import soundfile
 from sound import RATE, scene, vessel
 
 from wakeline.nodes.ais.source import AisSettings
-from wakeline.nodes.feeds.settings import FeedSettings
+from wakeline.nodes.ingest.feeds.settings import FeedSettings
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.settings import validate
 

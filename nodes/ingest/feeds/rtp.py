@@ -8,11 +8,11 @@ from typing import NamedTuple
 from wakeline.formats.audio.header import LONGEST_HOLE_S
 from wakeline.formats.receiving import Break, Note
 from wakeline.formats.sockets import Datagram
-from wakeline.nodes.feeds.losses import LossCount
-from wakeline.nodes.feeds.pace import STALL_S
-from wakeline.nodes.feeds.pcm import Pcm
-from wakeline.nodes.feeds.settings import FeedSettings
-from wakeline.nodes.feeds.transport import Event
+from wakeline.nodes.ingest.feeds.losses import LossCount
+from wakeline.nodes.ingest.feeds.pace import STALL_S
+from wakeline.nodes.ingest.feeds.pcm import Pcm
+from wakeline.nodes.ingest.feeds.settings import FeedSettings
+from wakeline.nodes.ingest.feeds.transport import Event
 
 _HEADER = struct.Struct(">BBHII")
 VERSION = 2

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from wakeline.formats.receiving import Break, Note
 from wakeline.formats.sockets import Datagram
-from wakeline.nodes.feeds.rtp import RtpReader, is_rtp
-from wakeline.nodes.feeds.settings import FeedSettings
-from wakeline.nodes.feeds.transport import Block
+from wakeline.nodes.ingest.feeds.rtp import RtpReader, is_rtp
+from wakeline.nodes.ingest.feeds.settings import FeedSettings
+from wakeline.nodes.ingest.feeds.transport import Block
 from wakeline.nodes.messages.acoustic import sample_scale
 
 RAW = {"rate_hz": 8000, "channels": 2}

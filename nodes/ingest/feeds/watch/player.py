@@ -7,9 +7,9 @@ from dataclasses import field, replace
 from typing import Any
 
 from wakeline.formats.network import TICK_S
-from wakeline.nodes.feeds.watch.arrivals import Arrivals
-from wakeline.nodes.feeds.watch.heard import Heard
-from wakeline.nodes.feeds.watch.joins import REACH_S, time_of, widened
+from wakeline.nodes.ingest.feeds.watch.arrivals import Arrivals
+from wakeline.nodes.ingest.feeds.watch.heard import Heard
+from wakeline.nodes.ingest.feeds.watch.joins import REACH_S, time_of, widened
 from wakeline.nodes.ingest.play import play_piece
 from wakeline.nodes.ingest.rows import file_record
 from wakeline.nodes.ingest.streams import COARSE_S, LAG_S, Piece, Stream, part

@@ -12,8 +12,8 @@ import numpy as np
 
 from wakeline.formats.network import TICK_S
 from wakeline.formats.receiving import ARRIVING, Break, Note, keep_receiving, with_clock_steps
-from wakeline.nodes.feeds.pace import STALL_S
-from wakeline.nodes.feeds.transport import Block, Event, Transport
+from wakeline.nodes.ingest.feeds.pace import STALL_S
+from wakeline.nodes.ingest.feeds.transport import Block, Event, Transport
 
 # A sender's opening burst is over when this long brings little more than this much sound.
 SETTLE_S = 0.25

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from wakeline.nodes.feeds.node import Feed
-from wakeline.nodes.feeds.settings import FeedSettings
+from wakeline.nodes.ingest.feeds.node import Feed
+from wakeline.nodes.ingest.feeds.settings import FeedSettings
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.messages import Gap, Notice
 

@@ -18,13 +18,13 @@ from wakeline.formats.audio import Samples, read_header, read_samples
 from wakeline.formats.network import TICK_S, Tally, silent
 from wakeline.formats.receiving import ARRIVING, Note
 from wakeline.formats.sensors import ANY
-from wakeline.nodes.feeds.settings import FeedSettings
-from wakeline.nodes.feeds.transport import FeedState
-from wakeline.nodes.feeds.watch.arrivals import Arrivals
-from wakeline.nodes.feeds.watch.heard import Heard
-from wakeline.nodes.feeds.watch.joins import REACH_S
-from wakeline.nodes.feeds.watch.player import FolderState, Player, new_ranges
 from wakeline.nodes.ingest.catalog import Catalog, catalog
+from wakeline.nodes.ingest.feeds.settings import FeedSettings
+from wakeline.nodes.ingest.feeds.transport import FeedState
+from wakeline.nodes.ingest.feeds.watch.arrivals import Arrivals
+from wakeline.nodes.ingest.feeds.watch.heard import Heard
+from wakeline.nodes.ingest.feeds.watch.joins import REACH_S
+from wakeline.nodes.ingest.feeds.watch.player import FolderState, Player, new_ranges
 from wakeline.nodes.ingest.files import File, notice, with_start
 from wakeline.nodes.ingest.ledger import Ledger
 from wakeline.nodes.ingest.play import play_piece

@@ -12,10 +12,10 @@ from wakeline.formats.audio import decode_container
 from wakeline.formats.audio.header import JITTER_S, LONGEST_HOLE_S
 from wakeline.formats.network import Lost, silent
 from wakeline.formats.receiving import Break
-from wakeline.nodes.feeds.hls import Follower, Piece
-from wakeline.nodes.feeds.playlists import CERTIFICATE_HINT
-from wakeline.nodes.feeds.settings import FeedSettings
-from wakeline.nodes.feeds.transport import Block, Event, Transport
+from wakeline.nodes.ingest.feeds.hls import Follower, Piece
+from wakeline.nodes.ingest.feeds.playlists import CERTIFICATE_HINT
+from wakeline.nodes.ingest.feeds.settings import FeedSettings
+from wakeline.nodes.ingest.feeds.transport import Block, Event, Transport
 from wakeline.pipeline.errors import InputError
 
 # Formats that name further addresses, which FFmpeg would open with no check of their certificates.

@@ -61,7 +61,7 @@ def test_a_folder_feed_whose_worker_is_killed_loses_and_doubles_nothing(folder, 
             time.sleep(0.01)
         return play_piece(stream, piece, *span)
 
-    monkeypatch.setattr("wakeline.nodes.feeds.watch.player.play_piece", held_back)
+    monkeypatch.setattr("wakeline.nodes.ingest.feeds.watch.player.play_piece", held_back)
     with Run(live_graph(folder, Analysis(out=tmp_path)), checkpoint_s=600) as run:
         assert kill_the_feed_at_each_passage(run, (tmp_path / "killed").touch)
     assert_same(results(tmp_path), undisturbed)
@@ -94,7 +94,7 @@ def test_the_next_run_reads_no_file_again_for_another_time_out_and_tells_of_anot
 
 @pytest.mark.parametrize("header", [False, True])
 def test_a_pipe_whose_worker_is_killed_loses_nothing(header, undisturbed, pipe, tmp_path, monkeypatch):
-    monkeypatch.setattr("wakeline.nodes.feeds.node.Feed.retain_bytes", 3 << 20)
+    monkeypatch.setattr("wakeline.nodes.ingest.feeds.node.Feed.retain_bytes", 3 << 20)
     killed = threading.Event()
 
     def write():

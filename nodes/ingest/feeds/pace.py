@@ -7,7 +7,7 @@ drifted, and the count is slewed by that much, as NTP slews a system clock.
 import math
 from dataclasses import dataclass
 
-from wakeline.nodes.feeds.transport import Block
+from wakeline.nodes.ingest.feeds.transport import Block
 
 # Ten times the error of a cheap crystal, and still only 4 ms in one envelope.
 SLEW = 1e-3

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from wakeline.formats.receiving import SET_BACK, SET_FORWARD, Break, Note
-from wakeline.nodes.feeds.pace import SLEW
-from wakeline.nodes.feeds.timeline import Timeline
-from wakeline.nodes.feeds.transport import Block, FeedState
+from wakeline.nodes.ingest.feeds.pace import SLEW
+from wakeline.nodes.ingest.feeds.timeline import Timeline
+from wakeline.nodes.ingest.feeds.transport import Block, FeedState
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.messages import Gap, Watermark
 

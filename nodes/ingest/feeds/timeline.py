@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Protocol
 
 from wakeline.formats.receiving import SET_BACK, SET_FORWARD, Break, Note
-from wakeline.nodes.feeds.pace import STALL_S, Pace, Window
-from wakeline.nodes.feeds.transport import Block, FeedState
+from wakeline.nodes.ingest.feeds.pace import STALL_S, Pace, Window
+from wakeline.nodes.ingest.feeds.transport import Block, FeedState
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.messages import Gap, Message, Watermark
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from wakeline.formats.network import Lost
 from wakeline.formats.receiving import Break, pause, until_silent
-from wakeline.nodes.feeds.settings import FeedSettings
-from wakeline.nodes.feeds.transport import Block, Event, Transport
+from wakeline.nodes.ingest.feeds.settings import FeedSettings
+from wakeline.nodes.ingest.feeds.transport import Block, Event, Transport
 from wakeline.pipeline.errors import InputError, require
 
 # The driver's buffer. It only has to outlast a pause of the receiving thread.

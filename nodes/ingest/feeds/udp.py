@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from wakeline.formats.receiving import Break, Note
 from wakeline.formats.sockets import Datagram
-from wakeline.nodes.feeds.losses import RawReader
-from wakeline.nodes.feeds.pace import STALL_S
-from wakeline.nodes.feeds.raw import Socket
-from wakeline.nodes.feeds.rtp import RtpReader, is_rtp
-from wakeline.nodes.feeds.settings import FeedSettings
-from wakeline.nodes.feeds.transport import Event
+from wakeline.nodes.ingest.feeds.losses import RawReader
+from wakeline.nodes.ingest.feeds.pace import STALL_S
+from wakeline.nodes.ingest.feeds.raw import Socket
+from wakeline.nodes.ingest.feeds.rtp import RtpReader, is_rtp
+from wakeline.nodes.ingest.feeds.settings import FeedSettings
+from wakeline.nodes.ingest.feeds.transport import Event
 
 # A sender that restarts has a new port. It is taken once the old one has been quiet this long.
 HANDOVER_S = 0.5

@@ -11,11 +11,11 @@ from wakeline.formats.audio import check_rate
 from wakeline.formats.network import Lost
 from wakeline.formats.receiving import Break, Note
 from wakeline.formats.times import iso_utc
-from wakeline.nodes.feeds.raw import Bytes
-from wakeline.nodes.feeds.settings import MOST_CHANNELS, FeedSettings
-from wakeline.nodes.feeds.timeline import Timeline
-from wakeline.nodes.feeds.transport import Block, FeedState
-from wakeline.nodes.feeds.zeromq import ZeroMq
+from wakeline.nodes.ingest.feeds.raw import Bytes
+from wakeline.nodes.ingest.feeds.settings import MOST_CHANNELS, FeedSettings
+from wakeline.nodes.ingest.feeds.timeline import Timeline
+from wakeline.nodes.ingest.feeds.transport import Block, FeedState
+from wakeline.nodes.ingest.feeds.zeromq import ZeroMq
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.codec import encode
 from wakeline.pipeline.errors import InputError
