@@ -3,6 +3,7 @@ import inspect
 import re
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import matplotlib
@@ -50,7 +51,7 @@ def test_the_page_s_example_runs(tmp_path, monkeypatch, capsys):
 def test_the_package_lists_its_names_without_loading_them():
     code = "import sys, wakeline; print(*dir(wakeline), wakeline.__version__); assert 'numpy' not in sys.modules"
     *names, version = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert {"analyze", "count_blades", "Store", "__version__"} <= set(names) and re.fullmatch(r"\d+\.\d+\.\d+", version)
+    assert {"analyze", "count_blades", "Store", "__version__"} <= set(names) and version == metadata.version("wakeline")
 
 
 @pytest.mark.parametrize(("subtype", "channels"), [("PCM_16", 1), ("PCM_24", 3), ("FLOAT", 2)])
