@@ -59,7 +59,7 @@ class Classifier:
         (log_odds,) = self.log_odds(vectors)
         if log_odds > BEAT_ODDS and look.lines.spacing_hz > BEAT_HZ and look.breadth < BROAD_SIGMA:
             return Judgement(BEAT_ODDS, "tones")
-        if max(np.abs(MAINS_HZ[:, 0] - hz).min() for hz in (look.exact_hz, look.lines.spacing_hz)) < GENERATOR_HZ:
+        if np.abs(MAINS_HZ[:, 0] - look.lines.spacing_hz).min() < GENERATOR_HZ:
             return Judgement(float(log_odds) - GENERATOR_ODDS, "hum")
         return Judgement(float(log_odds), REVIEWED if untaught > 0 > log_odds else CLASSES[likeliest])
 

@@ -105,7 +105,9 @@ def taper(samples: int) -> Floats:
 
 def transform(rows: Floats) -> NDArray[np.complex64]:
     """(rows, bins at `STEP_HZ`) of at most one segment."""
-    return padded_rfft((rows - rows.mean(1, keepdims=True)) * taper(rows.shape[1]), POINTS)[:, :BINS]
+    tapered = rows - rows.mean(1, keepdims=True)
+    tapered *= taper(rows.shape[1])
+    return padded_rfft(tapered, POINTS)[:, :BINS]
 
 
 def quick_length(samples: int) -> int:
