@@ -186,10 +186,12 @@ class PropellerDetector(Data):
         # Clutter that set in with the comb may be its own machinery, and says nothing against it.
         earlier = [other for other in self._clutter_before(comb) if other.first_s < comb.first_s - SEGMENT_S]
         gone = sum(was_clutter for time_s, was_clutter in self.forgotten if time_s <= comb.heard_until_s)
-        needed = odds_needed(settings.false_per_day, len(earlier) + gone, last_chance=last_chance)
+        vessels = self._vessels()
+        # Clutter looks more like a vessel while one sounds through it, so there it has no benefit of the doubt.
+        alone = all(vessel.heard_until_s <= comb.first_s for vessel in vessels)
+        needed = odds_needed(settings.false_per_day, len(earlier) + gone, last_chance=last_chance and alone)
         if comb.standing.confirmed or comb.relation or comb.standing.log_odds < needed:
             return False
-        vessels = self._vessels()
         comb.relation = relation(comb, vessels)  # one may have been confirmed since it was last heard
         if not comb.relation and stands_apart(comb, vessels):
             comb.standing.confirmed, comb.follows = True, predecessor(comb, vessels)

@@ -18,15 +18,16 @@ def clips(real_data):
             if row["kind"] != "uncertain":
                 header = read_header(folder / row["file"])
                 blocks = read_samples(header, stop=min(60 * header.rate_hz, header.frames))
-                yield "vessel" in row["kind"], np.concatenate(list(blocks))[:, 0].astype(np.float32), header.rate_hz
+                samples = np.concatenate(list(blocks))[:, 0].astype(np.float32)
+                yield "vessel" in row["kind"], samples[np.isfinite(samples)], header.rate_hz
 
 
 def in_a_stream(samples, rate_hz, rng):
     """Anywhere on the grid, amid noise that has the clip's own spectrum and is 15 dB down."""
-    start = int(rng.uniform(20, 30) * rate_hz)
+    start = int(rng.uniform(10, 20) * rate_hz)
     power = signal.welch(samples, nperseg=256, average="median")[1]
     taps = signal.firwin2(255, np.linspace(0, 1, len(power)), np.sqrt(power / 2)).astype(np.float32)
-    stream = 10 ** (-15 / 20) * signal.oaconvolve(rng.standard_normal(len(samples) + 45 * rate_hz, np.float32), taps)
+    stream = 10 ** (-15 / 20) * signal.oaconvolve(rng.standard_normal(len(samples) + 30 * rate_hz, np.float32), taps)
     stream[start : start + len(samples)] += samples - samples.mean()
     return stream
 
