@@ -28,7 +28,10 @@ _FEWEST_DRAWS = 30
 # For each band, the least contrast of an echo, in multiples of that of noise. The meter may put noise in the last two.
 _LEAST_CONTRASTS = (0, 0, 0, 0, 1.5, 1.5)
 # The weights to try for a method of one expert and of two. Of equals the first is taken.
-_MIXES = {1: [(1.0,)], 2: [(0.7, 0.3), (0.5, 0.5), (0.3, 0.7), (0.15, 0.85), (0.0, 1.0)]}
+_MIXES: dict[int, list[Sequence[float]]] = {
+    1: [(1.0,)],
+    2: [(0.7, 0.3), (0.5, 0.5), (0.3, 0.7), (0.15, 0.85), (0.0, 1.0)],
+}
 
 
 class Readings(NamedTuple):

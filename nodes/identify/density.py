@@ -30,8 +30,8 @@ MOST_CONTRAST = 2.0
 CONTRAST_ROWS = 24
 # That test needs a sample of the class. A batch that is worth under this share of its rows may be one member of it.
 SAMPLE_SHARE = 0.2
-# A sample is seldom in doubt, so less is enough for its label: about one in forty is then wrong.
-SURE_SAMPLE_P = 0.55
+# A sample is seldom in doubt, so less is enough for its label. With blank columns, one in twenty is then wrong.
+SURE_SAMPLE_P = 0.62
 # A class that can be tested so reaches this much further, since the test finds most strangers.
 TESTABLE_REACH = 1.15
 # Rows that are nearer than this share of the usual distance between a class's rows tell nearly the same.
