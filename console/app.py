@@ -34,6 +34,7 @@ from wakeline.console.requests import (
 )
 from wakeline.console.sound import audible, clip_path
 from wakeline.console.soundscape import spectrogram_view, statistics_view
+from wakeline.console.tiles import named_tiles
 from wakeline.console.timeline import timeline
 from wakeline.jobs.exports.training import write_training
 from wakeline.nodes.store import Fields, Store
@@ -48,6 +49,7 @@ REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; f
 
 def make_app(folder: Path, live: Live, token: str | None = None) -> Starlette:
     """The console on the store in `folder`, which a run may have yet to make."""
+    tiles = named_tiles()
 
     def on_store(answer: Callable[[Store, Request], Fields | Response]) -> Callable[[Request], Response]:
         def endpoint(request: Request) -> Response:
@@ -108,6 +110,7 @@ def make_app(folder: Path, live: Live, token: str | None = None) -> Starlette:
         Route("/api/soundscape/statistics", on_store(_soundscape_statistics)),
         Route("/api/chart", on_store(chart)),
         Route("/api/chart/coast", on_store(coast)),
+        Route("/api/chart/tiles", lambda request: _json(tiles._asdict() if tiles else {})),
         Route("/api/contacts/{id}", on_store(_contact)),
         Route("/api/records/{type}", on_store(_records)),
         Route("/api/reviews.zip", on_store(_training)),
@@ -116,7 +119,7 @@ def make_app(folder: Path, live: Live, token: str | None = None) -> Starlette:
     ]
     app = Starlette(
         routes=routes,
-        middleware=[Middleware(Guard, token=token)],
+        middleware=[Middleware(Guard, token=token, tiles=tiles)],
         exception_handlers={HTTPException: _error, InputError: _error, ClientDisconnect: _error},
     )
     app.router.redirect_slashes = False

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from wakeline.console.tiles import named_tiles
 from wakeline.pipeline.errors import InputError
 
 LOOPBACK = "127.0.0.1"
@@ -35,6 +36,7 @@ class Door:
 
 def open_door(address: str | None) -> Door:
     """Listen on `PORT` or `HOST:PORT`. With no address: the usual port of loopback or, if it is taken, any."""
+    named_tiles()  # a wrong one is told now, and not by a server that cannot start
     token = os.environ.get(TOKEN_VARIABLE) or None
     if token and not re.fullmatch(rf"[\w.~+/=-]{{{SHORTEST_TOKEN},}}", token, re.ASCII):
         raise InputError(f"{TOKEN_VARIABLE}: a token has {SHORTEST_TOKEN} or more letters, digits and . ~ + / = _ -")

@@ -1,4 +1,4 @@
-// The Chart view: where the sensors are, and where each contact has been. It asks no other server for anything.
+// The Chart view: where the sensors are, and where each contact has been.
 
 import { get, poll, query } from "./api.js";
 import { contactCard } from "./cards.js";
@@ -140,6 +140,15 @@ export async function chartView(main, { signal, values }) {
   const pointToLayer = (_, at) => L.circleMarker(at, { ...land, radius: 2 });
   get("chart/coast")
     .then((coast) => signal.aborted || L.geoJSON(coast, { ...land, pointToLayer }).addTo(map))
+    .catch(failed);
+
+  get("chart/tiles")
+    .then(({ template, origin }) => {
+      if (!template || signal.aborted) return;
+      // Public tile servers refuse a request that does not say which site it is from.
+      L.tileLayer(template, { maxZoom: ZOOM.maxZoom, referrerPolicy: "origin" }).addTo(map);
+      sheet.after(h("p.small.soft", null, `Map tiles from ${origin}`));
+    })
     .catch(failed);
 
   let chosen, shown, meridian;

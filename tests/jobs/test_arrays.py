@@ -4,9 +4,13 @@ import numpy as np
 import pytest
 import soundfile
 from arrays import RATE, RING, TETRAHEDRON, apart, heard_on, ship
+from mortal import mortal
 from scipy import signal
 
 import wakeline as library
+from wakeline.formats.sensors import gather_sensors
+from wakeline.jobs.acoustic import Analysis, acoustic_nodes
+from wakeline.nodes.beams.node import Beams, BearingsNode
 
 
 def written(folder, samples, elements_m):
@@ -69,3 +73,21 @@ def test_a_clip_is_the_sound_of_the_beam(tmp_path, wakeline, command):
     band = signal.butter(4, [1000, 7000], "band", fs=RATE, output="sos")
     kept = signal.sosfilt(band, clip).var() / signal.sosfilt(band, samples[:, 0]).var()
     assert clip.ndim == 1 and kept == pytest.approx((1 + 1 / 8) / 2, abs=0.1)
+
+
+def test_kills_and_replay_change_no_result(tmp_path, wakeline):
+    path, sensors = written(tmp_path, heard_on(TETRAHEDRON, ship(100, 3, 40), ship(250, 3, 40, 3.1, 5)), TETRAHEDRON)
+    wakeline("analyze", path, "--sensors", sensors, "--out", tmp_path / "calm", "--record", tmp_path / "a.mcap")
+    wakeline("replay", tmp_path / "a.mcap", "--out", tmp_path / "replayed")
+    analysis = Analysis(sensors=gather_sensors(sensors), out=tmp_path / "killed")
+    nodes = acoustic_nodes({"paths": [path], "block_s": 1}, analysis)
+    nodes["beams"] |= {"kind": mortal(Beams, tmp_path, 12)}
+    nodes["bearings"] |= {"kind": mortal(BearingsNode, tmp_path, 4)}
+    list(library.Run(library.Graph({"nodes": nodes}), checkpoint_s=0.05))
+    assert len(list(tmp_path.glob("* died *"))) == 4
+
+    def heard(name):
+        with library.Store(tmp_path / name) as store:
+            return [[it[key] for key in ("id", "duration_s", "line_hz", "bearings")] for it in store.passages()]
+
+    assert heard("killed") == heard("replayed") == heard("calm") and len(heard("calm")) == 2

@@ -1,10 +1,15 @@
 import json
 from contextlib import closing
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
+import pytest
+from PIL import Image
 from playwright.sync_api import expect
 from results import passage, record
 from scenery import SENSORS, evidence, place, voyage
 
+from wakeline import InputError
 from wakeline.jobs.exports.trails import write_trails
 from wakeline.nodes.fusion.node import Fusion, FusionSettings
 from wakeline.nodes.store import Filter, Store
@@ -57,6 +62,27 @@ def test_a_trail_across_the_date_line_is_drawn_as_the_short_line_that_it_is(page
         node.commit(b"")
     page.goto(f"{serve(tmp_path)}#/chart")
     expect(page.locator(".graticule-label.top").first).to_contain_text("179°59")
+
+
+def test_tiles_come_only_from_the_server_that_the_user_names(page, serve, tmp_path, monkeypatch):
+    class OneTile(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            Image.new("RGB", (256, 256), "teal").save(self.wfile, "png")
+
+    page.goto(f"{serve(harbour(tmp_path))}#/chart")
+    expect(page.locator(".vessel")).to_have_count(1)
+    expect(page.locator(".leaflet-tile")).to_have_count(0)
+    with ThreadingHTTPServer(("127.0.0.1", 0), OneTile) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("WAKELINE_TILES", f"http://127.0.0.1:{server.server_port}/{{z}}/{{x}}/{{y}}.png")
+        page.goto(f"{serve(tmp_path)}#/chart")
+        expect(page.locator(".leaflet-tile-loaded").first).to_be_visible()
+        server.shutdown()
+    monkeypatch.setenv("WAKELINE_TILES", "http://a; script-src */{z}/{x}/{y}")
+    with pytest.raises(InputError, match="WAKELINE_TILES: should be an address"):
+        serve(tmp_path)
 
 
 def test_the_same_trails_are_exported(tmp_path):

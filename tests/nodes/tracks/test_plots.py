@@ -3,8 +3,10 @@ from itertools import product
 
 import numpy as np
 import pytest
-from conformance import check_node
+from conformance import check_node, scripted
+from mortal import mortal
 
+from wakeline import Graph, Run
 from wakeline.nodes.messages.evidence import Evidence
 from wakeline.nodes.tracks.association import marginals
 from wakeline.nodes.tracks.node import Tracks, TracksSettings
@@ -151,3 +153,13 @@ def test_the_probabilities_of_pairs_are_near_those_from_all_assignments():
     np.testing.assert_allclose(
         marginals(*np.indices((3, 3)).reshape(2, 9), odds.ravel()), exact.ravel() / total, atol=0.03
     )
+
+
+def test_kills_change_no_track(harbour, tmp_path):
+    def positions(kind):
+        nodes = {"plots": {"kind": scripted(seen)}, "tracks": {"kind": kind, "inputs": "plots", "positions": True}}
+        return [one.fields for one in Run(Graph({"nodes": nodes}), speed=200, checkpoint_s=0.05) if type(one) is Record]
+
+    seen = scans(harbour, eastward)
+    assert positions(mortal(Tracks, tmp_path, 15)) == positions(Tracks) != []
+    assert len(list(tmp_path.iterdir())) == 2
