@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from archives import RATE, contents, cut, noise, record, voyage, wav, write
-from conformance import assert_same
 
 from wakeline import Store, config
+from wakeline.pipeline.conformance import assert_same
 
 
 def lines(text):

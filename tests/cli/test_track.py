@@ -4,12 +4,12 @@ from operator import xor
 
 import numpy as np
 import pytest
-from conformance import check_source
 from pyais import encode_dict
 
 from wakeline.nodes.ais.playback import NmeaLog
 from wakeline.nodes.tracks.source import Plots
 from wakeline.numerics.geodesy import moved
+from wakeline.pipeline.conformance import check_source
 from wakeline.replay.simulate.plots import PlotRadar
 
 NOON = 1_750_075_200

@@ -5,12 +5,12 @@ from pathlib import Path
 import httpx
 import numpy as np
 import pytest
-from conformance import scripted
 from toys import alive, wait_for
 
 from wakeline.console.attach import Console
 from wakeline.nodes.messages.acoustic import Spectrum
 from wakeline.nodes.messages.radar import RangeProfile
+from wakeline.pipeline.conformance import scripted
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.run import Run

@@ -11,12 +11,12 @@ from select import select
 
 import numpy as np
 import pytest
-from conformance import check_node
 from sound import scene, vessel
 
 from wakeline.bench.rows import ROWS
 from wakeline.nodes.fusion.node import Fusion, FusionSettings
 from wakeline.nodes.messages.acoustic import Audio
+from wakeline.pipeline.conformance import check_node
 from wakeline.pipeline.messages import Record
 
 ROOT = Path(__file__).parents[2]

@@ -6,7 +6,6 @@ from contextlib import suppress
 from importlib.metadata import EntryPoint
 
 import pytest
-from conformance import check_source
 from hypothesis import given
 from hypothesis import strategies as st
 from mcap.opcode import Opcode
@@ -14,6 +13,7 @@ from mcap.reader import NonSeekingReader, make_reader
 from toys import Ledger, expected, graph, stored, values
 
 from wakeline.jobs.playback import playbacks
+from wakeline.pipeline.conformance import check_source
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.graph import kinds
 from wakeline.pipeline.messages import Gap, Notice

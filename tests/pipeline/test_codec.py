@@ -5,13 +5,13 @@ import weakref
 import msgpack
 import numpy as np
 import pytest
-from conformance import assert_same
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from toys import Number
 
 from wakeline.pipeline.codec import DecodeError, decode, dumps, encode, loads
+from wakeline.pipeline.conformance import assert_same
 
 dtypes = st.sampled_from(["?", "u1", "<i2", ">i4", "<f4", "<f8", "<c8", "<U3", "<M8[ms]"])
 keys = st.none() | st.integers() | st.text() | st.tuples(st.text(), st.integers())

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from conformance import check_node, check_source, scripted
 from toys import Count, Ledger, Mix, Number, alive, expected, graph, stored, values, wait_for
 
+from wakeline.pipeline.conformance import check_node, check_source, scripted
 from wakeline.pipeline.errors import NodeError
 from wakeline.pipeline.link import WINDOW_BYTES, WINDOW_PACKETS
 from wakeline.pipeline.messages import Gap, Notice, Watermark

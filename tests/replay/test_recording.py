@@ -10,12 +10,12 @@ import zlib
 from pathlib import Path
 
 import pytest
-from conformance import assert_same
 from fuzzing import damaged, fuzz, swapped
 from mcap.data_stream import RecordBuilder
 from mcap.records import Metadata
 
 from wakeline.jobs.playback import open_parts, playbacks, start_time
+from wakeline.pipeline.conformance import assert_same
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.run import Run
 from wakeline.replay.recording import Part, Writer

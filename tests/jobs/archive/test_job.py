@@ -8,7 +8,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from archives import NOON, RATE, VESSELS, contents, cut, noise, record, stamp, voyage, write
-from conformance import assert_same
 
 from wakeline import analyze, config
 from wakeline.formats.sensors import Sensor
@@ -19,6 +18,7 @@ from wakeline.jobs.archive import tasks
 from wakeline.jobs.archive.job import Job
 from wakeline.nodes.messages.acoustic import Audio, Passage
 from wakeline.nodes.store import Store, Writer
+from wakeline.pipeline.conformance import assert_same
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.graph import kinds
 from wakeline.pipeline.messages import Notice, Record

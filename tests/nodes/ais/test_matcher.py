@@ -2,7 +2,6 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from conformance import check_node
 from hypothesis import given
 from hypothesis import strategies as st
 from pyais import encode_dict
@@ -15,6 +14,7 @@ from wakeline.nodes.messages.acoustic import Effort, Passage
 from wakeline.nodes.messages.ais import AisReports
 from wakeline.nodes.messages.evidence import Evidence
 from wakeline.pipeline.codec import dumps
+from wakeline.pipeline.conformance import check_node
 from wakeline.pipeline.messages import Notice, Record
 
 NOON = 1714564800

@@ -11,7 +11,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from conformance import check_node, scripted
 from scenery import place, voyage
 from toys import wait_for
 
@@ -21,6 +20,7 @@ from wakeline.nodes.alerts.receivers import is_service
 from wakeline.nodes.alerts.rule import Rule, body
 from wakeline.nodes.messages.acoustic import Passage
 from wakeline.pipeline.codec import dumps, loads
+from wakeline.pipeline.conformance import check_node, scripted
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.identity import describe

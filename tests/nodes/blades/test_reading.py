@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from conformance import check_node
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -13,6 +12,7 @@ from wakeline.nodes.blades.model import Model
 from wakeline.nodes.blades.node import Blades
 from wakeline.nodes.blades.settings import BladesSettings
 from wakeline.nodes.blades.shafts import find_shafts
+from wakeline.pipeline.conformance import check_node
 
 MODEL, HZ = Model.load(), np.arange(0, 100, 0.1)
 

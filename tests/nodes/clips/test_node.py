@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import soundfile
-from conformance import check_node
 from PIL import Image
 
 from wakeline.nodes.clips.node import Clips, ClipsSettings
 from wakeline.nodes.clips.picture import LEFT, TOP, WIDTH
 from wakeline.nodes.messages.acoustic import Audio, Passage
 from wakeline.pipeline.codec import dumps
+from wakeline.pipeline.conformance import check_node
 
 RATE = 8000
 SOUND = np.random.default_rng(0).integers(-9000, 9000, (60 * RATE, 2), np.int16)

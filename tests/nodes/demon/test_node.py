@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from conformance import assert_same, check_node
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
@@ -10,6 +9,7 @@ from sound import RATE, blocks, envelopes, only, stepped
 
 from wakeline.nodes.demon.node import Demon
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, Envelope
+from wakeline.pipeline.conformance import assert_same, check_node
 from wakeline.pipeline.messages import Gap
 from wakeline.pipeline.node import Settings
 

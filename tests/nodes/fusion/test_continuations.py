@@ -1,11 +1,11 @@
 import pytest
-from conformance import check_node, scripted
 from results import passage
 from scenery import SENSORS, evidence, fuse, tracks, voyage
 
 from wakeline.nodes.fusion.continuations import Continuations
 from wakeline.nodes.fusion.node import Fusion
 from wakeline.nodes.store import Store
+from wakeline.pipeline.conformance import check_node, scripted
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.messages import Record
 from wakeline.pipeline.run import Run

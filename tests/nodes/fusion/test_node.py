@@ -9,7 +9,6 @@ import msgpack
 import numpy as np
 import pytest
 import zmq
-from conformance import check_node
 from pydantic import ValidationError
 from results import NOON, effort, level, passage, record
 from scenery import SENSORS, latest, tracks, voyage
@@ -18,6 +17,7 @@ from wakeline.nodes.fusion.node import Fusion, FusionSettings
 from wakeline.nodes.fusion.publisher import Publisher
 from wakeline.nodes.messages.acoustic import Spectrum
 from wakeline.nodes.store import LINES, Store
+from wakeline.pipeline.conformance import check_node
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Notice, Record, Watermark
 

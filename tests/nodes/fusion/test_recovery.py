@@ -1,12 +1,12 @@
 import os
 import signal
 
-from conformance import scripted
 from results import effort, passage
 from scenery import SENSORS, voyage
 
 from wakeline.nodes.fusion.node import Fusion
 from wakeline.nodes.store import LINES, Store
+from wakeline.pipeline.conformance import scripted
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.run import Run
 

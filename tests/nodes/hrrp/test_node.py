@@ -4,12 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import zmq
-from conformance import check_node, check_source
 
 from wakeline.nodes.hrrp.node import Hrrp, HrrpSettings, Radar, RadarSettings
 from wakeline.nodes.messages.evidence import Evidence
 from wakeline.nodes.messages.radar import Frames, RangeProfile
 from wakeline.pipeline.codec import encode
+from wakeline.pipeline.conformance import check_node, check_source
 from wakeline.pipeline.messages import Gap, Notice, Watermark
 from wakeline.replay.scatterers import HARBOUR_SWEEP, echoes, ship_track, target, write_frames
 

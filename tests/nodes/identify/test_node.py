@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from conformance import check_node, check_source
 
 from wakeline.nodes.identify.library import Library
 from wakeline.nodes.identify.node import Identify, IdentifySettings, Table
 from wakeline.nodes.messages.acoustic import Passage
 from wakeline.nodes.messages.evidence import Features
+from wakeline.pipeline.conformance import check_node, check_source
 from wakeline.pipeline.messages import Gap, Watermark
 
 NAMES = ("length", "speed")

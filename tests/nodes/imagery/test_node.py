@@ -3,11 +3,11 @@ import shutil
 from itertools import islice
 
 import pytest
-from conformance import check_node, check_source
 
 from wakeline.nodes.imagery.node import Chips, ChipsSettings, Imagery
 from wakeline.nodes.messages.evidence import Evidence
 from wakeline.nodes.messages.imagery import ChipFile
+from wakeline.pipeline.conformance import check_node, check_source
 from wakeline.pipeline.messages import Gap, Notice, Record, Watermark
 
 

@@ -2,10 +2,10 @@ from itertools import pairwise
 
 import pytest
 from archives import NOON, RATE, cut, noise, record, write
-from conformance import check_source
 
 from wakeline.nodes.ingest.node import AudioFiles
 from wakeline.nodes.messages.acoustic import Audio
+from wakeline.pipeline.conformance import check_source
 from wakeline.pipeline.messages import Gap, Notice
 
 

@@ -3,11 +3,11 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from archives import NOON, RATE
-from conformance import check_node
 
 from wakeline.formats.calibration import Curve
 from wakeline.nodes.levels.node import Levels, LevelsSettings, Loudness, LoudnessSettings
 from wakeline.nodes.messages.acoustic import Audio, Passage
+from wakeline.pipeline.conformance import check_node
 from wakeline.pipeline.messages import Gap, Record
 
 BANDS = ("broadband_db", "band_63_db", "band_125_db")

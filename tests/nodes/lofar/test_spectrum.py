@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from conformance import assert_same, check_node
 from narrowband import analysed, rows, tones
 from sound import blocks, stepped
 
 from wakeline.nodes.lofar.lines import find_lines, gram_db
 from wakeline.nodes.lofar.node import Lofar
+from wakeline.pipeline.conformance import assert_same, check_node
 from wakeline.pipeline.node import Settings
 
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from conformance import check_node
 from narrowband import RATE, rows, tones
 from sound import stepped
 
 from wakeline.nodes.lofar.node import Tones
 from wakeline.nodes.messages.acoustic import Effort, Passage
+from wakeline.pipeline.conformance import check_node
 from wakeline.pipeline.node import Settings
 
 

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from conformance import assert_same, check_node
 from narrowband import RATE, analysed, closed, detected, rows, sound, tones
 from sound import stepped
 
 from wakeline.nodes.lofar.node import Transits, TransitsSettings
+from wakeline.pipeline.conformance import assert_same, check_node
 from wakeline.pipeline.messages import Gap
 from wakeline.replay.simulate.transits import Swelling, Transit, random_swelling, random_transit
 

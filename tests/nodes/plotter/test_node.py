@@ -2,10 +2,10 @@ import socket
 from contextlib import closing
 
 import pynmea2
-from conformance import check_node
 from scenery import evidence
 
 from wakeline.nodes.plotter.node import Plotter, PlotterSettings
+from wakeline.pipeline.conformance import check_node
 
 
 def test_a_plotter_gets_each_track_without_ais_under_one_number_until_it_is_lost():

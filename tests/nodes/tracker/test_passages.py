@@ -3,7 +3,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from conformance import check_node
 from scipy import signal
 from sound import RATE, demodulated, ended, envelopes, only, scene, stepped, tracked, vessel
 
@@ -13,6 +12,7 @@ from wakeline.nodes.messages.evidence import Features
 from wakeline.nodes.tracker.node import Tracker
 from wakeline.nodes.tracker.settings import TrackerSettings
 from wakeline.pipeline.codec import dumps
+from wakeline.pipeline.conformance import check_node
 from wakeline.pipeline.messages import Gap, Notice
 from wakeline.replay.simulate.sea import SOUNDS
 

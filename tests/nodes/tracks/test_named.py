@@ -1,10 +1,10 @@
 import numpy as np
-from conformance import check_node
 
 from wakeline.nodes.messages.ais import AisReports
 from wakeline.nodes.messages.radar import Frames
 from wakeline.nodes.messages.tracks import Targets
 from wakeline.nodes.tracks.node import Tracks, TracksSettings
+from wakeline.pipeline.conformance import check_node
 from wakeline.replay.simulate.plots import PlotRadar
 
 ADA = 257000001

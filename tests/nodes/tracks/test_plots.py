@@ -3,13 +3,13 @@ from itertools import product
 
 import numpy as np
 import pytest
-from conformance import check_node, scripted
 from mortal import mortal
 
 from wakeline import Graph, Run
 from wakeline.nodes.messages.evidence import Evidence
 from wakeline.nodes.tracks.association import marginals
 from wakeline.nodes.tracks.node import Tracks, TracksSettings
+from wakeline.pipeline.conformance import check_node, scripted
 from wakeline.pipeline.messages import Record
 from wakeline.replay.simulate.plots import PlotRadar
 

@@ -7,12 +7,12 @@ from contextlib import suppress
 
 import pytest
 from archives import NOON, RATE, contents, cut, voyage, wav
-from conformance import assert_same
 
 from wakeline.jobs.acoustic import Analysis
 from wakeline.jobs.live import live_graph
 from wakeline.jobs.playback import playbacks
 from wakeline.nodes.ingest.play import play_piece
+from wakeline.pipeline.conformance import assert_same
 from wakeline.pipeline.messages import Record
 from wakeline.pipeline.run import Run
 from wakeline.replay.node import with_recorder

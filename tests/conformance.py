@@ -1,1 +1,0 @@
-from wakeline.pipeline.conformance import assert_same, check_node, check_source, scripted  # noqa: F401
