@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from numpy.typing import NDArray
 
 from wakeline.formats.times import iso_utc
@@ -38,15 +38,20 @@ def save_figure(heard: Heard, close_up: CloseUp | None, path: Path, rejected: Se
     if close_up:
         _spectrogram(panels["spectrogram"].subplots(), close_up)
     if "lofar" in panels:
-        _lofar(*panels["lofar"].subplots(2, sharex=True, height_ratios=(3, 2)), heard, rejected)
+        _lofar(*_two_axes(panels["lofar"]), heard, rejected)
     if comb:
-        _demon(*panels["demon"].subplots(2, sharex=True, height_ratios=(3, 2)), comb)
+        _demon(*_two_axes(panels["demon"]), comb)
     if "bearings" in panels:
         _bearings(panels["bearings"].subplots(), heard)
     when = iso_utc(heard.time) if heard.clock else f"{heard.offset_s:.0f} s in"
     title = f"{heard.sensor}, channel {heard.channel}, {when}: {_verdict(heard, rejected)}"
     figure.suptitle(title.encode(errors="replace").decode(), parse_math=False)
     figure.savefig(path, dpi=100)
+
+
+def _two_axes(panel: SubFigure) -> tuple[Axes, Axes]:
+    above, below = panel.subplots(2, sharex=True, height_ratios=(3, 2))
+    return above, below
 
 
 def _verdict(heard: Heard, rejected: Sequence[Detection]) -> str:
@@ -104,10 +109,10 @@ def _lofar(above: Axes, below: Axes, heard: Heard, rejected: Sequence[Detection]
     mean_db = picture.levels[picture.levels.any(1)].sum(0) / 4 / max(picture.levels.any(1).sum(), 1)
     below.stairs(mean_db, edges_hz, baseline=None, color="black", linewidth=0.8)
     if heard.tones:
-        hz = [tone.hz for tone in heard.tones]
+        tones_hz = [tone.hz for tone in heard.tones]
         label = "tones: " + ", ".join(f"{tone.hz:.1f}" for tone in heard.tones[:4]) + " Hz"
         below.vlines(
-            hz, 0, 1, SHAFT_COLOUR, ":", label=label, transform=below.get_xaxis_transform(), linewidth=1, zorder=0
+            tones_hz, 0, 1, SHAFT_COLOUR, ":", label=label, transform=below.get_xaxis_transform(), linewidth=1, zorder=0
         )
         below.legend(loc="upper right", framealpha=1)
     below.set(xscale="log", xlabel="Frequency (Hz)", ylabel="Mean level (dB above the floor)")
@@ -144,9 +149,10 @@ def _demon(above: Axes, below: Axes, heard: Heard) -> None:
 def _mark_harmonics(axes: Axes, best: Candidate, top_hz: float) -> None:
     orders = np.arange(1, int(top_hz / best.shaft_hz) + 1)
     blade, span = orders % best.blades == 0, axes.get_xaxis_transform()
-    for marks, colour, style, label in (
+    kinds: tuple[tuple[NDArray[np.int64], str, Literal[":", "--"], str], ...] = (
         (orders[~blade & (orders <= SHAFT_MARKS)], SHAFT_COLOUR, ":", f"shaft harmonics, {best.shaft_hz:.2f} Hz"),
         (orders[blade], BLADE_COLOUR, "--", f"blade lines, × {best.blades}"),
-    ):
+    )
+    for marks, colour, style, label in kinds:
         axes.vlines(marks * best.shaft_hz, 0, 1, colour, style, label=label, transform=span, linewidth=1, zorder=0)
     axes.legend(loc="upper right", framealpha=1)

@@ -82,7 +82,7 @@ def gather(frames: Floats, sums: Floats, counts: NDArray[np.int64]) -> None:
     """
     with np.errstate(all="ignore"):
         # With any other norm, NumPy works in double precision.
-        _gather(np.fft.rfft(frames, norm="ortho"), sums, counts)
+        _gather(np.asarray(np.fft.rfft(frames, norm="ortho"), np.complex64), sums, counts)
 
 
 def _fast_length(most: int) -> int:
@@ -121,7 +121,7 @@ def _halve(sound: NDArray[Any], later: NDArray[Any], into: Floats) -> Floats:
 
 
 @kernel
-def _halve_sharply(sound: Floats, gain: float, into: Floats) -> None:
+def _halve_sharply(sound: Floats, gain: np.float32, into: Floats) -> None:
     count = len(into)
     even, odd = np.empty(count + 5, np.float32), np.empty(count + 5, np.float32)
     for i in range(count + 5):

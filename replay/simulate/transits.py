@@ -45,7 +45,7 @@ class Transit:
         for low_hz, high_hz, orders in ((5, 20, 8), (3, 25, 60), (40, 900, 3)):
             sizes = from_db(self.tones_db - 9) * rng.lognormal(0, 0.8, orders) * (rng.random(orders) < 0.6)
             spacing_hz = log_uniform(rng, low_hz, high_hz)
-            sizes *= shape(spacing_hz * np.arange(1, orders + 1))
+            sizes *= shape(spacing_hz * np.arange(1, orders + 1, dtype=np.float64))
             parts.append(_harmonics(rng, rate_hz, spacing_hz, sizes, log_uniform(rng, 1e-4, 2e-3), self._doppler))
         return self.carry(_mixed(parts, self.rise_db), rng, rate_hz)
 
@@ -118,7 +118,9 @@ def weather(rng: np.random.Generator, rate_hz: int) -> Sound:
 def flow(rng: np.random.Generator, rate_hz: int) -> Sound:
     """A current's rumble, and the strum of the mooring line, whose pitch follows the current."""
     shape, pitch_hz = _hump(rng, 10, rng.uniform(6, 15)), log_uniform(rng, 4, 30)
-    strum = _harmonics(rng, rate_hz, pitch_hz, 10 * shape(pitch_hz * np.arange(1, rng.integers(2, 8))), 0.01)
+    strum = _harmonics(
+        rng, rate_hz, pitch_hz, 10 * shape(pitch_hz * np.arange(1, rng.integers(2, 8), dtype=np.float64)), 0.01
+    )
     return _mixed([_shaped(_white(rng, rate_hz), rate_hz, lambda hz, _: shape(hz)), strum], 15)
 
 
@@ -139,7 +141,7 @@ def machinery(rng: np.random.Generator, rate_hz: int) -> Sound:
 
 def song(rng: np.random.Generator, rate_hz: int) -> Sound:
     """Up to three humpbacks."""
-    return _mixed([sea.song(own, rate_hz) for own in rng.spawn(rng.integers(1, 4))], -20)
+    return _mixed([sea.song(own, rate_hz) for own in rng.spawn(int(rng.integers(1, 4)))], -20)
 
 
 CLUTTER: dict[str, Source] = {sound.__name__: sound for sound in (weather, flow, chorus, machinery, song)}
