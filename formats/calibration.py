@@ -29,6 +29,7 @@ class Curve(Settings):
     """A calibration, as numbers."""
 
     hz: tuple[float, ...]
+    """Rising frequencies."""
     db: tuple[tuple[float, ...], ...]
     """A row for each of the recorder's channels, or one for all."""
     per_volt: bool = False

@@ -21,7 +21,7 @@ class InputError(Exception):
         pier.toml: pier.reach_m: should be above 0
     """
 
-    def __init__(self, cause: str, *, place: object = "", key: Iterable[str] = ()) -> None:
+    def __init__(self, cause: str = "", *, place: object = "", key: Iterable[str] = ()) -> None:
         super().__init__(cause)
         self.cause, self.place, self.key = cause, str(place), tuple(key)
 

@@ -32,11 +32,18 @@ def reference() -> str:
         ]
         facts = " ".join([_summary(cls), *edges, *(["It may have `shards`."] if cls.by_channel else [])])
         blocks += [f"## {kind}", textwrap.fill(facts, 120), _table(settings_class(cls))]
-        for field in settings_class(cls).model_fields.values():
-            nested |= dict.fromkeys(_models(field.annotation))
+        nested |= dict.fromkeys(_within(settings_class(cls)))
     for model in nested:
         blocks += [f"## The table {model.__name__}", _summary(model), _table(model)]
     return "\n\n".join(block for block in blocks if block)
+
+
+def _within(model: type[BaseModel]) -> Iterator[type[BaseModel]]:
+    """The tables that its settings hold, at any depth."""
+    for field in model.model_fields.values():
+        for inner in _models(field.annotation):
+            yield inner
+            yield from _within(inner)
 
 
 def _summary(cls: type) -> str:

@@ -54,7 +54,7 @@ def test_the_tutorial_goes_as_it_says(shell, tmp_path):
     assert list((tmp_path / "pier" / "clips").rglob("*.wav")) and (tmp_path / "report.html").exists()
     assert re.search(r"The bottleneck of station.toml is \w+\..* carries about [\d,]+ channels", benched)
     records = [json.loads(line) for line in (tmp_path / "before.jsonl").read_text().splitlines()]
-    assert [record["type"] for record in records] == ["machine", *["node"] * 14, "graph"]
+    assert [record["type"] for record in records] == ["machine", *["node"] * 20, "graph"]
 
 
 def test_the_graphs_and_the_python_of_the_first_pages_find_the_vessel(shell, tmp_path):

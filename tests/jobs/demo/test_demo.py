@@ -37,12 +37,12 @@ def test_the_demo_fuses_each_vessel_into_one_contact_and_says_nothing_wrong(wake
     # These two hold back where they are unsure, as radar does of the cargo ship, which it sees only near broadside.
     assert all(score[name]["wrong"] == 0 and score[name]["right"] >= 3 for name in ("class", "identity"))
     assert [one["ais"]["status"] for one in records(done, "passage")] == ["matched", "matched", "none", "matched"]
-    contacts = records(done, "contact")
-    assert [(one["dark"], round(one["course_deg"] / 90)) for one in contacts] == [(0, 1), (0, 3), (1, 1), (0, 3)]
     _, tanker, tug, _ = records(done, "truth")
     assert tanker["time"] < tug["time"] < tanker["time"] + tanker["duration_s"]
     with Store(out) as store:
-        assert [one["id"] for one in store.records("contact")] == [one["contact"] for one in records(done, "truth")]
+        contacts = list(store.records("contact"))
+    assert [one["id"] for one in contacts] == [one["contact"] for one in records(done, "truth")]
+    assert [(one["dark"], round(one["course_deg"] / 90)) for one in contacts] == [(0, 1), (0, 3), (1, 1), (0, 3)]
     assert "is sound" in wakeline("check", out / "graph.toml").stdout
 
 
