@@ -20,8 +20,23 @@ _FAST_MATH = {"afn", "arcp", "contract", "nsz", "reassoc"}
 FIRST_RUN = "First run: compiling the kernels for this machine. That takes some seconds, once."
 NOT_KEPT = "Compiling the kernels, as in every run: no folder can keep them. Set NUMBA_CACHE_DIR to a writable one."
 
-# Numba loads most of itself at the first call of a kernel. Here it does so once, before the workers fork.
-registry.cpu_target.target_context.refresh()
+
+def _load_numba() -> None:
+    """Numba loads most of itself at the first call of a kernel. Here it does so once, before the workers fork.
+
+    On the way it imports SciPy's linear algebra, which takes a tenth of the start-up, only to see that it is there. It
+    is hidden meanwhile, so that a compiled `np.convolve` uses plain loops. Nothing else depends on that answer.
+    """
+    blas, modules = "scipy.linalg.cython_blas", cast(dict[str, Any], sys.modules)
+    modules.setdefault(blas, None)
+    try:
+        registry.cpu_target.target_context.refresh()
+    finally:
+        if modules[blas] is None:
+            del modules[blas]
+
+
+_load_numba()
 # One byte that the workers share, so that only the first of them speaks.
 _TURN, _filler = os.pipe()
 os.write(_filler, b"!")
