@@ -2,6 +2,7 @@ import json
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
+from urllib.parse import urlsplit
 
 import pytest
 from PIL import Image
@@ -64,22 +65,23 @@ def test_a_trail_across_the_date_line_is_drawn_as_the_short_line_that_it_is(page
     expect(page.locator(".graticule-label.top").first).to_contain_text("179°59")
 
 
-def test_tiles_come_only_from_the_server_that_the_user_names(page, serve, tmp_path, monkeypatch):
+def test_tiles_come_only_from_the_server_that_the_user_names(browser, serve, tmp_path, monkeypatch):
     class OneTile(BaseHTTPRequestHandler):
         def do_GET(self):
             self.send_response(200)
             self.end_headers()
             Image.new("RGB", (256, 256), "teal").save(self.wfile, "png")
 
-    page.goto(f"{serve(harbour(tmp_path))}#/chart")
-    expect(page.locator(".vessel")).to_have_count(1)
-    expect(page.locator(".leaflet-tile")).to_have_count(0)
-    with ThreadingHTTPServer(("127.0.0.1", 0), OneTile) as server:
+    # The other tests' pages must ask one server alone, so this one has its own.
+    with ThreadingHTTPServer(("127.0.0.1", 0), OneTile) as server, browser.new_context() as context:
         Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setenv("WAKELINE_TILES", f"http://127.0.0.1:{server.server_port}/{{z}}/{{x}}/{{y}}.png")
-        page.goto(f"{serve(tmp_path)}#/chart")
+        page, address, ports = context.new_page(), serve(harbour(tmp_path)), set()
+        page.on("request", lambda request: ports.add(urlsplit(request.url).port))
+        page.goto(f"{address}#/chart")
         expect(page.locator(".leaflet-tile-loaded").first).to_be_visible()
         server.shutdown()
+    assert ports - {None} == {urlsplit(address).port, server.server_port}
     monkeypatch.setenv("WAKELINE_TILES", "http://a; script-src */{z}/{x}/{y}")
     with pytest.raises(InputError, match="WAKELINE_TILES: should be an address"):
         serve(tmp_path)
