@@ -106,32 +106,20 @@ def stored_series(query: Query, where: Filter) -> dict[Series, tuple[float, floa
 
 def minute_spectra(query: Query, series: Series, since: float, until: float) -> Levels:
     """The hybrid millidecade densities of the minutes that begin in a period. A day of them takes about 13 MB."""
-    rows = query(
-        "SELECT time, effort_s, flag, millidecades FROM spectrum_minutes JOIN spectra ON id = spectrum"
-        f" WHERE {_SERIES} AND time >= ? AND time < ? ORDER BY time",
-        (*series, since, until),
-    )
-    return _whole_minutes(_levels(list(rows), _unpacked))
+    rows = _period(query, "millidecades", "spectrum_minutes JOIN spectra ON id = spectrum", series, since, until)
+    return _whole_minutes(_levels(rows, _unpacked))
 
 
 def minute_decidecades(query: Query, series: Series, since: float, until: float) -> Levels:
     """The same minutes' decidecade levels."""
-    rows = query(
-        f"SELECT time, effort_s, flag, decidecades FROM spectrum_minutes WHERE {_SERIES} AND time >= ? AND time < ?"
-        " ORDER BY time",
-        (*series, since, until),
-    )
-    return _whole_minutes(_levels(list(rows), _plain))
+    rows = _period(query, "decidecades", "spectrum_minutes", series, since, until)
+    return _whole_minutes(_levels(rows, _plain))
 
 
 def hour_spectra(query: Query, series: Series, since: float, until: float) -> Levels:
     """The mean densities of the hours that begin in a period."""
-    rows = query(
-        f"SELECT time, effort_s, flag, millidecades FROM spectrum_hours WHERE {_SERIES} AND time >= ? AND time < ?"
-        " ORDER BY time",
-        (*series, since, until),
-    )
-    return _levels(list(rows), _unpacked)
+    rows = _period(query, "millidecades", "spectrum_hours", series, since, until)
+    return _levels(rows, _unpacked)
 
 
 def periods(since: float, until: float, step_s: float) -> Iterator[tuple[float, float]]:
@@ -163,6 +151,16 @@ def _whole_minutes(parts: Levels) -> Levels:
 def _holds(outer: tuple[float, float], inner: tuple[float, float]) -> bool:
     """To within a half second, since sound that is read again with other files may be cut on another grid."""
     return outer[0] < inner[0] + 2 * EARLY_S and inner[1] < outer[1] + 2 * EARLY_S
+
+
+def _period(
+    query: Query, column: str, table: str, series: Series, since: float, until: float
+) -> Sequence[Sequence[Any]]:
+    rows = query(
+        f"SELECT time, effort_s, flag, {column} FROM {table} WHERE {_SERIES} AND time >= ? AND time < ? ORDER BY time",
+        (*series, since, until),
+    )
+    return list(rows)
 
 
 def _levels(rows: Sequence[Sequence[Any]], unpack: Callable[[list[bytes]], Iterable[NDArray[np.int16]]]) -> Levels:
