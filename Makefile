@@ -4,12 +4,12 @@ BIN := .venv/bin
 LINKS := .venv/links
 FOLDERS := bench cli config console formats jobs nodes numerics pipeline replay
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs compiled
 
-demo: .venv/installed
+demo: .venv/installed compiled
 	$(BIN)/wakeline demo
 
-test: .venv/installed-dev
+test: .venv/installed-dev compiled
 	$(BIN)/pytest -q -n 2
 
 lint: .venv/installed-dev $(LINKS)
@@ -17,6 +17,13 @@ lint: .venv/installed-dev $(LINKS)
 	$(BIN)/ruff format --check .
 	cd $(LINKS) && ../bin/mypy --config-file ../../pyproject.toml -p wakeline
 	cd $(LINKS) && ../bin/lint-imports ../../pyproject.toml
+
+docs: .venv/installed-dev
+	$(BIN)/sphinx-build -q -W -E docs build/manual
+
+# pip compiles an ordinary install to byte code, and not an editable one.
+compiled: | $(BIN)/pip
+	$(BIN)/python -m compileall -q api $(FOLDERS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
@@ -26,7 +33,7 @@ $(BIN)/pip:
 	touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q torch==2.13.0 -e ".[radar,imagery,soundcard,alerts,tables,netcdf,cluster,dev]"
+	$(BIN)/pip install -q torch==2.13.0 -e ".[radar,imagery,soundcard,alerts,tables,netcdf,cluster,docs,dev]"
 	touch $@ .venv/installed
 
 $(LINKS): Makefile api | $(BIN)/pip

@@ -1,7 +1,6 @@
 """The one writer of a store."""
 
 import json
-import os
 from collections.abc import Iterable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -26,9 +25,10 @@ from wakeline.nodes.store.rows import (
 )
 from wakeline.nodes.store.spectra import write_spectra
 from wakeline.nodes.store.troubles import Troubles
-from wakeline.pipeline.disk import sync_folder, take_lock, write_whole
+from wakeline.pipeline.disk import take_lock, write_whole
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Gap, Message, Notice, Record
+from wakeline.pipeline.system.files import sync_file, sync_name
 
 # Stretches of effort that lie closer than this are one: a few samples at the lowest rate, and well above rounding.
 TOUCHING_S = 1e-3
@@ -62,8 +62,8 @@ class Writer:
             self._db = stack.enter_context(closing(connect(self.folder, create=True)))
             self._append_lines()
             self._troubles = Troubles(self._db)
-            for parent in (self.folder, self.folder.absolute().parent):
-                sync_folder(parent)
+            for made in (self.folder / LINES, self.folder.absolute()):
+                sync_name(made)
             self._held = stack.pop_all()
 
     def add(self, message: Message) -> None:
@@ -173,8 +173,7 @@ class Writer:
                 found = b""
             if lines:
                 file.write(lines[len(found) :])
-                file.flush()
-                os.fsync(file.fileno())
+                sync_file(file)
         self._lines_owed = False
 
     def _write_passages(self) -> list[str]:
