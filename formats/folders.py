@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from wakeline.pipeline.system.files import slashed
+
 # What Windows, Linux, macOS and network drives keep on a disk for themselves.
 _SYSTEM_FOLDERS = frozenset(
     {"$recycle.bin", "recycler", "system volume information", "lost+found", "__macosx"}
@@ -29,7 +31,7 @@ def find_files(
     Links are followed last, and each file and folder comes once: `seen` gathers their real paths.
     """
     seen = set() if seen is None else seen
-    folders, linked = [os.fspath(top)], list[str]()
+    folders, linked = [slashed(top)], list[str]()
     while folders or linked:
         folder = (folders or linked).pop()
         if not is_new(real := os.path.realpath(folder), seen):
@@ -48,9 +50,9 @@ def find_files(
                 continue
             if os.path.isdir(entry) if link else entry.is_dir():  # noqa: PTH112 (it never raises)
                 if name.lower() not in _SYSTEM_FOLDERS and not (is_store and name == "clips"):
-                    (linked if link else below).append(entry.path)
-            elif wanted(name) and is_new(os.path.realpath(entry) if link else f"{real}/{name}", seen):
-                yield entry.path
+                    (linked if link else below).append(slashed(entry.path))
+            elif wanted(name) and is_new(os.path.realpath(entry) if link else f"{real}{os.sep}{name}", seen):
+                yield slashed(entry.path)
         folders += reversed(below)
 
 

@@ -65,6 +65,12 @@ def without_forks() -> Iterator[None]:
             _turns.notify_all()
 
 
+def at_fork(forget: Callable[[], object]) -> None:
+    """Have each fork call `forget`, for what it inherits and cannot use."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=forget)
+
+
 def preload(modules: Iterable[str]) -> None:
     """Import once what the next workers would each import. Fresh processes gain nothing by that."""
     with without_forks():

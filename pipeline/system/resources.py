@@ -4,6 +4,8 @@ import ctypes
 import gc
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 # glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD. By default it hands large blocks back to the kernel, which then clears
@@ -18,6 +20,22 @@ _NICENESS = 10
 def usable_cores() -> int:
     """How many this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def on_cores(most: int) -> Iterator[int]:
+    """Keep this process and its next children to so many cores, and give their number. macOS cannot, and uses all."""
+    import psutil
+
+    if sys.platform == "darwin":
+        yield usable_cores()
+    else:
+        cores = (process := psutil.Process()).cpu_affinity()
+        process.cpu_affinity(cores[:most])
+        try:
+            yield len(cores[:most])
+        finally:
+            process.cpu_affinity(cores)
 
 
 def fit_as_worker() -> None:
