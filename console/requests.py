@@ -1,16 +1,16 @@
 """What the JSON interface may be asked: query strings, and the body of a review."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from datetime import tzinfo
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from wakeline.formats.times import parse_time, time_zone
+from wakeline.formats.validators import ZoneName, as_value_error
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS, Cue
 from wakeline.nodes.store import Fields, Filter
 from wakeline.nodes.store.reader import SORTS
@@ -30,22 +30,8 @@ def _seconds(text: Any, known: ValidationInfo) -> float:
     try:
         return float(text)
     except ValueError:
-        with _as_value_error():
+        with as_value_error():
             return parse_time(text, time_zone(known.data.get("timezone")))
-
-
-def _zone_name(name: str) -> str:
-    with _as_value_error():
-        time_zone(name)
-    return name
-
-
-@contextmanager
-def _as_value_error() -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise ValueError(error) from None
 
 
 Time = Annotated[float, BeforeValidator(_seconds), Field(ge=0, le=LAST_TIME)]
@@ -75,7 +61,7 @@ class RecordQuery(Page):
 class Choice(Page):
     """The fields of the store's `Filter`, and the zone of times that name none."""
 
-    timezone: Annotated[Text, AfterValidator(_zone_name)] | None = None
+    timezone: ZoneName | None = None
     sensor: Text | None = None
     channel: Count | None = None
     clock: bool | None = None

@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from wakeline.formats.calibration import FULL_SCALE_DB, Curve, CurveSetting
 from wakeline.formats.geometry import Elements
 from wakeline.formats.times import format_pattern, parse_time, time_zone
+from wakeline.formats.validators import as_value_error
 from wakeline.pipeline.errors import InputError, naming
 from wakeline.pipeline.graph import read_tables
 from wakeline.pipeline.node import Settings
@@ -25,10 +26,8 @@ _CALIBRATIONS = {"calibration", "full_scale_db"}
 
 
 def _seconds(value: object) -> object:
-    try:
+    with as_value_error():
         return parse_time(str(value)) if isinstance(value, str | date | datetime) else value
-    except InputError as error:
-        raise ValueError(str(error)) from None
 
 
 def _full_scale(level_db: float) -> float:
@@ -124,11 +123,9 @@ class Sensor(Settings):
 
     def check(self) -> None:
         """Raise `ValueError` where a zone or a format cannot be read, or the times do not fit together."""
-        try:
+        with as_value_error():
             time_zone(self.timezone)
             format_pattern(self.time_format or "%s")
-        except InputError as error:
-            raise ValueError(str(error)) from None
         drift_s = self.clock_error_s[1] - self.clock_error_s[0] if self.clock_error_s else 0
         if self.deployed is None or self.recovered is None:
             if drift_s:
@@ -191,10 +188,7 @@ def find_sensor(sensors: Mapping[str, Sensor], name: str) -> Sensor | None:
 def claimed_by(sensors: Mapping[str, Sensor], path: str) -> str | None:
     """The first recorder whose `files` pattern fits this path."""
     for name, sensor in sensors.items():
-        if (
-            sensor.files
-            and name != ANY
-            and fnmatchcase(f"/{path}".casefold(), f"*/{sensor.files.lstrip('/')}".casefold())
-        ):
+        pattern = f"*/{sensor.files.lstrip('/')}" if sensor.files and name != ANY else None
+        if pattern and fnmatchcase(f"/{path}".casefold(), pattern.casefold()):
             return name
     return None

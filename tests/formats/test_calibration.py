@@ -19,6 +19,8 @@ def read(tmp_path, text):
         "frequency_hz,sensitivity_db\n10,-180.5\n1000,-170\n20000,-171\n",
         "Hydrophone 1266\n\nFreq (kHz);Sensitivity [dB re 1 V/µPa]\n0,01;-180,5\n1;-170\n\n20;-171\n",
         "Hz\tOCV dB\tPhase (deg)\tUncertainty\n10\t−180.5\t3\t0.5\n1000\t−170\t0\t0.5\n20000\t−171\t1\t0.5\n",
+        "Frequency,Sensitivity\nkHz,dB re 1 V/µPa\n0.01,-180.5\n1,-170\n20,-171\n",
+        "f / Hz,FF Sensitivity,Operator\n10,-180.5,AB\n1000,-170,\n20000,-171,AB\n",
     ],
 )
 def test_a_curve_reads_the_same_however_it_was_saved(tmp_path, text):
@@ -43,6 +45,10 @@ def test_a_sensitivity_re_full_scale_needs_no_volts(tmp_path):
         ("hz,db\n10,0.5\n100,-1\n", "other units"),
         ("hz,µV/Pa\n10,112\n100,115\n", "give it in dB re 1 V/µPa"),
         ("hz,sensor,preamp\n10,-200,30\n100,-200,30\n", "2 columns could be the calibration"),
+        ("hz,dB re 1 V/µPa\n10,170\n100,171\n", "line 2, .*minus sign"),
+        ("hz,dB re 1 µPa/V\n10,170\n100,171\n", "give it in dB re 1 V/µPa"),
+        ("hz,dB re µPa/count\n10,80\n100,81\n", "give it in dB re 1 V/µPa"),
+        ("frequency,db\n0.01,-170\n150,-171\n", "may be Hz or kHz"),
         ("hz,db\n10,-170\n", "from 2 to"),
         ("hz,db\n10,-170\n100,\n", "line 3, column db"),
     ],
