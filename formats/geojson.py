@@ -1,6 +1,7 @@
 """GeoJSON (RFC 7946): trails out, and areas in. Its points have the longitude first."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -46,12 +47,18 @@ def read_geojson(path: Path) -> dict[str, Any]:
     if path.stat().st_size > LARGEST_BYTES:
         raise InputError(f"it is over {LARGEST_BYTES >> 20} MB: cut it to the harbour, or simplify it", place=path)
     try:
-        found = json.loads(path.read_bytes())
+        found = json.loads(path.read_bytes(), parse_constant=_finite, parse_float=_finite)
     except (ValueError, RecursionError) as error:
         raise InputError(f"this is not GeoJSON: {error}", place=path) from None
     if not isinstance(found, dict) or "type" not in found:
         raise InputError("this is not GeoJSON: it has no `type`", place=path)
     return found
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text:.20} is not a finite number")
+    return number
 
 
 class Area:
@@ -60,10 +67,9 @@ class Area:
     def __init__(self, path: Path) -> None:
         try:
             self._polygons = [[_ring(ring) for ring in rings] for rings in _polygons(read_geojson(path))]
-        except (ValueError, TypeError, LookupError, RecursionError):
-            raise InputError(
-                "its polygons should be rings of longitudes and latitudes in degrees", place=path
-            ) from None
+        except (ValueError, TypeError, LookupError, OverflowError, RecursionError):
+            cause = "its polygons should be rings of longitudes and latitudes in degrees (WGS 84)"
+            raise InputError(cause, place=path) from None
         if not any(self._polygons):
             raise InputError("it has no Polygon or MultiPolygon", place=path)
 
@@ -72,7 +78,7 @@ class Area:
         return any(
             sum(_crossings(ring, latitude, longitude + turn) for ring in rings) % 2
             for rings in self._polygons
-            for turn in (0, 360, -360)  # editors let a polygon run on past the date line
+            for turn in (0, 360, -360)  # map editors let a polygon run on past the date line
         )
 
 
@@ -86,7 +92,8 @@ def _polygons(item: Any) -> Iterator[Any]:
 
 
 def _ring(points: Any) -> NDArray[np.float64]:
-    ring = np.array([point[:2] for point in points], np.float64)
+    """(points, 2), without any heights."""
+    ring = np.array([(longitude, latitude) for longitude, latitude, *_ in points], np.float64)
     if len(ring) < 3 or not (np.abs(ring) <= (540, 90)).all():
         raise ValueError
     return ring

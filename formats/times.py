@@ -75,6 +75,10 @@ _TEXT = re.compile(
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 
 
+class AmbiguousDate(InputError):
+    """A date that can be read day first or month first."""
+
+
 class Stamp(NamedTuple):
     """The time in a file's name, and the rest of the name on each side of it."""
 
@@ -146,7 +150,7 @@ def parse_time(text: str, zone: tzinfo = UTC, *, near: float | None = None) -> f
         if len(times) > 1 and near is not None:
             return min(times, key=lambda time: abs(time - near))
         if len(times) > 1:
-            raise InputError(f"{text!r} can be read day first or month first: write it as 2024-01-31 12:00:00")
+            raise AmbiguousDate(f"{text!r} can be read day first or month first: write it as 2024-01-31 12:00:00")
         if times:
             return times[0]
     raise InputError(f"{text!r} is no date and time: write it as 2024-01-31 12:00:00")

@@ -20,7 +20,7 @@ _AUDIOMOTH = re.compile(
 )
 _AUDIOMOTH_DEVICE = re.compile(rb"AudioMoth [0-9A-F]+\b"), re.compile(rb"deployment [0-9A-F]+\b")
 _TRIGGERED_NAME, _TRIGGERED_COMMENT = re.compile(r"[0-9A-F]{6}T\b"), re.compile(rb"threshold was|Frequency trigger")
-_GUANO_FIELD = re.compile(r"^\s*(Timestamp|Serial)\s*:\s*(.*?)[\s\0]*$", re.MULTILINE)
+_LONGEST_GUANO_VALUE = 100
 _SOUNDTRAP_NAME = re.compile(r"\d+\.\d{12}(?!\d)")
 # What file managers and browsers add to the name of a copy.
 _COPY = re.compile(r"^Copy of |(?:[-_ ]+(?:copy|kopie|copie|copia)(?: ?\(?\d+\)?)?| ?\((\d{1,3})\))$", re.IGNORECASE)
@@ -177,7 +177,8 @@ def _offset_s(zone: str) -> float | None:
 
 def _guano(named: Start, chunk: bytes, zone: tzinfo | None, *, floating: bool) -> Start:
     """Its time is local where it has no offset, and then no better than the name's."""
-    fields = dict(_GUANO_FIELD.findall(chunk.decode(errors="replace")))
+    lines = (line.partition(":") for line in chunk.decode(errors="replace").replace("\0", "").splitlines())
+    fields = {key.strip(): value.strip()[:_LONGEST_GUANO_VALUE] for key, _, value in lines}
     named = named._replace(recorder=named.recorder or fields.get("Serial", ""))
     text = fields.get("Timestamp", "")
     zoned = re.search(r":\d\d(?:\.\d+)? ?((?:Z|UTC|[-+]\d)\S*)$", text)

@@ -13,9 +13,9 @@ from wakeline.formats.times import parse_time, time_zone
 # A log of a day's file, with a line a second, stays under this.
 _LONGEST_LOG = 1 << 24
 _ENTRY = re.compile(r"""(?:<PROC_EVENT ID=["'](\d+)["']>\s*)?<WavFileHandler\s+(\w+)=["']([^"']*)""")
-_SOUND = re.compile(
-    r"""<CFG ID=["'](\d+)["'][^>]*>(?:(?!</CFG>).)*?<FS>\s*(\d+)(?:(?!</CFG>).)*?<SUFFIX>\s*wav""", re.S
-)
+# A `CFG` element describes each kind of file that the recorder wrote.
+_CONFIG_ID = re.compile(r"""ID=["'](\d+)["']""")
+_CONFIG_RATE, _CONFIG_OF_SOUND = re.compile(r"<FS>\s*(\d{1,9})"), re.compile(r"<SUFFIX>\s*wav")
 _DROPOUT = re.compile(r"Sampling Gap (\d{1,12}) us at sample (\d{1,12})")
 # So many zeros in a row are no sound of the sea.
 _FILL_FRAMES = 32
@@ -26,9 +26,8 @@ class Log:
 
     def __init__(self, text: str) -> None:
         entries = _ENTRY.findall(text)
-        sound = _SOUND.search(text)
-        own = sound[1] if sound else next((id for id, key, _ in entries if key == "SamplingStartTimeUTC"), "")
-        self._rate_hz = int(sound[2]) if sound else 0
+        first_timed = next((id for id, key, _ in entries if key == "SamplingStartTimeUTC"), "")
+        own, self._rate_hz = _sound_config(text) or (first_timed, 0)
         self._entries = [(key, value) for id, key, value in entries if id in (own, "")]
 
     def start(self, near: float | None) -> float | None:
@@ -54,9 +53,19 @@ class Log:
                 yield Dropout(at, lost_s) if fill is None else Dropout(fill, lost_s, frames)
 
 
+def _sound_config(text: str) -> tuple[str, int] | None:
+    """The id and the sample rate of the WAV file's `CFG` element. No XML parser is used, as a log may be cut off."""
+    for element in text.split("<CFG ")[1:]:
+        config = element.partition("</CFG>")[0]
+        id, rate = _CONFIG_ID.match(config), _CONFIG_RATE.search(config)
+        if id and rate and _CONFIG_OF_SOUND.search(config):
+            return id[1], int(rate[1])
+    return None
+
+
 def read_log(base: str) -> Log | None:
     """The log of the recording whose path, less its extension, is `base`."""
-    for extension in (".log.xml", ".LOG.XML"):
+    for extension in (".log.xml", ".log.XML", ".LOG.XML"):
         with suppress(OSError), Path(base + extension).open("rb") as log:
             return Log(log.read(_LONGEST_LOG).decode(errors="replace"))
     return None
