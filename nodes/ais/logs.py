@@ -1,6 +1,7 @@
 """AIS logs on disk: NMEA and CSV, plain or compressed, read a batch at a time."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -18,7 +19,7 @@ import pyzstd
 
 from wakeline.formats import arpa
 from wakeline.formats.tables import Table
-from wakeline.formats.times import parse_time, time_zone, to_utc
+from wakeline.formats.times import AmbiguousDate, parse_time, time_zone, to_utc
 from wakeline.nodes.ais import particulars
 from wakeline.nodes.ais.layouts import SENTENCE, Clock
 from wakeline.nodes.ais.nmea import LONGEST_LINE, Nmea, Untimed
@@ -155,14 +156,16 @@ def _clock(timezone: str | None, time_format: str | None) -> Clock:
 
 def _nmea(file: IO[bytes], batch: Batch, clock: Clock) -> Iterator[None]:
     nmea, number, untimed = Nmea(batch, clock), 1, False
-    while line := file.readline(LONGEST_LINE):
+    # Latin-1 keeps every byte as it is. The wrapper knows all line ends, such as a serial logger's lone CR.
+    text = io.TextIOWrapper(file, "latin-1")
+    while line := text.readline(LONGEST_LINE).encode("latin-1"):
         try:
-            nmea.add(line.removeprefix(b"\xef\xbb\xbf"))
+            nmea.add(line.removeprefix(codecs.BOM_UTF8))
         except ValueError as error:
             batch.skip(f"line {number}: {error}")
             untimed |= isinstance(error, Untimed)
         except InputError as error:
-            _bad_time(batch, f"line {number}: {error}")
+            _bad_time(batch, number, error)
         number += line.endswith(b"\n")
         yield
     if untimed and not batch.used:
@@ -200,19 +203,19 @@ def _csv(table: Table, batch: Batch, clock: Clock) -> Iterator[None]:
             seconds = clock(f"{row.cells[day]} {text}" if day is not None and ":" in text[:3] else text)
             batch.add(seconds, int(number), *values)
         except (InputError, ValueError) as error:
-            _bad_time(batch, f"line {row.line}: {error}")
+            _bad_time(batch, row.line, error)
             continue
         cells = [row.cells[at] for at in static.values()]
         if described.get(number) != (seconds // HOUR_S, cells):
             described[number] = seconds // HOUR_S, cells
             batch.describe(seconds, int(number), particulars.from_cells(dict(zip(static, cells, strict=True))))
-        if name is not None:
-            batch.name(int(number), row.cells[name])
+        if name is not None and row.cells[name]:
+            batch.name(int(number), table.text(row, name))
         yield
 
 
-def _bad_time(batch: Batch, fault: str) -> None:
-    """One bad time is a bad line. Dates that can be read two ways would lose twelve days of each month."""
-    if "day first or month first" in fault:
-        raise InputError(f"{fault}, or give the log's time format")
-    batch.skip(fault)
+def _bad_time(batch: Batch, line: int, error: Exception) -> None:
+    """Skip a line whose time is bad. An ambiguous date ends the log, or twelve days of each month would be skipped."""
+    if isinstance(error, AmbiguousDate):
+        raise InputError(f"line {line}: {error}, or give the log's time format")
+    batch.skip(f"line {line}: {error}")

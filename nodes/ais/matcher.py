@@ -1,11 +1,8 @@
 """The node that sets AIS reports beside passages."""
 
 import math
-import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import field, replace
-from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,17 +10,18 @@ import numpy as np
 from pydantic import DirectoryPath, Field, FilePath, model_validator
 
 from wakeline.formats.sensors import Sensor, find_sensor
-from wakeline.formats.times import iso_utc, time_zone
+from wakeline.formats.times import iso_utc
+from wakeline.formats.validators import ZoneName
 from wakeline.nodes.ais import bearings, geometry, match
 from wakeline.nodes.ais.geometry import LONGEST_LEG_S, RECKONING_S, AisApproach, Position
 from wakeline.nodes.ais.match import LONGEST_MATCH_S, UNDER_WAY_KN, AisHeard, AisWatch
 from wakeline.nodes.ais.particulars import Particulars
 from wakeline.nodes.ais.reports import Rows
+from wakeline.nodes.ais.time_format import TimeFormat
 from wakeline.nodes.messages.acoustic import Effort, Passage
 from wakeline.nodes.messages.ais import COLUMNS, MMSI, SPEED, TIME, AisReports
 from wakeline.nodes.messages.bearing_course import BearingCourse, Degrees
 from wakeline.nodes.messages.evidence import Evidence
-from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Data, Message, Notice, Record
 from wakeline.pipeline.node import Node, Settings
 
@@ -46,23 +44,15 @@ class AisMatchSettings(Settings):
     """NMEA logs and CSV exports, or folders of them, in any order. They may be compressed."""
     index: Path | None = None
     """A file that keeps what is needed of the logs, so that each is read only once."""
-    timezone: str | None = None
+    timezone: ZoneName | None = None
     """The zone of the logs' times, where they are not UTC and do not say."""
-    time_format: str | None = None
+    time_format: TimeFormat | None = None
     """The `strptime` pattern of their dates, where those can be read two ways."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not any(sensor.position for sensor in self.sensors.values()):
             raise ValueError("AIS needs the hydrophone's position: give it with --position, or in the sensors file")
-        try:
-            time_zone(self.timezone)
-            with suppress(ValueError):  # it only does not match
-                datetime.strptime("", self.time_format or "")
-        except InputError as error:
-            raise ValueError(f"the AIS logs' zone: {error}") from None
-        except re.error:
-            raise ValueError("the AIS logs' time format has a field twice: %m is the month, %M the minute") from None
         return self
 
 

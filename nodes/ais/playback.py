@@ -7,7 +7,9 @@ import numpy as np
 from pydantic import FilePath
 
 from wakeline.formats.sensors import Position
+from wakeline.formats.validators import ZoneName
 from wakeline.nodes.ais.reports import Batch, Rows
+from wakeline.nodes.ais.time_format import TimeFormat
 from wakeline.nodes.messages.ais import TIME, AisReports
 from wakeline.nodes.messages.tracks import Targets
 from wakeline.pipeline.messages import Message, Notice
@@ -21,9 +23,9 @@ class NmeaLogSettings(Settings):
     """The name of its radar."""
     position: Position | None = None
     """The radar's latitude and longitude, where no sentence gives them."""
-    timezone: str | None = None
+    timezone: ZoneName | None = None
     """The zone of the log's times, where they are not UTC and do not say."""
-    time_format: str | None = None
+    time_format: TimeFormat | None = None
     """The `strptime` pattern of its dates, where those can be read two ways."""
 
 

@@ -227,3 +227,10 @@ def test_real_logs_give_their_times_or_the_cause(real_data):
     assert [utc(time, "%F") for time in read(folder / "timestamped.ais")[0][:, 0]] == ["2008-05-09", "2009-05-09"]
     with pytest.raises(InputError, match="no times"):
         read(folder / "nmea_data_sample.txt")
+
+
+@pytest.mark.parametrize("line_end", [b"\r", b"\r\n"])
+def test_no_report_is_lost_whatever_ends_the_lines(line_end, traffic, tmp_path):
+    traffic.sail(211000001, 0, 500, span_s=200)
+    (tmp_path / "log").write_bytes(line_end.join(f"{time} {text}".encode() for time, text in traffic.sentences()))
+    np.testing.assert_allclose(read(tmp_path / "log")[0], traffic.rows(), rtol=0, atol=1e-5)
