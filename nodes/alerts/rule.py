@@ -9,9 +9,9 @@ from pydantic import Field, FilePath, field_validator, model_validator
 
 from wakeline.formats.geojson import Area
 from wakeline.formats.sensors import one_or_more
+from wakeline.formats.validators import as_value_error
 from wakeline.nodes.store import Fields
 from wakeline.nodes.store.rows import AisStatus
-from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.node import Settings
 
 AIS_WORDS = {"none": "no AIS nearby", "no coverage": "no AIS coverage", "ambiguous": "no clear AIS match"}
@@ -51,17 +51,13 @@ class Rule(Settings):
     _listed = field_validator("ais", "mmsi", "sensors", "blades", mode="before")(one_or_more)
 
     @model_validator(mode="after")
-    def _is_sound(self) -> Self:
-        if self.subject == "contact" and (
-            mixed := [name for name in OF_PASSAGES if getattr(self, name) not in (None, ())]
-        ):
-            raise ValueError(
-                f"{mixed[0]} is for passages, and {', '.join(OF_CONTACTS)} are for contacts: use two nodes"
-            )
-        try:
-            _ = self._area
-        except InputError as error:
-            raise ValueError(str(error)) from None
+    def _check(self) -> Self:
+        of_passages = [name for name in OF_PASSAGES if getattr(self, name) not in (None, ())]
+        if self.subject == "contact" and of_passages:
+            of_contacts = ", ".join(OF_CONTACTS)
+            raise ValueError(f"{of_passages[0]} is for passages, and {of_contacts} are for contacts: use two nodes")
+        with as_value_error():
+            _ = self._area  # read now, so that a bad file is reported before the run
         return self
 
     @property

@@ -1,8 +1,12 @@
 """Chat and message services, whose forms Apprise knows."""
 
 import json
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
+from unittest.mock import patch
 
 import apprise
 import requests
@@ -16,7 +20,9 @@ _ASSET = apprise.AppriseAsset(
 )
 # So that no name becomes a link or a mention. These services would show an HTML escape as it is written.
 _HARMLESS = str.maketrans("<>@[]", "＜＞＠［］")
-_answers: ContextVar[list[requests.Response] | None] = ContextVar("answers", default=None)
+_watching = threading.Lock()
+# Apprise posts from threads of its own, which inherit this. Other threads' requests do not have it.
+_answers: ContextVar[list[requests.Response]] = ContextVar("answers")
 
 
 class Service:
@@ -32,11 +38,9 @@ class Service:
 
     def send(self, id: str, body: bytes) -> Refusal | None:
         alert = json.loads(body)
-        answers: list[requests.Response] = []
-        _answers.set(answers)
-        result = self._apprise.notify(
-            sentence(alert.get("contact") or alert["passage"], alert["title"]).translate(_HARMLESS)
-        )
+        text = sentence(alert.get("contact") or alert["passage"], alert["title"]).translate(_HARMLESS)
+        with _http_answers() as answers:
+            result = self._apprise.notify(text)
         if result:
             return None
         if answers:
@@ -45,13 +49,23 @@ class Service:
         return Refusal("it was not reached", self._secrets.hidden_in(" ".join(line.message for line in result.logs())))
 
 
-def _send_and_note(session: requests.Session, *request: Any, **options: Any) -> requests.Response:
-    answer = _send(session, *request, **options)
-    if (answers := _answers.get()) is not None:
-        answers.append(answer)
-    return answer
+@contextmanager
+def _http_answers() -> Iterator[list[requests.Response]]:
+    """The answers to the requests that Apprise makes within the block.
 
+    Apprise tells only that a post failed, and not for how long the service asks to be left alone. Its plugins take no
+    session and no hook, so `requests` is wrapped while one message is sent, and is then as it was.
+    """
+    answers: list[requests.Response] = []
+    _answers.set(answers)
+    with _watching:
+        send = requests.Session.send
 
-# Apprise tells only that a post failed. What the service said, and how long it asks to wait, are seen on the way.
-_send = requests.Session.send
-requests.Session.send = _send_and_note  # type: ignore[method-assign, assignment]
+        def send_and_keep(*arguments: Any, **options: Any) -> requests.Response:
+            answer = send(*arguments, **options)
+            if _answers.get(None) is answers:
+                answers.append(answer)
+            return answer
+
+        with patch.object(requests.Session, "send", send_and_keep):
+            yield answers

@@ -182,6 +182,15 @@ def test_no_alert_is_sent_before_the_time_that_the_receiver_asks_for(webhook, ei
     assert len(webhook.taken) == 2 and webhook.times[1] - webhook.times[0] >= 1
 
 
+def test_a_service_leaves_the_requests_library_as_it_was(webhook, table):
+    import requests
+
+    with alert_node(table | {"url": webhook.url.replace("http:", "mmost:")}) as node:
+        node.step(passage())
+        node.finish()
+    assert webhook.taken and requests.Session.send.__module__ == "requests.sessions"
+
+
 def test_a_long_wait_that_is_given_as_a_date_leaves_the_alert_for_the_next_run(webhook, table):
     webhook.answer, webhook.headers = lambda alert: 503, {"Retry-After": formatdate(time.time() + 3600, usegmt=True)}
     with alert_node(table) as node:
