@@ -2,6 +2,7 @@
 
 import io
 import json
+import mimetypes
 import tempfile
 import zipfile
 from collections.abc import Callable
@@ -50,6 +51,7 @@ REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; f
 def make_app(folder: Path, live: Live, token: str | None = None) -> Starlette:
     """The console on the store in `folder`, which a run may have yet to make."""
     tiles = named_tiles()
+    mimetypes.add_type("text/javascript", ".js")  # Windows may call it plain text, which no browser runs as a module
 
     def on_store(answer: Callable[[Store, Request], Fields | Response]) -> Callable[[Request], Response]:
         def endpoint(request: Request) -> Response:
@@ -92,7 +94,7 @@ def make_app(folder: Path, live: Live, token: str | None = None) -> Starlette:
         return await run_in_threadpool(on_store(lambda store, _: _review(store, request, review)), request)
 
     # Only these names are ever opened, so no request can name another file.
-    files = {f"/{path.relative_to(STATIC)}": path for path in STATIC.rglob("*") if path.is_file()}
+    files = {f"/{path.relative_to(STATIC).as_posix()}": path for path in STATIC.rglob("*") if path.is_file()}
     files["/"] = files.pop("/index.html")
     routes = [
         Route("/api/live", now),

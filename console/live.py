@@ -13,6 +13,7 @@ import numpy as np
 import zmq
 
 from wakeline.nodes.store import Fields
+from wakeline.pipeline.system.links import received
 
 # As many as the page's waterfall shows.
 ROWS = 120
@@ -60,11 +61,11 @@ class Live:
         socket.rcvhwm, socket.reconnect_ivl = BACKLOG, RECONNECT_MS
         for topic in ("spectrum", "profile", "bearings"):
             socket.subscribe(topic)
-        socket.connect(address)
+        messages = received(socket, address)
 
         def listen() -> None:
-            while True:
-                self.add(msgpack.unpackb(socket.recv_multipart()[1]))
+            for frames in messages:
+                self.add(msgpack.unpackb(frames[1]))
 
         threading.Thread(target=listen, daemon=True).start()
 

@@ -7,7 +7,8 @@ from datetime import UTC, tzinfo
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.console.views import listened_s, utc_offset_s
+from wakeline.console.local_time import utc_offset_s
+from wakeline.console.views import listened_s
 from wakeline.nodes.store import Fields, Filter, Store
 from wakeline.nodes.store.filter import COUNTED, REVIEWED
 

@@ -1,7 +1,6 @@
 """A store's results, in the shapes that the page draws."""
 
 import base64
-from datetime import datetime, timedelta, tzinfo
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +12,6 @@ from wakeline.nodes.store import Fields, Filter, Store
 MOST_UNDER_WAY = 50
 LATEST = 4
 MOST_CHANNELS = 2000
-# The last day of the year 9999 that every zone can write.
-LAST_DAY = 253_402_128_000
 
 
 def under_way(store: Store) -> Fields:
@@ -41,11 +38,6 @@ def listened_s(store: Store, where: Filter) -> dict[tuple[str, int], float]:
         key = stretch["sensor"], stretch["channel"]
         found[key] = found.get(key, 0) + stretch["duration_s"]
     return found
-
-
-def utc_offset_s(time: float, zone: tzinfo) -> float:
-    """How far the clocks of `zone` are ahead of UTC at `time`."""
-    return (datetime.fromtimestamp(min(time, LAST_DAY), zone).utcoffset() or timedelta()).total_seconds()
 
 
 def with_rivals(store: Store, record: Fields) -> Fields:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pynmea2
 
+from wakeline.formats.times import from_seconds
 from wakeline.numerics.geodesy import cartesian, moved
 
 SENTENCE = re.compile(rb"\$[A-Z][A-Z0-9](?:TTM|TLL|GGA|RMC|GLL|HDT|OSD|ZDA),[^*]{0,255}\*[0-9A-Fa-f]{2}")
@@ -101,7 +102,7 @@ class Arpa:
 def tll(number: int, latitude: float, longitude: float, name: str, time: float, *, lost: bool = False) -> bytes:
     """The line that shows a target on a chart plotter."""
     place = (*_degrees_minutes(latitude, 2, "NS"), *_degrees_minutes(longitude, 3, "EW"))
-    clock = datetime.fromtimestamp(time, UTC).strftime("%H%M%S.00")
+    clock = from_seconds(time).strftime("%H%M%S.00")
     fields = f"{number:02d}", *place, _RESERVED.sub(" ", name)[:LONGEST_NAME].strip(), clock, "L" if lost else "T", ""
     return f"{pynmea2.TLL('RA', 'TLL', fields)}\r\n".encode()
 

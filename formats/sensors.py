@@ -188,7 +188,7 @@ def find_sensor(sensors: Mapping[str, Sensor], name: str) -> Sensor | None:
 def claimed_by(sensors: Mapping[str, Sensor], path: str) -> str | None:
     """The first recorder whose `files` pattern fits this path."""
     for name, sensor in sensors.items():
-        pattern = f"*/{sensor.files.lstrip('/')}" if sensor.files and name != ANY else None
-        if pattern and fnmatchcase(f"/{path}".casefold(), pattern.casefold()):
+        pattern = (sensor.files or "").replace("\\", "/").lstrip("/")
+        if pattern and name != ANY and fnmatchcase(f"/{path}".casefold(), f"*/{pattern}".casefold()):
             return name
     return None

@@ -10,6 +10,7 @@ from wakeline.pipeline.errors import InputError
 
 # Digital recorders are younger than the first; a later year is a serial number that only looks like a date.
 YEARS = range(1970, 2100)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 _CLOCK = r"(?P<H>\d\d)(?P<tick>[-_.:h]?)(?P<M>\d\d)(?:(?P=tick)|m)(?P<S>\d\d)s?"
 # PAMGuard writes milliseconds after an underscore, and Frontier Labs microseconds straight after the seconds.
@@ -176,7 +177,7 @@ def time_in_name(
                 own, before, after = _zone_beside(before, after, zone, numbered=numbered, iso=bool(parts.get("T")))
                 times = _read(parts, readings, local) if (local := own or zone) else shown
                 if len(times) > 1:
-                    days = " or ".join(str(datetime.fromtimestamp(time, UTC).date()) for time in shown)
+                    days = " or ".join(str(from_seconds(time).date()) for time in shown)
                     raise InputError(f"the date in its name may be {days}: say which with --time-format")
                 return Stamp(times[0], before, after, bool(parts.get("f")), bool(own), shown[0])
             match = pattern.search(stem, match.start() + 1)
@@ -270,6 +271,11 @@ def never_set(time: float) -> bool:
     return time < 365 * day or any(-day < time - begins < 31 * day for begins in (315_532_800, 946_684_800))
 
 
+def from_seconds(time: float) -> datetime:
+    """Seconds since 1970 as a date and time in UTC. Unlike `fromtimestamp`, it takes any year on Windows too."""
+    return _EPOCH + timedelta(seconds=float(time))
+
+
 def iso_utc(time: float) -> str:
     """Seconds since 1970 as ISO 8601, to the millisecond."""
-    return datetime.fromtimestamp(round(time, 3), UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return from_seconds(round(time, 3)).isoformat(timespec="milliseconds").replace("+00:00", "Z")

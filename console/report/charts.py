@@ -5,12 +5,12 @@ import io
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, tzinfo
+from datetime import tzinfo
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.console.views import LAST_DAY
+from wakeline.console.local_time import local_time, written
 from wakeline.nodes.store.presence import Floats
 
 Ticks = list[tuple[float, str]]
@@ -70,8 +70,8 @@ def hertz(hz: float) -> str:
 def time_ticks(since: float, until: float, zone: tzinfo) -> Ticks:
     """Five moments of a period."""
     style = "%H:%M:%S" if until - since < 600 else "%-d %b %H:%M" if until - since < 7 * 86400 else "%-d %b %Y"
-    times = {at: min(since + at / 100 * (until - since), LAST_DAY) for at in (10, 30, 50, 70, 90)}
-    return [(at, f"{datetime.fromtimestamp(time, zone):{style}}") for at, time in times.items()]
+    times = {at: since + at / 100 * (until - since) for at in (10, 30, 50, 70, 90)}
+    return [(at, written(local_time(time, zone), style)) for at, time in times.items()]
 
 
 def runs(marked: NDArray[np.bool_]) -> list[tuple[float, float]]:

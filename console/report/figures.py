@@ -8,7 +8,8 @@ from itertools import chain
 
 import numpy as np
 
-from wakeline.console.views import LAST_DAY, listened_s, utc_offset_s
+from wakeline.console.local_time import LAST_DAY, utc_offset_s
+from wakeline.console.views import listened_s
 from wakeline.nodes.store import Fields, Filter, Store
 from wakeline.nodes.store.presence import Floats, presence
 from wakeline.nodes.store.rows import LEVEL_BANDS, Row

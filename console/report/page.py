@@ -10,11 +10,11 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from wakeline.console.local_time import local_time, written
 from wakeline.console.report import charts, figures, settings
 from wakeline.console.report.figures import DAY_S, EFFORT, HOUR_S, PASSAGES, Traffic
 from wakeline.console.report.notable import pictured
 from wakeline.console.report.soundscape import ship_noise, soundscapes
-from wakeline.console.views import LAST_DAY
 from wakeline.nodes.store import Fields, Filter, Store
 
 MOST_CHANNELS = 40
@@ -41,7 +41,7 @@ def render(store: Store, where: Filter | None = None, *, zone: tzinfo = UTC, tit
         "duration": _duration,
         "setting": settings.shown,
         "sentence": settings.sentence,
-        "moment": lambda time: f"{datetime.fromtimestamp(min(time, LAST_DAY), zone):%-d %b %Y, %H:%M}",
+        "moment": lambda time: written(local_time(time, zone), "%-d %b %Y, %H:%M"),
     }
     html = templates.get_template("report.html").render(
         title=title or ("Rejected passages" if of_rejected else "Vessel passages"),
@@ -109,7 +109,7 @@ def _count(store: Store, kind: str, where: Filter) -> int:
 def _traffic_charts(traffic: Traffic) -> Fields:
     hourly, days = traffic.bar < timedelta(days=1), traffic.bar.days
     style = "%-d %b %H:%M" if hourly else "%-d %b %Y" if traffic.bars.shape[1] * days > 300 else "%-d %b"
-    labels = [f"{traffic.first + n * traffic.bar:{style}}" for n in range(traffic.bars.shape[1])]
+    labels = [written(traffic.first + n * traffic.bar, style) for n in range(traffic.bars.shape[1])]
     unheard = (traffic.bars[EFFORT] == 0) & (traffic.bars[PASSAGES] == 0)
     share = np.minimum(100 * traffic.bars[EFFORT] / traffic.channels / traffic.bar.total_seconds(), 100)
     hours = traffic.hours[EFFORT] / HOUR_S

@@ -2,7 +2,7 @@
 
 import json
 import re
-from pathlib import PurePosixPath
+from pathlib import PureWindowsPath
 from typing import Any
 
 from wakeline.formats.network import public
@@ -10,8 +10,12 @@ from wakeline.nodes.store import Fields
 
 LONGEST = 300
 _ADDRESS = re.compile(r"\w+://\S+")
-_PATH_WITHIN = re.compile(r"(?<![\w:/])~?/[^:,;]*/([^/:,;]*)")
-_PATH = re.compile(r"(\w+://|\w+:(?!//))?(~?/.*)", re.DOTALL)
+# A path begins at the root, at the home folder, at a drive or at a Windows share.
+_ROOT = r"(?:[A-Za-z]:|~)?[/\\]"
+# In a sentence, a path ends at punctuation. The group is its last part.
+_PATH_WITHIN = re.compile(rf"(?<![\w:/\\]){_ROOT}[^:,;]*[/\\]([^/\\:,;]*)")
+# A whole setting may have a scheme before its path, such as `ipc://`.
+_PATH = re.compile(rf"(\w{{2,}}://|\w{{2,}}:(?!//))?({_ROOT}.*)", re.DOTALL)
 
 
 def shown(value: Any) -> str:
@@ -47,5 +51,5 @@ def _discreet(value: Any) -> Any:
         return value
     text = _ADDRESS.sub(lambda found: public(found[0]), value)
     if path := _PATH.fullmatch(text):
-        return f"{path[1] or ''}…/{PurePosixPath(path[2]).name}"
+        return f"{path[1] or ''}…/{PureWindowsPath(path[2]).name}"  # that class knows both kinds of slash
     return text

@@ -14,6 +14,7 @@ from wakeline.formats.audio.riff import read_riff
 from wakeline.formats.rates import HIGHEST_RATE_HZ, LOWEST_RATE_HZ
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Data
+from wakeline.pipeline.system.files import NO_WAIT, native_name, slashed
 
 if TYPE_CHECKING:
     from av.container import InputContainer
@@ -92,12 +93,12 @@ def check_rate(rate_hz: float, place: object) -> None:
 
 def read_header(path: str | Path) -> Header:
     """Raises `InputError`, with the file and the cause, unless the file holds some sound."""
-    path = os.fspath(path)
+    path = slashed(path)
     if converter := CONVERTERS.get(extension(path)):
         raise InputError(f"its format cannot be read: convert it to WAV with {converter}", place=path)
     try:
         # Opening a named pipe would otherwise wait for its writer.
-        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | NO_WAIT)) as file:
             if not file.seekable():
                 raise ValueError("it is a pipe or a device, which `wakeline listen` reads")
             header = _read(path, file, os.fstat(file.fileno()).st_size)
@@ -221,7 +222,7 @@ def _soundfile(path: str) -> Header:
     import soundfile
 
     try:
-        info = soundfile.info(os.fsencode(path))
+        info = soundfile.info(native_name(path))
     except soundfile.LibsndfileError:
         return _container(path)
     return Header(path=path, rate_hz=info.samplerate, channels=info.channels, frames=info.frames, decoder="soundfile")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from wakeline.formats.audio.header import Header, read_header, stem
 from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.system.files import slashed
 
 _WORD = r"(?i:tr|trk|track|ch|chan|channel)[-_ ]?"
 # `Tr1`, `TrLR`, `ch02` and `channelA`, and the number between dots in `AMAR173.4.20190920T004248Z`.
@@ -87,7 +88,7 @@ def _tracks(path: str) -> list[str | None]:
         for other in Path(path).parent.iterdir() if own else ():
             name, track = split_track(stem(other.name), bare=True)
             if track and other.suffix == Path(path).suffix and _undated(name) == _undated(take):
-                files[track] = str(other) if name == take else files.get(track)
+                files[track] = slashed(other) if name == take else files.get(track)
     return [files[track] for track in sorted(files, key=track_order)]
 
 

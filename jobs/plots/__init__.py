@@ -19,6 +19,7 @@ from wakeline.nodes.messages.acoustic import Audio, Detection, Heard, Passage
 from wakeline.nodes.messages.narrowband import ROW_S
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Message
+from wakeline.pipeline.system.files import slashed
 
 CLOSE_UP_S = 10
 # A picture takes about a second, and a shell's `*.wav` may name thousands of recordings.
@@ -61,7 +62,7 @@ def plot_heard(heard: Heard, path: Path, rejected: Sequence[Detection] = ()) -> 
 def _plot_overview(path: Path, rejected: list[Detection], folder: Path) -> None:
     """Of the channel with the clearest candidate."""
     channel = max(rejected, key=lambda one: one.score).channel if rejected else 0
-    if source := _source(str(path), channel):
+    if source := _source(slashed(path), channel):
         duration_s = source[0].frames / source[0].rate_hz
         whole = Heard(
             time=0,
@@ -69,7 +70,7 @@ def _plot_overview(path: Path, rejected: list[Detection], folder: Path) -> None:
             id="",
             channel=channel,
             clock=False,
-            file=str(path),
+            file=slashed(path),
             offset_s=0,
             duration_s=duration_s,
         )

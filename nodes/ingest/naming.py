@@ -1,10 +1,10 @@
 """Which files are one recorder's, and what each sensor is called."""
 
-import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
+from itertools import takewhile
 from typing import NamedTuple
 
 from wakeline.formats.audio.header import stem
@@ -90,11 +90,17 @@ def _told_apart(name: str, claims: list[Claim]) -> list[str]:
             continue
         if marks is choices[0]:
             return [f"{name}_{mark}" if mark else name for mark in marks]
-        top = os.path.commonpath(list(kinds))
+        top = _common_folder(kinds)
         own = [name.rpartition("/")[2] if claim.recorder else "" for claim in claims]
         folders = [mark.removeprefix(top).strip("/") for mark in marks]
         return ["/".join(filter(None, parts)) or name for parts in zip(folders, own, strict=True)]
     return []
+
+
+def _common_folder(folders: Collection[str]) -> str:
+    """As `commonpath`, but empty for folders on two drives, where that raises."""
+    levels = zip(*(folder.split("/") for folder in folders), strict=False)
+    return "/".join(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
 
 
 def name_recordings(paths: Sequence[str], taken: Collection[str]) -> list[str]:

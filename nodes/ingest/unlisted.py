@@ -5,13 +5,12 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 from wakeline.formats.sensors import Sensor
-from wakeline.formats.times import time_zone
+from wakeline.formats.times import from_seconds, time_zone
 from wakeline.nodes.ingest.files import File, Row
 from wakeline.nodes.ingest.rows import stand_in_row
 from wakeline.nodes.ingest.streams import LAG_S
@@ -60,7 +59,7 @@ class Unlisted:
         """Where the feed may have put it: it knew fewer zones, and dated a file with no time by when it was written."""
         times = [] if file.start.time is None else [file.start.time]
         if (named := file.start.named) is not None:
-            shown = datetime.fromtimestamp(named, UTC)
+            shown = from_seconds(named)
             times.append(shown.replace(tzinfo=time_zone(self.recorder.timezone)).timestamp())
         elif file.start.source in (None, "guano"):
             with suppress(OSError):
