@@ -15,6 +15,7 @@ from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
 
+WAKELINE = [sys.executable, "-P", "-m", "wakeline"]
 LIBRARIES = """
     wakeline.numerics.jit av cyclopts jinja2 matplotlib.figure mcap.writer msgpack pyais pydantic.main pyproj
     rich.progress rich.table scipy.optimize scipy.signal sklearn.cluster sklearn.neural_network sklearn.svm soundfile
@@ -24,13 +25,23 @@ LIBRARIES = """
 
 @contextmanager
 def commands(folder):
-    """Gives a function like `subprocess.run`, whose options are `cwd` and a file for `stdin`. It writes in `folder`."""
+    """Gives a function that runs a command's words, with the options of `subprocess.run`. It writes in `folder`."""
+    if sys.platform != "linux":  # a fork is safe only there
+        yield _fresh
+        return
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
     with subprocess.Popen([sys.executable, "-P", __file__, folder], **pipes) as parent:
-        yield partial(_run, parent, folder)
+        yield partial(_forked, parent, folder)
 
 
-def _run(parent, folder, words, cwd=".", stdin=None):
+def _fresh(words, **options):
+    return subprocess.run([*WAKELINE, *words], capture_output=True, encoding="utf-8", **options)
+
+
+def _forked(parent, folder, words, cwd=".", stdin=None, **options):
+    """`stdin` is an open file. Any further option needs a new interpreter."""
+    if options:
+        return _fresh(words, cwd=cwd, stdin=stdin, **options)
     source = os.fspath(stdin.name) if stdin else os.devnull
     print(json.dumps([words, str(Path(cwd).absolute()), source, dict(os.environ)]), file=parent.stdin)
     pid = int(parent.stdout.readline())
@@ -65,7 +76,7 @@ def _command(folder, words, cwd, source, environment):
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(environment)
-    sys.argv = words
+    sys.argv = ["wakeline", *words]
     import_module("wakeline.cli.main").main()
 
 
