@@ -7,6 +7,8 @@ from functools import cache
 
 import torch
 
+from wakeline.pipeline.system.forks import at_fork
+
 
 @cache
 def best_device() -> torch.device:
@@ -25,4 +27,4 @@ def _say_unused(cause: str) -> None:
     logging.getLogger(__name__).warning("wakeline: the GPU is not used, and the processor does its work: %s", cause)
 
 
-os.register_at_fork(after_in_child=best_device.cache_clear)
+at_fork(best_device.cache_clear)

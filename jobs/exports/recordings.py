@@ -9,6 +9,7 @@ from wakeline.formats.audio import read_header
 from wakeline.formats.rates import LOWEST_PROPELLER_RATE_HZ
 from wakeline.nodes.store import Fields, Store
 from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.system.files import slashed
 
 # Less of a passage than this in a further file is rounding.
 SLIVER_S = 1e-3
@@ -80,7 +81,7 @@ class Recordings:
 def _measured(name: str | None, time: float, least_s: float) -> Stretch:
     if name is None:
         return Stretch(None, 0.0, time, least_s, LOWEST_PROPELLER_RATE_HZ)
-    path = str(Path(name).absolute())
+    path = slashed(Path(name).absolute())
     try:
         header = read_header(path)
     except InputError:

@@ -94,7 +94,7 @@ class Pretrained(Backbone):
             arrays = {
                 name: array for path in Path(folder).glob("*.safetensors") for name, array in load_file(path).items()
             }
-            return arrays, json.loads(Path(folder, "config.json").read_text())
+            return arrays, json.loads(Path(folder, "config.json").read_bytes())
 
 
 class Transformer(Pretrained):

@@ -76,6 +76,7 @@ def train(
     )
     model = Model(backbones, heads.cpu(), labels.tolist(), names, max(example.chip.bands for example in examples))
     model.save(out)
+    del views, features  # Windows cannot remove a file that is still mapped.
     _clear(work)
     with suppress(OSError):  # Anything else in it is the user's.
         work.rmdir()
