@@ -3,8 +3,13 @@
 import gc
 import os
 import sys
+from typing import TYPE_CHECKING
 
 from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.system.terminal import command_words, prepare_output
+
+if TYPE_CHECKING:
+    from cyclopts import App
 
 COMMANDS = {
     "demo": ("demo:demo", "Run the whole graph on a simulated scene, beside its truth."),
@@ -46,28 +51,30 @@ def _overview() -> None:
     print("\nRun `wakeline COMMAND --help` for its options and an example, or `wakeline --version`.")
 
 
-def _run(words: list[str]) -> None:
+def parser() -> "App":
+    """Every command, each imported only when it is used."""
     from cyclopts import App, Parameter
 
     app = App(name="wakeline", version=_version, help_formatter="plain", default_parameter=Parameter(negative=()))
     for name, (target, _) in COMMANDS.items():
         app.command(f"wakeline.cli.{target}", name=name)
-    app([*words[1:], "--help"] if words[0] == "help" else words)
+    return app
 
 
 def main() -> None:
     """Run the command line. A command's return value is its exit status."""
     # Imports make many objects and little garbage, so collecting it as often as usual only slows the start.
     gc.set_threshold(100_000)
-    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    prepare_output()
     # The graph's workers are the parallelism, and a pool of BLAS threads takes longer to start than it saves.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
+        words = command_words(patterns=["--files"])
         # The parser takes longer to import than NumPy, and the list of commands does not need it.
-        if set(sys.argv[1:]) <= {"help", "--help", "-h"}:
+        if set(words) <= {"help", "--help", "-h"}:
             _overview()
         else:
-            _run(sys.argv[1:])
+            parser()([*words[1:], "--help"] if words[0] == "help" else words)
     except BrokenPipeError:
         # The reader, such as `head`, has what it wants. Python would complain again as it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

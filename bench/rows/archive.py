@@ -25,7 +25,7 @@ def analyze_wav(trial: Trial) -> Pair:
     with soundfile.SoundFile(path, "w", RATE_HZ, 1, "PCM_16") as file:
         for _ in range(trial.sized(24)):
             file.write(samples)
-    with path.open("rb") as written:
+    with path.open("r+b") as written:
         os.fsync(written.fileno())  # or the disk would still be at work in the first round
     return _against_decoding(trial, [path])
 

@@ -1,6 +1,5 @@
 """A file's samples, in blocks."""
 
-import os
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from wakeline.formats.audio.container import Samples, as_floats, to_full_scale
 from wakeline.formats.audio.header import Header, open_container, placed_chunks
 from wakeline.formats.rates import GRID_S
+from wakeline.pipeline.system.files import native_name
 
 # Enough that the cost of a message vanishes, and few enough that a block stays in the processor's cache.
 BLOCK_SAMPLES = 1 << 20
@@ -120,7 +120,7 @@ def read_windows(header: Header, places: Sequence[int], frames: int) -> Iterator
         elif header.decoder == "soundfile":
             import soundfile
 
-            with soundfile.SoundFile(os.fsencode(header.path)) as sound:
+            with soundfile.SoundFile(native_name(header.path)) as sound:
                 for place in places:
                     sound.seek(place)
                     yield sound.read(frames, "float32", always_2d=True)
@@ -167,7 +167,7 @@ def _soundfile(header: Header, position: int, room: Room) -> Iterator[tuple[int,
     import soundfile
 
     try:
-        with soundfile.SoundFile(os.fsencode(header.path)) as file:
+        with soundfile.SoundFile(native_name(header.path)) as file:
             file.seek(position)
             while (count := room(position)) > 0:
                 samples = file.read(count, np.dtype(header.sample_type).name, always_2d=True)

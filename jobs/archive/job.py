@@ -18,12 +18,12 @@ from wakeline.jobs.archive.unfinished import JobPlan, Unfinished
 from wakeline.nodes.messages.acoustic import Audio, Passage
 from wakeline.nodes.store import Store, Writer
 from wakeline.pipeline.errors import InputError, require
-from wakeline.pipeline.forks import usable_cores
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.identity import run_record
 from wakeline.pipeline.messages import Message, Notice, Record
 from wakeline.pipeline.progress import Progress
 from wakeline.pipeline.split.work import Work, memory_s
+from wakeline.pipeline.system.resources import usable_cores
 
 # Rough costs in seconds of one core, which only decide how many workers are worth starting.
 _SAMPLE_S, _SECOND_S, _FILE_S = {"pcm": 2e-9, "soundfile": 1e-8, "av": 2e-8}, 2e-4, 3e-3

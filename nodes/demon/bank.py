@@ -6,7 +6,6 @@ frame's middle and its quarters, so the frame is folded twice first, which leave
 about as long at every sample rate, so the bins lie at about the same frequencies.
 """
 
-import threading
 from functools import lru_cache
 from typing import Any
 
@@ -16,7 +15,8 @@ from numpy.typing import NDArray
 from wakeline.formats.rates import HIGHEST_RATE_HZ
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ
 from wakeline.numerics.bands import BAND_EDGES, BIN_HZ
-from wakeline.numerics.jit import Floats, kernel
+from wakeline.numerics.jit import Floats, Indices, inner, kernel
+from wakeline.numerics.lanes import LANES, Lanes, columns, load, pick, spread, store
 from wakeline.pipeline.errors import InputError
 
 FRAME_RATE_HZ = 2 * ENVELOPE_RATE_HZ
@@ -29,13 +29,12 @@ def frame_length(rate_hz: int) -> int:
     return 4 * round(rate_hz / (4 * BIN_HZ))
 
 
-# The folded frames lie in four planes, this far apart at every rate. At a constant distance the compiler can see that
-# they do not overlap, and at an odd number of cache lines they do not crowd each other out of the cache.
-_PLANE = FRAME_RATE_HZ * frame_length(HIGHEST_RATE_HZ) // 4 + 80
+# The bins are found this many at a time. Their sums then just fill the vector registers of most processors.
+_AT_ONCE = 6
 
 
 class Bank:
-    """The filters for one sample rate, and their working memory. Bin k has a gain of k, whatever the rate."""
+    """The filters for one sample rate. Bin k has a gain of k, whatever the rate."""
 
     def __init__(self, rate_hz: int) -> None:
         if rate_hz > HIGHEST_RATE_HZ:
@@ -44,96 +43,103 @@ class Bank:
         self.history = length
         from_middle = (np.arange(length // 2) + 0.5) / length
         window = np.cos(np.pi * from_middle) ** WINDOW_POWER
-        self._inner, self._outer = np.array([window, window[::-1]], np.float32)[:, : length // 4].copy()
+        self._window = window.astype(np.float32)
         count = min(BAND_EDGES[-1], length // 2) - 1
-        bins = np.arange(1, count + count % 2 + 1)[:, None]
-        gains = bins / (4 * np.sin(np.pi * bins / length) * window.sum())
+        bins = np.arange(1, count + -count % (2 * _AT_ONCE) + 1)[:, None]
+        gains = (bins <= count) * bins / (4 * np.sin(np.pi * bins.clip(max=count) / length) * window.sum())
         tones = gains * np.exp(2j * np.pi * bins * from_middle[: length // 4])
-        parts = [tones[::2].real, tones[::2].imag, tones[1::2].real, tones[1::2].imag]
-        self._filters = np.array(parts, np.float32)
+        parts = np.array([tones[::2].real, tones[::2].imag, tones[1::2].real, tones[1::2].imag], np.float32)
+        self._filters = parts.transpose(0, 2, 1).copy()
         # Frame k ends where the (k + 1)th tick of the frame rate falls, so no frame waits for a later second.
         self._starts = np.arange(1, FRAME_RATE_HZ + 1) * rate_hz // FRAME_RATE_HZ
-        self._folded = np.empty(4 * _PLANE, np.float32)
-        planes = self._folded.reshape(4, _PLANE)[:, : FRAME_RATE_HZ * length // 4]
-        self._frames = planes.reshape(4, FRAME_RATE_HZ, -1).transpose(0, 2, 1)
-        self._bins = np.empty((4, len(bins) // 2, FRAME_RATE_HZ), np.float32)
         self._edges = np.minimum(BAND_EDGES - 1, count)
-        self._power = np.zeros((np.count_nonzero(np.diff(self._edges)), FRAME_RATE_HZ), np.float32)
+        self._bands = np.count_nonzero(np.diff(self._edges))
 
     def power(self, differences: Floats) -> Floats:
-        """(bands that the rate reaches, frames): mean power a bin. The next call reuses the array.
+        """(bands that the rate reaches, frames): mean power a bin.
 
         `differences` is `history` earlier values and one second, whose end then becomes the history.
         """
-        _fold(differences, self._starts, self._inner, self._outer, self._folded)
-        np.matmul(self._filters, self._frames, self._bins)
-        _detect(self._bins, self._edges, self._power)
-        return self._power
+        power = np.empty((self._bands, FRAME_RATE_HZ), np.float32)
+        _power(differences, self._starts, self._window, self._filters, self._edges, power)
+        return power
 
 
-def bank_for(rate_hz: int) -> Bank:
-    """The calling thread's own bank, since a bank has working memory."""
-    return _bank(rate_hz, threading.get_ident())
-
-
-@lru_cache(maxsize=32)
-def _bank(rate_hz: int, thread: int) -> Bank:
-    return Bank(rate_hz)
+bank_for = lru_cache(maxsize=32)(Bank)
 
 
 @kernel
-def difference(samples: NDArray[Any], factor: float, last: Floats, into: Floats, at: int) -> None:
-    """Write each sample less the one before, times `factor`, into the rows of `into` from column `at`.
+def difference(sound: NDArray[Any], first: int, stop: int, factor: float, last: Floats, into: Floats, at: int) -> None:
+    """Write each sample from `first` to `stop`, less the one before and times `factor`, to `into` from column `at`.
 
-    `samples` is (frames, channels). `last` (channels,) holds the frame before them, and then their last.
+    `sound` and `into` have a row for each channel. `last` (channels,) holds the samples before, and then the last ones.
     """
-    (frames, channels), scale = samples.shape, np.float32(factor)
-    for channel in range(channels):
-        into[channel, at] = np.float32(samples[0, channel]) * scale - last[channel]
-        last[channel] = np.float32(samples[frames - 1, channel]) * scale
-    if channels == 1:
-        row, flat = into[0, at + 1 :], samples.reshape(-1)
-        for i in range(frames - 1):
-            row[i] = (np.float32(flat[i + 1]) - np.float32(flat[i])) * scale
-        return
-    tile = 128  # frames whose cache lines stay near while each channel takes its turn
-    for start in range(0, frames - 1, tile):
-        block = samples[start : start + tile + 1]
-        for channel in range(channels):
-            row = into[channel, at + start + 1 :]
-            for i in range(len(block) - 1):
-                row[i] = (np.float32(block[i + 1, channel]) - np.float32(block[i, channel])) * scale
+    scale = np.float32(factor)
+    for channel in range(len(sound)):
+        samples, row = sound[channel, first:stop], into[channel, at:]
+        row[0] = np.float32(samples[0]) * scale - last[channel]
+        last[channel] = np.float32(samples[-1]) * scale
+        for i in range(len(samples) - 1):
+            row[i + 1] = (np.float32(samples[i + 1]) - np.float32(samples[i])) * scale
 
 
 @kernel
-def _fold(x: Floats, starts: NDArray[np.int64], inner: Floats, outer: Floats, folded: Floats) -> None:
+def _power(x: Floats, starts: Indices, window: Floats, filters: Floats, edges: Indices, power: Floats) -> None:
+    """Each of the lanes is a frame. `filters` is (cosines and sines of the odd bins and of the even, taps, bins)."""
+    parts, quarter, count = filters.shape
+    frames, folded = np.empty((4 * quarter, LANES), np.float32), np.empty((parts, quarter, LANES), np.float32)
+    bins = np.empty((parts, count, LANES), np.float32)
+    for first in range(0, FRAME_RATE_HZ, LANES):
+        for i in range(0, 4 * quarter, 4):
+            four = columns(x, starts, first, i)
+            for j in range(4):
+                store(frames, (i + j) * LANES, four[j])
+        _fold(frames, window, folded)
+        for part in range(parts):
+            for bin in range(0, count, _AT_ONCE):
+                _transform(folded, filters, part, bin, bins)
+        for band in range(len(power)):
+            store(power, band * FRAME_RATE_HZ + first, _mean_power(bins, edges[band], edges[band + 1]))
+    latest = x[starts[-1] :]
+    for i in range(4 * quarter):
+        x[i] = latest[i]
+
+
+@inner
+def _fold(frames: Floats, window: Floats, folded: Floats) -> None:
     """What the cosines and the sines of the odd bins multiply, then those of the even bins."""
-    # Unsigned indices spare Numba the test for negative ones, which would keep the loop from being vectorised.
-    quarter, one, plane = np.uint64(len(inner)), np.uint64(1), np.uint64(_PLANE)
-    for frame in range(len(starts)):
-        first, row = np.uint64(starts[frame]), np.uint64(frame) * quarter
-        middle = first + quarter + quarter
-        last = middle + quarter + quarter - one
-        for step in range(quarter):
-            i = np.uint64(step)
-            late, early, latest, earliest = x[middle + i], x[middle - one - i], x[last - i], x[first + i]
-            near, far = inner[i] * (late + early), outer[i] * (latest + earliest)
-            near_odd, far_odd = inner[i] * (late - early), outer[i] * (latest - earliest)
-            odd, even = row + i, row + i + plane + plane
-            folded[odd], folded[odd + plane] = near - far, near_odd + far_odd
-            folded[even], folded[even + plane] = near + far, near_odd - far_odd
-    for kept in range(4 * len(inner)):
-        x[kept] = x[starts[-1] + kept]
+    middle, plane = len(window), folded.shape[1] * LANES
+    for i in range(middle // 2):
+        late, early = load(frames, (middle + i) * LANES), load(frames, (middle - 1 - i) * LANES)
+        latest, earliest = load(frames, (2 * middle - 1 - i) * LANES), load(frames, i * LANES)
+        near_weight, far_weight = window[i], window[middle - 1 - i]
+        near, far = near_weight * (late + early), far_weight * (latest + earliest)
+        near_odd, far_odd = near_weight * (late - early), far_weight * (latest - earliest)
+        store(folded, i * LANES, near - far)
+        store(folded, i * LANES + plane, near_odd + far_odd)
+        store(folded, i * LANES + 2 * plane, near + far)
+        store(folded, i * LANES + 3 * plane, near_odd - far_odd)
 
 
-@kernel
-def _detect(bins: Floats, edges: NDArray[np.int64], power: Floats) -> None:
-    for band in range(len(power)):
-        row = power[band]
-        share = np.float32(1 / (edges[band + 1] - edges[band]))
-        for i in range(len(row)):
-            row[i] = 0
-        for k in range(edges[band], edges[band + 1]):
-            real, imaginary = bins[2 * (k % 2), k // 2], bins[2 * (k % 2) + 1, k // 2]
-            for i in range(len(row)):
-                row[i] += share * (real[i] * real[i] + imaginary[i] * imaginary[i])
+@inner
+def _transform(folded: Floats, filters: Floats, part: int, first: int, bins: Floats) -> None:
+    """One part of `_AT_ONCE` bins from the `first`."""
+    _, quarter, count = filters.shape
+    a = b = c = d = e = f = spread(0)
+    for i in range(part * quarter, (part + 1) * quarter):
+        x, at = load(folded, i * LANES), i * count + first
+        a, b, c = a + x * pick(filters, at), b + x * pick(filters, at + 1), c + x * pick(filters, at + 2)
+        d, e, f = d + x * pick(filters, at + 3), e + x * pick(filters, at + 4), f + x * pick(filters, at + 5)
+    sums = a, b, c, d, e, f
+    for i in range(_AT_ONCE):
+        store(bins, (part * count + first + i) * LANES, sums[i])
+
+
+@inner
+def _mean_power(bins: Floats, first: int, stop: int) -> Lanes:
+    power, count = spread(0), bins.shape[1]
+    for bin in range(first, stop):
+        at = 2 * count * (bin & 1) + (bin >> 1)
+        real, imaginary = load(bins, at * LANES), load(bins, (at + count) * LANES)
+        power += real * real + imaginary * imaginary
+    return power * (1 / (stop - first))

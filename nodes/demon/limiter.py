@@ -9,13 +9,31 @@ the last tenth of a second is high, as in whale song: the locally best detector 
 is filled with the second's weighted mean m, so that it leaves no step that could make a line.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes.demon.bank import FRAME_RATE_HZ
-from wakeline.nodes.messages.acoustic import MODULATION_UNIT
+from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, MODULATION_UNIT
 from wakeline.numerics.bands import BAND_BINS, BANDS, LOW_BANDS
-from wakeline.numerics.jit import Floats, kernel
+from wakeline.numerics.jit import Floats, inner, kernel
+from wakeline.numerics.lanes import (
+    LANES,
+    columns,
+    evens_and_odds,
+    greatest,
+    least,
+    load,
+    load_some,
+    pick,
+    root,
+    rounded,
+    spread,
+    store,
+    total,
+    where_less,
+)
 
 BLOCKS = 10  # levels a second
 BLOCK = FRAME_RATE_HZ // BLOCKS
@@ -41,6 +59,13 @@ DELAY = len(LOW_PASS) - 1
 NOTHING = np.float32(1e-30)
 # A band's memory: the last second's levels, its baseline, the last steps' roots and counts, and the filter's inputs.
 BASELINE, ROOTS, TAIL = BLOCKS, BLOCKS + 1, BLOCKS + 1 + 2 * STEPS
+_FRAMES = np.arange(FRAME_RATE_HZ, dtype=np.float32)
+# The first frame of each step. The last is repeated, to fill the lanes.
+_STEP_STARTS = np.arange(0, 4 * LANES * STEP, STEP).clip(max=FRAME_RATE_HZ - STEP)
+# Where each of the lanes of a second's output begins. The last overlap those before.
+_OUTPUT_STARTS = np.arange(0, ENVELOPE_RATE_HZ, LANES).clip(max=ENVELOPE_RATE_HZ - LANES)
+_REACH = DELAY // 2
+_PARTED = LANES * math.ceil((ENVELOPE_RATE_HZ + _REACH) / LANES)
 
 
 def new_memory(channels: int) -> Floats:
@@ -57,7 +82,7 @@ def limit(
     bursts: NDArray[np.uint8],
     at: int,
 ) -> tuple[int, int]:
-    """Write the first `blocks` of one second into `modulation` and `bursts` from sample `at`.
+    """Write one second into `modulation` and `bursts` from sample `at`. Only its first `blocks` count.
 
     Spends `power` (bands, frames), and updates one channel's `memory`. Returns the frames that were silent and those
     that were not finite. Both come out as the mean.
@@ -67,152 +92,149 @@ def limit(
     for i in range(frames):
         silent += power[0, i] <= NOTHING
         invalid += not power[0, i] < np.inf
-    levels = np.zeros(2 * BLOCKS, np.float32)
-    limited = np.zeros(DELAY + FRAME_RATE_HZ, np.float32)
-    total, highest = np.zeros((2, FRAME_RATE_HZ), np.float32), np.zeros((2, FRAME_RATE_HZ), np.float32)
-    weights, sliding = np.zeros(FRAME_RATE_HZ, np.float32), np.zeros(BLOCKS * STEPS, np.float32)
-    total[1] = BANDS - len(power)  # the high bands that the rate does not reach count as at their baseline
+    # The sum and the maximum of u over the low bands and over the high. Those that the rate does not reach count as 1.
+    totals, highest = np.zeros((2, FRAME_RATE_HZ), np.float32), np.zeros((2, FRAME_RATE_HZ), np.float32)
+    for i in range(FRAME_RATE_HZ):
+        totals[1, i] = BANDS - len(power)
+    roots, weights = np.empty(FRAME_RATE_HZ, np.float32), np.empty(FRAME_RATE_HZ, np.float32)
+    sums, sliding = np.zeros((2, STEPS + len(_STEP_STARTS)), np.float32), np.empty(len(_STEP_STARTS), np.float32)
+    limited, parted = np.zeros(2 * _PARTED, np.float32), np.empty((2, _PARTED), np.float32)
+    levels = np.empty(2 * BLOCKS, np.float32)
     for band in range(len(power)):
-        kept, half = memory[band], int(band >= LOW_BANDS)
-        _levels(power[band, :frames], kept[ROOTS:TAIL], sliding)
-        for block in range(BLOCKS):
-            levels[block] = kept[block]
-            levels[BLOCKS + block] = kept[block] = sliding[(block + 1) * STEPS - 1] if block < blocks else np.float32(0)
-        baseline = _quantile(levels)
-        before = kept[BASELINE] if kept[BASELINE] > 0 else baseline
-        kept[BASELINE] = baseline
-        slope = (baseline - before) / np.float32(FRAME_RATE_HZ)
-        _weigh(sliding[: blocks * STEPS], before, slope, weights)
-        _flatten(
-            power[band, :frames], before, slope, KNEES[band], (limited[DELAY:], weights, total[half], highest[half])
-        )
-        _fill(limited[DELAY : DELAY + frames], weights)
+        row, kept, half = power[band], memory[band], int(band >= LOW_BANDS)
+        _sum_roots(row, frames, roots, sums)
+        _slide(sums, blocks * STEPS, kept, sliding)
+        before, slope = _baseline(sliding, blocks, kept, levels)
+        _weigh(sliding, before, slope, weights)
+        mean = _flatten(row, before, slope, KNEES[band], weights, limited, totals[half], highest[half])
+        for i in range(DELAY, DELAY + FRAME_RATE_HZ, LANES):
+            store(limited, i, mean + load(weights, i - DELAY) * (load(limited, i) - mean))
         for i in range(DELAY):
             limited[i] = kept[TAIL + i]
             kept[TAIL + i] = limited[frames + i]
-        _halve(limited, modulation[band, at : at + frames // 2])
+        _halve(limited, parted, modulation[band, at:])
     for half in range(2):
-        _bursts(
-            total[half],
-            highest[half],
-            BANDS - LOW_BANDS if half else LOW_BANDS,
-            power[0],
-            bursts[half, at : at + frames // 2],
-        )
+        _bursts(totals[half], highest[half], BANDS - LOW_BANDS if half else LOW_BANDS, power, bursts[half, at:])
     return silent, invalid
 
 
-@kernel
-def _weigh(levels: Floats, base: np.float32, slope: np.float32, weights: Floats) -> None:
-    """Writes the loudness factor of w. Spends `levels`."""
-    for step in range(len(levels)):
-        share = np.float32(LOUD) * (base + slope * np.float32(step * STEP)) / max(levels[step], NOTHING)
-        levels[step] = share * share if share < 1 else np.float32(1)
-    for step in range(len(levels)):
-        for i in range(STEP):
-            weights[np.uint64(step * STEP + i)] = levels[step]
+@inner
+def _sum_roots(power: Floats, frames: int, roots: Floats, sums: Floats) -> None:
+    """Write each step's sum of fourth roots and its count of frames to `sums`, from column `STEPS`.
 
-
-@kernel
-def _flatten(power: Floats, base: np.float32, slope: np.float32, knee: np.float32, outs: tuple[Floats, ...]) -> None:
-    """Writes h, and brings the click's factor into w. Also adds u to the sum and the maximum over the bands."""
-    flattened, weights, total, highest = outs
-    one, click = np.float32(1), np.float32(1) / (np.float32(CLICK_KNEES) * knee)
-    for i in range(len(power)):
-        u = power[i] / (base + slope * np.float32(np.int32(i))) if power[i] > 0 else one
-        u = u if u < np.float32(1e9) else np.float32(1e9)
-        clicking = one + (u * click) * (u * click)
-        shared = one / ((u + knee) * clicking)  # one division for both
-        flattened[i] = (one + knee) * (u - one) * (clicking * shared)
-        weights[i] = weights[i] * ((u + knee) * shared) if power[i] > 0 else np.float32(0)
-        total[i] += u
-        highest[i] = u if u > highest[i] else highest[i]
-
-
-@kernel
-def _fill(values: Floats, weights: Floats) -> None:
-    weighed, weight = np.float32(0), np.float32(1)
-    for i in range(len(values)):
-        weighed += weights[i] * values[i]
-        weight += weights[i]
-    mean = weighed / weight
-    for i in range(len(values)):
-        values[i] = mean + weights[i] * (values[i] - mean)
-
-
-@kernel
-def _bursts(
-    total: Floats,
-    highest: Floats,
-    bands: int,
-    power: Floats,
-    out: NDArray[np.uint8],
-) -> None:
-    for i in range(len(out)):
-        broad = max(total[2 * i], total[2 * i + 1]) / np.float32(bands * BURST)
-        size = max(broad, max(highest[2 * i], highest[2 * i + 1]) / np.float32(NARROW_BURST))
-        size = size if min(power[2 * i], power[2 * i + 1]) > 0 else np.float32(DROPOUT)
-        out[i] = np.uint8(min(np.sqrt(max(size - np.float32(1), np.float32(0)) * np.float32(BURST)), np.float32(255)))
-
-
-@kernel
-def _levels(power: Floats, last: Floats, out: Floats) -> None:
-    """At each step, the last block's mean fourth root, to the fourth: a level that clicks hardly move.
-
-    Zeroes the frames that are missing. `last` carries the last block's sums of roots, then its counts.
+    Zeroes the frames of `power` that are missing.
     """
-    steps, missing = len(power) // STEP, np.float32(0)
-    roots, sums = np.empty(len(power), np.float32), np.empty((2, STEPS + steps), np.float32)
-    for i in range(len(power)):
-        power[i] = power[i] if (power[i] > NOTHING) & (power[i] < np.float32(np.inf)) else np.float32(0)
-        roots[i] = np.sqrt(np.sqrt(power[i]))
-        missing += np.float32(power[i] == 0)
-    for step in range(STEPS):
-        sums[0, step], sums[1, step] = last[step], last[STEPS + step]
-    for step in range(steps):
-        total, count = np.float32(0), STEP
-        for i in range(STEP):
-            total += roots[np.uint64(step * STEP + i)]
-        for i in range(STEP if missing else 0):
-            count -= power[step * STEP + i] == 0
-        sums[0, STEPS + step], sums[1, STEPS + step] = total, count
-    for step in range(steps):
-        total = heard = np.float32(0)
-        for i in range(1, STEPS + 1):
-            total += sums[0, step + i]
-            heard += sums[1, step + i]
-        out[step] = (total / max(heard, np.float32(1))) ** 4
-    for step in range(STEPS):
-        last[step], last[STEPS + step] = sums[0, steps + step], sums[1, steps + step]
+    heard = spread(0)
+    for i in range(frames, FRAME_RATE_HZ):
+        power[i] = 0
+    for i in range(0, FRAME_RATE_HZ, LANES):
+        value = load(power, i)
+        value = where_less(NOTHING, value, where_less(value, np.inf, value, 0), 0)
+        store(power, i, value)
+        store(roots, i, root(root(value)))
+        heard += where_less(0, value, 1, 0)
+    whole = total(heard) == FRAME_RATE_HZ
+    for step in range(0, len(_STEP_STARTS), LANES):
+        summed, count = spread(0), spread(STEP)
+        for i in range(0, STEP, 4):
+            four = columns(roots, _STEP_STARTS, step, i)
+            summed += (four[0] + four[1]) + (four[2] + four[3])
+            for j in range(0 if whole else 4):
+                count -= where_less(0, four[j], 0, 1)
+        store(sums, STEPS + step, summed)
+        store(sums, sums.shape[1] + STEPS + step, count)
 
 
-@kernel
-def _quantile(levels: Floats) -> np.float32:
-    """`BASELINE_QUANTILE` of the levels that are not zero."""
-    missing = 0
-    for i in range(len(levels)):
-        missing += levels[i] == 0
-    rank, found = missing + int(BASELINE_QUANTILE * (len(levels) - missing)), np.float32(0)
-    for level in levels:
-        below = 0
-        for i in range(len(levels)):
-            below += levels[i] < level
-        if below <= rank:
-            found = max(found, level)
-    return found
+@inner
+def _slide(sums: Floats, steps: int, kept: Floats, sliding: Floats) -> None:
+    """At each step, the last block's mean fourth root, to the fourth: a level that clicks hardly move."""
+    for row in range(2):
+        for step in range(STEPS):
+            sums[row, step] = kept[ROOTS + row * STEPS + step]
+            kept[ROOTS + row * STEPS + step] = sums[row, steps + step]
+    for step in range(0, len(sliding), LANES):
+        summed = count = spread(0)
+        for i in range(step + 1, step + STEPS + 1):
+            summed, count = summed + load(sums, i), count + load(sums, sums.shape[1] + i)
+        mean = summed / greatest(count, 1)
+        store(sliding, step, (mean * mean) * (mean * mean))
 
 
-@kernel
-def _halve(limited: Floats, out: NDArray[np.int8]) -> None:
+@inner
+def _baseline(sliding: Floats, blocks: int, kept: Floats, levels: Floats) -> tuple[np.float32, np.float32]:
+    """Where the baseline begins this second, and its rise a frame. It ends at the quantile of the levels not zero."""
+    for block in range(BLOCKS):
+        levels[block] = kept[block]
+        levels[BLOCKS + block] = kept[block] = sliding[(block + 1) * STEPS - 1] if block < blocks else np.float32(0)
+    first, rest = load(levels, 0), load_some(levels, LANES, 2 * BLOCKS - LANES, np.inf)
+    missing = int(total(where_less(0, first, 0, 1) + where_less(0, rest, 0, 1)))
+    rank, found = missing + int(BASELINE_QUANTILE * (2 * BLOCKS - missing)), np.float32(0)
+    for i in range(2 * BLOCKS):
+        below = total(where_less(first, levels[i], 1, 0) + where_less(rest, levels[i], 1, 0))
+        found = levels[i] if (below <= rank) & (levels[i] > found) else found
+    before = kept[BASELINE] if kept[BASELINE] > 0 else found
+    kept[BASELINE] = found
+    return before, (found - before) / np.float32(FRAME_RATE_HZ)
+
+
+@inner
+def _weigh(sliding: Floats, base: np.float32, slope: np.float32, weights: Floats) -> None:
+    """Writes the loudness factor of w. Spends `sliding`."""
+    for step in range(0, len(_STEP_STARTS), LANES):
+        share = LOUD * (base + slope * load(_STEP_STARTS, step)) / greatest(load(sliding, step), NOTHING)
+        store(sliding, step, least(share * share, 1))
+    for step in range(BLOCKS * STEPS):
+        store(weights, step * STEP, pick(sliding, step))
+        store(weights, (step + 1) * STEP - LANES, pick(sliding, step))
+
+
+@inner
+def _flatten(
+    power: Floats,
+    base: np.float32,
+    slope: np.float32,
+    knee: np.float32,
+    weights: Floats,
+    flattened: Floats,
+    totals: Floats,
+    highest: Floats,
+) -> np.float32:
+    """Writes h, brings the click's factor into w, and returns m. Also adds u to the sum and the maximum over bands."""
+    weighed = weight = spread(0)
+    click = 1 / (CLICK_KNEES * knee)
+    for i in range(0, FRAME_RATE_HZ, LANES):
+        value = load(power, i)
+        u = least(where_less(0, value, value / (base + slope * load(_FRAMES, i)), 1), 1e9)
+        clicking = 1 + (u * click) * (u * click)
+        shared = 1 / ((u + knee) * clicking)  # one division for both
+        h = (1 + knee) * (u - 1) * (clicking * shared)
+        w = where_less(0, value, load(weights, i) * ((u + knee) * shared), 0)
+        weighed, weight = weighed + w * h, weight + w
+        store(flattened, DELAY + i, h)
+        store(weights, i, w)
+        store(totals, i, load(totals, i) + u)
+        store(highest, i, greatest(u, load(highest, i)))
+    return np.float32(total(weighed) / (1 + total(weight)))
+
+
+@inner
+def _halve(limited: Floats, parted: Floats, out: NDArray[np.int8]) -> None:
     # A half-band filter needs the even samples and one odd one. Apart, they can be read many at a time.
-    reach = DELAY // 2
-    even, middle = np.empty(len(out) + reach, np.float32), np.empty(len(out) + reach, np.float32)
-    for i in range(len(even)):
-        even[i], middle[i] = limited[2 * i], limited[2 * i + 1]
-    for i in range(len(out)):
-        value = LOW_PASS[reach] * middle[i + reach // 2]
-        for tap in range((reach + 1) // 2):
-            value += LOW_PASS[2 * tap] * (even[i + tap] + even[i + (reach - tap)])
-        value = value * np.float32(MODULATION_UNIT)
-        value = value if value < np.float32(127) else np.float32(127)
-        out[i] = np.int8(np.int32(np.rint(value if value > np.float32(-127) else np.float32(-127))))
+    for i in range(0, _PARTED, LANES):
+        evens, odds = evens_and_odds(limited, 2 * i)
+        store(parted, i, evens)
+        store(parted, _PARTED + i, odds)
+    for i in _OUTPUT_STARTS:
+        value = LOW_PASS[_REACH] * load(parted, _PARTED + i + _REACH // 2)
+        for tap in range((_REACH + 1) // 2):
+            value += LOW_PASS[2 * tap] * (load(parted, i + tap) + load(parted, i + _REACH - tap))
+        store(out, i, rounded(greatest(least(value * MODULATION_UNIT, 127), -127)))
+
+
+@inner
+def _bursts(totals: Floats, highest: Floats, bands: int, power: Floats, out: NDArray[np.uint8]) -> None:
+    for i in _OUTPUT_STARTS:
+        broad = greatest(*evens_and_odds(totals, 2 * i)) / (bands * BURST)
+        narrow = greatest(*evens_and_odds(highest, 2 * i)) / NARROW_BURST
+        size = where_less(0, least(*evens_and_odds(power, 2 * i)), greatest(broad, narrow), DROPOUT)
+        store(out, i, least(root(greatest(size - 1, 0) * BURST), 255))

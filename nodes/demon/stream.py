@@ -10,16 +10,15 @@ from wakeline.formats.rates import LOWEST_PROPELLER_RATE_HZ
 from wakeline.nodes.demon.bank import FRAME_RATE_HZ, bank_for, difference, frame_length
 from wakeline.nodes.demon.limiter import BASELINE, BLOCK, BLOCKS, limit, new_memory
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, ENVELOPE_S, Audio, Envelope, Place, sample_scale
+from wakeline.nodes.messages.planes import planes
 from wakeline.numerics.bands import BANDS, LEAKAGE
-from wakeline.numerics.jit import announce, read_only
+from wakeline.numerics.jit import announce
 from wakeline.pipeline.messages import Data
 
 SAMPLES = ENVELOPE_S * ENVELOPE_RATE_HZ
 # A band this far (80 dB) below the loudest holds only rounding noise, as after resampling upward.
 EMPTY = 1e-8
 _MASKING = (LEAKAGE + EMPTY).T.astype(np.float32)
-# Samples that are not finite are dealt with by the limiter.
-_QUIET = np.errstate(all="ignore")
 announce(limit)
 
 
@@ -52,7 +51,7 @@ class DemonStream(Data):
         second = np.zeros((count, history + audio.rate_hz), np.float32)
         # The first sample stands in for those before it, so that DC makes no click.
         last = np.zeros(count, np.float32)
-        difference(read_only(audio.samples[:1]), sample_scale(audio.samples), last, second, history)
+        difference(planes(audio), 0, 1, sample_scale(planes(audio)), last, second, history)
         return cls(
             sensor=audio.sensor,
             rate_hz=audio.rate_hz,
@@ -75,18 +74,17 @@ class DemonStream(Data):
 
     def feed(self, audio: Audio) -> Iterator[Envelope]:
         """The envelopes that this block completes."""
-        rate, samples, done = self.rate_hz, read_only(audio.samples), 0
-        while done < len(samples):
+        rate, sound, done = self.rate_hz, planes(audio), 0
+        while done < len(audio.samples):
             if not self.places or self.places[-1].file != audio.file:
                 time, offset_s = round(audio.time + done / rate, 3), round(audio.offset_s + done / rate, 3)
                 self.places.append(Place(stream_s=self.next / rate, time=time, file=audio.file, offset_s=offset_s))
-            part = samples[done : done + ENVELOPE_S * rate - self.filled]
-            self._take(part)
-            done, self.next = done + len(part), self.next + len(part)
+            stop = min(done + ENVELOPE_S * rate - self.filled, len(audio.samples))
+            self._take(sound, done, stop)
+            done, self.next = stop, self.next + stop - done
             if self.filled == ENVELOPE_S * rate:
                 yield from self._envelopes()
 
-    @_QUIET
     def end(self) -> list[Envelope]:
         """The last, short envelopes."""
         if not self.filled:
@@ -96,16 +94,15 @@ class DemonStream(Data):
             self._demodulate(seconds, blocks)
         return self._envelopes()
 
-    @_QUIET
-    def _take(self, samples: NDArray[Any]) -> None:
-        """Samples that lie within the envelope, a second at a time."""
-        rate, history, scale = self.rate_hz, frame_length(self.rate_hz), sample_scale(samples)
-        while len(samples):
+    def _take(self, sound: NDArray[Any], first: int, stop: int) -> None:
+        """Samples `first` to `stop` of `sound` (channels, frames), which lie within the envelope, by the second."""
+        rate, history, scale = self.rate_hz, frame_length(self.rate_hz), sample_scale(sound)
+        while first < stop:
             second, within = divmod(self.filled, rate)
-            part, samples = samples[: rate - within], samples[rate - within :]
-            difference(part, scale, self.last, self.second, history + within)
-            self.filled += len(part)
-            if within + len(part) == rate:
+            count = min(rate - within, stop - first)
+            difference(sound, first, first + count, scale, self.last, self.second, history + within)
+            first, self.filled = first + count, self.filled + count
+            if within + count == rate:
                 self._demodulate(second, BLOCKS)
 
     def _demodulate(self, second: int, blocks: int) -> None:

@@ -21,6 +21,7 @@ from wakeline.formats.times import never_set
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Notice
 from wakeline.pipeline.progress import Progress
+from wakeline.pipeline.system.files import slashed
 
 Row = Mapping[str, Any]
 """A `file` record of a store, with its `sensor` and `time`. It stands for one stretch of a file."""
@@ -105,7 +106,7 @@ def read_files(
 ) -> list[File | BadFile]:
     """Each file that is named, and each recording in or below a folder that is, once."""
     files: list[File | BadFile] = []
-    found = without_converted(list(_find([os.path.abspath(path) for path in paths], files)))  # noqa: PTH100 (keeps links)
+    found = without_converted(list(_find([slashed(os.path.abspath(it)) for it in paths], files)))  # noqa: PTH100 (links)
     numbered = numbered_files(found)
     for done, path in enumerate(found):
         files.append(read_file(path, sensors, numbered=path in numbered))

@@ -35,10 +35,10 @@ class CurvedMeter:
         """The last half second of each channel."""
         return np.full((channels, self.step // 2), np.nan)
 
-    def measure(self, samples: NDArray[Any], first: int, memory: NDArray[np.float64]) -> Floats:
-        """(channels, seconds, 3) of whole seconds (frames, channels). Updates `memory`."""
-        seconds, half = len(samples) // self.step, memory.shape[1]
-        sound = np.concatenate([memory, samples.T * np.float32(sample_scale(samples))], 1, dtype=np.float32)
+    def measure(self, sound: NDArray[Any], first: int, memory: NDArray[np.float64]) -> Floats:
+        """(channels, seconds, 3) of whole seconds (channels, frames). Updates `memory`."""
+        seconds, half = sound.shape[1] // self.step, memory.shape[1]
+        sound = np.concatenate([memory, sound * np.float32(sample_scale(sound))], 1, dtype=np.float32)
         memory[:] = sound[:, -half:]
         with np.errstate(all="ignore"):
             early, own = (

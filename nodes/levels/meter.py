@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes.messages.acoustic import LEAST_SOUND, sample_scale
-from wakeline.numerics.jit import Floats, kernel, read_only
+from wakeline.numerics.jit import Floats, inner, kernel, read_only
+from wakeline.numerics.lanes import LANES, load, load_some, spread, total
 
 # Base-ten bands 18 and 21, which the EU's Marine Strategy Framework Directive names for shipping noise.
 CENTRES_HZ = (10**1.8, 10**2.1)
@@ -34,22 +35,22 @@ def band_shares(hz: NDArray[Any]) -> NDArray[np.float64]:
     return np.asarray(np.minimum(hz + 0.5, centres * HALF_BAND) - np.maximum(hz - 0.5, centres / HALF_BAND)).clip(0)
 
 
-def without_holes(samples: Floats, first: int, rate_hz: int) -> Floats:
-    """(frames, channels) from sample `first` to the end of a second, with lost packets made up for.
+def without_holes(sound: Floats, first: int, rate_hz: int) -> Floats:
+    """(channels, frames) from sample `first` to the end of a second, with lost packets made up for.
 
     In a second that is mostly sound, each NaN becomes the mean, and the rest is raised to keep the second's power.
     """
-    if not np.isnan(samples).any():
-        return samples
-    mended = samples.copy()
-    for second in np.split(mended, range(-first % rate_hz or rate_hz, len(mended), rate_hz)):
-        for sound in second.T:
-            lost = np.isnan(sound)
+    if not np.isnan(sound.max()):
+        return sound
+    mended, edges = sound.copy(), range(-first % rate_hz or rate_hz, sound.shape[1], rate_hz)
+    for channel in mended:
+        for second in np.split(channel, edges):
+            lost = np.isnan(second)
             if LEAST_SOUND <= (share := 1 - lost.mean()) < 1:
-                mean = sound[~lost].mean()
+                mean = second[~lost].mean()
                 with np.errstate(all="ignore"):
-                    sound[:] = np.where(lost, mean, mean + (sound - mean) / np.sqrt(share))
-    return mended
+                    second[:] = np.where(lost, mean, mean + (second - mean) / np.sqrt(share))
+    return read_only(mended)
 
 
 class Meter:
@@ -60,31 +61,33 @@ class Meter:
         self.rate_hz, self.step, self.rows = rate_hz, step, rate_hz // step
         taps = np.kaiser(PHASES * step + 1, KAISER_BETA)
         taps = (taps[1:] + taps[:-1]) / (taps[1:] + taps[:-1]).sum()
-        self._taps = taps.reshape(PHASES, step).astype(np.float32)
+        self._taps = np.pad(taps.reshape(PHASES, step).astype(np.float32), [(0, 0), (0, -step % LANES)])
+        self._gains = self._taps.sum(1, dtype=float)
         self._window = power_window(self.rows)
         hz = np.arange(int(CENTRES_HZ[-1] * HALF_BAND) + 2)[:, None]
         droop = np.cos(2 * np.pi * hz / rate_hz * (np.arange(len(taps)) - (len(taps) - 1) / 2)) @ taps
-        self._weights = 2 * band_shares(hz[:, 0]) / droop[:, None] ** 2 / (self.rows * np.sum(self._window**2))
+        self._weights = 2 * band_shares(hz[:, 0]) / droop[:, None] ** 2 / np.sum(self._window**2)
 
     def new_memory(self, channels: int) -> NDArray[np.float64]:
         """What `measure` carries along a stream, for each channel: the sums of this second, and the decimated sound."""
         return np.full((channels, SUMS + self.rows // 2 + self.rows + PHASES - 1), np.nan)
 
-    def measure(self, samples: NDArray[Any], first: int, memory: NDArray[np.float64]) -> Floats:
+    def measure(self, sound: NDArray[Any], first: int, memory: NDArray[np.float64]) -> Floats:
         """(channels, seconds, 3) for the seconds that these samples complete, with full scale at 1. Updates `memory`.
 
-        `samples` is (frames, channels) from sample `first` of a stream; both are multiples of `step`. A second that is
-        silent or not finite gives NaN.
+        `sound` is (channels, frames) from sample `first` of a stream; `first` and the frames are multiples of `step`.
+        A second that is silent or not finite gives NaN.
         """
-        at, channels = first % self.rate_hz // self.step, samples.shape[1]
-        seconds = (at + len(samples) // self.step) // self.rows
-        flat = read_only(samples).reshape(-1)
+        at, channels = first % self.rate_hz // self.step, len(sound)
+        seconds = (at + sound.shape[1] // self.step) // self.rows
         power = np.empty((channels, seconds, 3), np.float32)
         frames = np.empty((channels, seconds, 2, self.rows), np.float32)
-        _measure(flat, sample_scale(samples), at, self._taps, self._window, memory, power, frames)
+        _measure(
+            sound, sample_scale(sound), at, self.step, self._taps, self._gains, self._window, memory, power, frames
+        )
         if seconds:
             with np.errstate(all="ignore"):
-                spectra = np.fft.rfft(frames)[..., : len(self._weights)]
+                spectra = np.fft.rfft(frames, norm="ortho")[..., : len(self._weights)]
                 bands = (spectra.real**2 + spectra.imag**2) @ self._weights
                 early, own = bands[:, :, 0], bands[:, :, 1]
                 power[..., 1:] = np.where(np.isfinite(early), (early + own) / 2, own)
@@ -97,59 +100,46 @@ meter_for = lru_cache(maxsize=8)(Meter)
 
 @kernel
 def _measure(
-    flat: NDArray[Any],
+    sound: NDArray[Any],
     scale: float,
     at: int,
+    step: int,
     taps: Floats,
+    gains: NDArray[np.float64],
     window: Floats,
     memory: NDArray[np.float64],
     power: Floats,
     frames: Floats,
 ) -> None:
     """Fill in each second's variance, and its two windows: the one that straddles its start, and its own."""
-    channels, _, _, rows = frames.shape
-    step, half = taps.shape[1], rows // 2
-    t0, t1, t2, t3 = taps[0], taps[1], taps[2], taps[3]
-    g0 = g1 = g2 = g3 = 0.0
-    for i in range(step):
-        g0, g1, g2, g3 = g0 + t0[i], g1 + t1[i], g2 + t2[i], g3 + t3[i]
-    row = np.empty(step, np.float32)
-    # Unsigned indices spare Numba the test for negative ones, which would keep the loops from being vectorised.
-    stride, second = np.uint64(channels), 0
-    for start in range(0, len(flat), step * channels):
-        for channel in range(channels):
-            base = np.uint64(start + channel)
-            if at == 0:
+    rows, gain, width = len(window), np.float32(scale), taps.shape[1]
+    for channel in range(len(sound)):
+        samples, kept, row, second = sound[channel], memory[channel], at, 0
+        low = kept[SUMS + rows // 2 :]
+        for start in range(0, len(samples), step):
+            if row == 0:
                 # Single precision would lose quiet sound beside DC, so sums are taken about the second's first sample.
-                memory[channel, ORIGIN], memory[channel, TOTAL], memory[channel, SQUARE] = flat[base] * scale, 0, 0
-            origin = memory[channel, ORIGIN]
-            shift, gain = np.float32(origin), np.float32(scale)
-            total = square = y0 = y1 = y2 = y3 = np.float32(0)
-            if channels == 1:
-                for i in range(step):
-                    row[i] = np.float32(flat[base + np.uint64(i)])
-            else:
-                for i in range(step):
-                    row[i] = np.float32(flat[base + stride * np.uint64(i)])
-            for i in range(step):
-                x = row[i] * gain - shift
-                total, square = total + x, square + x * x
-                y0, y1, y2, y3 = y0 + x * t0[i], y1 + x * t1[i], y2 + x * t2[i], y3 + x * t3[i]
-            memory[channel, TOTAL] += total
-            memory[channel, SQUARE] += square
-            low = np.uint64(SUMS + half + at)
-            memory[channel, low] += y3 + origin * g3
-            memory[channel, low + np.uint64(1)] += y2 + origin * g2
-            memory[channel, low + np.uint64(2)] += y1 + origin * g1
-            memory[channel, low + np.uint64(3)] = y0 + origin * g0
-        at += 1
-        if at == rows:
-            for channel in range(channels):
-                power[channel, second, 0] = _close_second(memory[channel], step, window, frames[channel, second])
-            at, second = 0, second + 1
+                kept[ORIGIN], kept[TOTAL], kept[SQUARE] = np.float32(samples[start]) * gain, 0, 0
+            origin = kept[ORIGIN]
+            summed = square = y0 = y1 = y2 = y3 = spread(0)
+            for i in range(0, step, LANES):
+                x = load_some(samples, start + i, step - i, origin / scale) * gain - origin
+                summed, square = summed + x, square + x * x
+                y0, y1 = y0 + x * load(taps, i), y1 + x * load(taps, width + i)
+                y2, y3 = y2 + x * load(taps, 2 * width + i), y3 + x * load(taps, 3 * width + i)
+            kept[TOTAL] += total(summed)
+            kept[SQUARE] += total(square)
+            low[row] += total(y3) + origin * gains[3]
+            low[row + 1] += total(y2) + origin * gains[2]
+            low[row + 2] += total(y1) + origin * gains[1]
+            low[row + 3] = total(y0) + origin * gains[0]
+            row += 1
+            if row == rows:
+                power[channel, second, 0] = _close_second(kept, step, window, frames[channel, second])
+                row, second = 0, second + 1
 
 
-@kernel
+@inner
 def _close_second(memory: NDArray[np.float64], step: int, window: Floats, frames: NDArray[Any]) -> float:
     rows = len(window)
     low, own = memory[SUMS:], memory[SUMS + rows // 2 :]

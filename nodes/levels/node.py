@@ -115,6 +115,7 @@ class Levels(Node):
 
     def _feed(self, stream: LevelsStream, audio: Audio) -> None:
         from wakeline.nodes.levels.meter import without_holes
+        from wakeline.nodes.messages.planes import as_planes, planes
 
         meter, samples = self._meter(audio.sensor, stream.rate_hz, stream.channels), audio.samples
         starts = range(-audio.first % audio.rate_hz, len(samples), audio.rate_hz)
@@ -131,9 +132,11 @@ class Levels(Node):
             parts = [joined(stream.rest, samples[:owed]), samples[owed:]]
         for part in filter(len, parts):
             whole = part[: max(len(part) - (first + len(part)) % step_for(part), 0)]
-            whole = without_holes(whole, first, audio.rate_hz) if whole.dtype.kind == "f" else whole
-            if len(whole) and (power := meter.measure(whole, first, stream.memory)).size:
-                stream.power = np.concatenate([stream.power, power], axis=1)
+            if len(whole):
+                sound = planes(audio) if part is samples and len(whole) == len(samples) else as_planes(whole)
+                sound = without_holes(sound, first, audio.rate_hz) if whole.dtype.kind == "f" else sound
+                if (power := meter.measure(sound, first, stream.memory)).size:
+                    stream.power = np.concatenate([stream.power, power], axis=1)
             first, stream.rest = first + len(whole), part[len(whole) :].copy()
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from wakeline.nodes.lofar.spectrum import FRAMES_A_ROW, TRIMMED
 from wakeline.nodes.messages.acoustic import Tone
 from wakeline.nodes.messages.narrowband import CODES_A_DB, LOW_HZ, ROW_S, Narrowband
-from wakeline.numerics.jit import Floats, kernel
+from wakeline.numerics.jit import Floats, inner, kernel
 
 # The shares of its frequency by which a vessel's every line may move in a second. The Doppler shift falls at
 # speed² / (1500 m/s × range) abeam, which is 3e-5 for 14 kn at 1 km. Only a change of speed raises the lines.
@@ -109,7 +109,7 @@ def _followed(codes: NDArray[np.uint8], ages_s: NDArray[np.float64]) -> Floats:
     return best.astype(np.float32) / np.float32(CODES_A_DB)
 
 
-@kernel
+@inner
 def _moved(codes: NDArray[np.uint8], shares: NDArray[np.float64]) -> NDArray[np.uint8]:
     """Each row moved down by its share of the frequency."""
     moved, bins = codes.copy(), codes.shape[1]
@@ -163,7 +163,7 @@ def _peaks(gram: Floats, level: Floats, noise: Floats, first: int) -> list[tuple
     return found
 
 
-@kernel
+@inner
 def _lower_third(levels: Floats) -> float:
     """The level that a third lie below: the noise, where other lines stand in it."""
     highest = -np.inf
@@ -176,7 +176,7 @@ def _lower_third(levels: Floats) -> float:
     return highest
 
 
-@kernel
+@inner
 def _scatter(gram: Floats, at: int) -> float:
     """The standard deviation, from row to row, of a bin's height over the bins beside it."""
     total = squares = 0.0

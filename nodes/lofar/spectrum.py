@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeline.nodes.messages.acoustic import sample_scale
 from wakeline.nodes.messages.narrowband import CODES_A_DB, HIGH_HZ, ROW_S
-from wakeline.numerics.jit import Floats, kernel
+from wakeline.numerics.jit import Floats, inner, kernel
+from wakeline.numerics.lanes import LANES, evens_and_odds, load, store
 
 FRAMES_A_ROW = 8
 # The rate is halved while it stays above this, so that `HIGH_HZ` is well inside the last filter's pass band.
@@ -50,11 +52,11 @@ class Analyser:
         """The first sample of a frame, counted through the stream."""
         return frame * self.rate_hz * ROW_S // FRAMES_A_ROW
 
-    def decimate(self, samples: NDArray[Any], scale: float, into: Floats, at: int) -> int:
-        """Write what `samples` (channels, frames) give to `into` from column `at`. Returns how many that is."""
-        count = max((samples.shape[1] - self.reach) // self.factor, 0)
+    def decimate(self, sound: NDArray[Any], first: int, stop: int, into: Floats, at: int) -> int:
+        """Write what samples `first` to `stop` of each row give to `into` from column `at`. Returns how many."""
+        count = max((stop - first - self.reach) // self.factor, 0)
         if count:
-            _decimate(samples, scale, self.halvings, into, at, count)
+            _decimate(sound, first, stop, sample_scale(sound), self.halvings, into, at, count)
         return count
 
     def taper(self, decimated: Floats, into: Floats) -> None:
@@ -91,45 +93,54 @@ def _fast_length(most: int) -> int:
 
 
 @kernel
-def _decimate(samples: NDArray[Any], scale: float, halvings: int, into: Floats, at: int, count: int) -> None:
-    work = np.empty((2, samples.shape[1] // 2 + 1), np.float32)
-    gain = np.float32(scale / 4 ** max(halvings - 1, 0))
-    for channel in range(len(samples)):
-        sound, out = samples[channel], into[channel, at : at + count]
-        if halvings == 0:
-            for i in range(count):
-                out[i] = np.float32(sound[i]) * gain
-        elif halvings == 1:
-            _halve_sharply(sound.astype(np.float32), gain, out)
-        else:
-            halved = _halve(sound, sound[1:], work[0])
-            for stage in range(1, halvings - 1):
-                halved = _halve(halved, halved[1:], work[stage % 2])
-            _halve_sharply(halved, gain, out)
+def _decimate(
+    sound: NDArray[Any], first: int, stop: int, scale: float, halvings: int, into: Floats, at: int, count: int
+) -> None:
+    # Each halving writes over its input. The lanes at the end reach past it, into values that no output depends on.
+    work = np.empty((stop - first) // (2 if halvings > 1 else 1) + 6 * LANES, np.float32)
+    odds, gain = np.empty(count + 2 * LANES, np.float32), np.float32(scale / 4 ** max(halvings - 1, 0))
+    for channel in range(len(sound)):
+        samples, out = sound[channel, first:stop], into[channel, at : at + count]
+        length = _halve(samples, len(samples), work) if halvings > 1 else _copy(samples, work)
+        for _ in range(halvings - 2):
+            length = _halve(work, length, work)
+        if halvings:
+            _halve_sharply(work, count, odds)
+        for i in range(count):
+            out[i] = work[i] * gain
 
 
-@kernel
-def _halve(sound: NDArray[Any], later: NDArray[Any], into: Floats) -> Floats:
-    """[1, 2, 1] as two sums of pairs, which is the one form that the compiler makes quick. `later` is `sound[1:]`."""
-    count, one = len(later) // 2, np.uint64(1)
-    for i in range(count):
-        # Unsigned indices spare Numba the test for negative ones, which would keep the loop from being vectorised.
-        even = np.uint64(i) + np.uint64(i)
-        pair = np.float32(sound[even]) + np.float32(sound[even + one])
-        into[i] = pair + (np.float32(later[even]) + np.float32(later[even + one]))
-    return into[:count]
+@inner
+def _copy(samples: NDArray[Any], into: Floats) -> int:
+    for i in range(len(samples)):
+        into[i] = samples[i]
+    return len(samples)
 
 
-@kernel
-def _halve_sharply(sound: Floats, gain: np.float32, into: Floats) -> None:
-    count = len(into)
-    even, odd = np.empty(count + 5, np.float32), np.empty(count + 5, np.float32)
-    for i in range(count + 5):
-        at = np.uint64(i) + np.uint64(i)
-        even[i], odd[i] = sound[at], sound[at + np.uint64(1)]
-    a, b, c, d, e, f, centre = even, even[1:], even[2:], even[3:], even[4:], even[5:], odd[2:]
-    for i in range(count):
-        into[i] = gain * (centre[i] + _NEAR * (c[i] + d[i]) + _MIDDLE * (b[i] + e[i]) + _FAR * (a[i] + f[i]))
+@inner
+def _halve(samples: NDArray[Any], length: int, into: Floats) -> int:
+    """[1, 2, 1] on the first `length` samples. Returns how many come out."""
+    count = (length - 1) // 2
+    whole = max(length - 2, 0) // (2 * LANES) * LANES
+    for i in range(0, whole, LANES):
+        (even, odd), (next_even, _) = evens_and_odds(samples, 2 * i), evens_and_odds(samples, 2 * i + 2)
+        store(into, i, even + next_even + 2 * odd)
+    for i in range(whole, count):
+        sides = np.float32(samples[2 * i]) + np.float32(samples[2 * i + 2])
+        into[i] = sides + np.float32(2) * np.float32(samples[2 * i + 1])
+    return count
+
+
+@inner
+def _halve_sharply(work: Floats, count: int, odds: Floats) -> None:
+    for i in range(0, count + _LAST_TAPS // 2, LANES):
+        even, odd = evens_and_odds(work, 2 * i)
+        store(work, i, even)
+        store(odds, i, odd)
+    for i in range(0, count, LANES):
+        near, middle = load(work, i + 2) + load(work, i + 3), load(work, i + 1) + load(work, i + 4)
+        far = load(work, i) + load(work, i + 5)
+        store(work, i, load(odds, i + 2) + _NEAR * near + _MIDDLE * middle + _FAR * far)
 
 
 @kernel
@@ -151,7 +162,7 @@ def _gather(spectra: NDArray[np.complex64], sums: Floats, counts: NDArray[np.int
         for channel in range(len(frame)):
             spectrum, first, second, rest = frame[channel], sums[channel, 0], sums[channel, 1], sums[channel, 2]
             # Any bin tells of silence or of a NaN, since each is made of all the samples.
-            if not 0 < abs(spectrum[1]) + abs(spectrum[2]) < _WILDEST:
+            if not 0 < abs(spectrum[1].real) + abs(spectrum[1].imag) + abs(spectrum[2].real) < _WILDEST:
                 continue
             counts[channel] += 1
             for i in range(len(rest)):
@@ -168,5 +179,7 @@ def _encode(
     for i in range(len(codes)):
         codes[i] = max((level_db[i] - np.float32(zero_db)) * np.float32(CODES_A_DB) + np.float32(0.5), np.float32(0))
     for octave in range(len(octaves_db)):
-        bins = codes[edges[octave] : edges[octave + 1]]
-        octaves_db[octave] = zero_db + bins.sum() / len(bins) / CODES_A_DB
+        bins, total = codes[edges[octave] : edges[octave + 1]], 0
+        for i in range(len(bins)):
+            total += bins[i]
+        octaves_db[octave] = zero_db + total / len(bins) / CODES_A_DB

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from wakeline.nodes.lofar.spectrum import FRAMES_A_ROW, TRIMMED, Analyser, analyser_for, gather
 from wakeline.nodes.messages.acoustic import Audio, Place, sample_scale
 from wakeline.nodes.messages.narrowband import ROW_S, Narrowband
+from wakeline.nodes.messages.planes import planes
 from wakeline.numerics.jit import Floats, read_only
 from wakeline.pipeline.messages import Data
 
@@ -101,15 +102,19 @@ class LofarStream(Data):
         if len(frames):
             gather(frames, self.sums, self.counts)
         if analyser.start(self.frame) < stop:
-            self.tail = np.multiply(*self._decimate(analyser, audio, stop), dtype=np.float32)
+            self.tail = _scaled(self._decimate(analyser, audio, stop))
         self.next = stop
 
-    def _decimate(self, analyser: Analyser, audio: Audio, stop: int) -> tuple[NDArray[Any], float]:
-        """Carry the frame on to sample `stop`. Returns the samples that are left over, and their scale."""
-        start, scale = max(analyser.start(self.frame), self.next), sample_scale(audio.samples)
-        samples = audio.samples[start - audio.first : stop - audio.first].T
+    def _decimate(self, analyser: Analyser, audio: Audio, stop: int) -> NDArray[Any]:
+        """Carry the frame on to sample `stop`. Returns the samples that are left over."""
+        sound, first, stop = planes(audio), max(analyser.start(self.frame), self.next) - audio.first, stop - audio.first
         if self.tail is not None:
-            samples, scale = np.hstack([self.tail, np.multiply(samples, scale, dtype=np.float32)]), 1.0
-        count = analyser.decimate(read_only(samples), scale, self.decimated, self.filled)
+            sound = read_only(np.hstack([self.tail, _scaled(sound[:, first:stop])]))
+            first, stop = 0, sound.shape[1]
+        count = analyser.decimate(sound, first, stop, self.decimated, self.filled)
         self.filled += count
-        return samples[:, count * analyser.factor :], scale
+        return sound[:, first + count * analyser.factor : stop]
+
+
+def _scaled(sound: NDArray[Any]) -> Floats:
+    return np.multiply(sound, sample_scale(sound), dtype=np.float32)

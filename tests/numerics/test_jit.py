@@ -38,3 +38,14 @@ def test_a_kernel_is_compiled_anew_when_a_constant_that_it_imports_changes(tmp_p
     for factor in (2, 30):
         (tmp_path / "factors.py").write_text(f"FACTOR = {factor}")
         assert int(subprocess.check_output([sys.executable, script])) == factor
+
+
+def test_a_kernel_that_is_kept_runs_without_the_compiler(tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        "import sys, numpy\nfrom wakeline.numerics.jit import inner, kernel\n"
+        "@inner\ndef squares(count):\n    return numpy.arange(count) ** 2\n"
+        "@kernel\ndef total(count):\n    return squares(count).sum()\n"
+        "print(total(4), 'numba.np.arraymath' in sys.modules)"
+    )
+    printed = [subprocess.check_output([sys.executable, script], text=True) for _ in range(2)]
+    assert printed == ["14 True\n", "14 False\n"]
