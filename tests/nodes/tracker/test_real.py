@@ -14,7 +14,7 @@ pytestmark = pytest.mark.realdata
 
 def clips(real_data):
     for folder in real_data / "audio", real_data / "sea":
-        for row in csv.DictReader((folder / "labels.csv").read_text().splitlines()):
+        for row in csv.DictReader((folder / "labels.csv").read_text("utf-8").splitlines()):
             if row["kind"] != "uncertain":
                 header = read_header(folder / row["file"])
                 blocks = read_samples(header, stop=min(60 * header.rate_hz, header.frames))
@@ -25,7 +25,8 @@ def clips(real_data):
 def in_a_stream(samples, rate_hz, rng):
     """Anywhere on the grid, amid noise that has the clip's own spectrum and is 15 dB down."""
     start = int(rng.uniform(10, 20) * rate_hz)
-    power = signal.welch(samples, nperseg=256, average="median")[1]
+    # Welch's median spectrum, for which `signal.welch` takes ten times as long.
+    power = np.median(signal.spectrogram(samples, window="hann", nperseg=256, noverlap=128)[2], axis=1) / np.log(2)
     taps = signal.firwin2(255, np.linspace(0, 1, len(power)), np.sqrt(power / 2)).astype(np.float32)
     stream = 10 ** (-15 / 20) * signal.oaconvolve(rng.standard_normal(len(samples) + 30 * rate_hz, np.float32), taps)
     stream[start : start + len(samples)] += samples - samples.mean()
