@@ -59,7 +59,7 @@ DELAY = len(LOW_PASS) - 1
 NOTHING = np.float32(1e-30)
 # A band's memory: the last second's levels, its baseline, the last steps' roots and counts, and the filter's inputs.
 BASELINE, ROOTS, TAIL = BLOCKS, BLOCKS + 1, BLOCKS + 1 + 2 * STEPS
-_FRAMES = np.arange(FRAME_RATE_HZ, dtype=np.float32)
+_FRAMES = np.arange(LANES, dtype=np.float32)
 # The first frame of each step. The last is repeated, to fill the lanes.
 _STEP_STARTS = np.arange(0, 4 * LANES * STEP, STEP).clip(max=FRAME_RATE_HZ - STEP)
 # Where each of the lanes of a second's output begins. The last overlap those before.
@@ -96,9 +96,10 @@ def limit(
     totals, highest = np.zeros((2, FRAME_RATE_HZ), np.float32), np.zeros((2, FRAME_RATE_HZ), np.float32)
     for i in range(FRAME_RATE_HZ):
         totals[1, i] = BANDS - len(power)
-    roots, weights = np.empty(FRAME_RATE_HZ, np.float32), np.empty(FRAME_RATE_HZ, np.float32)
+    # One array serves three steps in turn, so that all of a band's work fits in the nearest cache.
+    roots = weights = parted = np.empty(2 * _PARTED, np.float32)
     sums, sliding = np.zeros((2, STEPS + len(_STEP_STARTS)), np.float32), np.empty(len(_STEP_STARTS), np.float32)
-    limited, parted = np.zeros(2 * _PARTED, np.float32), np.empty((2, _PARTED), np.float32)
+    limited = np.zeros(2 * _PARTED, np.float32)
     levels = np.empty(2 * BLOCKS, np.float32)
     for band in range(len(power)):
         row, kept, half = power[band], memory[band], int(band >= LOW_BANDS)
@@ -204,7 +205,7 @@ def _flatten(
     click = 1 / (CLICK_KNEES * knee)
     for i in range(0, FRAME_RATE_HZ, LANES):
         value = load(power, i)
-        u = least(where_less(0, value, value / (base + slope * load(_FRAMES, i)), 1), 1e9)
+        u = least(where_less(0, value, value / (base + slope * (load(_FRAMES, 0) + i)), 1), 1e9)
         clicking = 1 + (u * click) * (u * click)
         shared = 1 / ((u + knee) * clicking)  # one division for both
         h = (1 + knee) * (u - 1) * (clicking * shared)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from wakeline.nodes.messages.acoustic import LEAST_SOUND, sample_scale
 from wakeline.numerics.jit import Floats, inner, kernel, read_only
-from wakeline.numerics.lanes import LANES, load, load_some, spread, total
+from wakeline.numerics.lanes import LANES, Lanes, load, load_some, spread, total
 
 # Base-ten bands 18 and 21, which the EU's Marine Strategy Framework Directive names for shipping noise.
 CENTRES_HZ = (10**1.8, 10**2.1)
@@ -112,31 +112,41 @@ def _measure(
     frames: Floats,
 ) -> None:
     """Fill in each second's variance, and its two windows: the one that straddles its start, and its own."""
-    rows, gain, width = len(window), np.float32(scale), taps.shape[1]
+    rows = len(window)
     for channel in range(len(sound)):
         samples, kept, row, second = sound[channel], memory[channel], at, 0
         low = kept[SUMS + rows // 2 :]
         for start in range(0, len(samples), step):
             if row == 0:
                 # Single precision would lose quiet sound beside DC, so sums are taken about the second's first sample.
-                kept[ORIGIN], kept[TOTAL], kept[SQUARE] = np.float32(samples[start]) * gain, 0, 0
+                kept[ORIGIN], kept[TOTAL], kept[SQUARE] = np.float32(samples[start]) * scale, 0, 0
             origin = kept[ORIGIN]
-            summed = square = y0 = y1 = y2 = y3 = spread(0)
-            for i in range(0, step, LANES):
-                x = load_some(samples, start + i, step - i, origin / scale) * gain - origin
-                summed, square = summed + x, square + x * x
-                y0, y1 = y0 + x * load(taps, i), y1 + x * load(taps, width + i)
-                y2, y3 = y2 + x * load(taps, 2 * width + i), y3 + x * load(taps, 3 * width + i)
-            kept[TOTAL] += total(summed)
-            kept[SQUARE] += total(square)
-            low[row] += total(y3) + origin * gains[3]
-            low[row + 1] += total(y2) + origin * gains[2]
-            low[row + 2] += total(y1) + origin * gains[1]
-            low[row + 3] = total(y0) + origin * gains[0]
+            zero, i = spread(0), 0
+            sums, shift = (zero, zero, zero, zero, zero, zero), origin * (1 / scale)
+            while i + LANES <= step:
+                sums, i = _added(sums, load(samples, start + i) - shift, taps, i), i + LANES
+            if i < step:
+                sums = _added(sums, load_some(samples, start + i, step - i, shift) - shift, taps, i)
+            summed, square, y0, y1, y2, y3 = sums
+            kept[TOTAL] += total(summed) * scale
+            kept[SQUARE] += total(square) * (scale * scale)
+            low[row] += total(y3) * scale + origin * gains[3]
+            low[row + 1] += total(y2) * scale + origin * gains[2]
+            low[row + 2] += total(y1) * scale + origin * gains[1]
+            low[row + 3] = total(y0) * scale + origin * gains[0]
             row += 1
             if row == rows:
                 power[channel, second, 0] = _close_second(kept, step, window, frames[channel, second])
                 row, second = 0, second + 1
+
+
+@inner
+def _added(sums: tuple[Lanes, ...], x: Lanes, taps: Floats, i: int) -> tuple[Lanes, ...]:
+    """The sums of the samples, of their squares and of each phase of the filter, with `x` from place `i` of a step."""
+    (summed, square, y0, y1, y2, y3), width = sums, taps.shape[1]
+    y0, y1 = y0 + x * load(taps, i), y1 + x * load(taps, width + i)
+    y2, y3 = y2 + x * load(taps, 2 * width + i), y3 + x * load(taps, 3 * width + i)
+    return summed + x, square + x * x, y0, y1, y2, y3
 
 
 @inner
