@@ -1,4 +1,4 @@
-"""Make console.png: the Live view of `wakeline demo`, while two of its simulated vessels pass at once."""
+"""Make the manual's pictures again: `python docs/picture.py`. It needs the `dev` extra and Chromium."""
 
 import io
 import shutil
@@ -10,14 +10,25 @@ from pathlib import Path
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
+WAKELINE = [sys.executable, "-m", "wakeline"]
 PATIENCE_MS = 150_000
 QUIET = ["--disable-background-networking", "--disable-component-update"]
 SIZE = {"width": 1280, "height": 800}
 
 
-def main() -> None:
+def passage() -> Image.Image:
+    """What the README's first example saves."""
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([*WAKELINE, "simulate", "recording.flac"], cwd=folder, check=True)
+        subprocess.run([*WAKELINE, "analyze", "recording.flac", "--plot", "."], cwd=folder, check=True)
+        (path,) = Path(folder).glob("*.png")
+        return Image.open(path).convert("RGB")
+
+
+def console() -> Image.Image:
+    """The Live view of `wakeline demo`, while two of its simulated vessels pass at once."""
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        command = [Path(sys.executable).with_name("wakeline"), "demo", "--console", "--out", Path(folder, "simulated")]
+        command = [*WAKELINE, "demo", "--console", "--out", Path(folder, "simulated")]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as demo:
             try:
                 url = next(line for line in demo.stderr if line.startswith("Console:")).split()[1]
@@ -32,9 +43,10 @@ def main() -> None:
             finally:
                 demo.terminate()
                 sys.stderr.write(demo.stderr.read())
-    small = picture.quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
-    small.save(Path(__file__).with_name("console.png"), optimize=True)
+    return picture
 
 
 if __name__ == "__main__":
-    main()
+    for make in passage, console:
+        small = make().quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
+        small.save(Path(__file__).with_name(f"{make.__name__}.png"), optimize=True)

@@ -9,6 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from select import select
 
+import matplotlib
 import numpy as np
 import pytest
 from sound import scene, vessel
@@ -21,19 +22,20 @@ from wakeline.pipeline.messages import Record
 
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
+PAGES = sorted(DOCS.rglob("*.md"))
 
 
 def examples(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
 
 
 def prose(path):
-    return re.sub(r"```.*?```", "", path.read_text(), flags=re.DOTALL)
+    return re.sub(r"```.*?```", "", path.read_text("utf-8"), flags=re.DOTALL)
 
 
 @pytest.fixture
-def shell(tmp_path, wakeline_path):
-    path = os.pathsep.join([str(Path(wakeline_path).parent), os.environ["PATH"]])
+def shell(tmp_path):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 
     def run(script):
         options = {"cwd": tmp_path, "env": os.environ | {"PATH": path, "PYTHONPATH": str(tmp_path)}, "text": True}
@@ -52,9 +54,7 @@ def test_the_tutorial_goes_as_it_says(shell, tmp_path):
         assert "1 same, 0 changed, 0 only in a, 0 only in b" in output
     assert re.search(r"blades.method +network +mecoc", tried)
     assert list((tmp_path / "pier" / "clips").rglob("*.wav")) and (tmp_path / "report.html").exists()
-    assert re.search(r"The bottleneck of station.toml is \w+\..* carries about [\d,]+ channels", benched)
-    records = [json.loads(line) for line in (tmp_path / "before.jsonl").read_text().splitlines()]
-    assert [record["type"] for record in records] == ["machine", *["node"] * 20, "graph"]
+    assert re.findall(r"demon +(direct|sockets) +\d", benched) == ["direct", "sockets"]
 
 
 def test_the_graphs_and_the_python_of_the_first_pages_find_the_vessel(shell, tmp_path):
@@ -66,6 +66,29 @@ def test_the_graphs_and_the_python_of_the_first_pages_find_the_vessel(shell, tmp
         assert len(re.findall(r"^passage +state=ended .*shaft_hz=", shell(commands), re.MULTILINE)) == 1
     assert "'type': 'passage'" in shell("rm -r results && python graph.py")
     assert float(shell("python first.py").split()[1]) == pytest.approx(2.5, rel=0.03)
+
+
+def test_the_readme_s_first_example_prints_what_it_shows(wakeline, tmp_path):
+    (example,) = examples("../README.md", "console")
+    for command in re.findall(r"^\$ wakeline ([^#\n]*)", example, re.MULTILINE):
+        done = wakeline(*command.split(), cwd=tmp_path)
+    heading, _, row, total = [line.split() for line in example.splitlines() if line and line[0] != "$"]
+    printed = [line.split() for line in done.stdout.splitlines() if line]
+    assert (printed[0], printed[2][3:6], printed[-1]) == (heading, row[3:6], total)
+    assert list((tmp_path / "pictures").glob("*.png"))
+
+
+@pytest.mark.filterwarnings("ignore:.*non-interactive")
+def test_the_notebook_reads_the_propeller_that_it_simulates():
+    matplotlib.use("agg")
+    names = {}
+    for cell in json.loads((DOCS / "notebook.ipynb").read_text("utf-8"))["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), names)
+    names["plt"].close()
+    (truth,), passage, reading = names["truth"], names["passage"], names["reading"]
+    assert passage["blades"] == reading.blades == truth["blades"]
+    assert [passage["shaft_hz"], reading.shaft_hz] == pytest.approx([truth["shaft_hz"]] * 2, rel=0.03)
 
 
 def test_a_node_takes_one_file_and_one_entry_point(shell, tmp_path):
@@ -115,13 +138,13 @@ def test_the_subscriber_of_ten_lines_hears_fusion(tmp_path_factory):
 
 def test_the_settings_page_is_what_the_code_writes():
     written = subprocess.check_output([sys.executable, "-m", "wakeline.pipeline.reference"], text=True)
-    assert (DOCS / "settings.md").read_text() == written, (
+    assert (DOCS / "settings.md").read_text("utf-8") == written, (
         "run: python -m wakeline.pipeline.reference > docs/settings.md"
     )
 
 
 def test_the_page_on_benchmarks_has_every_row_with_its_target():
-    lines = (DOCS / "bench.md").read_text().partition("## Rows")[2].splitlines()
+    lines = (DOCS / "bench.md").read_text("utf-8").partition("## Rows")[2].splitlines()
     for name, row in ROWS.items():
         line = next(line for line in lines if f"`{name}`" in line)
         target = f"| {row.ratio:g}x" if row.ratio else f"| Under {row.seconds:g} s" if row.seconds else "| None"
@@ -130,7 +153,7 @@ def test_the_page_on_benchmarks_has_every_row_with_its_target():
 
 def test_every_link_between_pages_leads_somewhere():
     broken, count = [], 0
-    for page in [*ROOT.glob("*.md"), *DOCS.glob("*.md")]:
+    for page in [*ROOT.glob("*.md"), *PAGES]:
         for name, anchor in re.findall(r"\]\((?!\w+:)([^)#\s]*)#?([^)\s]*)\)", prose(page)):
             target, count = page.parent / name if name else page, count + 1
             headings = re.findall(r"^#+ (.*)", prose(target), re.MULTILINE) if anchor and target.is_file() else []
@@ -139,3 +162,15 @@ def test_every_link_between_pages_leads_somewhere():
                 broken.append(f"{page.name}: {name}#{anchor}")
     assert count > 20
     assert not broken, broken
+
+
+def test_the_readme_and_the_site_list_every_page():
+    pages = {page.relative_to(DOCS) for page in PAGES} - {Path("index.md"), Path("changelog.md")}
+    readme, contents = (ROOT / "README.md").read_text("utf-8"), (DOCS / "index.md").read_text("utf-8").split()
+    assert not [page for page in pages if f"(docs/{page.as_posix()})" not in readme]
+    assert not [page for page in pages if page.with_suffix("").as_posix() not in contents]
+
+
+def test_the_manual_stays_short():
+    written = [ROOT / "README.md", *(page for page in PAGES if page.name != "settings.md")]
+    assert sum(len(page.read_text("utf-8").split()) for page in written) < 35_000
