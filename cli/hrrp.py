@@ -241,7 +241,6 @@ def simulate(out: Path, /, *, seed: Seed = 0, force: bool = False) -> None:
 
 
 def _read(paths: list[Path], form: Form, labels: Path | None = None, bin_m: float | None = None) -> "FrameSet":
-    require("torch", "radar")
     from wakeline.jobs.radar import gather_frames
 
     return gather_frames(paths, form, labels, bin_m)

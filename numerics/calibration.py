@@ -14,13 +14,19 @@ Classes = NDArray[np.intp]
 SURE_P = 2 / 3
 # From scores that say nothing to scores that differ only in their last digits.
 _SHARPNESS_RANGE = 1e-6, 1e9
+# Halving the logarithm of that range so often leaves an error of two parts in a million.
+_HALVINGS = 24
 
 
 def softmax(logits: NDArray[np.floating]) -> NDArray[np.float64]:
     """Probabilities along the last axis."""
-    from scipy import special
+    return np.exp(log_softmax(logits))
 
-    return np.asarray(special.softmax(np.asarray(logits, np.float64), axis=-1))
+
+def log_softmax(logits: NDArray[np.floating]) -> NDArray[np.float64]:
+    """Log-probabilities along the last axis. SciPy has this, but its import would double a short command's time."""
+    below_best = logits.astype(np.float64) - logits.max(-1, keepdims=True)
+    return np.asarray(below_best - np.log(np.exp(below_best).sum(-1, keepdims=True)))
 
 
 def fit_sharpness(scores: NDArray[np.floating], truth: Classes, trials: int) -> float:
@@ -28,19 +34,18 @@ def fit_sharpness(scores: NDArray[np.floating], truth: Classes, trials: int) -> 
 
     By the rule of succession, `trials` independent rows without an error still leave a doubt of 1 / (`trials` + 2).
     """
-    from scipy.optimize import brentq
-
     wanted = scores[np.arange(len(truth)), truth].mean()
 
-    def room(log_factor: float) -> float:
-        """Above 0 while the likelihood still rises and enough doubt is left. Both fall as the factor grows."""
-        p = softmax(np.exp(log_factor) * scores)
-        return float(min(wanted - (p * scores).sum(1).mean(), 1 - p.max(1).mean() - 1 / (trials + 2)))
+    def too_sharp(factor: float) -> bool:
+        """Whether the likelihood has begun to fall, or too little doubt is left."""
+        p = softmax(factor * scores)
+        return bool((p * scores).sum(1).mean() >= wanted or 1 - p.max(1).mean() <= 1 / (trials + 2))
 
-    low, high = np.log(_SHARPNESS_RANGE)
-    if room(low) <= 0 or room(high) > 0:
-        return _SHARPNESS_RANGE[room(low) > 0]
-    return float(np.exp(brentq(room, low, high, xtol=1e-8)))
+    low, high = _SHARPNESS_RANGE
+    for _ in range(_HALVINGS):
+        middle = (low * high) ** 0.5
+        low, high = (low, middle) if too_sharp(middle) else (middle, high)
+    return low
 
 
 def folds_by_group(classes: Classes, groups: NDArray[Any], folds: int) -> Classes:
@@ -67,7 +72,8 @@ def best_first(labels: list[str], probabilities: NDArray[np.floating]) -> dict[s
 
 def listed(candidates: dict[str, float]) -> list[dict[str, Any]]:
     """`candidates` as records give them."""
-    return [{"label": label, "p": round(p, 5)} for label, p in candidates.items()]
+    # `round(p, 5)` gives the same at three times the cost, which tells on a night's radar frames.
+    return [{"label": label, "p": round(p * 1e5) / 1e5} for label, p in candidates.items()]
 
 
 def spread_evenly(classes: Classes, most: int) -> NDArray[np.intp]:

@@ -11,10 +11,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor
 
+from wakeline.nodes.hrrp.layers import Layer, machine_outputs
 from wakeline.numerics.device import best_device
-
-Layer = tuple[NDArray[Any], NDArray[Any]]
-"""Weights (inputs, units) and a bias (units,)."""
 
 # The decades of the paper's range for λ, from where dropout begins to count to where the layers stop learning.
 PENALTIES = tuple(10.0**power for power in range(-2, 8))
@@ -58,14 +56,6 @@ def autoencoder_weights(
     return output_weights(hidden, inputs, C, keep, penalty).T
 
 
-def forward(inputs: NDArray[Any], layers: Sequence[Layer], output: NDArray[Any]) -> NDArray[np.float64]:
-    """(rows, classes) from sigmoid `layers` and the `output` weights."""
-    hidden = _tensor(inputs)
-    for weights, bias in layers:
-        hidden = torch.sigmoid(hidden @ _tensor(weights) + _tensor(bias))
-    return (hidden @ _tensor(output)).cpu().numpy()
-
-
 def _orthogonal(rows: int, columns: int, random: torch.Generator) -> Tensor:
     q, r = torch.linalg.qr(torch.randn(max(rows, columns), min(rows, columns), generator=random).double())
     basis: Tensor = q * r.diagonal().sign()
@@ -97,7 +87,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def outputs(self, X: ArrayLike) -> NDArray[np.float64]:
         """(rows, classes): near 1 for a row's class, and near −1 for the others."""
         check_is_fitted(self)
-        return forward(validate_data(self, X, reset=False), self.layers_, self.output_)
+        return machine_outputs(validate_data(self, X, reset=False), self.layers_, self.output_)
 
     def decision_function(self, X: ArrayLike) -> NDArray[np.float64]:
         """`outputs` or, for two classes, the second one's alone."""

@@ -8,10 +8,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin, OneToOneFeatureMixin, T
 from sklearn.utils.validation import check_is_fitted
 
 from wakeline.nodes.hrrp.frames import FrameSet, frame_set
+from wakeline.nodes.hrrp.model import ProfileModel
 from wakeline.nodes.hrrp.profiles import ELM_GAIN, FLOORS, Form, Profiles, centred, log_levels, magnitudes
 from wakeline.nodes.hrrp.scores import Method
 from wakeline.numerics.calibration import softmax
-from wakeline.pipeline.errors import require
 
 
 class ProfileAligner(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -76,9 +76,6 @@ class ProfileClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self, X: ArrayLike, y: ArrayLike, tracks: ArrayLike | None = None, aspects: ArrayLike | None = None
     ) -> Self:
         """Learn from `X` (frames, bins). The labels `y`, `tracks` and `aspects` in degrees are each (frames,)."""
-        require("torch", "radar")
-        from wakeline.nodes.hrrp.model import ProfileModel
-
         frames = self._frames(X, labels=y, tracks=tracks, aspects=aspects)
         self.model_ = ProfileModel.train(frames, self.method, seed=self.random_state)
         self.classes_, first = np.unique(y, return_index=True)

@@ -10,15 +10,16 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
+from numpy.typing import NDArray
 
 from wakeline.formats.models import Arrays
 from wakeline.nodes.hrrp.aspect import Aspects
 from wakeline.nodes.hrrp.profiles import FLOORS, Profiles, centre_bins, log_levels
-from wakeline.nodes.hrrp.scores import BLOCK_FRAMES, Scores, TrainingSet
-from wakeline.numerics.calibration import spread_evenly
-from wakeline.numerics.device import best_device
+from wakeline.nodes.hrrp.scores import Scores, TrainingSet
+from wakeline.numerics.calibration import Classes, spread_evenly
+from wakeline.numerics.threads import blocks, in_threads
+
+Floats = NDArray[np.float32]
 
 # The centre of power wanders over at most a twelfth of the gate with aspect.
 SHIFT_SHARE = 1 / 12
@@ -30,6 +31,10 @@ MOST_EXEMPLARS = 4000
 TRIAL_EXEMPLARS = 3000
 # How much a class's score and the other classes' count in familiarity, from classes that were left out of training.
 OWN_WEIGHT, OTHERS_WEIGHT = 0.3, 0.7
+# The terms of this many frames stay in the processor's cache.
+BLOCK_FRAMES = 64
+# Lower exponents would lead to denormal numbers, which are many times slower.
+_LEAST_EXPONENT = -60
 
 
 @dataclass(frozen=True)
@@ -46,15 +51,16 @@ class Shape:
     steps: int = 3
     """S: the most steps by which one profile is shifted against the other."""
 
-    def levels(self, profiles: Profiles) -> Tensor:
+    def levels(self, profiles: Profiles) -> Profiles:
         """What is compared of each profile."""
         shift_bins = profiles.shape[1] // 2 - centre_bins(profiles) if self.recentre else None
-        return torch.tensor(log_levels(profiles, self.floor, self.blur_bins, shift_bins), device=best_device())
+        return log_levels(profiles, self.floor, self.blur_bins, shift_bins)
 
-    def shifts(self, bins: int) -> list[tuple[int, float]]:
-        """Each shift in bins, and its weight."""
-        steps = min(int(bins * SHIFT_SHARE) // self.step_bins, self.steps)
-        return [(step * self.step_bins, 1 - abs(step) / (steps + 1)) for step in range(-steps, steps + 1)]
+    def shifts(self, bins: int) -> tuple[NDArray[np.intp], Floats]:
+        """The shifts in bins, and their weights."""
+        most = min(int(bins * SHIFT_SHARE) // self.step_bins, self.steps)
+        steps = np.arange(-most, most + 1)
+        return steps * self.step_bins, (1 - np.abs(steps) / (most + 1)).astype(np.float32)
 
 
 _ALTERNATIVES: dict[str, tuple[Any, ...]] = {"floor": FLOORS[1:], "blur_bins": (2.0, 4.0), "sharpness": (1.0,)}
@@ -66,127 +72,134 @@ class ShiftKernel:
     def __init__(self, arrays: Arrays, facts: dict[str, Any]) -> None:
         self.arrays, self.facts = arrays, facts
         self._shape = Shape(**facts["shape"])
-        self._tensors = {name: torch.tensor(array, device=best_device()) for name, array in arrays.items()}
-        self._likeness = _Likeness(self._tensors["exemplars"], self._shape)
-        self._members = _runs(arrays["classes"])
+        self._likeness = _Likeness(arrays["exemplars"], self._shape)
+        self._members = _class_slices(arrays["classes"])
 
     @classmethod
     def fit(cls, frames: TrainingSet, shape: Shape) -> "ShiftKernel":
         """Solve for up to `MOST_EXEMPLARS` of the `frames`."""
         frames = frames[spread_evenly(frames.classes, MOST_EXEMPLARS)]
         gram, exemplars, scale = _gram(frames.profiles, shape)
-        classes, folds = (torch.tensor(array, device=gram.device) for array in (frames.classes, frames.folds))
-        weights = torch.linalg.solve(_ridged(gram), torch.nn.functional.one_hot(classes).double())
-        novelty = torch.cat([_novelty(gram[own, own], folds[own]) for own in _runs(frames.classes)])
-        tensors = {"exemplars": exemplars, "weights": weights.float(), "classes": classes, "novelty": novelty}
-        arrays = {name: tensor.contiguous().cpu().numpy() for name, tensor in tensors.items()}
+        weights = np.linalg.solve(_ridged(gram), _targets(frames.classes)).astype(np.float32)
+        novelty = np.concatenate([_novelty(gram[own, own], frames.folds[own]) for own in _class_slices(frames.classes)])
+        arrays: Arrays = {"exemplars": exemplars, "weights": weights, "classes": frames.classes, "novelty": novelty}
         return cls(arrays, {"shape": asdict(shape), "scale": scale})
 
     def scores(self, profiles: Profiles, aspects: Aspects) -> Scores:
         """Near 1 for a frame's class, and near 0 for the others."""
-        parts = []
-        for levels in torch.split(self._shape.levels(profiles) * self.facts["scale"], BLOCK_FRAMES):
-            likeness = self._likeness(levels)
-            values = likeness @ self._tensors["weights"]
-            parts.append(torch.stack([values, self._familiarity(likeness, values)]))
-        return Scores.of(*torch.cat(parts, 1).cpu().numpy())
+        levels = self._shape.levels(profiles) * self.facts["scale"]
+        return Scores.joined(self._scores(levels[block]) for block in blocks(len(levels), BLOCK_FRAMES))
 
-    def _familiarity(self, likeness: Tensor, values: Tensor) -> Tensor:
+    def _scores(self, levels: Profiles) -> Scores:
+        likeness = self._likeness(levels)
+        values = likeness @ self.arrays["weights"]
+        return Scores.of(values, self._familiarity(likeness, values))
+
+    def _familiarity(self, likeness: Floats, values: Floats) -> Floats:
         """(frames, classes): high where a frame is no stranger to a class than its neighbours in that class are.
 
         The comparison is local, since some aspects vary far more than others.
         """
-        closeness = []
-        for members in self._members:
-            own = likeness[:, members].clamp(min=1e-8)
-            neighbours = own.square().square_()  # The fourth power leaves the nearest few.
-            usual = neighbours @ self._tensors["novelty"][members] / neighbours.sum(1)
-            closeness.append(usual - _log_distance(own.amax(1)))
-        others = values.sum(1, keepdim=True) - values
-        return torch.stack(closeness, 1) + OWN_WEIGHT * values - OTHERS_WEIGHT * others
+        starts = [members.start for members in self._members]
+        nearest = np.maximum.reduceat(likeness, starts, axis=1)
+        neighbours = np.square(np.square(likeness.clip(1e-8, np.inf)))  # The fourth power leaves the nearest few.
+        novelty_sums = np.add.reduceat(neighbours * self.arrays["novelty"], starts, axis=1)
+        usual_distance = novelty_sums / np.add.reduceat(neighbours, starts, axis=1)
+        others = values.sum(1, keepdims=True) - values
+        return np.asarray(usual_distance - _log_distance(nearest) + OWN_WEIGHT * values - OTHERS_WEIGHT * others)
 
 
 def best_shape(frames: TrainingSet) -> Shape:
     """One setting at a time, by the held-out squared error."""
     frames = frames[spread_evenly(frames.classes, TRIAL_EXEMPLARS)]
-    classes, folds = (torch.tensor(array, device=best_device()) for array in (frames.classes, frames.folds))
-
-    def error(shape: Shape) -> float:
-        # What a solve without a fold misses follows from blocks of the one inverse.
-        inverse = torch.linalg.inv(_ridged(_gram(frames.profiles, shape)[0]))
-        weights = inverse @ torch.nn.functional.one_hot(classes).double()
-        held_out = [folds == fold for fold in torch.unique(folds)]
-        return sum(float(torch.linalg.solve(inverse[out][:, out], weights[out]).square().sum()) for out in held_out)
-
     best = Shape(recentre=not frames.fixed_gate)
-    least = error(best)
+    least = _held_out_error(frames, best)
     for name, values in _ALTERNATIVES.items():
         for value in values:
             shape = replace(best, **{name: value})
-            if (found := error(shape)) >= least:
+            if (error := _held_out_error(frames, shape)) >= least:
                 break
-            best, least = shape, found
+            best, least = shape, error
     return best
 
 
+def _held_out_error(frames: TrainingSet, shape: Shape) -> float:
+    gram, targets = _gram(frames.profiles, shape)[0], _targets(frames.classes)
+
+    def error(held_out: NDArray[np.bool_]) -> float:
+        seen = ~held_out
+        weights = np.linalg.solve(_ridged(gram[seen][:, seen]), targets[seen])
+        return float(np.square(gram[held_out][:, seen] @ weights - targets[held_out]).sum())
+
+    return sum(in_threads(error, [frames.folds == fold for fold in np.unique(frames.folds)]))
+
+
 class _Likeness:
-    """k against some exemplars, scaled so that a profile's likeness to itself is 1. γ is already in the levels."""
+    """k against some exemplars, scaled so that a profile's likeness to itself is 1. γ is already in the levels.
 
-    def __init__(self, exemplars: Tensor, shape: Shape) -> None:
-        self._shifts = shape.shifts(exemplars.shape[1])
-        # Two more columns put both squared lengths into the matrix product, which then gives the whole exponent.
-        lengths = exemplars.square().sum(1, keepdim=True) + self._norms(exemplars).log()
-        self._exemplars = torch.cat([2 * exemplars, -lengths, -torch.ones_like(lengths)], 1).T
+    −‖x − y‖² = 2 x·y − ‖y‖² − ‖x‖². With two more columns for the last two terms, one matrix product gives it all.
+    """
 
-    def __call__(self, levels: Tensor) -> Tensor:
+    def __init__(self, exemplars: Profiles, shape: Shape) -> None:
+        bins = exemplars.shape[1]
+        shifts, self._weights = shape.shifts(bins)
+        self._shifted_bins = (np.arange(bins) - shifts[:, None]) % bins
+        offsets = [self._shifted(exemplars[block])[1] for block in blocks(len(exemplars), BLOCK_FRAMES)]
+        self._exemplars = np.vstack([2 * exemplars.T, -np.concatenate(offsets), -np.ones_like(exemplars[:, 0])])
+
+    def __call__(self, levels: Profiles) -> Floats:
         """(frames, exemplars)."""
-        lengths = levels.square().sum(1, keepdim=True) + self._norms(levels).log()
-        total = levels.new_zeros(len(levels), self._exemplars.shape[1])
-        exponent = torch.empty_like(total)
-        for shift, weight in self._shifts:
-            shifted = torch.cat([levels.roll(shift, 1), torch.ones_like(lengths), lengths], 1)
-            torch.mm(shifted, self._exemplars, out=exponent)
-            # The bound keeps clear of denormal numbers, which are many times slower.
-            total.add_(exponent.clamp_(min=-60).exp_(), alpha=weight)
-        return total
+        shifted, offsets = self._shifted(levels)
+        frames, shifts, bins = shifted.shape
+        rows = np.ones((frames, shifts, bins + 2), np.float32)
+        rows[:, :, :bins], rows[:, :, -1] = shifted, offsets[:, None]
+        terms = rows.reshape(frames * shifts, -1) @ self._exemplars
+        np.exp(terms.clip(_LEAST_EXPONENT, np.inf, out=terms), out=terms)
+        return np.asarray(self._weights @ terms.reshape(frames, shifts, -1))
 
-    def _norms(self, levels: Tensor) -> Tensor:
-        """(rows, 1): the root of k(x, x)."""
-        terms = [
-            weight * (levels - levels.roll(shift, 1)).square().sum(1).neg().exp() for shift, weight in self._shifts
-        ]
-        return torch.stack(terms).sum(0).sqrt()[:, None]
+    def _shifted(self, levels: Profiles) -> tuple[Floats, Floats]:
+        """Each frame at each shift (frames, shifts, bins), and its ‖x‖² + log √k(x, x) (frames,)."""
+        shifted = levels.take(self._shifted_bins, axis=1)
+        own_likeness = np.exp(-np.square(shifted - levels[:, None]).sum(2)) @ self._weights
+        return shifted, np.square(levels).sum(1) + np.log(own_likeness) / 2
 
 
-def _gram(profiles: Profiles, shape: Shape) -> tuple[Tensor, Tensor, float]:
+def _gram(profiles: Profiles, shape: Shape) -> tuple[Floats, Profiles, float]:
+    """K of the `profiles`, their levels times √γ, and √γ."""
     levels = shape.levels(profiles)
     # Noise-free copies have no variance, and the bound keeps the exponent within float32's precision.
-    variance = max(float(levels.var(0).sum()), 1e-3 * float(levels.square().sum(1).mean()), 1e-12)
+    variance = max(float(levels.var(0, ddof=1).sum()), 1e-3 * float(np.square(levels).sum(1).mean()), 1e-12)
     scale = (shape.sharpness / variance) ** 0.5
     levels *= scale
-    return torch.cat([*map(_Likeness(levels, shape), torch.split(levels, BLOCK_FRAMES))]), levels, scale
+    rows = in_threads(_Likeness(levels, shape), [levels[block] for block in blocks(len(levels), BLOCK_FRAMES)])
+    return np.concatenate(rows), levels, scale
 
 
-def _ridged(gram: Tensor) -> Tensor:
-    matrix = gram.double()
-    matrix.diagonal().add_(RIDGE)
+def _targets(classes: Classes) -> NDArray[np.float64]:
+    """T (frames, classes): 1 for a frame's class, and 0 for the others."""
+    return np.eye(classes.max() + 1)[classes]
+
+
+def _ridged(gram: Floats) -> NDArray[np.float64]:
+    matrix = gram.astype(np.float64)
+    matrix[np.diag_indices(len(matrix))] += RIDGE
     return matrix
 
 
-def _novelty(gram: Tensor, folds: Tensor) -> Tensor:
+def _novelty(gram: Floats, folds: Classes) -> Floats:
     """Each exemplar's log distance from all that the other folds of its class span."""
-    inverse, unexplained = torch.linalg.inv(_ridged(gram)), torch.empty_like(gram[0])
-    for fold in torch.unique(folds):
-        out = folds == fold
-        unexplained[out] = torch.linalg.inv(inverse[out][:, out]).diagonal().float() - RIDGE
+    inverse, unexplained = np.linalg.inv(_ridged(gram)), np.empty_like(gram[0])
+    for fold in np.unique(folds):
+        held_out = folds == fold
+        unexplained[held_out] = np.linalg.inv(inverse[held_out][:, held_out]).diagonal() - RIDGE
     return _log_distance(1 - unexplained)
 
 
-def _log_distance(likeness: Tensor) -> Tensor:
-    """Of the squared distance at which a Gaussian kernel has this value. Copies are as far apart as the ridge."""
-    return likeness.clamp(1e-8, 1 - RIDGE).log().neg().log()
+def _log_distance(likeness: Floats) -> Floats:
+    """The log of the squared distance at which a Gaussian kernel has this value. Copies lie the ridge apart."""
+    return np.log(-np.log(likeness.clip(1e-8, 1 - RIDGE)))
 
 
-def _runs(classes: Any) -> list[slice]:
+def _class_slices(classes: Classes) -> list[slice]:
     """Where each class lies among rows that are sorted by class."""
     return [slice(*ends) for ends in pairwise([0, *np.bincount(classes).cumsum().tolist()])]

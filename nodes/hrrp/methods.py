@@ -8,10 +8,12 @@ import numpy as np
 from wakeline.formats.models import Arrays, prefixed, under
 from wakeline.nodes.hrrp.aspect import Aspects
 from wakeline.nodes.hrrp.kernel import ShiftKernel, best_shape
+from wakeline.nodes.hrrp.layers import machine_outputs
 from wakeline.nodes.hrrp.network import Network
 from wakeline.nodes.hrrp.profiles import ELM_GAIN, FLOORS, Profiles, log_levels
 from wakeline.nodes.hrrp.scores import Method, Scorer, Scores, TrainingSet, Trial
 from wakeline.numerics.calibration import spread_evenly
+from wakeline.pipeline.errors import require
 from wakeline.pipeline.progress import Progress
 
 # Folds are held out in turn until there are this many frames to calibrate on, where a fit is quick.
@@ -23,15 +25,14 @@ ELM_SHIFTS = (-1, 0, 1)
 
 def fit_method(method: Method, frames: TrainingSet, seed: int, report: Progress) -> tuple[Scorer, list[Trial]]:
     """The scorer of all `frames`, and its trials."""
-    if method not in ("hybrid", "kernel"):
-        return Machine.fit(frames[spread_evenly(frames.classes, MOST_ELM_FRAMES)], method, seed)
-    shape = best_shape(frames)
-    kernel = ShiftKernel.fit(frames, shape)
     if method == "kernel":
-        return kernel, [Trial(ShiftKernel.fit(seen, shape), held_out) for seen, held_out in _enough_splits(frames)]
-    seen, held_out = next(frames.splits())
-    trial_network, network = Network.fit(seen, frames, shape.floor, seed, report)
-    return Hybrid.of(kernel, network), [Trial(Hybrid.of(ShiftKernel.fit(seen, shape), trial_network), held_out)]
+        shape = best_shape(frames)
+        trials = [Trial(ShiftKernel.fit(seen, shape), held_out) for seen, held_out in _enough_splits(frames)]
+        return ShiftKernel.fit(frames, shape), trials
+    require("torch", "radar")
+    if method == "hybrid":
+        return Hybrid.fit(frames, seed, report)
+    return Machine.fit(frames[spread_evenly(frames.classes, MOST_ELM_FRAMES)], method, seed)
 
 
 class Hybrid:
@@ -41,6 +42,17 @@ class Hybrid:
         self.arrays, self.facts = arrays, facts
         self._kernel = ShiftKernel(under("kernel", arrays), facts["kernel"])
         self._network = Network(under("network", arrays), facts["network"])
+
+    @classmethod
+    def fit(cls, frames: TrainingSet, seed: int, report: Progress) -> tuple["Hybrid", list[Trial]]:
+        """The network is slow to train, so there is one trial, from which the last network goes on."""
+        from wakeline.nodes.hrrp.learning import train_network
+
+        shape = best_shape(frames)
+        seen, held_out = next(frames.splits())
+        trial_network, network = train_network(seen, frames, shape.floor, seed, report)
+        trial = Trial(cls.of(ShiftKernel.fit(seen, shape), trial_network), held_out)
+        return cls.of(ShiftKernel.fit(frames, shape), network), [trial]
 
     @classmethod
     def of(cls, kernel: ShiftKernel, network: Network) -> "Hybrid":
@@ -83,11 +95,10 @@ class Machine:
         return fitted(frames, **best), [Trial(fitted(seen, **best), out) for seen, out in _enough_splits(frames)]
 
     def scores(self, profiles: Profiles, aspects: Aspects) -> Scores:
-        from wakeline.nodes.hrrp.elm import forward
-
         own = self.arrays
         layers = [(own[f"weights{index}"], own[f"bias{index}"]) for index in range(self.facts["layers"])]
-        outputs = [forward(levels, layers, own["output"]) for levels in _shifted_levels(profiles, self.facts["floor"])]
+        copies = _shifted_levels(profiles, self.facts["floor"])
+        outputs = [machine_outputs(levels, layers, own["output"]) for levels in copies]
         values = np.mean(outputs, axis=0).astype(np.float32)
         # Far from its training frames a machine's outputs grow without bound, so the test is against the ideal output.
         ideal = 2 * np.eye(values.shape[1], dtype=np.float32) - 1
@@ -103,5 +114,5 @@ def _enough_splits(frames: TrainingSet) -> Iterator[tuple[TrainingSet, TrainingS
 
 
 def _shifted_levels(profiles: Profiles, floor: float) -> list[Profiles]:
-    levels = ELM_GAIN * log_levels(profiles, floor, 0)
+    levels = ELM_GAIN * log_levels(profiles, floor)
     return [np.roll(levels, shift, 1) for shift in ELM_SHIFTS]

@@ -19,6 +19,7 @@ from wakeline.nodes.hrrp.profiles import Gate, Profiles, placed
 from wakeline.nodes.hrrp.scores import Method, Scorer, TrainingSet
 from wakeline.nodes.hrrp.tracks import Classification, Gathered
 from wakeline.numerics.calibration import Classes, softmax
+from wakeline.numerics.threads import blocks, in_threads
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.progress import Progress, quiet
 
@@ -27,7 +28,8 @@ VERSION = 2
 # With fewer, a class cannot be both learned and held out.
 FEWEST_FRAMES = 4
 MOST_CLASSES = 200
-BATCH_FRAMES = 1024
+# The frames that one thread takes at a time.
+BATCH_FRAMES = 512
 
 
 @dataclass(frozen=True)
@@ -68,8 +70,11 @@ class ProfileModel:
         frames = frames if isinstance(frames, FrameSet) else FrameSet(frames)
         _refuse(~np.isfinite(frames.profiles).all(1), "has a value that is missing or infinite")
         aspects = np.full(len(frames), np.nan) if frames.aspects is None or self.sectors is None else frames.aspects
-        parts = [slice(first, first + BATCH_FRAMES) for first in range(0, len(frames), BATCH_FRAMES)]
-        readings = [self._read(self.gate.fitted(frames.profiles[part], frames.bin_m), aspects[part]) for part in parts]
+
+        def read_block(block: slice) -> Readings:
+            return self._read(self.gate.fitted(frames.profiles[block], frames.bin_m), aspects[block])
+
+        readings = in_threads(read_block, blocks(len(frames), BATCH_FRAMES))
         return Readings(*map(np.concatenate, zip(*readings, strict=True)))
 
     def _read(self, profiles: Profiles, aspects: Aspects) -> Readings:

@@ -17,11 +17,12 @@ from wakeline.nodes.hrrp import pushed
 from wakeline.nodes.hrrp.aspect import CourseLeg, aspects_from_courses
 from wakeline.nodes.hrrp.files import read_frames
 from wakeline.nodes.hrrp.frames import FrameSet
+from wakeline.nodes.hrrp.model import ProfileModel
 from wakeline.nodes.hrrp.profiles import Form
 from wakeline.nodes.hrrp.tracks import Gathered
 from wakeline.nodes.messages.evidence import Evidence
 from wakeline.nodes.messages.radar import Frames, RangeProfile
-from wakeline.pipeline.errors import InputError, require
+from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import CLOCKLESS_S, Data, Gap, Message, Notice, Watermark
 from wakeline.pipeline.node import Node, Settings, Source
 
@@ -181,13 +182,6 @@ class Hrrp(Node):
 
     def __init__(self, settings: HrrpSettings) -> None:
         super().__init__(settings)
-        require("torch", "radar")
-        import torch
-
-        from wakeline.nodes.hrrp.model import ProfileModel
-
-        # The order of a sum follows the count of threads, and results must not depend on where the node runs.
-        torch.set_num_threads(1)
         self._model = ProfileModel.load(settings.model)
         self.state = {}
 

@@ -79,7 +79,8 @@ class NoiseMeter(NamedTuple):
 
     def noise_db(self, profiles: Profiles) -> NDArray[np.float64]:
         """(frames,): about −22 for a frame like those of training, and 10 for noise alone."""
-        return np.asarray(np.tanh(_floor_measures(profiles) @ self.hidden + self.bias) @ self.output)
+        units = np.tanh(_floor_measures(profiles) @ self.hidden + self.bias, dtype=np.float32)
+        return np.asarray(units @ self.output)
 
 
 def _floor_measures(profiles: Profiles) -> NDArray[np.float64]:

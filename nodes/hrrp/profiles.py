@@ -77,7 +77,7 @@ def placed(profiles: Profiles, fixed_gate: bool) -> Profiles:
 
 
 def log_levels(
-    profiles: Profiles, floor: float, blur_bins: float, shift_bins: NDArray[np.float64] | None = None
+    profiles: Profiles, floor: float, blur_bins: float = 0, shift_bins: NDArray[np.float64] | None = None
 ) -> Profiles:
     """The logarithm of `levelled` profiles above a `floor`, less its mean, under a Gaussian blur.
 

@@ -1,6 +1,6 @@
 """What every method learns from, and what it gives for a frame before it is calibrated."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
@@ -18,8 +18,6 @@ Method = Literal["hybrid", "kernel", "elm", "delm", "dcdelm"]
 FOLDS = 5
 # Frames a group. With these held out, as many frames are rejected as on aspects that training never saw.
 LOOK_ALIKES = 3
-# A block of this many frames stays in the processor's cache while it is scored.
-BLOCK_FRAMES = 64
 # More add nothing to a calibration.
 MOST_HELD_OUT = 3000
 # About the error of centring.
@@ -40,6 +38,11 @@ class Scores(NamedTuple):
     def of(cls, values: NDArray[np.float32], familiarity: NDArray[np.float32]) -> Self:
         """From one expert's, each (frames, classes)."""
         return cls(values[:, None], familiarity[:, None])
+
+    @classmethod
+    def joined(cls, parts: Iterable[Self]) -> Self:
+        """The frames of one part after those of another."""
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def mixed(self, weights: Sequence[float]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The weighted values (frames, classes), and the weighted familiarity (frames,) of each frame's best class."""
