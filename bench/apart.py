@@ -1,54 +1,47 @@
 """Work in a new process, so that its imports, its memory and its threads are its own."""
 
-import os
-import resource
-import signal
-import sys
-import tempfile
+import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
+
+import psutil
 
 from wakeline.pipeline.codec import dumps, loads
 from wakeline.pipeline.errors import InputError
-from wakeline.pipeline.forks import detach, fork
+from wakeline.pipeline.system.processes import GONE, Child, Line, end_with_parent
 
 Result = TypeVar("Result")
 
 
 def apart(work: Callable[[], Result]) -> Result:
     """The result of `work`, done in a child that is set up as a worker is. Nothing that it starts outlives it."""
-    with tempfile.TemporaryFile() as answer:
-
-        def main() -> int:
-            os.setpgid(0, 0)
-            detach([answer.fileno()])
-            try:
-                answer.write(dumps([work(), None]))
-            except (InputError, OSError) as error:
-                answer.write(dumps([None, str(error)]))
-            answer.flush()
-            return 0
-
-        pid = fork(main)
+    result: Result
+    with Child("bench", partial(_answer, work)) as child:
         try:
-            # It is left unreaped, so that its number cannot pass to another group before the signal.
-            ending = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+            result, fault = loads(child.listen())
+        except GONE:
+            raise InputError("the process that measured it failed") from None
         finally:
-            for kill in os.kill, os.killpg:
-                with suppress(OSError):
-                    kill(pid, signal.SIGKILL)
-            os.waitpid(pid, 0)
-        if ending is None or ending.si_status:
-            raise InputError("the process that measured it failed")
-        answer.seek(0)
-        result: Result
-        result, fault = loads(answer.read())
+            _kill_those_below(child.pid)
     if fault:
         raise InputError(fault)
     return result
 
 
-def peak_mb() -> float:
-    """The most memory that this process has had resident."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+def _answer(work: Callable[[], object], parent: Line) -> int:
+    end_with_parent(parent)
+    try:
+        parent.send_bytes(dumps([work(), None]))
+    except (InputError, OSError) as error:
+        parent.send_bytes(dumps([None, str(error)]))
+    threading.Event().wait()  # so that what it has started can still be found below it
+    return 0
+
+
+def _kill_those_below(pid: int) -> None:
+    with suppress(psutil.Error):
+        for process in psutil.Process(pid).children(recursive=True):
+            with suppress(psutil.Error):
+                process.kill()

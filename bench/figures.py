@@ -1,7 +1,6 @@
 """Figures with their spread, the machine that gave them, and how they stand to a saved run's."""
 
 import json
-import os
 import platform
 import statistics
 import time
@@ -9,9 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from wakeline.pipeline.errors import InputError
-from wakeline.pipeline.forks import usable_cores
 from wakeline.pipeline.identity import versions
+from wakeline.pipeline.system.resources import usable_cores
 
 Fields = dict[str, Any]
 Saved = Mapping[tuple[str, ...], Fields]
@@ -48,7 +49,7 @@ def machine() -> Fields:
         "start": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         "platform": platform.platform(),
         "cores": usable_cores(),
-        "load": round(os.getloadavg()[0], 2),
+        "load": round(psutil.getloadavg()[0], 2),
         "versions": versions(),
     }
 

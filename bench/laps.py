@@ -5,21 +5,24 @@ Each lap has a new node. The first lap also pays for imports, models and kernels
 
 import math
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import closing
+import socket
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from multiprocessing import get_context
+from functools import cache
 from pathlib import Path
-from time import monotonic
+from time import perf_counter
 from typing import Any, Literal
 
-from wakeline.bench.apart import peak_mb
 from wakeline.bench.tapes import Extent, read_tape
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.graph import Graph, NodeSpec
 from wakeline.pipeline.messages import MARKS, Data, Message, Notice
 from wakeline.pipeline.node import Node, Sink, Source, Tap
 from wakeline.pipeline.run import Run
+from wakeline.pipeline.system.resources import peak_mb
+
+_LOOPBACK = "127.0.0.1"
 
 
 @dataclass(frozen=True)
@@ -57,9 +60,9 @@ class Laps(Data):
 
 def direct(subject: Subject, rounds: int) -> Laps:
     """Time the node's own calls, and nothing between them."""
-    began = monotonic()
+    began = perf_counter()
     node = subject.make()
-    cold_s = monotonic() - began + _lap(subject, node)[0]
+    cold_s = perf_counter() - began + _lap(subject, node)[0]
     peak = peak_mb()
     laps = [_lap(subject, subject.make()) for _ in range(rounds)]
     seconds = [total_s for total_s, _ in laps]
@@ -69,19 +72,19 @@ def direct(subject: Subject, rounds: int) -> Laps:
 def _lap(subject: Subject, node: Node) -> tuple[float, list[float]]:
     total_s, latencies_s = 0.0, []
     with closing(node):
-        began = monotonic()
+        began = perf_counter()
         for message in subject.read(node) if isinstance(node, Source) else read_tape(subject.tape):
             if not isinstance(node, Source):
-                began = monotonic()
+                began = perf_counter()
                 list(node.step(message))
-            took_s = monotonic() - began
+            took_s = perf_counter() - began
             total_s += took_s
             if not isinstance(message, MARKS):
                 latencies_s.append(took_s)
-            began = monotonic()
-        began = monotonic()
+            began = perf_counter()
+        began = perf_counter()
         _finish(node)
-        return total_s + monotonic() - began, latencies_s
+        return total_s + perf_counter() - began, latencies_s
 
 
 def _finish(node: Node) -> list[Message]:
@@ -107,15 +110,20 @@ def _errand(task: Any, since_s: float, **fields: Any) -> BenchErrand:
 
 def behind_sockets(subject: Subject, rounds: int) -> Laps:
     """Time the node between a sender and the caller: flat out, and then one message at a time for its latency."""
-    answered = get_context("fork").Semaphore(0)
-    course = _Course(subject, rounds + 2, answered)
+    with socket.create_server((_LOOPBACK, 0)) as listener, ExitStack() as stack:
+        answers = cache(lambda: stack.enter_context(listener.accept()[0]))
+        return _timed_laps(_Course(subject, rounds + 2, listener.getsockname()[1]), lambda: answers().send(b"."))
+
+
+def _timed_laps(course: "_Course", answer: Callable[[], object]) -> Laps:
+    subject = course.subject
     nodes: dict[str, Any] = {"sender": {"kind": _with(_Sender, course)}}
     if not issubclass(subject.spec.cls, Source):
         host = _SinkHost if issubclass(subject.spec.cls, Sink) else _Host
         nodes["host"] = {"kind": _with(host, course), "inputs": ["sender"]}
-    seconds, latencies_s, peaks, began, ready_s = [], [], [], monotonic(), 0.0
+    seconds, latencies_s, peaks, began, ready_s = [], [], [], perf_counter(), 0.0
     for message in Run(Graph({"nodes": nodes}, name=subject.graph.name), hang_s=math.inf):
-        now = monotonic()
+        now = perf_counter()
         if isinstance(message, Notice) and message.level == "error":
             raise InputError(f"{message.place}: {message.text}")
         if not isinstance(message, BenchErrand) or (message.task == "step" and not message.timed):
@@ -126,7 +134,7 @@ def behind_sockets(subject: Subject, rounds: int) -> Laps:
             seconds.append(now - message.time)
             peaks.append(message.peak_mb)
         ready_s = ready_s or now - began
-        answered.release()
+        answer()
     cold_s, *seconds, _ = seconds
     startup_s = ready_s + cold_s - min(cold_s, *seconds)
     return Laps(seconds=seconds, latencies_s=latencies_s, startup_s=startup_s, peak_mb=peaks[0])
@@ -136,7 +144,8 @@ def behind_sockets(subject: Subject, rounds: int) -> Laps:
 class _Course:
     subject: Subject
     laps: int
-    answered: Any
+    port: int
+    """Where the caller listens, to say that an errand has come back."""
 
 
 def _with(cls: type[Node], course: _Course) -> type[Node]:
@@ -152,10 +161,11 @@ class _Sender(Source):
 
     def read(self) -> Iterator[Message]:
         subject = self.course.subject
+        self._answers = socket.create_connection((_LOOPBACK, self.course.port))
         tape: list[Message] | None = None
         for lap in range(1, self.course.laps + 1):
             source = subject.make() if issubclass(subject.spec.cls, Source) else None
-            yield from self._ask(_errand("open", monotonic()))
+            yield from self._ask(_errand("open", perf_counter()))
             if isinstance(source, Source):
                 with closing(source):
                     yield from self._lap(subject.read(source), lap)
@@ -164,18 +174,18 @@ class _Sender(Source):
                 yield from self._lap(tape, lap)
 
     def _lap(self, messages: Iterable[Message], lap: int) -> Iterator[Message]:
-        began = since_s = monotonic()
+        began = since_s = perf_counter()
         for message in messages:
             if lap == self.course.laps and not isinstance(message, MARKS):
                 yield from self._ask(_errand("step", since_s, load=message, timed=True))
             else:
                 yield _errand("step", since_s, load=message)
-            since_s = monotonic()
+            since_s = perf_counter()
         yield from self._ask(_errand("finish", began, peak_mb=peak_mb()))
 
     def _ask(self, errand: BenchErrand) -> Iterator[Message]:
         yield errand
-        self.course.answered.acquire()
+        self._answers.recv(1)
 
 
 class _Host(Node):

@@ -13,8 +13,8 @@ from wakeline.bench.sizing import size
 from wakeline.bench.tapes import Extent, capture
 from wakeline.bench.workloads import Workload
 from wakeline.pipeline.errors import InputError
-from wakeline.pipeline.forks import usable_cores
 from wakeline.pipeline.plan import Plan
+from wakeline.pipeline.system.resources import usable_cores
 
 MODES = {"direct": laps.direct, "sockets": laps.behind_sockets}
 ROUNDS = 3

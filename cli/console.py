@@ -1,6 +1,5 @@
 """`wakeline console`, and the `--console` option of the commands that run a graph."""
 
-import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wakeline.cli.output import say
+from wakeline.pipeline.system.signals import on_stop
 
 if TYPE_CHECKING:
     from wakeline.pipeline.graph import Graph
@@ -79,9 +79,5 @@ def console(store: Path, *, address: str | None = None) -> None:
 @contextmanager
 def _until_stopped() -> Iterator[None]:
     """Ctrl-C and SIGTERM are how a console is meant to end."""
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        with suppress(KeyboardInterrupt):
-            yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
+    with on_stop(), suppress(KeyboardInterrupt):
+        yield

@@ -1,6 +1,5 @@
 """`wakeline demo`."""
 
-import signal
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,6 +11,7 @@ from cyclopts import Parameter, validators
 from wakeline.cli.output import print_json, print_table, say
 from wakeline.cli.running import RunOptions, running
 from wakeline.pipeline.messages import Record
+from wakeline.pipeline.system.signals import on_stop
 
 # With the console open, the scene's 23 minutes then take about one.
 WATCHING_SPEED = 20.0
@@ -54,8 +54,10 @@ def demo(
         out = options.record.with_suffix(".scene")  # a replay reads the AIS log and the gallery again
         say(f"The scene's files are kept in {out}")
     with ExitStack() as stack:
-        folder = out or Path(stack.enter_context(TemporaryDirectory(prefix="wakeline-demo-")))
-        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+        folder = out or Path(
+            stack.enter_context(TemporaryDirectory(prefix="wakeline-demo-", ignore_cleanup_errors=True))
+        )
+        stack.enter_context(on_stop())
         scene = prepare(path, folder, seed, say)
         found = {}
         run = stack.enter_context(

@@ -1,10 +1,9 @@
 """`wakeline listen`."""
 
 import os
-import signal
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -15,6 +14,7 @@ from wakeline.cli.output import plain, print_json, say
 from wakeline.cli.passages import COLUMNS, Fields, PassageOptions, Signed, records, vessel
 from wakeline.cli.running import RunOptions, log, logging_errors, running
 from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.system.signals import on_stop
 
 # Rows are printed as they come, so their widths cannot follow from their contents.
 WIDTHS = {"Ch": 3, "State": 6, "Start": 21, "Length": 8, "Heard by": 24}
@@ -137,9 +137,7 @@ def listen(
 @contextmanager
 def _stop_is_no_error() -> Iterator[None]:
     """A signal is how listening usually ends. Until the graph runs there is nothing to drain, so it ends at once."""
-    with ExitStack() as stack:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            stack.callback(signal.signal, number, signal.signal(number, lambda *_: sys.exit(0)))
+    with on_stop(lambda *_: sys.exit(0)):
         yield
 
 

@@ -75,7 +75,7 @@ def replay(
     status = 0
     with (
         logging_errors(options, "replay"),
-        tempfile.TemporaryDirectory(prefix="wakeline-replay-") as scratch,
+        tempfile.TemporaryDirectory(prefix="wakeline-replay-", ignore_cleanup_errors=True) as scratch,
         progress("Replaying") as report,
     ):
         through = Graph.load(graph) if graph else None

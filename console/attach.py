@@ -1,21 +1,20 @@
 """The console of a running graph. It is a process of its own, at low priority, that only listens to the graph."""
 
-import json
 import os
-import subprocess
-import sys
 import tempfile
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from wakeline.console.door import open_door
 from wakeline.nodes.messages.acoustic import Audio, Passage
 from wakeline.pipeline.errors import InputError
-from wakeline.pipeline.forks import cause_of_death
 from wakeline.pipeline.graph import Graph
+from wakeline.pipeline.system.files import temp_folder
+from wakeline.pipeline.system.processes import GONE, Child, Line, cause_of_death
 
 LOOK_S = 1.0
 # Clips of a run that has no store of its own lie in the temporary folder, which may be memory.
@@ -31,31 +30,34 @@ class Console:
     def __init__(self, graph: Graph, address: str | None = None, *, kept: bool = True) -> None:
         self._closed, self._changing = threading.Event(), threading.Lock()
         with ExitStack() as stack:
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="wakeline-")))
+            temporary = tempfile.TemporaryDirectory(prefix="wakeline-", dir=temp_folder(), ignore_cleanup_errors=True)
+            scratch = Path(stack.enter_context(temporary))
             self.graph, store, publish = watchable(graph, scratch)
             door = open_door(address)
             self.url = door.url
             # It stays open here, so that a server that is started again has the same port.
             self._descriptor = stack.enter_context(door.listener).fileno()
-            folders = {"store": str(store), "scratch": str(scratch), "kept": kept and store == graph.store()}
+            folders = {"store": store, "scratch": scratch, "kept": kept and store == graph.store()}
             run = {"pid": os.getpid(), "publish": publish}
             self._orders = {"descriptor": self._descriptor, "token": door.token, **run, **folders}
             self._start()
-            stack.callback(self._stop)
+            stack.callback(lambda: self._server.end())
             # A subscriber that comes late misses the start.
-            if not (self._server.stdout and self._server.stdout.readline()):
-                raise InputError("the console's server could not start")
+            try:
+                self._server.listen()
+            except GONE:
+                raise InputError("the console's server could not start") from None
             self._held = stack.pop_all()
 
     def keep_up(self, tell: Callable[[str], None]) -> None:
-        """Start the server again whenever it dies, and `tell` why. Call it once the run's workers have been forked."""
+        """Start the server again whenever it dies, and `tell` why. Call it once the run's workers have started."""
 
         def watch() -> None:
             while not self._closed.wait(LOOK_S):
                 with self._changing:
-                    if self._closed.is_set() or (status := self._server.poll()) is None:
+                    if self._closed.is_set() or self._server.alive:
                         continue
-                    self._stop()
+                    status = self._server.end()
                     self._start()
                 tell(f"its server {cause_of_death(status)}, and is started again")
 
@@ -63,7 +65,8 @@ class Console:
 
     def wait(self) -> None:
         """Block until the console is closed, or a signal interrupts."""
-        self._closed.wait()
+        while not self._closed.wait(LOOK_S / 5):  # on Windows no signal ends a wait
+            pass
 
     def __enter__(self) -> Self:
         return self
@@ -74,22 +77,16 @@ class Console:
             self._held.close()
 
     def _start(self) -> None:
-        self._server = subprocess.Popen(
-            [sys.executable, "-P", "-m", "wakeline.console.server"],
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            pass_fds=[self._descriptor],
-            # Ctrl-C is for the run, which the page then shows draining.
-            process_group=0,
-        )
-        assert self._server.stdin
-        with suppress(BrokenPipeError):  # it has died already, which is seen next
-            self._server.stdin.write(json.dumps(self._orders).encode() + b"\n")
+        # Fresh, since a restart would otherwise fork from a thread.
+        self._server = Child("console", partial(_serve, self._orders), fresh=True, sockets=[self._descriptor])
 
-    def _stop(self) -> None:
-        with self._server:
-            self._server.kill()
+
+def _serve(orders: dict[str, Any], run: Line) -> int:
+    """Only the server's own process imports the server."""
+    from wakeline.console.server import serve_run
+
+    serve_run(run, **orders)
+    return 0
 
 
 def watchable(graph: Graph, scratch: Path) -> tuple[Graph, Path, str]:

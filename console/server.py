@@ -1,11 +1,9 @@
-"""The HTTP server. Run as a program, it serves the run that started it, and ends when that run's process does."""
+"""The HTTP server, on a store or on a running graph."""
 
-import json
-import os
+import asyncio
 import shutil
 import socket
-import sys
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import uvicorn
@@ -13,15 +11,17 @@ import uvicorn
 from wakeline.console.app import make_app
 from wakeline.console.door import Door
 from wakeline.console.live import Live
+from wakeline.pipeline.system.processes import Line, end_with_parent
+from wakeline.pipeline.system.resources import lower_priority
 
-# On a busy machine the graph's workers get ten times the server's share.
-NICENESS = 10
 CLOSING_S = 2
 
 
 def serve(door: Door, folder: Path, live: Live) -> None:
     """Serve the store in `folder` until a signal comes."""
-    http_server(folder, live, door.token).run([door.listener])
+    # Windows' other loop would tie the socket to this process, and no server could follow one that died.
+    with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+        runner.run(http_server(folder, live, door.token).serve([door.listener]))
 
 
 def http_server(folder: Path, live: Live, token: str | None) -> uvicorn.Server:
@@ -38,24 +38,16 @@ def http_server(folder: Path, live: Live, token: str | None) -> uvicorn.Server:
     return uvicorn.Server(config)
 
 
-def main() -> None:
-    """Standard input has a JSON line from `attach.Console`, of what to serve, and ends when the run's process does."""
-    given = json.loads(sys.stdin.readline())
-    live = Live(given["pid"], temporary=not given["kept"])
-    live.subscribe(given["publish"])
-
-    def follow() -> None:
-        try:
-            sys.stdin.read()
-        finally:
-            shutil.rmtree(given["scratch"], ignore_errors=True)
-            os._exit(0)
-
-    threading.Thread(target=follow, daemon=True).start()
-    print("ready", flush=True)
-    serve(Door(socket.socket(fileno=given["descriptor"]), given["token"]), Path(given["store"]), live)
-
-
-if __name__ == "__main__":
-    os.nice(NICENESS)
-    main()
+def serve_run(
+    run: Line, *, descriptor: int, token: str | None, pid: int, publish: str, store: Path, scratch: Path, kept: bool
+) -> None:
+    """Serve the run of an `attach.Console`, until its process has gone."""
+    lower_priority()
+    live = Live(pid, temporary=not kept)
+    live.subscribe(publish)
+    end_with_parent(run, lambda: shutil.rmtree(scratch, ignore_errors=True))
+    run.send_bytes(b"ready")
+    # In a thread, where it leaves the signals alone: Ctrl-C is for the run, which the page then shows draining.
+    door = Door(socket.socket(fileno=descriptor), token)
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(serve, door, store, live).result()

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from urllib.parse import SplitResult, urlsplit
 
 from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.system.streams import datagram_listener
 
 # The longest that a source waits in one call, so that it can stop, or send a watermark, in good time.
 TICK_S = 0.2
@@ -111,21 +112,15 @@ class Address:
 
     def listen(self) -> socket.socket:
         """A bound socket whose calls time out after `TICK_S`."""
-        host = ipaddress.ip_address(self.host)
-        family = socket.AF_INET6 if host.version == 6 else socket.AF_INET
-        listener = socket.socket(family, socket.SOCK_DGRAM if self.udp else socket.SOCK_STREAM)
+        family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
         try:
             if self.udp:
-                listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BUFFER)
-                listener.bind((self.host, self.port))
-                if host.is_multicast:
-                    listener.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, host.packed + bytes(4))
+                listener = datagram_listener(family, self.host, self.port, RECEIVE_BUFFER)
             else:
-                listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-                listener.bind((self.host, self.port))
-                listener.listen()
+                both = self.host == "::" and socket.has_dualstack_ipv6()
+                listener = socket.create_server((self.host, self.port), family=family, dualstack_ipv6=both)
         except OSError as error:
-            listener.close()
-            raise InputError(f"cannot listen on {self.host} port {self.port}: {error.strerror}") from error
+            cause = str(error.strerror).partition(" (while")[0]
+            raise InputError(f"cannot listen on {self.host} port {self.port}: {cause}") from error
         listener.settimeout(TICK_S)
         return listener

@@ -1,7 +1,6 @@
 """Connections for `keep_receiving`: TCP, UDP, lines of text over either, and ZeroMQ."""
 
 import socket
-import sys
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
@@ -11,10 +10,8 @@ from wakeline.formats.network import TICK_S, Address, Lost, split
 from wakeline.formats.receiving import Events, Note, keep_receiving, until_silent
 from wakeline.pipeline.codec import LARGEST_BYTES
 from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.system.streams import LARGEST_DATAGRAM, receive_datagram
 
-LARGEST_DATAGRAM = 65_535
-# From <asm-generic/socket.h>: each datagram comes with the number that the system has dropped so far.
-SO_RXQ_OVFL = 40
 # A source of lines has no thread of its own and must speak every second, so a server gets this long to answer.
 CONNECT_S = 0.9
 # ZeroMQ's own queue counts messages and not bytes, so it is kept short.
@@ -36,8 +33,6 @@ class Port:
         self._listener = address.listen() if address.listens else None
         self._greeted = False
         self._overflows = 0
-        if self._listener and address.udp and sys.platform == "linux":
-            self._listener.setsockopt(socket.SOL_SOCKET, SO_RXQ_OVFL, 1)
 
     def connection(self, answer_s: float) -> Iterator[socket.socket | Note | None]:
         """Call the TCP server, or wait for an allowed caller. The socket is closed when the reader goes on."""
@@ -95,17 +90,15 @@ class Port:
         admitted = None  # the last sender's host, since the check is slow beside a datagram
         while True:
             try:
-                data, extras, _, sender = listener.recvmsg(LARGEST_DATAGRAM, socket.CMSG_SPACE(4))
+                data, sender, overflows = receive_datagram(listener)
             except TimeoutError:
                 yield None
                 continue
             if sender[0] != admitted and not self._address.admits(sender[0]):
                 yield _stranger(sender[0])
                 continue
-            admitted, before = sender[0], self._overflows
-            if extras:
-                self._overflows = int.from_bytes(extras[0][2], sys.byteorder)
-            yield Datagram(data, sender[:2], (self._overflows - before) % 2**32)
+            admitted, before, self._overflows = sender[0], self._overflows, overflows
+            yield Datagram(data, sender, (overflows - before) % 2**32)
 
 
 def _stranger(host: str) -> Note:

@@ -14,6 +14,7 @@ from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.identity import fingerprint, model_hashes
 from wakeline.pipeline.messages import Notice
+from wakeline.pipeline.system.files import patiently
 
 FORMAT = 1
 # Only messages since the last checkpoint come again, so only the last few restarts matter.
@@ -28,15 +29,15 @@ class Checkpoints:
         self.run = os.urandom(8).hex()
         self.restarts: list[float] = []
         """When this run was carried on, after it was cut short."""
-        self.lock: int | None = None
+        self._lock: int | None = None
         self._facts: dict[str, Any] = {}
 
     def begin(self, graph: Graph) -> list[Notice]:
         """Lock the folder, and carry on the last run if it was cut short. Returns what the user should know."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.lock = os.open(self.folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
-        if not take_lock(self.lock):
-            raise InputError(f"{self.folder}: in use by another run. Stop it, or name another folder")
+        self._lock = self._locked(self.folder / "lock")
+        for path in self.folder.glob("worker-*.lock"):  # those of a killed run may have yet to go
+            os.close(self._locked(path))
         shape = {name: [fingerprint(spec), *spec.inputs] for name, spec in graph.nodes.items()}
         self._facts = {"format": FORMAT, "run": self.run, "shape": shape, "models": model_hashes(graph), "ended": False}
         self._facts["restarts"] = []
@@ -55,6 +56,11 @@ class Checkpoints:
         self._write("run.json", json.dumps(self._facts).encode())
         return [Notice(time=time.time(), sensor="", level="info", place=str(self.folder), text=line) for line in lines]
 
+    def enter(self, process: str) -> None:
+        """For a worker: keep the next run out of the folder for as long as this process lives."""
+        if self.durable:
+            self._locked(self.folder / f"worker-{process}.lock")
+
     def end(self) -> None:
         """Note that every node has finished, so that the next run starts afresh."""
         if self._facts:
@@ -62,9 +68,9 @@ class Checkpoints:
 
     def close(self) -> None:
         """Give up the lock."""
-        if self.lock is not None:
-            os.close(self.lock)
-            self.lock = None
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
 
     def save(self, name: str, checkpoint: bytes) -> None:
         """Replace a node's checkpoint, whole or not at all."""
@@ -72,9 +78,9 @@ class Checkpoints:
         # ext4 sends a file that is renamed over another to the disk first, which would stall every link for
         # milliseconds. So where the disk is not needed, the last checkpoint steps aside.
         if not self.durable and path.exists():
-            path.rename(spare)
+            patiently(lambda: path.replace(spare))
         self._write(path.name, checkpoint, zlib.crc32(checkpoint).to_bytes(4))
-        spare.unlink(missing_ok=True)
+        patiently(lambda: spare.unlink(missing_ok=True))
 
     def load(self, name: str) -> dict[str, Any] | None:
         """A node's last checkpoint, which may be of an earlier run."""
@@ -85,6 +91,13 @@ class Checkpoints:
         if fields is None and (self.restarts or not self.durable):
             raise InputError(f"{path}: the checkpoint is damaged. Remove {self.folder} to start afresh")
         return fields
+
+    def _locked(self, path: Path) -> int:
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        if not take_lock(descriptor):
+            os.close(descriptor)
+            raise InputError(f"{self.folder}: in use by another run. Stop it, or name another folder")
+        return descriptor
 
     def _paths(self, name: str) -> tuple[Path, Path]:
         return self.folder / f"{name}.checkpoint", self.folder / f"{name}.spare"

@@ -3,6 +3,7 @@
 import json
 import mmap
 import os
+import threading
 import time
 from collections import deque
 from pathlib import Path
@@ -29,24 +30,24 @@ _SILENCE_S = 10.0
 # A rate is the mean of this many seconds, since many nodes get a message only every few.
 _RATE_S = 10
 
+SHAPE, VALUES = "shape.json", "counters"
+
 Row = Any
 """A memoryview of floats."""
 
 
 class Counters:
-    """The rows of a run. `shape` names its parts and links."""
+    """The rows of the run in `folder`. Its `shape` names its parts and links."""
 
-    def __init__(self, shape: dict[str, Any], memory: mmap.mmap) -> None:
-        self.shape = shape
-        values = memoryview(memory).cast("d")
-        names = [CALLER, *(part["name"] for part in shape["nodes"])]
-        self.run: Row = values[:_PART_SLOTS]
-        self.parts: dict[str, Row] = {name: values[_PART_SLOTS * n :][:_PART_SLOTS] for n, name in enumerate(names, 1)}
-        values = values[_PART_SLOTS * (len(names) + 1) :]
-        self.links: dict[str, Row] = {
-            link["name"]: values[_LINK_SLOTS * n :][:_LINK_SLOTS] for n, link in enumerate(shape["links"])
-        }
-        self._counts = deque([(time.monotonic(), dict.fromkeys(names, 0.0))], _RATE_S + 1)
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._reading = folder, threading.RLock()
+        self.shape: dict[str, Any] = json.loads((folder / SHAPE).read_bytes())
+        with (folder / VALUES).open("r+b") as file:
+            self._lay_out(mmap.mmap(file.fileno(), 0))
+        self._counts = deque([(time.monotonic(), dict.fromkeys(self.parts, 0.0))], _RATE_S + 1)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Counters, (self._folder,)
 
     @classmethod
     def create(cls, plan: Plan, declared: Graph, folder: Path, checkpoints: Path | None) -> "Counters":
@@ -58,19 +59,20 @@ class Counters:
             "checkpoints": checkpoints and str(checkpoints.resolve()),
             "store": store and str(store.resolve()),
         }
-        path = folder / "counters"
+        path = folder / VALUES
         path.write_bytes(bytes(8 * (_PART_SLOTS * (len(shape["nodes"]) + 2) + _LINK_SLOTS * len(shape["links"]))))
-        (folder / "shape.json").write_text(json.dumps(shape))
-        counters = cls.open(folder)
+        (folder / SHAPE).write_bytes(json.dumps(shape).encode())
+        counters = cls(folder)
         counters.run[WATCHED] = time.time()
         return counters
 
-    @classmethod
-    def open(cls, folder: Path) -> "Counters":
-        """The counters of a run under way."""
-        shape = json.loads((folder / "shape.json").read_text())
-        with (folder / "counters").open("r+b") as file:
-            return cls(shape, mmap.mmap(file.fileno(), 0))
+    def let_go(self) -> None:
+        """Go on with a copy of the figures, since Windows removes no file that is mapped."""
+        with self._reading:
+            rows = [self.run, *self.parts.values(), *self.links.values()]
+            self._lay_out(bytearray().join(rows))
+            for row in rows:
+                row.release()
 
     def measure(self) -> None:
         """Renew the rates, if a second has passed. The process that watches the workers calls this."""
@@ -88,6 +90,20 @@ class Counters:
 
     def status(self) -> dict[str, Any]:
         """The graph's shape with each node's and each link's figures, as plain JSON values."""
+        with self._reading:
+            return self._status()
+
+    def _lay_out(self, memory: mmap.mmap | bytearray) -> None:
+        values = memoryview(memory).cast("d")
+        names = [CALLER, *(part["name"] for part in self.shape["nodes"])]
+        self.run: Row = values[:_PART_SLOTS]
+        self.parts: dict[str, Row] = {name: values[_PART_SLOTS * n :][:_PART_SLOTS] for n, name in enumerate(names, 1)}
+        values = values[_PART_SLOTS * (len(names) + 1) :]
+        self.links: dict[str, Row] = {
+            link["name"]: values[_LINK_SLOTS * n :][:_LINK_SLOTS] for n, link in enumerate(self.shape["links"])
+        }
+
+    def _status(self) -> dict[str, Any]:
         links = [
             link | {"sent": int(row[SENT]), "delivered": int(row[DELIVERED]), "dropped": int(row[DROPPED])}
             for link, row in zip(self.shape["links"], self.links.values(), strict=True)

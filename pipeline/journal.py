@@ -1,12 +1,12 @@
 """What a source has sent since its last checkpoint, in a file that outlasts its worker."""
 
-import os
 import zlib
 from pathlib import Path
 
 from wakeline.pipeline.codec import dumps, loads
 from wakeline.pipeline.disk import write_whole
 from wakeline.pipeline.messages import Stamp
+from wakeline.pipeline.system.files import sync_file
 
 _HEAD_BYTES = 8
 
@@ -32,8 +32,7 @@ class Journal:
         with self._path.open("ab") as file:
             file.write(self._framed(self.entries[-1]))
             if self._durable:
-                file.flush()
-                os.fsync(file.fileno())
+                sync_file(file)
 
     def trim(self, position: Stamp) -> None:
         """Forget the entries up to `position`."""

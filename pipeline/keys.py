@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from wakeline.pipeline.errors import InputError
+from wakeline.pipeline.system.files import is_private
 
 # 32 bytes in ZeroMQ's Z85 alphabet.
 _KEY = re.compile(r"[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@%$#]{40}")
@@ -16,11 +17,10 @@ def make_key(path: Path) -> str:
 
     public, secret = zmq.curve_keypair()
     try:
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(secret + b"\n")
     except FileExistsError:
         raise InputError(f"{path}: a key is there already. Remove it to make a new one") from None
-    with os.fdopen(descriptor, "wb") as file:
-        file.write(secret + b"\n")
     return public.decode()
 
 
@@ -29,9 +29,9 @@ def read_key(path: Path) -> tuple[str, str]:
     import zmq
 
     try:
-        with path.open(errors="replace") as file:
+        with path.open(encoding="ascii", errors="replace") as file:
             secret = file.read(100).strip()
-            open_to_others = os.fstat(file.fileno()).st_mode & 0o077
+            open_to_others = not is_private(os.fstat(file.fileno()))
     except OSError as error:
         raise InputError(f"{path}: the host's key cannot be read: {error.strerror}") from None
     if not _is_key(secret):

@@ -4,11 +4,12 @@ The producer copies in and the consumer copies out, which takes a fraction of th
 the consumer frees room, so a worker that restarts can overwrite nothing that is still to be read.
 """
 
-import mmap
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from wakeline.pipeline.plan import Plan
+from wakeline.pipeline.system.files import shared_memory
 
 # A link's window and a batch. Its pages take up memory only once they are used.
 RING_BYTES = 11 << 20
@@ -22,12 +23,15 @@ _WRITTEN, _READ = range(2)
 
 
 class Ring:
-    """Made before the workers fork, so that it outlasts each of them."""
+    """Made before the workers start, so that it outlasts each of them. They know it by `path`."""
 
-    def __init__(self) -> None:
-        self._memory = mmap.mmap(-1, _HEAD_BYTES + RING_BYTES)
+    def __init__(self, path: Path) -> None:
+        self._path, self._memory = path, shared_memory(path, _HEAD_BYTES + RING_BYTES)
         memory = memoryview(self._memory)
         self._counts, self._data = memory[:_HEAD_BYTES].cast("Q"), memory[_HEAD_BYTES:]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Ring, (self._path,)
 
     def put(self, arrays: Sequence[Any]) -> tuple[int, list[int]]:
         """Where the ring now ends, and the sizes of `arrays`. With no sizes, the caller must send them itself."""
@@ -61,9 +65,9 @@ class Ring:
         self._memory.close()
 
 
-def make_rings(plan: Plan) -> dict[str, Ring]:
+def make_rings(plan: Plan, folder: Path) -> dict[str, Ring]:
     """By link, for those between this machine's processes."""
     here = {part.name for part in plan.here}
     local = (edge for edge in plan.edges if edge.producer.name in here and not plan.crosses(edge))
     apart = [edge for edge in local if not edge.consumer or edge.consumer.process != edge.producer.process]
-    return {edge.name: Ring() for edge in apart[:MOST_RINGS]}
+    return {edge.name: Ring(folder / f"{number}.ring") for number, edge in enumerate(apart[:MOST_RINGS])}

@@ -2,12 +2,10 @@
 
 import json
 import math
-import os
-import signal
-import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,7 +14,6 @@ from wakeline.pipeline.checkpoints import Checkpoints
 from wakeline.pipeline.counters import Counters
 from wakeline.pipeline.driver import Launch
 from wakeline.pipeline.errors import InputError, NodeError
-from wakeline.pipeline.forks import fork
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.keys import read_key
 from wakeline.pipeline.messages import Message, Notice
@@ -26,12 +23,16 @@ from wakeline.pipeline.settings import suggest
 from wakeline.pipeline.split.work import Split, Work
 from wakeline.pipeline.status import run_folder
 from wakeline.pipeline.steps import CallerDriver
-from wakeline.pipeline.supervisor import Supervisor
+from wakeline.pipeline.supervisor import supervise
+from wakeline.pipeline.system.processes import GONE, Child
+from wakeline.pipeline.system.signals import on_stop
 from wakeline.pipeline.worker import Worker
 
 # A launcher may pass on the signal that the terminal has also sent here, so one that follows this soon is the same.
 _ECHO_S = 0.2
 _SLOW_DRAIN_S = 3.0
+# The supervisor needs two seconds to end its workers, and a fresh one some more where it has yet to start.
+_SUPERVISOR_ENDS_S = 60.0
 
 
 class Run:
@@ -101,7 +102,6 @@ class Run:
         self._opening = opening
         self._notices: list[Notice] = []
         self._counters: Counters | None = None
-        self._heard = b""
         self._finished = self._told_of_drain = False
         self._interrupted_s = math.inf
 
@@ -114,21 +114,20 @@ class Run:
                 stack.callback(self._store.close)
                 self._notices += self._store.begin(self._declared)
             self._counters = Counters.create(self._plan, self._declared, folder, self._folder)
+            stack.callback(self._counters.let_go)
             self._counters.run[counters.STOP] = self.stopped and not self._leaves
             # A job's store is the same however often the job was cut short.
             opening = [*self._opening, *([] if self._work else self._notices)]
             shared = (self._plan, self._declared, folder, self._counters, self._store, self._keys)
             split = Split(self._plan, self._work) if self._work else None
             launch = Launch(*shared, *self._options, opening, self._notices, self._work, split)
-            if threading.current_thread() is threading.main_thread():
-                for number in (signal.SIGINT, signal.SIGTERM):
-                    stack.callback(signal.signal, number, signal.signal(number, self._interrupt) or signal.SIG_DFL)
+            stack.enter_context(on_stop(self._interrupt))
             if not self._direct:
-                self._fork(launch, stack)
+                self._start_supervisor(launch, stack)
             self._worker = Worker(launch, [*self._plan.here, None] if self._direct else [None])
             stack.callback(self._worker.close)
             if not self._direct:
-                self._worker.connect(launch).watch(self._events)
+                self._worker.connect(launch).watch(self._supervisor.line.fileno())
             self._worker.start()
             if not self._direct:
                 self._worker.turn()  # grants the first credit, so that sources need not wait for the first `next`
@@ -186,32 +185,17 @@ class Run:
         self._interrupted_s = time.monotonic()
         self.stop()
 
-    def _fork(self, launch: Launch, stack: ExitStack) -> None:
-        launch.rings = make_rings(self._plan)
+    def _start_supervisor(self, launch: Launch, stack: ExitStack) -> None:
+        launch.rings = make_rings(self._plan, launch.folder)
         for ring in launch.rings.values():
             stack.callback(ring.close)
-        their_lifeline, lifeline = os.pipe()
-        self._events, their_events = os.pipe()
-        os.set_blocking(their_events, False)
-        stack.callback(os.close, self._events)
-        try:
-            pid = fork(Supervisor(launch, their_lifeline, their_events, self._hang_s).main)
-        finally:
-            os.close(their_lifeline)
-            os.close(their_events)
-
-        def end() -> None:
-            with suppress(OSError):  # a word as well, since a fork of the caller's may hold the pipe open
-                os.write(lifeline, b".")
-            os.close(lifeline)
-            with suppress(ChildProcessError):
-                os.waitpid(pid, 0)
-
-        stack.callback(end)
+        self._supervisor = Child("supervisor", partial(supervise, launch, self._hang_s))
+        stack.callback(self._supervisor.end, _SUPERVISOR_ENDS_S)
+        stack.callback(self._supervisor.send, "go")
 
     def _turn(self, figures: Counters) -> None:
         if self._worker.interrupted:
-            self._read_events()
+            self._hear_supervisor()
         else:
             self._worker.turn()
         if self._direct:
@@ -226,21 +210,20 @@ class Run:
         if self._progress and (progress := figures.progress())[1]:
             self._progress(*progress)
 
-    def _read_events(self) -> None:
-        data = os.read(self._events, 1 << 16)
+    def _hear_supervisor(self) -> None:
         self._worker.interrupted = False
-        if not data:
-            raise NodeError(f"{self.graph.name}: the supervisor died, and its workers with it")
-        *lines, self._heard = (self._heard + data).split(b"\n")
-        for event in map(json.loads, lines):
-            if event["event"] == "failed":
-                error = NodeError(event["text"])
-                error.add_note(event["trace"])
-                raise error
-            if event["event"] == "restarted":
-                told = {"place": event["place"], "text": event["text"], "trouble": "restart"}
-                self._notices.append(Notice(time=time.time(), sensor="", level="warning", **told))
-            self._finished |= event["event"] == "finished"
+        try:
+            event = json.loads(self._supervisor.line.recv_bytes())
+        except GONE:
+            raise NodeError(f"{self.graph.name}: the supervisor died, and its workers with it") from None
+        if event["event"] == "failed":
+            error = NodeError(event["text"])
+            error.add_note(event["trace"])
+            raise error
+        if event["event"] == "restarted":
+            told = {"place": event["place"], "text": event["text"], "trouble": "restart"}
+            self._notices.append(Notice(time=time.time(), sensor="", level="warning", **told))
+        self._finished = event["event"] == "finished"
 
 
 def _host_keys(graph: Graph, host: str | None, key: Path | None) -> tuple[str, str] | None:

@@ -1,10 +1,9 @@
-"""A process's sockets: private files within a host, and CURVE over TCP between hosts."""
+"""A process's sockets: private ones within a host, and CURVE over TCP between hosts."""
 
 import math
 import socket as network
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 import zmq
 
@@ -12,7 +11,8 @@ from wakeline.pipeline.codec import LARGEST_BYTES
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.plan import Edge, Part, Plan
 from wakeline.pipeline.ring import Ring
-from wakeline.pipeline.wire import Socket, WireInlet, WireOutlet
+from wakeline.pipeline.system.links import Dial, Gate, Socket
+from wakeline.pipeline.wire import PING_S, WireInlet, WireOutlet
 
 # The kernel's default of 208 KiB makes both ends take turns on every large array.
 _BUFFER_BYTES = 4 << 20
@@ -33,15 +33,16 @@ class Sockets:
         self._servers: dict[bool, Socket] = {}
         self._outlets: dict[Socket, dict[bytes, WireOutlet]] = {}
         self.inlets: list[WireInlet] = []
-        self._allowed: set[str] = set()
-        self._gate: Any = None
+        self._gate = Gate(self._context, self._refuse)
+        self._dials: list[Dial] = []
+        self._followed_s = -math.inf
 
     def outlet(self, edge: Edge) -> WireOutlet:
         """The producer's end of `edge`."""
         remote = self._plan.crosses(edge)
         if remote:
             assert edge.consumer and edge.consumer.spec.host
-            self._allowed.add(self._plan.graph.hosts[edge.consumer.spec.host].key)
+            self._gate.allowed.add(self._plan.graph.hosts[edge.consumer.spec.host].key)
         if remote not in self._servers:
             self._servers[remote] = self._listen(edge.producer, remote)
         outlet = WireOutlet(edge, self._servers[remote], remote=remote, ring=self._rings.get(edge.name))
@@ -69,7 +70,7 @@ class Sockets:
                 socket.ipv6 = host.address.startswith("[")
                 socket.connect(f"tcp://{host.address}:{self._plan.port(edge.producer)}")
             else:
-                socket.connect(self._file(edge.producer))
+                self._dials.append(Dial(socket, self._address(edge.producer)))
             self._poller.register(socket, zmq.POLLIN)
             return socket
 
@@ -98,6 +99,10 @@ class Sockets:
 
     def flush(self, now: float) -> float:
         """Send all that is owed, both ways, and say when more is due."""
+        if now - self._followed_s > PING_S / 2:
+            self._followed_s = now
+            for dial in self._dials:
+                dial.follow()
         due_s = math.inf
         for outlets in self._outlets.values():
             for outlet in outlets.values():
@@ -108,24 +113,17 @@ class Sockets:
                 inlet.flush(now)
         return due_s
 
-    def callback(self, _domain: str, key: bytes) -> bool:
-        """Whether a peer may connect. ZeroMQ's authenticator calls this, by this name."""
-        if key.decode() not in self._allowed:
-            self._refuse()
-        return key.decode() in self._allowed
-
     def close(self) -> None:
         """Close every socket, after a moment for the last words to other hosts."""
-        if self._gate:
-            self._gate.stop()
-        remote = self._gate or any(inlet.remote for inlet in self.inlets)
+        self._gate.close()
+        remote = True in self._servers or any(inlet.remote for inlet in self.inlets)
         self._context.destroy(linger=200 if remote else 0)
 
     def _refuse(self) -> None:
         for outlets in list(self._outlets.values())[:1]:
             next(iter(outlets.values())).refused += 1
 
-    def _file(self, part: Part) -> str:
+    def _address(self, part: Part) -> str:
         return f"ipc://{self._folder}/{list(self._plan.processes()).index(part.process)}"
 
     def _listen(self, part: Part, remote: bool) -> Socket:
@@ -135,13 +133,8 @@ class Sockets:
         socket.sndhwm = 1 << 16
         socket.maxmsgsize = _LONGEST_WORD_BYTES
         if remote:
-            from zmq.auth.thread import ThreadAuthenticator
-
             assert self._keys and part.spec.host
-            self._gate = ThreadAuthenticator(self._context)
-            self._gate.start()
-            self._gate.configure_curve_callback(credentials_provider=self)
-            socket.curve_secretkey, socket.curve_server = self._keys[1].encode(), True
+            self._gate.guard(socket, self._keys[1])
             address, port = self._plan.graph.hosts[part.spec.host].address, self._plan.port(part)
             socket.ipv6 = address.startswith("[")
             try:
@@ -153,7 +146,7 @@ class Sockets:
                 ) from None
         else:
             socket.sndbuf = _BUFFER_BYTES
-            socket.bind(self._file(part))
+            self._gate.bind(socket, self._address(part))
         self._poller.register(socket, zmq.POLLIN)
         return socket
 

@@ -1,7 +1,5 @@
 """The private folder in which each run keeps its sockets and counters, and by which `wakeline status` finds it."""
 
-import fcntl
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -9,11 +7,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from wakeline.pipeline.counters import Counters
+from wakeline.pipeline.counters import SHAPE, VALUES, Counters
+from wakeline.pipeline.system.files import is_own, temp_folder, try_lock
 
-_PREFIX = "wakeline-graph-"
-# A socket's path holds 107 bytes.
-_LONGEST_TEMP_PATH = 70
+_PREFIX = "wakeline-run-"
+_LOCK = "lock"
 
 
 @contextmanager
@@ -21,15 +19,21 @@ def run_folder() -> Iterator[Path]:
     """A new folder, locked while its run lasts. Those that killed runs have left are removed first."""
     for folder, alive in _folders():
         if not alive:
-            shutil.rmtree(folder, ignore_errors=True)
-    folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=_temp_folder()))
-    lock = os.open(folder, os.O_RDONLY)
+            remove_run_folder(folder)
+    folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=temp_folder()))
     try:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield folder
+        with (folder / _LOCK).open("wb") as lock:
+            try_lock(lock.fileno())
+            yield folder
     finally:
+        remove_run_folder(folder)
+
+
+def remove_run_folder(folder: Path) -> None:
+    """On Windows, one that a process still uses stays whole, and a later run removes it."""
+    with suppress(OSError):
+        (folder / VALUES).unlink(missing_ok=True)
         shutil.rmtree(folder, ignore_errors=True)
-        os.close(lock)
 
 
 def running_graphs(place: Path | None = None) -> list[dict[str, Any]]:
@@ -39,7 +43,7 @@ def running_graphs(place: Path | None = None) -> list[dict[str, Any]]:
     for folder, alive in _folders():
         # A run may end meanwhile, or be of another release.
         with suppress(OSError, ValueError, LookupError, TypeError):
-            status = Counters.open(folder).status()
+            status = Counters(folder).status()
             saved = Path(status["checkpoints"] or "")
             named = str(place) in (status["file"], status.get("store"))
             if alive and (place is None or named or saved.is_relative_to(place)):
@@ -49,21 +53,9 @@ def running_graphs(place: Path | None = None) -> list[dict[str, Any]]:
 
 def _folders() -> Iterator[tuple[Path, bool]]:
     """This user's runs that got as far as starting, and whether each still lives."""
-    for folder in _temp_folder().glob(f"{_PREFIX}*"):
+    for folder in temp_folder().glob(f"{_PREFIX}*"):
         with suppress(OSError):
-            if folder.lstat().st_uid != os.getuid() or not (folder / "shape.json").exists():
-                continue
-            lock = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW)
-            try:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                alive = False
-            except BlockingIOError:
-                alive = True
-            finally:
-                os.close(lock)
-            yield folder, alive
-
-
-def _temp_folder() -> Path:
-    folder = tempfile.gettempdir()
-    return Path(folder if len(os.fsencode(folder)) <= _LONGEST_TEMP_PATH else "/tmp")
+            if is_own(folder.lstat()) and (folder / SHAPE).exists():
+                with (folder / _LOCK).open("r+b") as lock:
+                    alive = not try_lock(lock.fileno())
+                yield folder, alive

@@ -18,8 +18,8 @@ from wakeline.pipeline.link import END, START, WINDOW_BYTES, WINDOW_PACKETS, Inl
 from wakeline.pipeline.messages import Notice, Stamp
 from wakeline.pipeline.plan import Edge
 from wakeline.pipeline.ring import Ring
+from wakeline.pipeline.system.links import Socket
 
-Socket = zmq.Socket[bytes]
 # A consumer that hears nothing asks this often, which also finds a producer that has restarted.
 PING_S = 0.2
 # After a partition TCP may back off for minutes. A silent connection is made anew after this long, then twice as long.

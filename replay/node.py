@@ -18,6 +18,7 @@ from wakeline.pipeline.link import START
 from wakeline.pipeline.messages import MARKS, Data, Gap, Message, Notice, Snapshot, Tick
 from wakeline.pipeline.node import Settings, Source, Tap
 from wakeline.pipeline.settings import suggest
+from wakeline.pipeline.system.files import remove_unless_held
 from wakeline.replay.recording import Key, Part, Writer, writing
 from wakeline.replay.series import models_folder, numbered, series
 
@@ -155,10 +156,13 @@ class Recorder(Tap):
 
     def _keep_to_cap(self, writer: Writer, tick: Tick) -> Iterator[Notice]:
         while self._older_bytes + writer.size > self._cap_bytes and len(self._files) > 1:
-            oldest = self._files.pop(min(self._files))
-            if oldest.exists():
-                self._older_bytes -= oldest.stat().st_size
-                oldest.unlink()
+            number, oldest = min(self._files.items())
+            size = oldest.stat().st_size if oldest.exists() else 0
+            if not remove_unless_held(oldest):
+                break
+            del self._files[number]
+            self._older_bytes -= size
+            if size:
                 text = f"deleted, to keep the recording within {self.settings.gb:g} GB"
                 yield Notice(time=tick.time, sensor="", level="info", place=str(oldest), text=text)
 

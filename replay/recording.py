@@ -30,6 +30,7 @@ from wakeline.pipeline.codec import DecodeError, dumps, loads
 from wakeline.pipeline.disk import write_whole
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import MARKS, Message, Stamp, Tick
+from wakeline.pipeline.system.files import sync_file
 from wakeline.replay.walk import UNREADABLE, walk
 
 FORMAT = 1
@@ -221,7 +222,7 @@ class Writer:
         """Make all ticks so far durable."""
         self._write_chunk()
         with self._writing():
-            os.fsync(self._file.fileno())
+            sync_file(self._file)
 
     def close(self) -> None:
         """End the file, unless writing it has failed. It then stays as one that was cut off."""

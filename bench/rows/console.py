@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import multiprocessing
 import os
 import shutil
 import subprocess
@@ -24,6 +23,7 @@ from wakeline.jobs.acoustic import Analysis, acoustic_nodes
 from wakeline.nodes.store import Store
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.run import Run
+from wakeline.pipeline.system.processes import Child, Line, end_with_parent
 from wakeline.replay.season import START, write_season
 from wakeline.replay.simulate.scene import Scene, traffic
 
@@ -69,22 +69,16 @@ def ten_pages(trial: Trial) -> Pair:
 
     def watched(pages: int) -> None:
         shutil.rmtree(folder.with_suffix(".out"), ignore_errors=True)
-        with Console(graph, "0") as console:
-            browser = multiprocessing.get_context("fork").Process(target=_browse, args=(_port(console.url), pages))
-            browser.start()
-            try:
-                with Run(console.graph) as run:
-                    list(run)
-                assert browser.is_alive(), "a page failed"
-            finally:
-                browser.kill()
-                browser.join()
+        with Console(graph, "0") as console, Child("pages", partial(_browse, _port(console.url), pages)) as browser:
+            list(Run(console.graph))
+            assert browser.alive, "a page failed"
 
     return partial(watched, PAGES), partial(watched, 0)
 
 
-def _browse(port: int, pages: int) -> None:
+def _browse(port: int, pages: int, bench: Line) -> int:
     """Ask as `pages` browsers would. Their drawing is left out, since it is done on the operators' machines."""
+    end_with_parent(bench)
     cursors, turn = [""] * pages, 0
     while True:
         for page in range(pages):

@@ -1,9 +1,10 @@
 """Links against a bare pyzmq chain. Each side moves the same payloads through three processes, start-up included."""
 
-import os
-import signal
+import math
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -11,11 +12,12 @@ import numpy as np
 import zmq
 
 from wakeline.bench.rows import Pair, Trial
-from wakeline.pipeline.forks import fork
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.messages import Message
 from wakeline.pipeline.node import Node, Settings, Source
 from wakeline.pipeline.run import Run
+from wakeline.pipeline.system.links import Dial, Gate
+from wakeline.pipeline.system.processes import Child, Line, end_with_parent
 
 # pyzmq's own threshold, from which it gains by not copying.
 _UNCOPIED_BYTES = 65536
@@ -83,27 +85,24 @@ class _Tally(Node):
 def _bare_chain(count: int, payload: Any) -> None:
     copy = len(payload) < _UNCOPIED_BYTES
 
-    def stage(folder: str, number: int) -> int:
+    def stage(folder: str, number: int, bench: Line) -> int:
+        end_with_parent(bench)
         context = zmq.Context()
         pull, push = context.socket(zmq.PULL), context.socket(zmq.PUSH)
         pull.reconnect_ivl = 2
-        push.bind(f"ipc://{folder}/{number}")
+        Gate(context).bind(push, f"ipc://{folder}/{number}")
         if number:
-            pull.connect(f"ipc://{folder}/{number - 1}")
+            dial = Dial(pull, f"ipc://{folder}/{number - 1}")
+            while not pull.poll(2):
+                dial.follow()
         if number == 2:
             return int(sum(len(pull.recv(copy=copy)) for _ in range(count)) != count * len(payload))
         for _ in range(count):
             frame: Any = pull.recv(copy=copy) if number else payload
             push.send(frame, copy=copy)
         while True:  # closing now would lose the tail
-            signal.pause()
+            time.sleep(1)
 
-    with tempfile.TemporaryDirectory() as folder:
-        *feeders, last = (fork(partial(stage, folder, number)) for number in range(3))
-        try:
-            status = os.waitpid(last, 0)[1]
-        finally:
-            for pid in feeders:
-                os.kill(pid, signal.SIGKILL)
-                os.waitpid(pid, 0)
-        assert status == 0
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        *_, last = (stack.enter_context(Child("stage", partial(stage, folder, number))) for number in range(3))
+        assert last.end(math.inf) == 0

@@ -24,8 +24,6 @@ __all__ = ["CHECKS", "Scale", "soak"]
 
 def soak(checks: Sequence[str], scale: Scale) -> Iterator[dict[str, Any]]:
     """A record for each check, as it ends. A graph that breaks down fails its check, and the others still run."""
-    if not Path("/proc/self/smaps_rollup").exists():
-        raise InputError("the soak reads memory and open files from /proc, and so needs Linux")
     for name in checks:
         with tempfile.TemporaryDirectory(prefix="wakeline-soak-") as folder:
             try:

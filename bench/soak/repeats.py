@@ -1,9 +1,7 @@
 """A recorded night gives the same results however it is played, and whatever is killed."""
 
 import json
-import os
 import random
-import signal
 import threading
 import time
 from collections import Counter
@@ -11,6 +9,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from wakeline.bench.soak.station import START, Array, Scale, Sender, Verdict, drive, unbalanced, wait
 from wakeline.jobs.playback import playbacks
@@ -43,7 +43,7 @@ def results(out: Path, records: list[Record]) -> Results:
         found["records"] = sorted(
             tuple(row) for row in store.query("SELECT * FROM records") if row["type"] not in DIARY
         )
-    lines = (out / LINES).read_text().splitlines()
+    lines = (out / LINES).read_text("utf-8").splitlines()
     return {
         **found,
         "lines": sorted(line for line in lines if json.loads(line)["type"] not in DIARY),
@@ -106,7 +106,7 @@ def replay(folder: Path, scale: Scale) -> Verdict:
 
 
 def kills(folder: Path, scale: Scale) -> Verdict:
-    """SIGKILLs of random workers during a replay, the source and the sink among them, change no result."""
+    """Kills of random workers during a replay, the source and the sink among them, change no result."""
     wall_s = min(scale.seconds, 8)
     live = _record(folder, CYCLE_S * (1 + scale.kills // 25), wall_s, scale.seed)
     calm = results(folder / "calm", drive(_playback(folder, "calm", _apart)))
@@ -129,7 +129,7 @@ def kills(folder: Path, scale: Scale) -> Verdict:
                 return
             if pid := living(name):
                 dead.add(pid)
-                os.kill(pid, signal.SIGKILL)
+                psutil.Process(pid).kill()
                 killed[name] += 1
 
     rough = results(folder / "rough", drive(run, kill))

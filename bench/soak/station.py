@@ -1,8 +1,6 @@
 """A simulated station: an array's sound, the sender that plays it, and a look at the graph's processes."""
 
 import math
-import os
-import re
 import socket
 import threading
 import time
@@ -13,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import psutil
 import zmq
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
@@ -25,6 +24,8 @@ from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.messages import Gap, Message, Record
 from wakeline.pipeline.node import Node
 from wakeline.pipeline.run import Run
+from wakeline.pipeline.system.resources import Usage as Usage
+from wakeline.pipeline.system.resources import usage_of
 from wakeline.replay.simulate.scene import Scene
 from wakeline.replay.simulate.vessels import random_vessel
 
@@ -212,30 +213,12 @@ def wait(condition: Callable[[], object], over: threading.Event | None = None, l
     return True
 
 
-class Usage(NamedTuple):
-    memory_mb: float
-    files: int
-    cpu_s: float
-
-
 def usage(run: Run) -> Usage:
     """What the workers and their supervisor hold and have used. Pages that they share count once."""
     pids = {node["pid"] for node in run.status()["nodes"] if node["pid"]}
-    kilobytes = files = ticks = 0
-    with suppress(OSError, ValueError):  # a worker that has just ended
-        pids.add(int(_stat(min(pids))[1]))
-    for pid in pids:
-        with suppress(OSError):
-            fields = _stat(pid)
-            ticks += int(fields[11]) + int(fields[12])
-            kilobytes += sum(map(int, re.findall(r"Pss:\s+(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[:1]))
-            files += len(list(Path(f"/proc/{pid}/fd").iterdir()))
-    return Usage(kilobytes * 1024 / 1e6, files, ticks / os.sysconf("SC_CLK_TCK"))
-
-
-def _stat(pid: int) -> list[str]:
-    """The fields of proc_pid_stat(5), from the third."""
-    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    with suppress(psutil.Error, ValueError):  # a worker that has just ended
+        pids.add(psutil.Process(min(pids)).ppid())
+    return Usage(*map(sum, zip(Usage(0.0, 0, 0.0), *map(usage_of, pids), strict=True)))
 
 
 def unbalanced(run: Run) -> list[str]:

@@ -18,11 +18,13 @@ from wakeline.jobs.archive.job import Job
 from wakeline.jobs.archive.whole import paired, whole_outputs
 from wakeline.nodes.messages.acoustic import Passage
 from wakeline.pipeline.errors import InputError
-from wakeline.pipeline.forks import without_forks
 from wakeline.pipeline.messages import Message, Notice, Record
 from wakeline.pipeline.run import Run
+from wakeline.pipeline.system import FORKS
+from wakeline.pipeline.system.forks import without_forks
 
-# Past this much sound, summed over channels, workers save more time than they take to start.
+# Past this much sound, summed over channels, workers save more time than they take to start. That holds for
+# forks alone, since each fresh process would need a copy of the array.
 BRIEF_ARRAY_S = 4 * 3600
 
 StrPath = str | os.PathLike[str]
@@ -102,7 +104,7 @@ def analyze(
         table = array_source(source, rate_hz, start, timezone)
         with without_forks():
             plain = checked_graph(acoustic_nodes(table, analysis, [SENSOR]))
-        direct = table["samples"].size / table["rate_hz"] < BRIEF_ARRAY_S
+        direct = table["samples"].size / table["rate_hz"] < BRIEF_ARRAY_S or not FORKS
         outputs = whole_outputs(plain) if arrays else None
         with without_forks() if direct else nullcontext(), Run(plain, direct=direct, outputs=outputs) as run:
             return _passages(run, run, 1)

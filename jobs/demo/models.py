@@ -1,11 +1,11 @@
 """The demo's models, trained on simulated days before its scene. A file named `STAGE-METHOD` says which to train."""
 
-import signal
+import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from multiprocessing import get_context
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,8 +14,8 @@ import numpy as np
 
 from wakeline.jobs.demo.harbour import Ship, earlier_pass
 from wakeline.pipeline.errors import InputError
-from wakeline.pipeline.forks import keep_to_one_thread
 from wakeline.pipeline.progress import quiet
+from wakeline.pipeline.system.processes import Child, Line, end_with_parent
 from wakeline.replay.scatterers import ship_training
 from wakeline.replay.ships import write_ships
 
@@ -44,7 +44,7 @@ def enrol(ships: list[Ship], path: Path, method: Any, seed: int) -> None:
     """A library of the vessels that the station has heard before. The first is its own craft, the reference."""
     from wakeline.jobs.enrolment import enrol_recordings
 
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory(dir=path.parent) as folder:
         for ship in (ship for ship in ships if ship.enrolled):
             recording = Path(folder, f"{ship.name}.wav")
             earlier_pass(ship, seed).write(recording)
@@ -55,25 +55,18 @@ def enrol(ships: list[Ship], path: Path, method: Any, seed: int) -> None:
 @contextmanager
 def training(jobs: Iterable[Callable[[], None]]) -> Iterator[None]:
     """Do the jobs meanwhile, each in a process, so that the graph's workers are not forked from torch's threads."""
-    processes = [get_context("fork").Process(target=_work, args=(job,)) for job in jobs]
     with ExitStack() as stack:
-        for process in processes:
-            process.start()
-            stack.callback(process.join)
-            stack.callback(process.terminate)
+        children = [stack.enter_context(Child("training", partial(_work, job))) for job in jobs]
         yield
-        for process in processes:
-            process.join()
-    if any(process.exitcode for process in processes):
-        raise InputError("the demo's models could not be trained")
+        if any(child.end(math.inf) for child in children):
+            raise InputError("the demo's models could not be trained")
 
 
-def _work(job: Callable[[], None]) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    keep_to_one_thread()
+def _work(job: Callable[[], None], demo: Line) -> int:
+    end_with_parent(demo)
     try:
         job()
-    except KeyboardInterrupt:
-        sys.exit(1)
     except (InputError, OSError) as error:
-        sys.exit(f"wakeline: {error}")
+        print(f"wakeline: {error}", file=sys.stderr)
+        return 1
+    return 0

@@ -4,12 +4,14 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
+from wakeline.pipeline.system.files import is_device_name
+
 # With its suffix, within the 255 bytes of a file's name.
 LONGEST_STEM = 60
 
 
 class Names:
-    """Stems that stay inside the folder, and differ even where letter case does not count."""
+    """Stems that stay inside the folder, that every system allows, and that differ even where letter case does not count."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -18,7 +20,8 @@ class Names:
 
     def stem(self, name: str) -> str:
         self._folder.mkdir(exist_ok=True)
-        stem = plain = re.sub(r"[^\w.+$ -]", "_", name)[-LONGEST_STEM:].strip(". ") or "_"
+        safe = re.sub(r"[^\w.+$ -]", "_", name)[-LONGEST_STEM:].strip(". ") or "_"
+        stem = plain = f"_{safe}" if is_device_name(safe) else safe
         while stem.casefold() in self._taken:
             self._numbers[plain] += 1
             stem = f"{plain}-{self._numbers[plain]}"

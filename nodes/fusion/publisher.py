@@ -1,6 +1,5 @@
 """Records for watchers, on a PUB socket."""
 
-import socket
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from wakeline.nodes.messages.radar import RangeProfile
 from wakeline.nodes.store import Fields, as_record
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Message
+from wakeline.pipeline.system.links import Gate, answers, is_socket_file
 
 # A watcher that falls this many records behind misses the next ones, and never slows the graph.
 BACKLOG = 10_000
@@ -28,17 +28,18 @@ class Publisher:
         is_file = address.startswith("ipc://") and not address.startswith("ipc://@")
         self._path = Path(address.removeprefix("ipc://")).absolute() if is_file else None
         # ZeroMQ removes whatever is at the path when it binds, and leaves its own socket file when it closes.
-        if self._path and self._path.exists() and not self._path.is_socket():
+        if self._path and self._path.exists() and not is_socket_file(self._path):
             raise InputError(f"cannot publish on {address}: there is a file of this name")
-        if self._path and _answers(address.removeprefix("ipc://")):
+        if self._path and answers(Path(address.removeprefix("ipc://"))):
             raise InputError(f"cannot publish on {address}: another program is using it; choose another path")
         self._context = zmq.Context()
-        self._socket = self._context.socket(zmq.PUB)
+        self._gate, self._socket = Gate(self._context), self._context.socket(zmq.PUB)
         self._socket.sndhwm = BACKLOG
         self._socket.linger = LINGER_MS
         try:
-            self._socket.bind(address.replace("//localhost:", "//127.0.0.1:"))
-        except zmq.ZMQError as error:
+            self._gate.bind(self._socket, address.replace("//localhost:", "//127.0.0.1:"))
+        except (zmq.ZMQError, OSError) as error:
+            self._gate.close()
             self._context.destroy()
             raise InputError(f"cannot publish on {address}: {zmq.strerror(error.errno or 0)}") from error
 
@@ -48,9 +49,10 @@ class Publisher:
             self._socket.send_multipart([fields["type"].encode(), msgpack.packb(fields, unicode_errors="replace")])
 
     def close(self) -> None:
+        self._gate.close()
         self._context.destroy()
         # If the file was removed meanwhile, the one that is there now may be another run's.
-        if self._path and not _answers(str(self._path)):
+        if self._path and not answers(self._path):
             with suppress(OSError):
                 self._path.unlink()
 
@@ -67,14 +69,3 @@ def for_watchers(message: Message) -> Fields | None:
         case Evidence():
             return {"type": "evidence", **vars(message)}
     return as_record(message)
-
-
-def _answers(path: str) -> bool:
-    """Whether a living program holds the socket file at `path`. One that was killed leaves a file that refuses."""
-    with socket.socket(socket.AF_UNIX) as probe:
-        probe.settimeout(1)
-        try:
-            probe.connect(path)
-        except OSError as error:
-            return isinstance(error, BlockingIOError | TimeoutError | PermissionError)
-        return True

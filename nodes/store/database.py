@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
+from urllib.parse import quote
 
 from wakeline.pipeline.disk import take_lock
 from wakeline.pipeline.errors import InputError
@@ -106,6 +107,7 @@ def connect(folder: Path, *, create: bool = False) -> sqlite3.Connection:
         db = _open(path, frozen=frozen)
         try:
             db.execute("PRAGMA synchronous = FULL")
+            db.execute("PRAGMA fullfsync = ON")  # or macOS leaves a commit in the drive's own cache
             if (outdated := _version(db, path, create) < len(MIGRATIONS)) and writable:
                 _migrate(db, None if create else folder)
             elif outdated:
@@ -166,7 +168,8 @@ def _version(db: sqlite3.Connection, path: Path, create: bool) -> int:
 
 
 def _open(path: Path, *, frozen: bool = False) -> sqlite3.Connection:
-    address = path.absolute().as_uri() + ("?immutable=1" if frozen else "")
+    # With no slash left, a network path's server is not taken for the address's host, which SQLite refuses.
+    address = f"file:{quote(os.fsencode(path.absolute()), safe='')}{'?immutable=1' * frozen}"
     return sqlite3.connect(address, uri=True, timeout=BUSY_S, isolation_level=None, check_same_thread=False)
 
 

@@ -1,7 +1,7 @@
 """The one writer of a store."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Self
@@ -28,7 +28,7 @@ from wakeline.nodes.store.troubles import Troubles
 from wakeline.pipeline.disk import take_lock, write_whole
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Gap, Message, Notice, Record
-from wakeline.pipeline.system.files import sync_file, sync_name
+from wakeline.pipeline.system.files import is_held, sync_file, sync_name
 
 # Stretches of effort that lie closer than this are one: a few samples at the lowest rate, and well above rounding.
 TOUCHING_S = 1e-3
@@ -125,14 +125,10 @@ class Writer:
                 self._troubles.write()
                 write_spectra(self._db, self._spectra)
                 self._db.executemany("REPLACE INTO levels VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", self._levels)
-                path = self.folder / LINES
+                at, owed = self._owed() if self._lines_owed else (_size(self.folder / LINES), b"")
                 self._db.execute(
                     "UPDATE position SET checkpoint = coalesce(?, checkpoint), lines_at = ?, lines = ?",
-                    (
-                        checkpoint,
-                        path.stat().st_size if path.exists() else 0,
-                        "".join(f"{x}\n" for x in lines).encode(),
-                    ),
+                    (checkpoint, at, owed + "".join(f"{x}\n" for x in lines).encode()),
                 )
             for gathered in (self._passages, self._records, self._effort, self._levels, self._spectra, self._runs):
                 gathered.clear()
@@ -147,6 +143,8 @@ class Writer:
     def close(self) -> None:
         """Free the store for another run. What was added since the last commit is not stored."""
         with self._held, suppress(InputError), explained(self.folder):
+            if self._lines_owed:
+                self._append_lines()
             if not self._lines_owed:
                 # So that a user may move the file away between runs, and not find its last lines written again.
                 self._lines_owed = True
@@ -162,10 +160,19 @@ class Writer:
         self.close()
 
     def _append_lines(self) -> None:
-        """Make the file end with the lines of the last commit, whatever part of them a crash left there."""
+        """Make the file end with the lines of the last commit, whatever part of them a crash left there.
+
+        While another program keeps writers out of it, as a spreadsheet does on Windows, the lines stay owed.
+        """
         self._lines_owed = True
-        at, lines = self._db.execute("SELECT lines_at, lines FROM position").fetchone()
-        with (self.folder / LINES).open("a+b") as file:
+        at, lines = self._owed()
+        try:
+            file = (self.folder / LINES).open("a+b")
+        except OSError as error:
+            if is_held(error):
+                return
+            raise
+        with file:
             file.seek(at)
             found = file.read(len(lines))
             if not lines.startswith(found):
@@ -175,6 +182,11 @@ class Writer:
                 file.write(lines[len(found) :])
                 sync_file(file)
         self._lines_owed = False
+
+    def _owed(self) -> tuple[int, bytes]:
+        """Where the committed lines that the file may lack begin in it, and those lines."""
+        at, lines = self._db.execute("SELECT lines_at, lines FROM position").fetchone()
+        return at, lines
 
     def _write_passages(self) -> list[str]:
         lines = []
@@ -239,6 +251,10 @@ class Writer:
                 self._db.execute("INSERT INTO effort VALUES (?, ?, ?, ?, ?)", (*key, min(starts), max(ends)))
 
 
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
+
+
 def _is_withdrawn_passage(fields: Fields) -> bool:
     return (fields["type"], fields.get("state")) == ("passage", "withdrawn")
 
@@ -255,6 +271,10 @@ def _drop_replaced(path: Path) -> None:
                 if (key := (fields["type"], fields["id"])) in places:
                     dropped |= {places[key], number} if fields.get("state") == "withdrawn" else {places[key]}
                 places[key] = number
-        lines.seek(0)
-        if dropped:
-            write_whole(path, (line for number, line in enumerate(lines) if number not in dropped))
+
+    def kept() -> Iterator[bytes]:
+        with path.open("rb") as lines:  # closed again before it is replaced, as Windows asks
+            yield from (line for number, line in enumerate(lines) if number not in dropped)
+
+    if dropped:
+        write_whole(path, kept())

@@ -1,21 +1,20 @@
 """Who does the tasks, and in which order: this process, or worker processes on this machine."""
 
 import os
-import signal
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib import import_module
-from multiprocessing.connection import Connection, Pipe, wait
+from functools import partial
 from queue import SimpleQueue
 from typing import Any, Protocol
 
 from wakeline.pipeline.errors import NodeError
-from wakeline.pipeline.forks import cause_of_death, detach, fork, without_forks
 from wakeline.pipeline.split.draft import Outcome, Stages, States, draft, join
 from wakeline.pipeline.split.work import Split, Task
+from wakeline.pipeline.system.forks import preload
+from wakeline.pipeline.system.processes import GONE, Child, Line, cause_of_death, ready
 
 # The caller turns to its own nodes, and to Ctrl-C, this often while it waits.
 WAIT_S = 0.2
@@ -23,6 +22,8 @@ WAIT_S = 0.2
 AHEAD = 4
 # A task that has cost this many workers their lives is the cause.
 MOST_DEATHS = 5
+# A worker that has closed its line has an exit status within this time.
+_EXIT_S = 2.0
 
 
 class Crew(Protocol):
@@ -94,8 +95,7 @@ class Alone:
 
 @dataclass
 class _Worker:
-    pid: int
-    pipe: Connection
+    child: Child
     number: int | None = None
     orders: list[Any] = field(default_factory=list)
     """All that it was sent of its task, for the one that takes its place."""
@@ -103,15 +103,7 @@ class _Worker:
 
     def send(self, order: Any) -> None:
         self.orders.append(order)
-        with suppress(OSError):  # it has died, which `collect` finds
-            self.pipe.send(order)
-
-    def end(self) -> int:
-        self.pipe.close()
-        with suppress(ProcessLookupError, ChildProcessError):
-            os.kill(self.pid, signal.SIGKILL)
-            return os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
-        return 0
+        self.child.send(order)
 
 
 class Processes:
@@ -119,10 +111,7 @@ class Processes:
 
     def __init__(self, split: Split, size: int, warn: Callable[[str], None]) -> None:
         self.size, self._split, self._warn = size, split, warn
-        with without_forks():
-            for name in sorted({name for spec in split.nodes.values() for name in spec.cls.preload}):
-                with suppress(ImportError):  # the node says what is missing
-                    import_module(name)
+        preload({name for spec in split.nodes.values() for name in spec.cls.preload})
         self._workers = [self._start() for _ in range(size)]
 
     def draft(self, number: int, task: Task, deep: bool) -> None:
@@ -135,13 +124,13 @@ class Processes:
 
     def collect(self) -> dict[int, Outcome]:
         done = {}
-        ready = wait([worker.pipe for worker in self._workers if worker.number is not None], WAIT_S)
+        readable = ready([worker.child.line for worker in self._workers if worker.number is not None], WAIT_S)
         for worker in list(self._workers):
-            if worker.number is None or worker.pipe not in ready:
+            if worker.number is None or worker.child.line not in readable:
                 continue
             try:
-                answer = worker.pipe.recv()
-            except (EOFError, OSError):
+                answer = worker.child.line.recv()
+            except GONE:
                 self._replace(worker)
                 continue
             if isinstance(answer, NodeError):
@@ -151,16 +140,14 @@ class Processes:
 
     def close(self) -> None:
         while self._workers:
-            self._workers.pop().end()
+            self._workers.pop().child.end()
 
     def _start(self) -> _Worker:
-        ours, theirs = Pipe()
-        with theirs:
-            return _Worker(fork(lambda: _serve(self._split, theirs)), ours)
+        return _Worker(Child("tasks", partial(_serve, self._split)))
 
     def _replace(self, dead: _Worker) -> None:
         self._workers.remove(dead)
-        cause = cause_of_death(dead.end())
+        cause = cause_of_death(dead.child.end(_EXIT_S))
         if dead.deaths + 1 >= MOST_DEATHS:
             raise NodeError(f"{', '.join(self._split.nodes)}: their worker {cause} again and again")
         self._warn(f"a worker {cause}, and another does its task again")
@@ -176,25 +163,23 @@ def with_traceback(error: NodeError) -> NodeError:
     return error
 
 
-def _serve(split: Split, pipe: Connection) -> int:
+def _serve(split: Split, caller: Line) -> int:
     """The body of a worker's process."""
-    detach(keep=[pipe.fileno()])
     orders: SimpleQueue[Any] = SimpleQueue()
 
     def listen() -> None:
         """So that the caller never waits to send, and the worker ends at once when the caller has gone."""
-        with suppress(EOFError, OSError):
+        with suppress(*GONE):
             while True:
-                orders.put(pipe.recv())
+                orders.put(caller.recv())
         os._exit(0)
 
     threading.Thread(target=listen, daemon=True).start()
-    with suppress(BrokenPipeError):
-        try:
-            stages = Stages(split)
-            while True:
-                task, deep = orders.get()
-                pipe.send(join(stages, draft(stages, task, deep=deep), orders.get()))
-        except NodeError as error:
-            pipe.send(with_traceback(error))
+    try:
+        stages = Stages(split)
+        while True:
+            task, deep = orders.get()
+            caller.send(join(stages, draft(stages, task, deep=deep), orders.get()))
+    except NodeError as error:
+        caller.send(with_traceback(error))
     return 0

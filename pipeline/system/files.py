@@ -25,7 +25,9 @@ _HELD_S = 2.0
 _PAUSE_S = 0.02
 # A socket's path holds 103 bytes on macOS, and 107 on Linux.
 _LONGEST_TEMP_PATH = 70
-_DEVICES = {"con", "prn", "aux", "nul"} | {port + number for port in ("com", "lpt") for number in "0123456789¹²³"}
+_DEVICES = {"con", "prn", "aux", "nul", "conin$", "conout$"} | {
+    port + number for port in ("com", "lpt") for number in "0123456789¹²³"
+}
 
 
 def slashed(path: str | os.PathLike[str]) -> str:
@@ -61,6 +63,17 @@ def patiently(change: Callable[[], Result]) -> Result:
                 cause = "another program has it open, or it is read-only"
                 raise PermissionError(error.errno, cause, error.filename2 or error.filename) from error
         time.sleep(_PAUSE_S)
+
+
+def remove_unless_held(path: Path) -> bool:
+    """Remove a file, if it is there. False where another program holds it, and it has to wait."""
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        if not is_held(error):
+            raise
+        return False
+    return True
 
 
 def sync_file(file: IO[bytes]) -> None:

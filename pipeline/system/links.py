@@ -4,6 +4,7 @@ That is the socket's own file. Where links are TCP, it holds a port on loopback 
 process can connect, or pass for the one that listens.
 """
 
+import socket as network
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -95,10 +96,8 @@ def is_socket_file(path: Path) -> bool:
 
 def answers(path: Path) -> bool:
     """Whether a living program listens at a socket file. One that was killed leaves a file that refuses."""
-    import socket
-
     try:
-        with socket.socket(socket.AF_INET if TCP_LINKS else socket.AF_UNIX) as probe:
+        with network.socket(network.AF_INET if TCP_LINKS else network.AF_UNIX) as probe:
             probe.settimeout(1)
             port = int(path.read_text("ascii").split()[0].rpartition(":")[2]) if TCP_LINKS else 0
             probe.connect(("127.0.0.1", port) if TCP_LINKS else str(path))

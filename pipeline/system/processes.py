@@ -9,10 +9,10 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 from subprocess import Popen
-from typing import NoReturn
+from typing import NoReturn, Self
 
 from wakeline.pipeline.system import FORKS
 from wakeline.pipeline.system.forks import Fork
@@ -24,6 +24,8 @@ Line = Connection
 GONE = (EOFError, OSError)
 """What a line raises then."""
 _CRASHED = 70
+# On Windows no signal ends a wait, so a long one is made of these.
+_WAIT_S = 0.2
 # On Windows, whoever ends a process picks its status: the Task Manager and taskkill, os.kill, psutil, and PowerShell.
 _KILLED = (1, 9, 15, 0xFFFFFFFF) if sys.platform == "win32" else (-signal.SIGKILL,)
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
@@ -67,6 +69,12 @@ class Child:
             else:
                 self.line.send(value)
 
+    def listen(self) -> bytes:
+        """The next bytes that it sends, however long they take."""
+        while not ready([self.line], _WAIT_S):
+            pass
+        return self.line.recv_bytes()
+
     @property
     def alive(self) -> bool:
         return self._process.poll() is None
@@ -77,11 +85,18 @@ class Child:
     def end(self, within_s: float = 0.0) -> int:
         """Let it exit by itself `within_s`, and then kill it. Returns its exit status."""
         deadline = time.monotonic() + within_s
-        with suppress(*GONE), self.line:
-            while self.alive and ready([self.line], deadline - time.monotonic()):
-                self.line.recv_bytes()
+        with closing(self.line), suppress(*GONE):
+            while (left_s := deadline - time.monotonic()) > 0 and self.alive:
+                if ready([self.line], min(left_s, _WAIT_S)):
+                    self.line.recv_bytes()
             self.kill()
         return self._process.wait()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.end()
 
 
 def ready(lines: Iterable[Line], wait_s: float | None, event: int = selectors.EVENT_READ) -> list[Line]:

@@ -5,7 +5,8 @@ import gc
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 # glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD. By default it hands large blocks back to the kernel, which then clears
@@ -15,6 +16,12 @@ _MALLOC_OPTIONS = {-1: 128 << 20, -3: 32 << 20}
 _COLLECT_AFTER = 10_000
 # On a busy machine, a process at the usual priority then gets ten times the share.
 _NICENESS = 10
+
+
+class Usage(NamedTuple):
+    memory_mb: float
+    files: int
+    cpu_s: float
 
 
 def usable_cores() -> int:
@@ -67,6 +74,18 @@ def peak_mb() -> float:
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def usage_of(pid: int) -> Usage:
+    """What a process holds and has used, or nothing where it has ended. Linux counts its share of shared pages."""
+    import psutil
+
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        memory = process.memory_full_info().pss if sys.platform == "linux" else process.memory_info().rss
+        files = process.num_handles() if sys.platform == "win32" else process.num_fds()
+        return Usage(memory / 1e6, files, sum(process.cpu_times()[:2]))
+    return Usage(0.0, 0, 0.0)
 
 
 def _keep_to_one_thread() -> None:

@@ -1,12 +1,8 @@
 """Standard input."""
 
 import errno
-import fcntl
 import os
-import select
-import stat
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,9 +17,7 @@ from wakeline.nodes.ingest.feeds.spool import Spool
 from wakeline.nodes.ingest.feeds.transport import Block, Event, FeedState, Transport
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.errors import InputError
-
-# The most that Linux lets any user ask for. The usual 64 KiB is a third of a second of stereo.
-PIPE_BYTES = 1 << 20
+from wakeline.pipeline.system.streams import Input
 
 
 class Bookmark(NamedTuple):
@@ -39,19 +33,20 @@ class Bookmark(NamedTuple):
 class Spooled(Bytes):
     """Standard input by way of a spool, from byte `position`."""
 
-    def __init__(self, spool: Spool, position: int) -> None:
-        super().__init__(0, None)
-        self._spool, self._position, self._restarted = spool, position, spool.end > 0
+    def __init__(self, pipe: Input, spool: Spool, position: int) -> None:
+        super().__init__(pipe, None)
+        self._pipe, self._spool = pipe, spool
+        self._position, self._restarted = position, spool.end > 0
 
-    def _poll(self) -> int:
-        return select.POLLIN if self._position < self._spool.end else super()._poll()
+    def _poll(self) -> bool:
+        return self._position < self._spool.end or super()._poll()
 
     def _waiting(self) -> int:
         return self._spool.end - self._position + super()._waiting()
 
     def _read_into(self, room: memoryview) -> int:
         if self._position == self._spool.end:
-            self._spool.fill(0, len(room))
+            self._spool.fill(self._pipe, len(room))
         count = self._spool.read_into(room, self._position)
         self._position += count
         return count
@@ -81,7 +76,8 @@ class Pipe(Transport):
 
     def __init__(self, settings: FeedSettings, scratch: Path | None = None) -> None:
         super().__init__(settings)
-        self._spool = Spool(scratch) if scratch and stat.S_ISFIFO(os.fstat(0).st_mode) else None
+        self._input = Input()
+        self._spool = Spool(scratch) if scratch and self._input.is_pipe else None
         self._needed = 0
 
     def _place(self, saved: Any) -> tuple[int, FeedSettings]:
@@ -110,11 +106,10 @@ class Pipe(Transport):
     def receive(self) -> Iterator[Event | None]:
         if os.isatty(0):
             raise InputError("standard input is a terminal: pipe sound into the command")
-        with suppress(OSError, AttributeError):  # not a pipe, or not Linux
-            fcntl.fcntl(0, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
         position, settings = self._place(self.bookmark)
         try:
-            yield from (Spooled(self._spool, position) if self._spool else Bytes(0, None)).events(settings)
+            stream = Spooled(self._input, self._spool, position) if self._spool else Bytes(self._input, None)
+            yield from stream.events(settings)
         except (Lost, OSError) as error:
             if self._spool and getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise InputError(f"{self._spool.folder}: the disk is full. Free some, or set TMPDIR") from error

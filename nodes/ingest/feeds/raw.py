@@ -1,11 +1,6 @@
-"""Bytes from a descriptor, and the feeds over TCP and UDP."""
+"""Bytes from standard input or a connection, and the feeds over TCP and UDP."""
 
-import array
-import fcntl
-import os
-import select
 import socket
-import termios
 import time
 from collections.abc import Generator, Iterator
 from contextlib import suppress
@@ -18,6 +13,7 @@ from wakeline.formats.sockets import Port
 from wakeline.nodes.ingest.feeds.pcm import FORMATS, LARGEST_BLOCK_BYTES, Pcm
 from wakeline.nodes.ingest.feeds.settings import MOST_CHANNELS, FeedSettings
 from wakeline.nodes.ingest.feeds.transport import Event, Transport
+from wakeline.pipeline.system.streams import Connection, Input
 
 # The first bytes of formats that say their own rate and type, and ffmpeg's names for them.
 CONTAINERS = {b"RIFF": "wav", b"RF64": "wav", b"fLaC": "flac", b"OggS": "ogg"}
@@ -29,30 +25,25 @@ LONGEST_HEADER = 1 << 16
 class Bytes:
     """A pipe, a file or a connected socket, read without a copy."""
 
-    def __init__(self, descriptor: int, patience_s: float | None) -> None:
-        self._descriptor, self._patience_s = descriptor, patience_s
-        self._poller = select.poll()
-        self._poller.register(descriptor, select.POLLIN)
+    def __init__(self, stream: Input | Connection, patience_s: float | None) -> None:
+        self._stream, self._patience_s = stream, patience_s
         self._head = b""
         self._heard = time.monotonic()
 
-    def _poll(self) -> int:
-        """The poll flags after at most a tick. Zero where nothing came."""
-        events = self._poller.poll(TICK_S * 1000)
-        if events:
+    def _poll(self) -> bool:
+        """Whether bytes, or their end, come within a tick."""
+        if came := self._stream.wait(TICK_S):
             self._heard = time.monotonic()
         elif self._patience_s is not None and time.monotonic() - self._heard >= self._patience_s:
             raise silent(self._patience_s)
-        return events[0][1] if events else 0
+        return came
 
     def _waiting(self) -> int:
-        count = array.array("i", [LARGEST_BLOCK_BYTES])
-        with suppress(OSError):  # a device, such as /dev/null
-            fcntl.ioctl(self._descriptor, termios.FIONREAD, count)
-        return count[0] if count[0] >= 0 else LARGEST_BLOCK_BYTES  # a file of over 2 GiB
+        waiting = self._stream.waiting()
+        return LARGEST_BLOCK_BYTES if waiting is None else waiting
 
     def _read_into(self, room: memoryview) -> int:
-        return os.readv(self._descriptor, [room])
+        return self._stream.read_into(room)
 
     def read(self, size: int) -> bytes:
         """As a file's `read`, for a decoder."""
@@ -61,7 +52,8 @@ class Bytes:
             return data
         while not self._poll():
             pass
-        return os.read(self._descriptor, size)
+        room = memoryview(bytearray(size))
+        return bytes(room[: self._stream.read_into(room)])
 
     def events(self, settings: FeedSettings) -> Iterator[Event | None]:
         """Blocks until the bytes end: by their header where they begin as WAV, FLAC or Ogg do, and otherwise raw."""
@@ -136,6 +128,6 @@ class Tcp(Socket):
         patience_s = self.settings.patience_s
         for event in self.port.connection(patience_s):
             if isinstance(event, socket.socket):
-                yield from Bytes(event.fileno(), patience_s).events(self.settings)
+                yield from Bytes(Connection(event), patience_s).events(self.settings)
             else:
                 yield event
