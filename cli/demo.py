@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 from cyclopts import Parameter, validators
@@ -11,6 +10,7 @@ from cyclopts import Parameter, validators
 from wakeline.cli.output import print_json, print_table, say
 from wakeline.cli.running import RunOptions, running
 from wakeline.pipeline.messages import Record
+from wakeline.pipeline.system.files import scratch_folder
 from wakeline.pipeline.system.signals import on_stop
 
 # With the console open, the scene's 23 minutes then take about one.
@@ -54,9 +54,7 @@ def demo(
         out = options.record.with_suffix(".scene")  # a replay reads the AIS log and the gallery again
         say(f"The scene's files are kept in {out}")
     with ExitStack() as stack:
-        folder = out or Path(
-            stack.enter_context(TemporaryDirectory(prefix="wakeline-demo-", ignore_cleanup_errors=True))
-        )
+        folder = out or stack.enter_context(scratch_folder("demo"))
         stack.enter_context(on_stop())
         scene = prepare(path, folder, seed, say)
         found = {}

@@ -1,7 +1,6 @@
 """`wakeline replay`."""
 
 import math
-import tempfile
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ from wakeline.cli.results import print_messages
 from wakeline.cli.running import RunOptions, log, logging_errors, running
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import CLOCKLESS_S, Message, Record
+from wakeline.pipeline.system.files import scratch_folder
 
 
 def replay(
@@ -75,11 +75,11 @@ def replay(
     status = 0
     with (
         logging_errors(options, "replay"),
-        tempfile.TemporaryDirectory(prefix="wakeline-replay-", ignore_cleanup_errors=True) as scratch,
+        scratch_folder("replay") as scratch,
         progress("Replaying") as report,
     ):
         through = Graph.load(graph) if graph else None
-        found = list(playbacks(files, out or Path(scratch), graph=through, node=node, changes=settings, **span))
+        found = list(playbacks(files, out or scratch, graph=through, node=node, changes=settings, **span))
         if out:
             check_store(out, found[0].graph)
         for playback in found:

@@ -1,7 +1,6 @@
 """The console of a running graph. It is a process of its own, at low priority, that only listens to the graph."""
 
 import os
-import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -13,7 +12,7 @@ from wakeline.console.door import open_door
 from wakeline.nodes.messages.acoustic import Audio, Passage
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.graph import Graph
-from wakeline.pipeline.system.files import temp_folder
+from wakeline.pipeline.system.files import scratch_folder
 from wakeline.pipeline.system.processes import GONE, Child, Line, cause_of_death
 
 LOOK_S = 1.0
@@ -30,8 +29,7 @@ class Console:
     def __init__(self, graph: Graph, address: str | None = None, *, kept: bool = True) -> None:
         self._closed, self._changing = threading.Event(), threading.Lock()
         with ExitStack() as stack:
-            temporary = tempfile.TemporaryDirectory(prefix="wakeline-", dir=temp_folder(), ignore_cleanup_errors=True)
-            scratch = Path(stack.enter_context(temporary))
+            scratch = stack.enter_context(scratch_folder("page"))
             self.graph, store, publish = watchable(graph, scratch)
             door = open_door(address)
             self.url = door.url

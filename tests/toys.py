@@ -3,11 +3,16 @@
 import os
 import signal
 import sqlite3
+import subprocess
+import sys
+import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+import psutil
 
 from wakeline.pipeline.graph import Graph
 from wakeline.pipeline.messages import Gap, Message, Notice, Record
@@ -109,7 +114,7 @@ class Mix(Node):
         if self.settings.trouble == "die":
             os._exit(3)
         if self.settings.trouble == "hang":
-            os.kill(os.getpid(), signal.SIGSTOP)
+            threading.Event().wait()
         return Notice(time=message.time, sensor=message.sensor, level="error", place="here", text="odd")
 
 
@@ -182,6 +187,28 @@ def wait_for(condition):
 
 def alive(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
         return False
+
+
+def kill(*pids):
+    for pid in pids:
+        with suppress(psutil.NoSuchProcess):
+            psutil.Process(pid).kill()
+
+
+def script(code, *words, folder):
+    """A Python program in a process group of its own, which can import the toys. `folder` is its temporary folder."""
+    env = os.environ | {"PYTHONPATH": str(Path(__file__).parent), "TMPDIR": str(folder)}
+    apart = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP} if sys.platform == "win32" else {"process_group": 0}
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    return subprocess.Popen([sys.executable, "-P", "-c", code, *words], env=env, text=True, **pipes, **apart)
+
+
+def interrupt(process, number=signal.SIGINT):
+    """Signal a process and its group, as a terminal does. Windows lets a program send only Ctrl-Break."""
+    if sys.platform == "win32":
+        process.send_signal(signal.CTRL_BREAK_EVENT)
+    else:
+        os.killpg(process.pid, number)

@@ -11,7 +11,7 @@ LONGEST_STEM = 60
 
 
 class Names:
-    """Stems that stay inside the folder, that every system allows, and that differ even where letter case does not count."""
+    """Stems that stay inside the folder, suit every system, and differ even where letter case does not count."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

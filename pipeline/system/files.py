@@ -5,8 +5,8 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, TypeVar
 
@@ -24,10 +24,9 @@ NO_WAIT: int = getattr(os, "O_NONBLOCK", 0)
 _HELD_S = 2.0
 _PAUSE_S = 0.02
 # A socket's path holds 103 bytes on macOS, and 107 on Linux.
-_LONGEST_TEMP_PATH = 70
-_DEVICES = {"con", "prn", "aux", "nul", "conin$", "conout$"} | {
-    port + number for port in ("com", "lpt") for number in "0123456789¹²³"
-}
+_LONGEST_TEMP_PATH = 72
+_PORTS = {port + number for port in ("com", "lpt") for number in "0123456789¹²³"}
+_DEVICES = {"con", "prn", "aux", "nul", "conin$", "conout$", *_PORTS}
 
 
 def slashed(path: str | os.PathLike[str]) -> str:
@@ -124,6 +123,13 @@ def temp_folder() -> Path:
     """The temporary folder, or another where its path leaves no room for a socket's name."""
     folder = tempfile.gettempdir()
     return Path(folder if sys.platform == "win32" or len(os.fsencode(folder)) <= _LONGEST_TEMP_PATH else "/tmp")
+
+
+@contextmanager
+def scratch_folder(purpose: str) -> Iterator[Path]:
+    """A private folder there, which is removed afterwards, but for files that another program still holds."""
+    with tempfile.TemporaryDirectory("", f"wakeline-{purpose}-", temp_folder(), ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
 
 
 def shared_memory(path: Path, size: int) -> mmap.mmap:

@@ -16,6 +16,7 @@ from wakeline.pipeline.codec import Encoder
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.keys import make_key, read_key
 from wakeline.pipeline.run import Run
+from wakeline.pipeline.system import FORKS
 
 
 def two_hosts(folder, buoy, shore="127.0.0.1:1", **source):
@@ -112,6 +113,7 @@ def test_malformed_batches_are_counted_and_the_graph_goes_on(tmp_path, address, 
     assert [(link["sent"], link["delivered"], link["dropped"]) for link in status["links"]] == [(3, 1, 2)]
 
 
+@pytest.mark.skipif(not FORKS, reason="only forks inherit the limit that the test sets")
 def test_an_oversized_message_is_counted_and_reported(tmp_path, address, monkeypatch):
     monkeypatch.setattr("wakeline.pipeline.wire.LARGEST_BYTES", 1000)
     placed = two_hosts(tmp_path, address, count=1, load_bytes=2000)
@@ -127,6 +129,11 @@ def test_a_wrong_host_or_key_is_refused_before_anything_starts(tmp_path, address
         Run(placed)
     with pytest.raises(InputError, match="not the key that graph lists for the host buoy"):
         Run(placed, host="buoy", key=tmp_path / "shore.key")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a file has no mode there")
+def test_a_key_that_others_can_read_is_refused(tmp_path, address):
+    placed = two_hosts(tmp_path, address)
     (tmp_path / "buoy.key").chmod(0o644)
     with pytest.raises(InputError, match="other users can read"):
         on("buoy", tmp_path, placed)
@@ -173,6 +180,7 @@ def ip(words):
     subprocess.run(["ip", *words.split()], check=True)
 
 
+@pytest.mark.skipif(not FORKS, reason="it needs network namespaces, and only forks inherit its shorter waits")
 def test_a_partition_that_heals_loses_nothing(tmp_path, namespaces):
     wanted = expected(two_hosts(tmp_path, "10.77.0.1:5600", count=4000))
     (tmp_path / "hosts_test.py").symlink_to(__file__)

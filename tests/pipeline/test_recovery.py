@@ -1,15 +1,12 @@
 import os
 import random
-import signal
-import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
-from pathlib import Path
 
+import psutil
 import pytest
-from toys import Ledger, Mix, Number, alive, expected, graph, stored, values, wait_for
+from toys import Ledger, Mix, Number, alive, expected, graph, kill, script, stored, values, wait_for
 
 from wakeline.jobs.playback import playbacks
 from wakeline.pipeline.checkpoints import Checkpoints
@@ -18,9 +15,11 @@ from wakeline.pipeline.errors import InputError, NodeError
 from wakeline.pipeline.messages import Notice
 from wakeline.pipeline.node import Node
 from wakeline.pipeline.run import Run
+from wakeline.pipeline.system import FORKS
 from wakeline.replay.node import with_recorder
 
-TESTS = str(Path(__file__).parents[1])
+# A worker has five times this to start, and a fresh one must first import all that it needs.
+HANG_S = 0.7 if FORKS else 3
 
 
 def harbour(path, count=1500, pause_s=0.001, model=None, **placing):
@@ -43,12 +42,13 @@ def kill_at_random(run, kills, seed, keep=lambda number: number):
     rng, done = random.Random(seed), threading.Event()
 
     def work():
-        for _ in range(kills):
+        for _ in range(kills if FORKS else 8):
             if done.wait(rng.uniform(0.005, 0.06)):
                 return
-            with suppress(ProcessLookupError):
-                if pid := rng.choice(run.status()["nodes"])["pid"]:
-                    os.kill(pid, signal.SIGKILL)
+            # A fresh worker takes long to start, and kills that all struck then would show nothing.
+            wait_for(lambda: FORKS or done.is_set() or run.status()["healthy"])
+            if pid := rng.choice(run.status()["nodes"])["pid"]:
+                kill(pid)
 
     thread = threading.Thread(target=work)
     thread.start()
@@ -94,7 +94,7 @@ def test_what_a_live_source_sends_after_a_restart_is_no_duplicate():
     with Run(live) as run:
         for count, _ in enumerate(run):
             if count == 100:
-                os.kill(run.status()["nodes"][0]["pid"], signal.SIGKILL)
+                kill(run.status()["nodes"][0]["pid"])
     (link,) = run.status()["links"]
     assert link["sent"] == link["delivered"] + link["dropped"]
     assert link["delivered"] > 400
@@ -103,7 +103,7 @@ def test_what_a_live_source_sends_after_a_restart_is_no_duplicate():
 @pytest.mark.parametrize("trouble", ["die", "hang"])
 def test_a_worker_that_dies_or_hangs_once_loses_nothing(tmp_path, trouble):
     rough = graph(a={}, m={"inputs": ["a"], "at": 50, "trouble": trouble, "once": tmp_path / "once"})
-    output = list(Run(rough, hang_s=0.7 if trouble == "hang" else 60))
+    output = list(Run(rough, hang_s=HANG_S if trouble == "hang" else 60))
     assert values(output) == expected(rough)
     assert ("hung" if trouble == "hang" else "exited with status 3") in texts(output)[0]
 
@@ -133,7 +133,7 @@ def test_what_a_link_keeps_for_resending_is_bounded():
 
 
 def _resident(pid):
-    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    return psutil.Process(pid).memory_info().rss
 
 
 def doomed(folder):
@@ -141,14 +141,13 @@ def doomed(folder):
 
 
 DOOMED = """
-import sys; from pathlib import Path
-from toys import Run
-from pipeline_test import doomed
-folder = Path(sys.argv[1])
+import runpy
+from toys import *
+doomed, folder = runpy.run_path(sys.argv[1])["doomed"], Path(sys.argv[2])
 with Run(doomed(folder), checkpoints=folder / "saved", checkpoint_s=0.02) as run:
     for message in run:
         if (folder / "saved/a.checkpoint").exists():
-            print(*(node["pid"] for node in run.status()["nodes"]), flush=True)
+            print(os.getpid(), *(child.pid for child in psutil.Process().children(recursive=True)), flush=True)
             input()
 """
 
@@ -157,13 +156,10 @@ with Run(doomed(folder), checkpoints=folder / "saved", checkpoint_s=0.02) as run
 def killed(tmp_path):
     """A folder in which a whole run was killed part way."""
     (tmp_path / "model").write_text("old")
-    (tmp_path / "pipeline_test.py").symlink_to(__file__)
-    env = os.environ | {"PYTHONPATH": f"{TESTS}:{tmp_path}", "TMPDIR": str(tmp_path.parent)}
-    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True, "env": env}
-    with subprocess.Popen([sys.executable, "-c", DOOMED, tmp_path], **options) as script:
-        workers = script.stdout.readline().split()
-        os.killpg(script.pid, signal.SIGKILL)
-    wait_for(lambda: not any(alive(int(pid)) for pid in workers))
+    with script(DOOMED, __file__, tmp_path, folder=tmp_path.parent) as program:
+        pids = list(map(int, program.stdout.readline().split()))
+        kill(*pids)
+    wait_for(lambda: not any(map(alive, pids)))
     (tmp_path / "hurry").touch()
     return tmp_path
 
@@ -206,6 +202,7 @@ def cut_short(live, folder):
     folder.with_name("hurry").touch()
 
 
+@pytest.mark.skipif(not FORKS, reason="only forks inherit the clock that the test sets")
 def test_a_clock_that_is_behind_after_a_power_cut_loses_nothing(tmp_path, monkeypatch):
     live = graph(
         a=slow_feed(tmp_path),
@@ -250,20 +247,25 @@ def test_a_second_run_on_a_folder_in_use_is_refused(tmp_path, monkeypatch):
         list(Run(graph(a={}), checkpoints=tmp_path))
 
 
+@pytest.mark.linux("writes to /dev/full")
 def test_a_full_disk_stops_the_run_with_its_cause(tmp_path):
     (tmp_path / "m.checkpoint.part").symlink_to("/dev/full")
     with pytest.raises(NodeError, match="a checkpoint cannot be written: No space left on device"):
         list(Run(graph(a={}, m={"inputs": ["a"]}), checkpoints=tmp_path))
 
 
-@pytest.mark.parametrize("fatal", ["rename", "replace", "unlink"])
-def test_a_kill_at_any_point_of_a_save_leaves_a_whole_checkpoint(tmp_path, monkeypatch, fatal):
-    store = Checkpoints(tmp_path, durable=False)
+@pytest.mark.parametrize(("step", "suffix"), [("replace", ".checkpoint"), ("replace", ".part"), ("unlink", ".spare")])
+def test_a_kill_at_any_point_of_a_save_leaves_a_whole_checkpoint(tmp_path, monkeypatch, step, suffix):
+    store, real = Checkpoints(tmp_path, durable=False), getattr(type(tmp_path), step)
+
+    def fatal(path, *more, **options):
+        return sys.exit() if path.suffix == suffix else real(path, *more, **options)
+
     store.save("a", dumps({"run": 0}))
     for number in (1, 2):
         with monkeypatch.context() as patch, pytest.raises(SystemExit):
-            patch.setattr(type(tmp_path), fatal, lambda *_, **__: sys.exit())
+            patch.setattr(type(tmp_path), step, fatal)
             store.save("a", dumps({"run": number}))
-        assert store.load("a") == {"run": number if fatal == "unlink" else 0}
+        assert store.load("a") == {"run": number if step == "unlink" else 0}
     store.save("a", dumps({"run": 3}))
     assert store.load("a") == {"run": 3}

@@ -1,21 +1,16 @@
-import os
 import signal
-import subprocess
-import sys
 import threading
 from dataclasses import replace
-from pathlib import Path
 
+import psutil
 import pytest
-from toys import Count, Ledger, Mix, Number, alive, expected, graph, stored, values, wait_for
+from toys import Count, Ledger, Mix, Number, alive, expected, graph, interrupt, kill, script, stored, values, wait_for
 
 from wakeline.pipeline.conformance import check_node, check_source, scripted
 from wakeline.pipeline.errors import NodeError
 from wakeline.pipeline.link import WINDOW_BYTES, WINDOW_PACKETS
 from wakeline.pipeline.messages import Gap, Notice, Watermark
 from wakeline.pipeline.run import Run
-
-TESTS = str(Path(__file__).parents[1])
 
 
 def diamond(count=3000, **placing):
@@ -187,39 +182,38 @@ from toys import *
 with Run(graph(a={"count": 10**9, "pause_s": 0.001}, m={"inputs": ["a"]})) as run:
     for message in run:
         if message.time == -29:
-            print(*(node["pid"] for node in run.status()["nodes"]), flush=True)
+            print(os.getpid(), *(node["pid"] for node in run.status()["nodes"]), flush=True)
 print(message.sensor, run.stopped)
 """
 
 
 @pytest.fixture
 def endless(tmp_path_factory):
-    """A script with no `__main__` guard, its workers' ids, and its folder for temporary files."""
+    """A script with no `__main__` guard, its id, its workers' ids, and its folder for temporary files."""
     folder = tmp_path_factory.mktemp("t")
-    env = os.environ | {"PYTHONPATH": TESTS, "TMPDIR": str(folder)}
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
-    with subprocess.Popen([sys.executable, "-c", ENDLESS], env=env, **options) as script:
-        yield script, [int(pid) for pid in script.stdout.readline().split()], folder
-        script.kill()
+    with script(ENDLESS, folder=folder) as program:
+        caller, *workers = map(int, program.stdout.readline().split())
+        yield program, caller, workers, folder
+        kill(caller)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_to_the_whole_group_drains_and_leaves_nothing(endless, number):
-    script, workers, folder = endless
+    program, _, workers, folder = endless
     assert list(folder.iterdir())
-    os.killpg(script.pid, number)
-    assert script.communicate() == ("last True\n", "")
+    interrupt(program, number)
+    assert program.communicate() == ("last True\n", "")
     assert not any(map(alive, workers))
     assert not list(folder.iterdir())
 
 
 @pytest.mark.parametrize("victim", ["caller", "supervisor"])
 def test_workers_end_when_those_above_them_die(endless, victim):
-    script, workers, folder = endless
-    supervisor = int(Path(f"/proc/{workers[0]}/stat").read_text().rpartition(")")[2].split()[1])
-    os.kill(script.pid if victim == "caller" else supervisor, signal.SIGKILL)
+    program, caller, workers, folder = endless
+    supervisor = psutil.Process(workers[0]).ppid()
+    kill(caller if victim == "caller" else supervisor)
     wait_for(lambda: not any(map(alive, [*workers, supervisor])) and not list(folder.iterdir()))
-    assert victim == "caller" or "the supervisor died" in script.communicate()[1]
+    assert victim == "caller" or "the supervisor died" in program.communicate()[1]
 
 
 def test_the_caller_gets_only_notices_of_nodes_that_it_did_not_ask_for():

@@ -1,12 +1,11 @@
 """Split runs of toy graphs, against one pass of the same graph."""
 
-import os
 import random
-import signal
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
+import psutil
 import pytest
 
 from wakeline.pipeline.errors import InputError, NodeError
@@ -149,7 +148,7 @@ class Trap(Average):
                 raise InputError("this one cannot be averaged")
             if trap.once:
                 trap.once.touch()
-            os.kill(os.getpid(), signal.SIGKILL)
+            psutil.Process().kill()
         return super().step(message)
 
 

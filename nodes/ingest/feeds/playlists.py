@@ -129,10 +129,10 @@ class Client:
     def playlist(self, url: str) -> tuple[str, Playlist]:
         """The playlist at `url` or, where that offers several, its one with the best sound. Also which that is."""
         listed, found_at = self._parsed(url)
-        if listed.is_variant:
-            url = urljoin(found_at, _best_variant(listed))
-            listed, found_at = self._parsed(url)
         try:
+            if listed.is_variant:
+                url = urljoin(found_at, _best_variant(listed))
+                listed, found_at = self._parsed(url)
             return url, Playlist(list(_segments(listed, found_at)), listed.target_duration or 0, listed.is_endlist)
         except (ValueError, TypeError):
             raise Lost("the playlist is not valid") from None
@@ -144,7 +144,7 @@ class Client:
             raise Lost("it is no stream, sound file or HLS playlist")
         try:
             return m3u8.loads(text), found_at
-        except (ValueError, TypeError, LookupError):
+        except (ValueError, TypeError, LookupError, OverflowError):
             raise Lost("the playlist is not valid") from None
 
 

@@ -20,6 +20,7 @@ from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.codec import encode
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Gap
+from wakeline.pipeline.system.streams import Input
 
 NOON = 1714564800
 ODD = [None, True, -1, 0, 7, 2**52, 2**64 - 1, 5.9e10, 1e308, np.nan, "", "x", b"", [], {}, "<f4", ">i2", "Gap"]
@@ -54,7 +55,7 @@ def test_a_damaged_header_in_a_pipe_is_refused_or_gives_sound(container, sound):
         with tempfile.TemporaryFile(buffering=0) as file:
             file.write(data)
             file.seek(0)
-            assert_sound(Bytes(file.fileno(), None).events(settings))
+            assert_sound(Bytes(Input(file.fileno()), None).events(settings))
 
     cases = 400 if container == "WAV" else 80
     fuzz(lambda rng: damaged(rng.choice(files).getvalue(), rng, 130), parse, (InputError, Lost), cases)
