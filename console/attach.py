@@ -1,6 +1,7 @@
 """The console of a running graph. It is a process of its own, at low priority, that only listens to the graph."""
 
 import os
+import socket
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -34,10 +35,10 @@ class Console:
             door = open_door(address)
             self.url = door.url
             # It stays open here, so that a server that is started again has the same port.
-            self._descriptor = stack.enter_context(door.listener).fileno()
+            self._listener = stack.enter_context(door.listener)
             folders = {"store": store, "scratch": scratch, "kept": kept and store == graph.store()}
             run = {"pid": os.getpid(), "publish": publish}
-            self._orders = {"descriptor": self._descriptor, "token": door.token, **run, **folders}
+            self._orders = {"token": door.token, **run, **folders}
             self._start()
             stack.callback(lambda: self._server.end())
             # A subscriber that comes late misses the start.
@@ -76,14 +77,14 @@ class Console:
 
     def _start(self) -> None:
         # Fresh, since a restart would otherwise fork from a thread.
-        self._server = Child("console", partial(_serve, self._orders), fresh=True, sockets=[self._descriptor])
+        self._server = Child("console", partial(_serve, self._orders), self._listener, fresh=True)
 
 
-def _serve(orders: dict[str, Any], run: Line) -> int:
+def _serve(orders: dict[str, Any], run: Line, listener: socket.socket) -> int:
     """Only the server's own process imports the server."""
     from wakeline.console.server import serve_run
 
-    serve_run(run, **orders)
+    serve_run(run, listener, **orders)
     return 0
 
 

@@ -39,7 +39,15 @@ def http_server(folder: Path, live: Live, token: str | None) -> uvicorn.Server:
 
 
 def serve_run(
-    run: Line, *, descriptor: int, token: str | None, pid: int, publish: str, store: Path, scratch: Path, kept: bool
+    run: Line,
+    listener: socket.socket,
+    *,
+    token: str | None,
+    pid: int,
+    publish: str,
+    store: Path,
+    scratch: Path,
+    kept: bool,
 ) -> None:
     """Serve the run of an `attach.Console`, until its process has gone."""
     lower_priority()
@@ -48,6 +56,5 @@ def serve_run(
     end_with_parent(run, lambda: shutil.rmtree(scratch, ignore_errors=True))
     run.send_bytes(b"ready")
     # In a thread, where it leaves the signals alone: Ctrl-C is for the run, which the page then shows draining.
-    door = Door(socket.socket(fileno=descriptor), token)
     with ThreadPoolExecutor(1) as thread:
-        thread.submit(serve, door, store, live).result()
+        thread.submit(serve, Door(listener, token), store, live).result()

@@ -5,9 +5,10 @@ the only use of pickle's kind here: it passes from a run to its own workers, on 
 """
 
 import os
+import socket
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from io import BytesIO
 from types import FunctionType
@@ -18,26 +19,51 @@ import cloudpickle
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.system.resources import THREAD_LIMITS
 
+if sys.platform == "win32":
+    import msvcrt
+
 _PROGRAM = (
-    "import sys; line = int(sys.argv[2]); sys.path[:] = sys.argv[3:]; del sys.argv[1:]; "
-    "from wakeline.pipeline.system.processes import run_fresh; run_fresh(line)"
+    "import sys; _, _, handed, *sys.path[:] = sys.argv; del sys.argv[1:]; "
+    "from wakeline.pipeline.system.processes import run_fresh; run_fresh(handed)"
 )
 
 
-def start_fresh(name: str, sockets: Sequence[int]) -> "subprocess.Popen[bytes]":
-    """A Python that imports what this one can, and holds `sockets`. Its `name` shows in a list of processes."""
-    program, environment = sys.executable, os.environ | dict.fromkeys(THREAD_LIMITS, "1")
-    options: dict[str, Any] = {"pass_fds": sockets}
+def start_fresh(name: str, sockets: Sequence[socket.socket]) -> "subprocess.Popen[bytes]":
+    """A Python that imports what this one can, and is handed `sockets`. Its `name` shows in a list of processes."""
+
+    def start(program: str, handed: Iterable[int], more: Mapping[str, str], **options: Any) -> Any:
+        words = [program, "-P", "-c", _PROGRAM, f"wakeline-{name}", ",".join(map(str, handed)), *map(str, sys.path)]
+        environment = {**os.environ, **dict.fromkeys(THREAD_LIMITS, "1"), **more}
+        return subprocess.Popen(words, stdout=subprocess.DEVNULL, env=environment, **options)
+
+    process: subprocess.Popen[bytes]
     if sys.platform == "win32":
-        for handle in sockets:
-            os.set_handle_inheritable(handle, True)
-        handles = subprocess.STARTUPINFO(lpAttributeList={"handle_list": list(sockets)})
-        options = {"startupinfo": handles, "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
-        if sys.prefix != sys.base_prefix:
-            # A virtual environment's python.exe only starts the real one. `multiprocessing` passes it by in this way.
-            program, environment["__PYVENV_LAUNCHER__"] = sys._base_executable, sys.executable
-    words = [program, "-P", "-c", _PROGRAM, f"wakeline-{name}", str(sockets[0]), *map(str, sys.path)]
-    return subprocess.Popen(words, stdout=subprocess.DEVNULL, env=environment, **options)
+        # A virtual environment's python.exe only starts the real one. `multiprocessing` passes it by in this way.
+        launcher = {"__PYVENV_LAUNCHER__": sys.executable} if sys.prefix != sys.base_prefix else {}
+        # A socket is not safe to inherit there. It is shared once the process has an id, by way of a pipe.
+        reading, writing = os.pipe()
+        with open(reading, "rb") as theirs, open(writing, "wb") as ours:
+            os.set_handle_inheritable(handle := msvcrt.get_osfhandle(theirs.fileno()), True)
+            only = subprocess.STARTUPINFO(lpAttributeList={"handle_list": [handle]})
+            apart = subprocess.CREATE_NEW_PROCESS_GROUP
+            process = start(sys._base_executable, [handle], launcher, startupinfo=only, creationflags=apart)
+            ours.write(" ".join(each.share(process.pid).hex() for each in sockets).encode())
+    else:
+        descriptors = [each.fileno() for each in sockets]
+        process = start(sys.executable, descriptors, {}, pass_fds=descriptors)
+    return process
+
+
+def handed_sockets(handed: str) -> list[socket.socket]:
+    """Those of `start_fresh`, in its process. The programs that this one starts do not get them."""
+    if sys.platform == "win32":
+        with open(msvcrt.open_osfhandle(int(handed), os.O_RDONLY), encoding="ascii") as pipe:
+            sockets = [socket.fromshare(bytes.fromhex(each)) for each in pipe.read().split()]
+    else:
+        sockets = [socket.socket(fileno=int(each)) for each in handed.split(",")]
+    for each in sockets:
+        each.set_inheritable(False)
+    return sockets
 
 
 def packed(value: object) -> bytes:

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 from subprocess import Popen
@@ -32,25 +32,24 @@ _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 class Child:
-    """A process that exits with the result of `main`, to which it gives its end of `line`.
+    """A process that exits with the result of `main`, to which it gives its end of `line`, and then the `sockets`.
 
-    It is deaf to Ctrl-C, and holds none of its parent's files but the standard input, the standard error and `sockets`.
+    It is deaf to Ctrl-C, and holds none of its parent's other files but the standard input and the standard error.
     One that is `fresh` gets a copy of `main`, where a fork has all of its parent's memory.
     """
 
-    def __init__(
-        self, name: str, main: Callable[[Line], int], *, fresh: bool = not FORKS, sockets: Sequence[int] = ()
-    ) -> None:
+    def __init__(self, name: str, main: Callable[..., int], *sockets: socket.socket, fresh: bool = not FORKS) -> None:
         self._fresh = fresh
         self._process: Fork | Popen[bytes]
-        self.line, theirs = (Line(end.detach()) for end in _socket_pair())
+        ours, theirs = socket.socketpair()  # Windows can wait for sockets, and not for pipes
+        self.line, handed = _line(ours), [theirs, *sockets]
         with theirs, stops_held():
             if fresh:
                 from wakeline.pipeline.system.fresh import start_fresh
 
-                self._process = start_fresh(name, [theirs.fileno(), *sockets])
+                self._process = start_fresh(name, handed)
             else:
-                self._process = Fork(lambda: _run(lambda: main, theirs), [theirs.fileno(), *sockets])
+                self._process = Fork(lambda: _run(main, *handed), [each.fileno() for each in handed])
         self.pid = self._process.pid
         try:
             if fresh:
@@ -134,36 +133,31 @@ def cause_of_death(status: int) -> str:
     return f"died of {signal.strsignal(-status)}".lower() if status < 0 else f"exited with status {status}"
 
 
-def run_fresh(descriptor: int) -> NoReturn:
+def run_fresh(handed: str) -> NoReturn:
     """The whole life of a fresh process."""
-    line = Line(descriptor)
-    if sys.platform == "win32":
-        os.set_handle_inheritable(descriptor, False)
-    else:
-        os.set_inheritable(descriptor, False)
-    _run(line.recv, line)
+    from wakeline.pipeline.system.fresh import handed_sockets
+
+    _run(None, *handed_sockets(handed))
 
 
-def _socket_pair() -> tuple[socket.socket, socket.socket]:
-    """Windows can wait for sockets, and not for pipes. Its pair is TCP on loopback."""
-    ends = socket.socketpair()
-    for end in ends:
-        end.setblocking(True)
-        if end.family == socket.AF_INET:
-            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-    return ends
+def _line(end: socket.socket) -> Line:
+    end.setblocking(True)
+    if end.family == socket.AF_INET:  # as on Windows, where a pair is TCP on loopback
+        end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    return Line(end.detach())
 
 
-def _run(get_main: Callable[[], Callable[[Line], int]], line: Line) -> NoReturn:
-    """It runs none of the caller's clean-up."""
+def _run(main: Callable[..., int] | None, end: socket.socket, *sockets: socket.socket) -> NoReturn:
+    """With no `main`, that is the first thing on the line. None of the caller's clean-up runs."""
+    line = _line(end)
     status = _CRASHED
     try:
         ignore_stops()
         os.dup2(2, 1)  # standard output is the caller's alone
         sys.stdout = sys.stderr = open(2, "w", buffering=1, errors="backslashreplace", closefd=False)  # noqa: SIM115
-        main = get_main()
+        main = main or line.recv()
         fit_as_worker()
-        status = main(line)
+        status = main(line, *sockets)
     except (EOFError, ConnectionError):
         pass  # its parent has gone
     except BaseException:
