@@ -42,7 +42,7 @@ def start_fresh(name: str, sockets: Sequence[socket.socket]) -> "subprocess.Pope
         launcher = {"__PYVENV_LAUNCHER__": sys.executable} if sys.prefix != sys.base_prefix else {}
         # A socket is not safe to inherit there. It is shared once the process has an id, by way of a pipe.
         reading, writing = os.pipe()
-        with open(reading, "rb") as theirs, open(writing, "wb") as ours:
+        with os.fdopen(reading, "rb") as theirs, os.fdopen(writing, "wb") as ours:
             os.set_handle_inheritable(handle := msvcrt.get_osfhandle(theirs.fileno()), True)
             only = subprocess.STARTUPINFO(lpAttributeList={"handle_list": [handle]})
             apart = subprocess.CREATE_NEW_PROCESS_GROUP
@@ -57,7 +57,7 @@ def start_fresh(name: str, sockets: Sequence[socket.socket]) -> "subprocess.Pope
 def handed_sockets(handed: str) -> list[socket.socket]:
     """Those of `start_fresh`, in its process. The programs that this one starts do not get them."""
     if sys.platform == "win32":
-        with open(msvcrt.open_osfhandle(int(handed), os.O_RDONLY), encoding="ascii") as pipe:
+        with os.fdopen(msvcrt.open_osfhandle(int(handed), os.O_RDONLY), encoding="ascii") as pipe:
             sockets = [socket.fromshare(bytes.fromhex(each)) for each in pipe.read().split()]
     else:
         sockets = [socket.socket(fileno=int(each)) for each in handed.split(",")]
