@@ -1,5 +1,6 @@
 """`wakeline analyze`."""
 
+import gc
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -101,6 +102,7 @@ def analyze(
         job = Job(paths, analysis, graph=graph, cores=cores, cluster=cluster, recorded=recorded, progress=report)
     if done := job.files_done:
         say(f"{job.out}: {done} of the files are already in it")
+    gc.freeze()  # what is loaded stays, so no search for garbage need go through it again
     more: dict[str, Any] = job.options | {"outputs": whole_outputs(job.graph) if plot else None}
     with (
         ExitStack() as bar,

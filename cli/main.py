@@ -68,6 +68,8 @@ def main() -> None:
     prepare_output()
     # The graph's workers are the parallelism, and a pool of BLAS threads takes longer to start than it saves.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Looking for plug-ins reads the metadata of every installed package.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     try:
         words = command_words(patterns=["--files"])
         # The parser takes longer to import than NumPy, and the list of commands does not need it.

@@ -5,8 +5,10 @@ import sys
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from numbers import Number
 from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
@@ -24,8 +26,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Fast math without the promise that no value is NaN or infinite, so that kernels can still test for them.
 _FAST_MATH = {"afn", "arcp", "contract", "nsz", "reassoc"}
 _OPTIONS = {"fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
-# What every kernel is built with, so that a change to it renews the cache.
-_SHARED_SOURCE = Path(__file__).with_name("lanes.py").read_bytes()
+_LANES_CHECKSUM = zlib.crc32(Path(__file__).with_name("lanes.py").read_bytes())
+_INNER: set[Callable[..., Any]] = set()
 FIRST_RUN = "First run: compiling the kernels for this machine. That takes some seconds, once."
 NOT_KEPT = "Compiling the kernels, as in every run: no folder can keep them. Set NUMBA_CACHE_DIR to a writable one."
 
@@ -61,12 +63,10 @@ os.close(_filler)
 def kernel(function: Function) -> Function:
     """Compile on first call, and keep the result on disk where there is a folder to write to.
 
-    Numba's cache notices a change only in the kernel's own file. So a kernel calls no kernel of another, and its name
-    in the cache has a checksum of `lanes` and of the constants that it may have imported.
+    Numba's cache notices a change only in the kernel's own file. So its name there has a checksum of what it may have
+    imported: constants, `lanes`, and the files of `inner` functions. It must call no other file's `kernel`.
     """
-    constants = (value for name, value in function.__globals__.items() if name.isupper())
-    numbers = b"".join(np.array(it).tobytes() for it in constants if isinstance(it, Number | np.ndarray))
-    function.__qualname__ += f"_{zlib.crc32(numbers + _SHARED_SOURCE):08x}"
+    function.__qualname__ += f"_{_checksum(function.__globals__):08x}"
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # a read-only install, and a read-only home
         compiled._cache = _Cache(function)
@@ -74,8 +74,23 @@ def kernel(function: Function) -> Function:
 
 
 def inner(function: Function) -> Function:
-    """A step of the kernels in its file. It is compiled into them. Called from Python, it runs as plain Python."""
+    """A step of a kernel, which is compiled into it. Called from Python, it runs as plain Python."""
+    _INNER.add(function)
     return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+def _checksum(names: dict[str, Any]) -> int:
+    constants = (value for name, value in names.items() if name.isupper() and isinstance(value, Number | np.ndarray))
+    steps = (value for value in names.values() if isinstance(value, FunctionType) and value in _INNER)
+    modules = sorted({step.__module__ for step in steps} - {names["__name__"]})
+    imported = np.array([_module_checksum(name) for name in modules])
+    return zlib.crc32(b"".join(np.array(it).tobytes() for it in (*constants, imported)), _LANES_CHECKSUM)
+
+
+@cache
+def _module_checksum(name: str) -> int:
+    names = vars(sys.modules[name])
+    return zlib.crc32(Path(names["__file__"]).read_bytes(), _checksum(names))
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:

@@ -7,12 +7,12 @@ about as long at every sample rate, so the bins lie at about the same frequencie
 """
 
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.formats.rates import HIGHEST_RATE_HZ
+from wakeline.formats.rates import HIGHEST_RATE_HZ, LOWEST_PROPELLER_RATE_HZ
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ
 from wakeline.numerics.bands import BAND_EDGES, BIN_HZ
 from wakeline.numerics.jit import Floats, Indices, inner, kernel
@@ -33,39 +33,41 @@ def frame_length(rate_hz: int) -> int:
 _AT_ONCE = 6
 
 
-class Bank:
+class Bank(NamedTuple):
     """The filters for one sample rate. Bin k has a gain of k, whatever the rate."""
 
-    def __init__(self, rate_hz: int) -> None:
-        if rate_hz > HIGHEST_RATE_HZ:
-            raise InputError(f"a rate of {rate_hz} Hz is too high; {HIGHEST_RATE_HZ} Hz is the most")
-        length = frame_length(rate_hz)
-        self.history = length
-        from_middle = (np.arange(length // 2) + 0.5) / length
-        window = np.cos(np.pi * from_middle) ** WINDOW_POWER
-        self._window = window.astype(np.float32)
-        count = min(BAND_EDGES[-1], length // 2) - 1
-        bins = np.arange(1, count + -count % (2 * _AT_ONCE) + 1)[:, None]
-        gains = (bins <= count) * bins / (4 * np.sin(np.pi * bins.clip(max=count) / length) * window.sum())
-        tones = gains * np.exp(2j * np.pi * bins * from_middle[: length // 4])
-        parts = np.array([tones[::2].real, tones[::2].imag, tones[1::2].real, tones[1::2].imag], np.float32)
-        self._filters = parts.transpose(0, 2, 1).copy()
+    starts: Indices
+    """(frames,): where each begins, in a frame's length of earlier differences followed by one second."""
+    window: Floats
+    """Its second half."""
+    filters: Floats
+    """(cosines and sines of the odd bins and then of the even, a quarter of a frame, bins)"""
+    edges: Indices
+    """Of the bands that the rate reaches, in bins. A rate that holds no propeller's beat has no band."""
+
+
+@lru_cache(maxsize=32)
+def bank_for(rate_hz: int) -> Bank:
+    """Raises `InputError` for a rate past the highest."""
+    if rate_hz > HIGHEST_RATE_HZ:
+        raise InputError(f"a rate of {rate_hz} Hz is too high; {HIGHEST_RATE_HZ} Hz is the most")
+    length = frame_length(max(rate_hz, LOWEST_PROPELLER_RATE_HZ))
+    from_middle = (np.arange(length // 2) + 0.5) / length
+    window = np.cos(np.pi * from_middle) ** WINDOW_POWER
+    count = min(BAND_EDGES[-1], length // 2) - 1
+    # Spare bins fill the last group of `_AT_ONCE`, and lie in no band.
+    bins = np.arange(1, count + -count % (2 * _AT_ONCE) + 1).clip(max=count)[:, None]
+    gains = bins / (4 * np.sin(np.pi * bins / length) * window.sum())
+    tones = gains * np.exp(2j * np.pi * bins * from_middle[: length // 4])
+    parts = np.array([tones[::2].real, tones[::2].imag, tones[1::2].real, tones[1::2].imag], np.float32)
+    edges = np.append(BAND_EDGES[count >= BAND_EDGES] - 1, count)
+    return Bank(
         # Frame k ends where the (k + 1)th tick of the frame rate falls, so no frame waits for a later second.
-        self._starts = np.arange(1, FRAME_RATE_HZ + 1) * rate_hz // FRAME_RATE_HZ
-        self._edges = np.minimum(BAND_EDGES - 1, count)
-        self._bands = np.count_nonzero(np.diff(self._edges))
-
-    def power(self, differences: Floats) -> Floats:
-        """(bands that the rate reaches, frames): mean power a bin.
-
-        `differences` is `history` earlier values and one second, whose end then becomes the history.
-        """
-        power = np.empty((self._bands, FRAME_RATE_HZ), np.float32)
-        _power(differences, self._starts, self._window, self._filters, self._edges, power)
-        return power
-
-
-bank_for = lru_cache(maxsize=32)(Bank)
+        starts=np.arange(1, FRAME_RATE_HZ + 1) * rate_hz // FRAME_RATE_HZ,
+        window=window.astype(np.float32),
+        filters=parts.transpose(0, 2, 1).copy(),
+        edges=edges if rate_hz >= LOWEST_PROPELLER_RATE_HZ else edges[:1],
+    )
 
 
 @kernel
@@ -83,9 +85,13 @@ def difference(sound: NDArray[Any], first: int, stop: int, factor: float, last: 
             row[i + 1] = (np.float32(samples[i + 1]) - np.float32(samples[i])) * scale
 
 
-@kernel
-def _power(x: Floats, starts: Indices, window: Floats, filters: Floats, edges: Indices, power: Floats) -> None:
-    """Each of the lanes is a frame. `filters` is (cosines and sines of the odd bins and of the even, taps, bins)."""
+@inner
+def band_power(x: Floats, starts: Indices, window: Floats, filters: Floats, edges: Indices) -> Floats:
+    """(bands, frames): the mean power of a bin, by a `Bank`'s arrays. Each of the lanes is a frame.
+
+    `x` is a frame's length of earlier differences and then one second, whose end moves to the front for the next call.
+    """
+    power = np.empty((len(edges) - 1, FRAME_RATE_HZ), np.float32)
     parts, quarter, count = filters.shape
     frames, folded = np.empty((4 * quarter, LANES), np.float32), np.empty((parts, quarter, LANES), np.float32)
     bins = np.empty((parts, count, LANES), np.float32)
@@ -103,6 +109,7 @@ def _power(x: Floats, starts: Indices, window: Floats, filters: Floats, edges: I
     latest = x[starts[-1] :]
     for i in range(4 * quarter):
         x[i] = latest[i]
+    return power
 
 
 @inner

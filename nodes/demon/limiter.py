@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from wakeline.nodes.demon.bank import FRAME_RATE_HZ
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, MODULATION_UNIT
 from wakeline.numerics.bands import BAND_BINS, BANDS, LOW_BANDS
-from wakeline.numerics.jit import Floats, inner, kernel
+from wakeline.numerics.jit import Floats, inner
 from wakeline.numerics.lanes import (
     LANES,
     columns,
@@ -73,7 +73,7 @@ def new_memory(channels: int) -> Floats:
     return np.zeros((channels, BANDS, TAIL + DELAY), np.float32)
 
 
-@kernel
+@inner
 def limit(
     power: Floats,
     blocks: int,

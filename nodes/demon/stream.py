@@ -7,19 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.formats.rates import LOWEST_PROPELLER_RATE_HZ
-from wakeline.nodes.demon.bank import FRAME_RATE_HZ, bank_for, difference, frame_length
+from wakeline.nodes.demon.bank import FRAME_RATE_HZ, band_power, bank_for, difference, frame_length
 from wakeline.nodes.demon.limiter import BASELINE, BLOCK, BLOCKS, limit, new_memory
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, ENVELOPE_S, Audio, Envelope, Place, sample_scale
 from wakeline.nodes.messages.planes import planes
 from wakeline.numerics.bands import BANDS, LEAKAGE
-from wakeline.numerics.jit import announce
+from wakeline.numerics.jit import Floats, Indices, announce, inner, kernel
 from wakeline.pipeline.messages import Data
 
 SAMPLES = ENVELOPE_S * ENVELOPE_RATE_HZ
 # A band this far (80 dB) below the loudest holds only rounding noise, as after resampling upward.
 EMPTY = 1e-8
 _MASKING = (LEAKAGE + EMPTY).T.astype(np.float32)
-announce(limit)
 
 
 class DemonStream(Data):
@@ -96,7 +95,7 @@ class DemonStream(Data):
 
     def _take(self, sound: NDArray[Any], first: int, stop: int) -> None:
         """Samples `first` to `stop` of `sound` (channels, frames), which lie within the envelope, by the second."""
-        rate, history, scale = self.rate_hz, frame_length(self.rate_hz), sample_scale(sound)
+        rate, history, scale = self.rate_hz, self.second.shape[1] - self.rate_hz, sample_scale(sound)
         while first < stop:
             second, within = divmod(self.filled, rate)
             count = min(rate - within, stop - first)
@@ -106,15 +105,9 @@ class DemonStream(Data):
                 self._demodulate(second, BLOCKS)
 
     def _demodulate(self, second: int, blocks: int) -> None:
-        at = second * ENVELOPE_RATE_HZ
-        for i, lost in enumerate(self.lost_frames):
-            if self.rate_hz < LOWEST_PROPELLER_RATE_HZ:
-                silent, invalid = _lost_frames(self.second[i, -self.rate_hz :], blocks)
-            else:
-                power = bank_for(self.rate_hz).power(self.second[i])
-                silent, invalid = limit(power, blocks, self.memory[i], self.modulation[i], self.bursts[i], at)
-            lost[0] += silent
-            lost[1] += invalid
+        bank, lost = bank_for(self.rate_hz), np.empty((len(self.channels), 2), np.int64)
+        if _demodulate(self.second, second, blocks, *bank, self.memory, self.modulation, self.bursts, lost):
+            self.lost_frames = (lost + self.lost_frames).tolist()
 
     def _envelopes(self) -> list[Envelope]:
         length = self.filled * BLOCKS // self.rate_hz * (ENVELOPE_RATE_HZ // BLOCKS)
@@ -142,7 +135,43 @@ class DemonStream(Data):
         return envelopes
 
 
-def _lost_frames(differences: NDArray[np.float32], blocks: int) -> tuple[int, int]:
+@kernel
+def _demodulate(
+    differences: Floats,
+    second: int,
+    blocks: int,
+    starts: Indices,
+    window: Floats,
+    filters: Floats,
+    edges: Indices,
+    memory: Floats,
+    modulation: NDArray[np.int8],
+    bursts: NDArray[np.uint8],
+    lost: Indices,
+) -> bool:
+    """The first `blocks` of one `second` of each channel. Returns whether any frames were `lost`."""
+    at, damaged = second * ENVELOPE_RATE_HZ, False
+    for channel in range(len(differences)):
+        if len(edges) > 1:
+            power = band_power(differences[channel], starts, window, filters, edges)
+            silent, invalid = limit(power, blocks, memory[channel], modulation[channel], bursts[channel], at)
+        else:
+            silent, invalid = _lost_frames(differences[channel, -starts[-1] :], blocks)
+        lost[channel, 0], lost[channel, 1] = silent, invalid
+        damaged |= silent + invalid > 0
+    return damaged
+
+
+@inner
+def _lost_frames(differences: Floats, blocks: int) -> tuple[int, int]:
     """The silent and the invalid frames in the first `blocks` of a second that is not demodulated."""
-    parts = np.array_split(differences, BLOCKS)[:blocks]
-    return sum(BLOCK for part in parts if not part.any()), sum(BLOCK for part in parts if not np.isfinite(part).all())
+    silent = invalid = 0
+    for block in range(blocks):
+        part, size = differences[block * len(differences) // BLOCKS : (block + 1) * len(differences) // BLOCKS], 0.0
+        for i in range(len(part)):
+            size += abs(part[i])
+        silent, invalid = silent + BLOCK * (size == 0), invalid + BLOCK * (not size < np.inf)
+    return silent, invalid
+
+
+announce(_demodulate)

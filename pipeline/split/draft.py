@@ -9,6 +9,7 @@ result is always that of one pass over the whole source, and rest decides only h
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice, product
 from typing import NamedTuple
 
 from wakeline.pipeline.codec import dumps, loads
@@ -19,6 +20,8 @@ from wakeline.pipeline.node import Node
 from wakeline.pipeline.split.work import Split, Task
 
 States = dict[str, bytes]
+# A node with no bulky input takes this many moments at a turn, while its code and tables stay in the processor's cache.
+BATCH = 64
 
 
 class Moment(Data):
@@ -115,10 +118,18 @@ def draft(stages: Stages, task: Task, *, deep: bool, states: States | None = Non
     split, exact = stages.split, task.opens or states is not None
     names = list(split.nodes) if exact or deep else split.front
     stages.restore(states or {}, names)
-    moments = []
-    for moment in read(split, task):
-        stages.step(names, moment)
-        moments.append(_leaving(split, moment) if exact else _without_bulk(split, moment))
+    early, late = [name for name in names if name in split.early], [name for name in names if name not in split.early]
+
+    def begun(moment: Moment) -> Moment:
+        stages.step(early, moment)
+        return _without_bulk(split, moment)
+
+    moments: list[Moment] = []
+    sources = map(begun, read(split, task))
+    while batch := list(islice(sources, BATCH)):
+        for name, moment in product(late, batch):
+            stages.step([name], moment)
+        moments += [_leaving(split, moment) for moment in batch] if exact else batch
     return Draft(task, moments, stages.save(names), exact)
 
 

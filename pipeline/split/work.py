@@ -71,6 +71,11 @@ class Split:
         """For each node, the types that leave the workers."""
         for edge in leaving:
             self.wanted[edge.producer.name] = self.wanted.get(edge.producer.name, ()) + edge.types
+        self.early = {name for name, feeders in self.feeders.items() if feeders}
+        """Those that take bulky input, and all before them. They must run while that input is at hand."""
+        for name in reversed(self.nodes):
+            if name in self.early:
+                self.early |= self.nodes.keys() & self.nodes[name].inputs
         self.front: list[str] = []
         """Those that take only bulky input and are always at rest. They are worth running ahead in any task."""
         for name, spec in self.nodes.items():

@@ -7,10 +7,16 @@ from scipy import signal
 from sound import envelopes
 
 from wakeline.nodes.demon import limiter
-from wakeline.nodes.demon.bank import FRAME_RATE_HZ, WINDOW_POWER, Bank, frame_length
+from wakeline.nodes.demon.bank import FRAME_RATE_HZ, WINDOW_POWER, band_power, bank_for, frame_length
 from wakeline.nodes.messages.acoustic import MODULATION_UNIT
 from wakeline.numerics.bands import BAND_BINS, BAND_EDGES, LEAKAGE, NEIGHBOURS
+from wakeline.numerics.jit import kernel
 from wakeline.pipeline.errors import InputError
+
+
+@kernel
+def bank_power(differences, starts, window, filters, edges):
+    return band_power(differences, starts, window, filters, edges)
 
 
 def filters(rate_hz):
@@ -54,14 +60,14 @@ def reference_modulation(power):
 @pytest.mark.parametrize("rate_hz", [8_000, 44_100, 52_734, 384_000, 768_000])
 def test_the_bank_equals_a_plain_scipy_reference(rate_hz):
     samples = np.random.default_rng(0).normal(0.1, 0.05, rate_hz).astype(np.float32)
-    bank, wanted = Bank(rate_hz), reference_power(samples, rate_hz)
-    power = bank.power(np.diff(np.r_[np.full(bank.history + 1, samples[0]), samples]))
+    wanted = reference_power(samples, rate_hz)
+    power = bank_power(np.diff(np.r_[np.full(frame_length(rate_hz) + 1, samples[0]), samples]), *bank_for(rate_hz))
     np.testing.assert_allclose(power, wanted, rtol=1e-3, atol=1e-5 * wanted.mean())
 
 
 def test_a_rate_past_the_highest_is_refused():
     with pytest.raises(InputError, match="768001 Hz is too high"):
-        Bank(768_001)
+        bank_for(768_001)
 
 
 def test_the_whole_node_equals_the_reference_with_clicks_and_a_loud_call():
