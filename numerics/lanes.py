@@ -105,14 +105,15 @@ def load_some(_: Any, array: Any, at: Any, count: Any, filler: Any) -> Any:
 
     def write(code: _Code, data: Any, place: Any, wanted: Any, other: Any) -> Any:
         builder, size = code.builder, code.context.make_array(array)(code.context, code.builder, data).nitems
-        lanes = alloca_once(builder, _VECTOR)
-        far_from_end = builder.icmp_signed("<=", builder.add(place, place.type(LANES)), size)
+        lanes, left = alloca_once(builder, _VECTOR), builder.sub(size, place)
+        far_from_end = builder.icmp_signed(">=", left, left.type(LANES))
         with builder.if_else(far_from_end, likely=True) as (far, near):
             with far:
                 builder.store(code.load(array, data, place), lanes)
-            with near, for_range(builder, builder.sub(size, place)) as loop:
+            with near, for_range(builder, left) as loop:
                 number = builder.extract_element(code.load(array, data, builder.add(place, loop.index), 1), _INDEX(0))
                 builder.store(builder.insert_element(builder.load(lanes), number, loop.index), lanes)
+        wanted = builder.select(builder.icmp_signed("<", wanted, left), wanted, left)
         numbers = ir.Constant(_VECTOR, list(map(float, range(LANES))))
         kept = builder.fcmp_ordered("<", numbers, code.lanes(types.intp, wanted))
         return builder.select(kept, builder.load(lanes), code.lanes(filler, other))

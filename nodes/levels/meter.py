@@ -66,7 +66,7 @@ class Meter:
         self._window = power_window(self.rows)
         hz = np.arange(int(CENTRES_HZ[-1] * HALF_BAND) + 2)[:, None]
         droop = np.cos(2 * np.pi * hz / rate_hz * (np.arange(len(taps)) - (len(taps) - 1) / 2)) @ taps
-        self._weights = 2 * band_shares(hz[:, 0]) / droop[:, None] ** 2 / np.sum(self._window**2)
+        self._weights = (2 * band_shares(hz[:, 0]).T / droop**2 / np.sum(self._window**2)).copy()
 
     def new_memory(self, channels: int) -> NDArray[np.float64]:
         """What `measure` carries along a stream, for each channel: the sums of this second, and the decimated sound."""
@@ -87,11 +87,8 @@ class Meter:
         )
         if seconds:
             with np.errstate(all="ignore"):
-                spectra = np.fft.rfft(frames, norm="ortho")[..., : len(self._weights)]
-                bands = (spectra.real**2 + spectra.imag**2) @ self._weights
-                early, own = bands[:, :, 0], bands[:, :, 1]
-                power[..., 1:] = np.where(np.isfinite(early), (early + own) / 2, own)
-                power[~((power[..., 0] > 0) & np.isfinite(power).all(axis=2))] = np.nan
+                spectra = np.asarray(np.fft.rfft(frames, norm="ortho"), np.complex64)
+            _add_bands(spectra, self._weights, power)
         return power
 
 
@@ -138,6 +135,29 @@ def _measure(
             if row == rows:
                 power[channel, second, 0] = _close_second(kept, step, window, frames[channel, second])
                 row, second = 0, second + 1
+
+
+@kernel
+def _add_bands(spectra: NDArray[np.complex64], weights: NDArray[np.float64], power: Floats) -> None:
+    """Fill in each second's bands, from the mean of its two windows, or its own where the one before it is damaged."""
+    for channel in range(len(power)):
+        for second in range(power.shape[1]):
+            found, sound = power[channel, second], True
+            for band in range(len(CENTRES_HZ)):
+                early = _band_power(spectra[channel, second, 0], weights[band])
+                own = _band_power(spectra[channel, second, 1], weights[band])
+                found[1 + band] = (early + own) / 2 if early < np.inf else own
+                sound &= found[1 + band] < np.inf
+            if not (sound and 0 < found[0] < np.inf):
+                found[0] = found[1] = found[2] = np.nan
+
+
+@inner
+def _band_power(spectrum: NDArray[np.complex64], weights: NDArray[np.float64]) -> float:
+    power = 0.0
+    for i in range(len(weights)):
+        power += weights[i] * (spectrum[i].real * spectrum[i].real + spectrum[i].imag * spectrum[i].imag)
+    return power
 
 
 @inner

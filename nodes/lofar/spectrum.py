@@ -26,6 +26,8 @@ TRIMMED = 2
 # taps beside the centre that are not zero. The halvings before it are [1, 2, 1]: 23 dB at worst, and 35 below 1 kHz.
 _NEAR, _MIDDLE, _FAR = np.float32(0.6154), np.float32(-0.1547), np.float32(0.0512)
 _LAST_TAPS = 11
+# NumPy's natural logarithm is several times as quick as its decimal one.
+_LOG_TO_DB = np.float32(10 / np.log(10))
 # Far past full scale. Only a broken file gets here, and its squares would overflow.
 _WILDEST = 1e12
 
@@ -66,8 +68,8 @@ class Analyser:
     def levels(self, sums: Floats, frames: int) -> tuple[NDArray[np.uint8], float, Floats]:
         """One channel's `gather`ed frames as the codes, the zero and the octaves of a `Narrowband`."""
         codes, octaves_db = np.empty(self.bins, np.uint8), np.empty(len(self._octaves) - 1, np.float32)
-        level_db = np.log10(sums[TRIMMED] * np.float32(1 / (frames - TRIMMED)) + np.float32(1e-30))
-        level_db *= 10
+        level_db = np.log(sums[TRIMMED] * np.float32(1 / (frames - TRIMMED)) + np.float32(1e-30))
+        level_db *= _LOG_TO_DB
         zero_db = float(np.ceil(level_db.max())) - 255 / CODES_A_DB
         _encode(level_db, zero_db, self._octaves, codes, octaves_db)
         return codes, zero_db, octaves_db

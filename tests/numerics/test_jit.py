@@ -49,3 +49,14 @@ def test_a_kernel_that_is_kept_runs_without_the_compiler(tmp_path):
     )
     printed = [subprocess.check_output([sys.executable, script], text=True) for _ in range(2)]
     assert printed == ["14 True\n", "14 False\n"]
+
+
+def test_a_kernel_is_compiled_anew_when_a_step_in_another_file_changes(tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        "from steps import step\nfrom wakeline.numerics.jit import kernel\n"
+        "@kernel\ndef stepped(x):\n    return step(x)\nprint(stepped(1))"
+    )
+    for factor in (2, 30):
+        step = f"from wakeline.numerics.jit import inner\n@inner\ndef step(x):\n    return {factor} * x"
+        (tmp_path / "steps.py").write_text(step)
+        assert int(subprocess.check_output([sys.executable, script])) == factor
