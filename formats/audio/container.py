@@ -15,7 +15,7 @@ _SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4",
 
 
 class Chunk(NamedTuple):
-    """One decoded frame."""
+    """Decoded sound with no break in it."""
 
     samples: Samples
     """(frames, channels), of the types that `Audio` holds."""
@@ -24,8 +24,40 @@ class Chunk(NamedTuple):
     """On the container's own timeline, where it has one. A jump in it is missing sound."""
 
 
-def decode_container(container: "InputContainer") -> Iterator[Chunk]:
-    """The first audio stream. A packet that does not decode is passed over; errors of the container itself rise."""
+def decode_container(container: "InputContainer", together: int = 1) -> Iterator[Chunk]:
+    """The first audio stream. A packet that does not decode is passed over; errors of the container itself rise.
+
+    Frames that follow each other exactly come as one chunk, until that has `together` samples a channel.
+    """
+    from av import AudioFifo, FFmpegError
+
+    queue, queue_form, start_s = AudioFifo(), None, None
+
+    def queued() -> Iterator[Chunk]:
+        if frame := queue.read():
+            yield Chunk(_frame_samples(frame), frame.sample_rate, start_s)
+
+    try:
+        for frame in _frames(container):
+            time_s, form = frame.time, (frame.sample_rate, frame.format.name, frame.layout.name)
+            apart = 0 if time_s is None or start_s is None else (time_s - start_s) * frame.sample_rate - queue.samples
+            if form != queue_form or abs(apart) >= 0.5 or (start_s is None and time_s is not None):
+                yield from queued()
+                queue, queue_form = AudioFifo(), form
+            if not queue.samples:
+                start_s = time_s
+            frame.pts = None  # or the queue would refuse a stream whose times do not begin at zero
+            queue.write(frame)
+            if queue.samples >= together:
+                yield from queued()
+                start_s = None
+    except (FFmpegError, OSError):
+        yield from queued()
+        raise
+    yield from queued()
+
+
+def _frames(container: "InputContainer") -> Iterator["AudioFrame"]:
     from av import FFmpegError
 
     for packet in container.demux(container.streams.audio[0]):
@@ -33,8 +65,7 @@ def decode_container(container: "InputContainer") -> Iterator[Chunk]:
             frames = packet.decode()
         except FFmpegError:
             continue
-        for frame in frames:
-            yield Chunk(_frame_samples(frame), frame.sample_rate, frame.time)
+        yield from frames
 
 
 def to_full_scale(samples: Samples) -> Samples:

@@ -152,7 +152,7 @@ def placed_chunks(container: "InputContainer", header: Header) -> Iterator[tuple
         # Its frames are numbered exactly. By default one with a wrong checksum comes out as loud noise.
         container.streams.audio[0].codec_context.options = {"err_detect": "crccheck+explode"}
         jitter_s = 0
-    for samples, rate_hz, time_s in decode_container(container):
+    for samples, rate_hz, time_s in decode_container(container, together=1 << 16):
         if (rate_hz, samples.shape[1]) != (header.rate_hz, header.channels):
             raise ValueError(f"it changes to {samples.shape[1]} channels at {rate_hz} Hz")
         if time_s is not None:
