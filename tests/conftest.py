@@ -41,11 +41,6 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
-def wakeline_path():
-    return str(Path(sys.executable).with_name("wakeline"))
-
-
-@pytest.fixture(scope="session")
 def wakeline(tmp_path_factory):
     """Runs a command in a process of its own, and checks its exit status and that it shows no traceback."""
 

@@ -9,6 +9,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from contextlib import contextmanager, suppress
 from functools import partial
 from importlib import import_module
@@ -76,6 +77,7 @@ def _command(folder, words, cwd, source, environment):
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(environment)
+    time.tzset()
     sys.argv = ["wakeline", *words]
     import_module("wakeline.cli.main").main()
 

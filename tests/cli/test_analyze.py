@@ -1,14 +1,15 @@
 import json
 import os
 import re
-import signal
 import subprocess
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from archives import RATE, contents, cut, noise, record, voyage, wav, write
+from toys import interrupt, kill, script
+from warm import WAKELINE
 
 from wakeline import Store, config
 from wakeline.pipeline.conformance import assert_same
@@ -33,7 +34,7 @@ def undisturbed(wakeline, archive, tmp_path_factory):
     return contents(out)
 
 
-def test_bad_files_get_a_line_each_and_the_rest_is_analysed(wakeline, tmp_path):
+def test_bad_files_get_a_line_each_and_the_rest_is_analysed(wakeline, tmp_path, monkeypatch):
     good = record(tmp_path, voyage()[150 * RATE : 210 * RATE], 0)
     (tmp_path / "empty.wav").touch()
     (tmp_path / "text.WAV").write_text("no sound here")
@@ -43,16 +44,15 @@ def test_bad_files_get_a_line_each_and_the_rest_is_analysed(wakeline, tmp_path):
     write(tmp_path / "nan.wav", np.full(9 * RATE, np.nan), subtype="FLOAT")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
 
-    done = wakeline(
-        "analyze", tmp_path, tmp_path / "absent.wav", "--json", status=1, env=os.environ | {"TZ": "Asia/Tokyo"}
-    )
+    monkeypatch.setenv("TZ", "Asia/Tokyo")
+    done = wakeline("analyze", tmp_path, tmp_path / "absent.wav", "--json", status=1)
 
     (passage,) = lines(done.stdout)
-    assert (passage["file"], passage["start"][:17]) == (str(good), "2024-05-01T12:00:")
+    assert (Path(passage["file"]), passage["start"][:17]) == (good, "2024-05-01T12:00:")
     causes = {"empty": "empty", "text": "not audio", "slow": "too low", "short": "too short", "absent": "No such file"}
     for name, cause in (causes | {"silent": "silent,", "nan": "NaN"}).items():
-        (line,) = [line for line in done.stderr.splitlines() if f"/{name}." in line]
-        assert cause in line.partition(f"/{name}.")[2]
+        (line,) = [line for line in done.stderr.splitlines() if f"{os.sep}{name}." in line]
+        assert cause in line.partition(f"{os.sep}{name}.")[2]
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
@@ -66,46 +66,46 @@ def test_people_get_a_table_and_a_picture_and_a_recording_replays(wakeline, tmp_
     assert f"{passage['level_db']:.1f}" in table
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
-def test_an_interrupted_job_goes_on_to_the_same_store(wakeline, wakeline_path, archive, undisturbed, tmp_path, number):
-    words = ["analyze", archive, "--out", tmp_path, "--json"]
-    with subprocess.Popen([wakeline_path, *words], stdout=subprocess.PIPE, start_new_session=True) as process:
-        for _ in range(3):
-            process.stdout.readline()
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, number)
-        process.communicate()
+def kill_whole(process):
+    kill(process.pid, *(child.pid for child in psutil.Process(process.pid).children(recursive=True)))
+
+
+def test_a_job_that_is_killed_and_then_interrupted_goes_on_to_the_same_store(wakeline, archive, undisturbed, tmp_path):
+    words = ["analyze", archive, "--out", tmp_path / "out", "--json"]
+    for stop in kill_whole, interrupt:
+        with script("from wakeline.cli.main import main; main()", *words, folder=tmp_path) as process:
+            assert all(process.stdout.readline() for _ in range(3))
+            stop(process)
+            process.communicate()
     wakeline(*words)
-    assert_same(contents(tmp_path), undisturbed)
+    assert_same(contents(tmp_path / "out"), undisturbed)
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_same_store(wakeline_path, archive, undisturbed, tmp_path):
+def test_a_cluster_that_loses_a_worker_gives_the_same_store(archive, undisturbed, tmp_path):
     distributed = pytest.importorskip("distributed")
     options = {"threads_per_worker": 1, "dashboard_address": "127.0.0.1:0", "local_directory": tmp_path}
     with distributed.LocalCluster(2, **options) as cluster, distributed.Client(cluster) as client:
         victim = min(client.run(os.getpid).values())
         words = ["analyze", archive, "--out", tmp_path / "out", "--json", "--cluster", cluster.scheduler_address]
-        with subprocess.Popen([wakeline_path, *words], stdout=subprocess.PIPE) as process:
+        with subprocess.Popen([*WAKELINE, *words], stdout=subprocess.PIPE) as process:
             process.stdout.readline()
-            os.kill(victim, signal.SIGKILL)
+            kill(victim)
             process.communicate()
     assert process.returncode == 0
     assert_same(contents(tmp_path / "out"), undisturbed)
 
 
-def test_the_manual_s_node_and_a_recorder_go_on_across_a_kill_on_two_cores(
-    wakeline, wakeline_path, archive, undisturbed, tmp_path
-):
-    page = (Path(__file__).parents[2] / "docs" / "extending.md").read_text()
-    (tmp_path / "clipping.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+def test_the_manual_s_node_and_a_recorder_go_on_across_a_kill_on_two_cores(wakeline, archive, undisturbed, tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "extending.md").read_text("utf-8")
+    (tmp_path / "clipping.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], "utf-8")
     (tmp_path / "clipping-1.0.dist-info").mkdir()
     (tmp_path / "clipping-1.0.dist-info/entry_points.txt").write_text("[wakeline.nodes]\nclipping = clipping:Clipping")
-    shipped = Path(config.__file__).with_name("acoustic.toml").read_text()
+    shipped = Path(config.__file__).with_name("acoustic.toml").read_text("utf-8")
     (tmp_path / "mine.toml").write_text(f'{shipped}[nodes.clipping]\ninputs = ["audio"]\nlevel = 0.25\n')
     words = ["analyze", archive, "--graph", "mine.toml", "--out", "out", "--cores", "2", "--record", "r.mcap", "--json"]
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path)}}
 
-    with subprocess.Popen([wakeline_path, *words], stdout=subprocess.PIPE, **options) as process:
+    with subprocess.Popen([*WAKELINE, *words], stdout=subprocess.PIPE, **options) as process:
         for _ in range(3):
             process.stdout.readline()
         process.kill()

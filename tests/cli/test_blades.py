@@ -6,7 +6,7 @@ import pytest
 from sound import scene, vessel
 
 from wakeline.cli.blades import app
-from wakeline.jobs.blades import shipped
+from wakeline.jobs.blades import labelled, shipped
 from wakeline.nodes.blades.tables import read_labels, read_spectra
 from wakeline.pipeline.errors import InputError
 
@@ -84,8 +84,10 @@ def test_training_learns_a_fleet_that_the_shipped_model_misreads(wakeline, tmp_p
         rows.append([f"s{number}", *spectrum(rng, shaft_hz, [5, 0, 2, 8, 3]).round(4)])
         labels.append([f"s{number}", f"v{number % 2}", shaft_hz, 5])
     files, model = (write(tmp_path / "labels.csv", labels), write(tmp_path / "spectra.csv", rows)), tmp_path / "model"
-    # Most of the time would go to MECOC's search, which `test_mecoc` covers.
+    # Most of the time would go to MECOC's search, which `test_mecoc` covers, and to simulating spectra.
     monkeypatch.setattr(shipped, "Mecoc", partial(shipped.Mecoc, costs=(10,), sigmas=(1.5,)))
+    monkeypatch.setattr(labelled, "REHEARSED_SPECTRA", 600)
+    monkeypatch.setattr(labelled, "REHEARSED_ROWS", 100)
     app(["train", *map(str, files), "--out", str(model), "--json"], result_action="return_value")
     before, after = map(json.loads, capsys.readouterr().out.splitlines())
     assert before["recall"][2] < 0.5 < 0.8 < after["recall"][2]

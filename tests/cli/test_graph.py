@@ -1,11 +1,13 @@
 import json
 import signal
 import subprocess
+import sys
 import tomllib
 
 import numpy as np
 import pytest
 from toys import wait_for
+from warm import WAKELINE
 
 from wakeline.pipeline.status import running_graphs
 from wakeline.replay.simulate.scene import Scene
@@ -88,7 +90,7 @@ def test_keys_print_no_table_where_one_is_refused(tmp_path, wakeline, second, sa
 
 def test_keys_give_tables_that_check_accepts(tmp_path, wakeline):
     tables = wakeline("keys", "buoy=127.0.0.1:5600", "shore=127.0.0.1:5700", cwd=tmp_path).stdout
-    assert (tmp_path / "buoy.key").stat().st_mode & 0o777 == 0o600
+    assert sys.platform == "win32" or (tmp_path / "buoy.key").stat().st_mode & 0o777 == 0o600
     assert (tmp_path / "buoy.key").read_text().strip() not in tables
     assert len({host["key"] for host in tomllib.loads(tables)["hosts"].values()}) == 2
     nodes = '[nodes.audio]\npaths = ["."]\n[nodes.demon]\ninputs = ["audio"]\nhost = "shore"\n'
@@ -98,10 +100,11 @@ def test_keys_give_tables_that_check_accepts(tmp_path, wakeline):
     assert "buoy listens on 5600" in drawn
 
 
-def test_status_shows_a_running_graph_and_sigterm_ends_it(tmp_path, wakeline, wakeline_path):
+@pytest.mark.linux("sends SIGTERM")
+def test_status_shows_a_running_graph_and_sigterm_ends_it(tmp_path, wakeline):
     path = tmp_path / "g.toml"
     path.write_text('[nodes.feed]\nsource = "-"\nrate_hz = 8000\n[nodes.levels]\ninputs = ["feed"]\n')
-    with subprocess.Popen([wakeline_path, "run", path], stdin=subprocess.PIPE) as run:
+    with subprocess.Popen([*WAKELINE, "run", path], stdin=subprocess.PIPE) as run:
         try:
             wait_for(lambda: any(status["healthy"] for status in running_graphs(path)))
             (status,) = lines(wakeline("status", path, "--json"))

@@ -1,5 +1,4 @@
 import json
-import resource
 import signal
 import socket
 import subprocess
@@ -7,6 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 import soundfile
+from warm import WAKELINE
 
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.nodes.store import Store
@@ -38,8 +38,9 @@ def test_a_pipe_gives_the_passage_with_its_clip_its_waterfall_and_its_vessel(sou
     assert (out / passage["waterfall"]).read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_passage_is_announced_while_under_way_and_ctrl_c_ends_it(sound, wakeline_path, tmp_path):
-    words = [wakeline_path, "listen", "tcp://:0?listen", *RAW, "--timeout", "300", "--out", tmp_path]
+@pytest.mark.linux("sends SIGINT")
+def test_a_passage_is_announced_while_under_way_and_ctrl_c_ends_it(sound, tmp_path):
+    words = [*WAKELINE, "listen", "tcp://:0?listen", *RAW, "--timeout", "300", "--out", tmp_path]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
             port = int(next(line for line in process.stderr if "listening" in line).split()[-1])
@@ -114,7 +115,10 @@ def test_a_piped_recording_rotates_by_its_own_time_and_the_cap_keeps_its_end(sou
     assert all(len({(time - NOON) // 60 for time, _ in part.times()}) <= 1 for part in parts)
 
 
+@pytest.mark.linux("limits the size of files")
 def test_a_full_disk_under_a_recording_is_a_clear_error_and_what_was_written_plays(sound, wakeline, tmp_path):
+    import resource
+
     def small_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (3 << 20, 3 << 20))
 

@@ -1,17 +1,17 @@
 import json
 import subprocess
-import sys
 
 import pytest
+from warm import WAKELINE
 
 from wakeline.bench.soak import CHECKS
 from wakeline.cli.soak import Check
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the soak reads /proc")
-def test_a_small_soak_runs_every_check_and_passes_those_that_do_not_depend_on_speed(wakeline_path):
+@pytest.mark.linux("the soak reads /proc")
+def test_a_small_soak_runs_every_check_and_passes_those_that_do_not_depend_on_speed():
     scale = ["--kills", "3", "--channels", "4", "--seconds", "1", "--days", "0.01"]
-    done = subprocess.run([wakeline_path, "soak", *scale, "--json"], capture_output=True, text=True)
+    done = subprocess.run([*WAKELINE, "soak", *scale, "--json"], capture_output=True, text=True)
     found = {record["check"]: record for record in map(json.loads, done.stdout.splitlines())}
     assert tuple(found) == tuple(CHECKS) == Check.__args__, done.stderr
     for check in ("kills", "replay", "keys"):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 from starlette.testclient import TestClient
+from warm import WAKELINE
 
 from wakeline.console.app import make_app
 from wakeline.console.live import Live
@@ -63,12 +64,12 @@ def add_clip(add_passage):
 
 
 @pytest.fixture(scope="session")
-def serving(wakeline_path):
+def serving():
     """Runs a command that serves the console, yields its process and address, and checks that SIGTERM ends it well."""
 
     @contextmanager
     def serve(*words, status=0, **options):
-        command = [wakeline_path, *map(str, words)]
+        command = [*WAKELINE, *map(str, words)]
         with subprocess.Popen(
             command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, **options
         ) as process:

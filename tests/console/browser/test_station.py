@@ -1,7 +1,6 @@
 """A real station on a real socket, with real outages, as its own console and one beside it show them."""
 
 import json
-import os
 import re
 import signal
 import socket
@@ -9,18 +8,21 @@ import subprocess
 import threading
 import time
 from contextlib import contextmanager
-from pathlib import Path
 
 import httpx
 import numpy as np
+import psutil
 import pytest
 from playwright.sync_api import expect
 from sound import scene, vessel
-from toys import wait_for
+from toys import kill, wait_for
+from warm import WAKELINE
 
 from wakeline.nodes.store import Filter, Store, station
 
 RATE_HZ, BLOCK = 8000, 400
+
+pytestmark = pytest.mark.linux("stops the station with SIGINT")
 
 
 class Station:
@@ -41,9 +43,8 @@ class Station:
         return next(node["pid"] for node in nodes if node["name"] == name)
 
     def server_pid(self):
-        tasks = Path(f"/proc/{self.process.pid}/task").iterdir()
-        children = [pid for task in tasks for pid in (task / "children").read_text().split()]
-        return next(int(pid) for pid in children if "console.server" in Path(f"/proc/{pid}/cmdline").read_text())
+        children = psutil.Process(self.process.pid).children(recursive=True)
+        return next(child.pid for child in children if "wakeline-console" in child.cmdline())
 
     def _send(self, samples):
         began, sent = time.monotonic(), 0
@@ -63,11 +64,11 @@ def stereo():
 
 
 @pytest.fixture
-def listening(wakeline_path, tmp_path):
+def listening(tmp_path):
     @contextmanager
     def listen(samples, *words):
         words = ["udp://127.0.0.1:0", "--rate", RATE_HZ, "--sensor", "pier", "--out", tmp_path, *words]
-        command = [wakeline_path, "listen", "--console-address", "0", *map(str, words)]
+        command = [*WAKELINE, "listen", "--console-address", "0", *map(str, words)]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
             try:
                 running = Station(process, samples)
@@ -94,14 +95,14 @@ def test_every_view_tells_of_silence_outages_deaths_and_restarts(opened, listeni
                 expect(page.locator("#state")).to_have_text("A channel is silent")
                 expect(page.locator(".scope", has_text="pier · ch 1")).to_contain_text("Silent")
 
-            os.kill(pier.pid("fusion"), signal.SIGKILL)
+            kill(pier.pid("fusion"))
             with Store(tmp_path) as store:
                 (before,) = store.passages()
                 # No reading in between may have it as ended.
                 wait_for(lambda: store.count(Filter(state="ended")) or _has_grown(store, before))
                 assert store.count(Filter(state="ended")) == 0
 
-            os.kill(pier.server_pid(), signal.SIGKILL)
+            kill(pier.server_pid())
             pier.says("console: its server was killed, and is started again")
             own.get_by_role("link", name="Health").click()
             expect(own.locator(".node", has_text="fusion")).to_contain_text("Restarts1")

@@ -369,7 +369,7 @@ def test_a_node_with_no_declared_memory_counts_each_sample_once_over_stops_and_l
 ):
     monkeypatch.setattr(tasks, "SHORT_S", 240)
     monkeypatch.setitem(kinds(), "count", SimpleNamespace(load=lambda: Count))
-    shipped = Path(config.__file__).with_name("acoustic.toml").read_text()
+    shipped = Path(config.__file__).with_name("acoustic.toml").read_text("utf-8")
     (tmp_path / "mine.toml").write_text(f'{shipped}[nodes.count]\ninputs = ["audio"]\n')
 
     def go(stop_at=None):

@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 from sound import RATE, scene, vessel
 from toys import wait_for
+from warm import WAKELINE
 
 from wakeline import config
 from wakeline.nodes.store import Store
@@ -67,7 +68,7 @@ def gaps(out):
         return [gap for gap in store.records("gap") if gap["duration_s"]]
 
 
-def test_a_crash_and_a_changed_setting_still_alert_and_each_restart_is_a_gap(hook, wakeline_path, tmp_path):
+def test_a_crash_and_a_changed_setting_still_alert_and_each_restart_is_a_gap(hook, tmp_path):
     samples = (scene(36, vessel(duration_s=36, snr_db=12, depth=0.4)).samples() * 2**15).astype(np.int16)
     graph, out = tmp_path / "graph.toml", tmp_path / "out"
 
@@ -76,7 +77,7 @@ def test_a_crash_and_a_changed_setting_still_alert_and_each_restart_is_a_gap(hoo
         return saved and saved["state"].frames
 
     graph.write_text(GRAPH.format(use="[0]", url=hook.url))
-    with started(wakeline_path, "run", graph) as process, called(process) as sender:
+    with started(*WAKELINE, "run", graph) as process, called(process) as sender:
         sender.sendall(samples)
         wait_for(lambda: saved_frames() == len(samples))
     with Store(out) as store:
@@ -85,7 +86,7 @@ def test_a_crash_and_a_changed_setting_still_alert_and_each_restart_is_a_gap(hoo
 
     graph.write_text(GRAPH.format(use="[0, 0]", url=hook.url))
     for count in (1, 2):
-        with started(wakeline_path, "run", graph) as process, called(process) as sender:
+        with started(*WAKELINE, "run", graph) as process, called(process) as sender:
             sent = time.time()
             sender.sendall(samples[:800])
             wait_for(lambda count=count: len(gaps(out)) == count and hook.alerts)
@@ -98,8 +99,8 @@ def test_a_crash_and_a_changed_setting_still_alert_and_each_restart_is_a_gap(hoo
 
 
 @pytest.mark.parametrize("frames", [0, 800])
-def test_ctrl_c_within_seconds_on_a_pipe_and_its_writer_exits_0(frames, wakeline_path):
-    words = wakeline_path, "listen", "-", "--rate", str(RATE), "--timeout", "0.2", "--start", "2024-05-01"
+def test_ctrl_c_within_seconds_on_a_pipe_and_its_writer_exits_0(frames):
+    words = *WAKELINE, "listen", "-", "--rate", str(RATE), "--timeout", "0.2", "--start", "2024-05-01"
     with started(*words, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
         process.stdin.write("noise!" * (frames // 3))
         process.stdin.flush()
@@ -120,8 +121,8 @@ def test_the_service_waits_until_the_clock_is_right(tmp_path):
     wait_for((tmp_path / "right").exists)
 
 
-def test_a_stop_before_the_graph_runs_exits_0(wakeline_path, tmp_path):
+def test_a_stop_before_the_graph_runs_exits_0(tmp_path):
     os.mkfifo(sensors := tmp_path / "sensors.toml")
-    with started(wakeline_path, "listen", "-", "--sensors", sensors) as process, sensors.open("w"):
+    with started(*WAKELINE, "listen", "-", "--sensors", sensors) as process, sensors.open("w"):
         process.terminate()  # while it waits to read that file
         assert process.wait() == 0
