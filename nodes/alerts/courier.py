@@ -47,20 +47,21 @@ class Courier:
         self._thread.join(2 * TIMEOUT_S)
 
     def _deliver(self) -> None:
-        cause, resting, pause_s = None, False, self._retry_s
+        # While it is backing off, only an alert that has never been tried is sent.
+        last_cause, backing_off, pause_s = None, False, self._retry_s
         while not self._closing:
             self._wake.clear()
             finishing, alert = self._finish_by < math.inf, self._outbox.next()
-            if alert is not None and not (resting and alert.tries):
+            if alert is not None and not (backing_off and alert.tries):
                 refusal = self._receiver.send(alert.id, alert.body)
-                cause, before = refusal.cause if refusal else None, cause
-                if cause != before:
+                if (cause := refusal.cause if refusal else None) != last_cause:
+                    last_cause = cause
                     self._news.append(str(refusal) if refusal else None)
                 self._note(alert.id, delivered=refusal is None)
                 if refusal is None:
-                    resting, pause_s = False, self._retry_s
+                    backing_off, pause_s = False, self._retry_s
                 elif not refusal.wait_s:
-                    resting = True
+                    backing_off = True
                 elif not self._leave_alone(refusal.wait_s):
                     return
             elif finishing or self._closing:
@@ -69,7 +70,7 @@ class Courier:
                 self._wake.wait()
             else:
                 self._wake.wait(pause_s)
-                resting, pause_s = False, min(2 * pause_s, LONGEST_RETRY_S)
+                backing_off, pause_s = False, min(2 * pause_s, LONGEST_RETRY_S)
 
     def _leave_alone(self, wait_s: float) -> bool:
         """Send nothing, not even a new alert, for as long as the receiver asked. False if the run ends before that."""

@@ -51,7 +51,7 @@ class Alert(Node):
 
     @state.setter
     def state(self, state: AlertState | list[str]) -> None:
-        self._state = AlertState(missing=state) if isinstance(state, list) else state  # format 1 had only those
+        self._state = AlertState(missing=state) if isinstance(state, list) else state  # format 1 kept only `missing`
 
     @classmethod
     def memory_s(cls, settings: AlertSettings) -> float:
@@ -63,7 +63,7 @@ class Alert(Node):
         notices = []
         if record and record["type"] == self.settings.subject == "passage":
             notices = self._judge(record)
-        elif record:
+        elif record and record["type"] == self.settings.subject:
             self._raise(record)
         self._end_left_open(self._latest)
         return notices + self._news()
@@ -82,9 +82,9 @@ class Alert(Node):
         self._outbox.close()
 
     def _raise(self, record: Fields) -> None:
-        """A continuation is the same vessel, so it shares its first passage's one alert."""
-        rule = self.settings
-        if rule.holds(record) and self._outbox.add(record.get("continues") or record["id"], body(record, rule.title)):
+        """Alert if the rule holds. A continuation is the same vessel, so it shares its first passage's one alert."""
+        id, rule = record.get("continues") or record["id"], self.settings
+        if rule.holds(record) and self._outbox.add(id, body(record, rule.title), _aliases(record)):
             self._courier.wake()
 
     def _judge(self, passage: Fields) -> list[Notice]:
@@ -125,3 +125,12 @@ class Alert(Node):
 
     def _notice(self, level: Literal["info", "warning", "error"], text: str) -> Notice:
         return Notice(time=self._time, sensor="", level=level, place=self._place, text=text)
+
+
+def _aliases(record: Fields) -> list[str]:
+    """A contact's tracks. They stay the same when earlier evidence joins it, and so gives it another id."""
+    return [
+        # A passage's id is never used again, and its start may move. Other tracks' names do come round again.
+        f"{piece['sensor']} {piece['track']} {'' if piece['kind'] == 'passage' else piece['time']}"
+        for piece in record.get("evidence", ())
+    ]

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,7 +34,7 @@ class Waiting(NamedTuple):
 
 
 class Outbox:
-    """One row a passage. A delivered alert keeps its id and loses its body, so it is never raised again.
+    """A delivered alert keeps its row and loses its body, so it is never raised again. An alias is such a row too.
 
     `tries` orders the queue: it is 0 until the first post, and each post puts it past that of every waiting alert.
     """
@@ -53,13 +54,16 @@ class Outbox:
             self._db.close()
             raise
 
-    def add(self, id: str, body: bytes) -> bool:
-        """Keep an alert, safe from a power cut. Returns whether it is new."""
-        with self._lock, explained(self._path.parent):
-            return (
-                self._db.execute("INSERT OR IGNORE INTO alerts (id, body) VALUES (?, ?)", storable(id, body)).rowcount
-                > 0
-            )
+    def add(self, id: str, body: bytes, aliases: Sequence[str] = ()) -> bool:
+        """Keep an alert, safe from a power cut. Returns False, and keeps nothing, where its id or an alias is known."""
+        id, *aliases = storable(id, *aliases)
+        with self._lock, explained(self._path.parent), self._db:
+            if any(self._db.execute("SELECT 1 FROM alerts WHERE id = ?", [key]).fetchone() for key in (id, *aliases)):
+                return False
+            self._db.execute("BEGIN")
+            self._db.execute("INSERT INTO alerts (id, body) VALUES (?, ?)", (id, body))
+            self._db.executemany("INSERT OR IGNORE INTO alerts (id) VALUES (?)", ([alias] for alias in aliases))
+            return True
 
     def next(self) -> Waiting | None:
         """The oldest new alert, or else each failed one in turn, so that one which is always refused holds up none."""

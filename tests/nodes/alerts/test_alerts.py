@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from scenery import place, voyage
+from scenery import SENSORS, place, voyage
 from toys import wait_for
 
 from wakeline.nodes.alerts.node import Alert, AlertSettings
@@ -266,6 +266,20 @@ def test_a_rule_for_contacts_alerts_once_for_each_that_is_dark_fast_or_in_an_are
     )
     assert [alert["contact"]["evidence"][0]["track"] for alert in webhook.taken] == alerted
     assert all(" kn" in alert["text"] for alert in webhook.taken)
+
+
+def test_a_contact_does_not_alert_again_when_earlier_evidence_gives_it_another_id(webhook, table):
+    seen = voyage("tracks", "boat", 0, 600, kind="track", details={"speed_kn": 6, "dark": True})
+    heard = passage(time=seen[0].time - 60, sensor="pier", duration_s=600)
+    fusion = {"inputs": "script", "updates": True, "sensors": SENSORS}
+    alert = table | {"inputs": "fusion", "ais": [], "dark": True}
+    list(
+        Run(
+            Graph({"nodes": {"script": {"kind": scripted([*seen, heard])}, "fusion": fusion, "alert": alert}}),
+            direct=True,
+        )
+    )
+    assert len(webhook.taken) == 1
 
 
 def test_an_outbox_and_a_state_of_format_1_go_on(webhook, table):
