@@ -82,19 +82,11 @@ def _print_files(files: list[dict[str, Any]]) -> None:
 
 
 def _print_sensors(sensors: list[dict[str, Any]]) -> None:
-    rows = [
-        [
-            *(it["sensor"], it["files"], it["start"] and moment(it["start"]), it["end"] and moment(it["end"])),
-            *(
-                _length(it["effort_s"]),
-                it["gaps"],
-                it["overlaps"],
-                " ".join(map(str, it["rates_hz"])),
-                len(it["channels"]),
-            ),
-        ]
-        for it in sensors
-    ]
+    rows = []
+    for it in sensors:
+        span = [it[end] and moment(it[end]) for end in ("start", "end")]
+        sound = [" ".join(map(str, it["rates_hz"])), len(it["channels"])]
+        rows.append([it["sensor"], it["files"], *span, _length(it["effort_s"]), it["gaps"], it["overlaps"], *sound])
     print_table(["Sensor", "Files", "Start", "End", "Effort", "Gaps", "Overlaps", "Hz", "Channels"], rows)
 
 

@@ -21,13 +21,13 @@ from wakeline.console import views
 from wakeline.console.chart import chart, coast
 from wakeline.console.guard import Guard
 from wakeline.console.live import Live
-from wakeline.console.requests import (
-    Choice,
+from wakeline.console.queries import (
+    FilterQuery,
     LiveQuery,
     PassageQuery,
     RecordQuery,
-    Removal,
     Review,
+    ReviewRemoval,
     SoundscapeQuery,
     TimelineQuery,
     limited_body,
@@ -158,7 +158,7 @@ def _found(store: Store, request: Request) -> Fields:
 
 
 def _summary(store: Store, request: Request) -> Fields:
-    return views.summary(store, read(Choice, request.query_params).where())
+    return views.summary(store, read(FilterQuery, request.query_params).where())
 
 
 def _timeline(store: Store, request: Request) -> Fields:
@@ -193,7 +193,7 @@ def _records(store: Store, request: Request) -> Fields:
 
 def _review(store: Store, request: Request, review: Review | None = None) -> Fields | Response:
     passage = _found(store, request)
-    removal = {"verdict": None, "replaces": read(Removal, request.query_params).replaces}
+    removal = {"verdict": None, "replaces": read(ReviewRemoval, request.query_params).replaces}
     try:
         store.review(passage["id"], **(review.of(passage) if review else removal))
     except StaleReviewError as error:
@@ -232,7 +232,7 @@ def _training(store: Store, request: Request) -> Response:
 def _report(store: Store, request: Request) -> Response:
     from wakeline.console.report import render
 
-    asked = read(Choice, request.query_params)
+    asked = read(FilterQuery, request.query_params)
     return HTMLResponse(
         render(store, asked.where(), zone=asked.zone), headers={"Content-Security-Policy": REPORT_POLICY}
     )

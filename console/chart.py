@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from starlette.requests import Request
 
-from wakeline.console.requests import Choice, read
+from wakeline.console.queries import FilterQuery, read
 from wakeline.formats.geojson import read_geojson
 from wakeline.jobs.exports.trails import trail_of
 from wakeline.nodes.fusion.association import LONGEST_S
@@ -20,17 +20,16 @@ _SHOWN = ("id", "state", "name", "mmsi", "dark", "speed_kn", "course_deg")
 
 def chart(store: Store, request: Request) -> Fields:
     """The contacts that were there between `since` and `until`, each with that part of its trail."""
-    asked = read(Choice, request.query_params)
+    asked = read(FilterQuery, request.query_params)
     since, until = asked.where().span
     if asked.since is None and asked.until is None:
         since = _latest(store) - RECENT_S
     contacts = []
     for contact in store.records("contact", since=since - LONGEST_S, until=until, descending=True):
         trail = [point for point in trail_of(contact) if since <= point[0] < until]
-        if trail or (contact["time"] + contact["duration_s"] >= since and _bearings(contact, until)):
-            contacts.append(
-                {name: contact.get(name) for name in _SHOWN} | {"trail": trail, "bearings": _bearings(contact, until)}
-            )
+        bearings = _bearings(contact, until)
+        if trail or (bearings and contact["time"] + contact["duration_s"] >= since):
+            contacts.append({name: contact.get(name) for name in _SHOWN} | {"trail": trail, "bearings": bearings})
         if len(contacts) > MOST_CONTACTS:
             break
     return {
@@ -48,14 +47,13 @@ def coast(store: Store, request: Request) -> Fields:
 
 def _bearings(contact: Fields, until: float) -> list[Fields]:
     """The last bearing before `until` on which each array heard it."""
-    return list(
-        {
-            piece["sensor"]: {"sensor": piece["sensor"], "bearing_deg": point["bearing_deg"]}
-            for piece in contact["evidence"]
-            for point in piece["details"].get("bearings", ())
-            if piece["time"] + point["offset_s"] < until and point["bearing_deg"] is not None
-        }.values()
-    )
+    last_deg = {
+        piece["sensor"]: point["bearing_deg"]
+        for piece in contact["evidence"]
+        for point in piece["details"].get("bearings", ())
+        if piece["time"] + point["offset_s"] < until and point["bearing_deg"] is not None
+    }
+    return [{"sensor": sensor, "bearing_deg": bearing_deg} for sensor, bearing_deg in last_deg.items()]
 
 
 def _latest(store: Store) -> float:
@@ -72,7 +70,5 @@ def _sensors(store: Store) -> Iterator[Fields]:
     places += [pair for table in nodes if isinstance(table.get("sensors"), dict) for pair in table["sensors"].items()]
     for name, place in sorted(places, key=lambda pair: bool(pair[1].get("reach_m"))):
         if place.get("position"):
-            yield {
-                "name": "sensor" if name in (None, "*") else name,
-                **{key: place.get(key) for key in ("position", "reach_m")},
-            }
+            name = "sensor" if name in (None, "*") else name
+            yield {"name": name, "position": place["position"], "reach_m": place.get("reach_m")}

@@ -1,5 +1,6 @@
 """A store's spectra, in the shapes that the Soundscape view and the report draw."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from wakeline.console.views import MOST_CHANNELS, encoded_rows
 from wakeline.nodes.store import Fields, Filter, Store, soundscape
 from wakeline.nodes.store.filter import REVIEWED
-from wakeline.nodes.store.spectra import MINUTE_S, NO_SPECTRA, Series, stored_series
+from wakeline.nodes.store.spectra import MINUTE_S, NO_SPECTRA, OF_SERIES, Series, stored_series
 from wakeline.numerics.decades import Values, nominal_hz
 
 # About one for each pixel of a wide page.
@@ -41,13 +42,14 @@ class Shaded(NamedTuple):
 
 def periods_with_spectra(store: Store, where: Filter) -> list[Period]:
     """Each series that has spectra in the filter's period. An end that the filter leaves open is the series' own."""
-    minutes = "FROM spectrum_minutes WHERE sensor = ? AND channel = ? AND clock = ? AND calibrated = ?"
+    minutes = f"FROM spectrum_minutes WHERE {OF_SERIES}"
     periods = []
     for series in list(stored_series(store.query, where))[:MOST_CHANNELS]:
         first, last = (next(store.query(f"SELECT {end}(time) {minutes}", series))[0] for end in ("min", "max"))
         since = first if where.since is None else where.since
         until = last + MINUTE_S if where.until is None else where.until
-        periods += [Period(series, since, until)] * (since < until)
+        if since < until:
+            periods.append(Period(series, since, until))
     return periods
 
 
@@ -71,8 +73,9 @@ def _loudest(store: Store, series: Series, since: float, step_s: float, columns:
     sql = f"SELECT p.id, p.time, p.duration_s FROM {REVIEWED} WHERE {condition} ORDER BY p.excess_db"
     ids: list[str | None] = [None] * columns
     for id, time, duration_s in store.query(sql, values):
-        first, last = max(int((time - since) // step_s), 0), min(-int((since - time - duration_s) // step_s), columns)
-        ids[first:last] = [id] * (last - first)
+        first = max(math.floor((time - since) / step_s), 0)
+        stop = min(math.ceil((time + duration_s - since) / step_s), columns)
+        ids[first:stop] = [id] * (stop - first)  # the loudest comes last, and so stays
     return ids
 
 

@@ -44,12 +44,9 @@ def with_rivals(store: Store, record: Fields) -> Fields:
     """A contact with its `name` and `mmsi`, and as `rivals` those that it could be."""
     if "could_be" not in record:
         return record
-    others = ((id, contact(store, id) or {}) for id in record["could_be"])
-    return (
-        record
-        | _identity(record)
-        | {"rivals": [{"id": id, "type": one.get("type"), **_identity(one)} for id, one in others]}
-    )
+    others = {id: contact(store, id) or {} for id in record["could_be"]}
+    rivals = [{"id": id, "type": other.get("type"), **_identity(other)} for id, other in others.items()]
+    return record | _identity(record) | {"rivals": rivals}
 
 
 def _identity(contact: Fields) -> Fields:
@@ -97,8 +94,8 @@ def detail(store: Store, passage: Fields) -> Fields:
 
 def level_db(power: NDArray[np.float32]) -> NDArray[np.float64]:
     """A power spectrum (bins,) in dB over its median. An empty or unknown bin lies at the median."""
-    sound = np.isfinite(power) & (power > 0)
+    known = np.isfinite(power) & (power > 0)
     levels = np.zeros(len(power))
-    if sound.any():
-        levels[sound] = 10 * np.log10(power[sound].astype(float) / np.median(power[sound]))
+    if known.any():
+        levels[known] = 10 * np.log10(power[known].astype(float) / np.median(power[known]))
     return levels

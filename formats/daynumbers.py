@@ -39,5 +39,5 @@ def days_at_1970(name: str, times: ArrayLike) -> int | None:
 def day_seconds(days: float, zone: tzinfo = UTC) -> float:
     """Seconds since 1970 UTC, to the millisecond, from `days` since 1970 on the clocks of `zone`."""
     if not _EARLIEST_DAY <= days < _LATEST_DAY:
-        raise InputError("the times before this one are day numbers, and it is none")
+        raise InputError("the times before this one are day numbers, and this one is not")
     return round(to_utc(datetime(1970, 1, 1) + timedelta(days), zone), 3)

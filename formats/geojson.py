@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.pipeline.disk import write_whole
+from wakeline.formats.sheets import write_file
 from wakeline.pipeline.errors import InputError
 
 # A harbour's coastline has a few megabytes.
@@ -39,7 +39,7 @@ def feature(trail: Sequence[Sequence[float]], properties: Mapping[str, Any]) -> 
 
 def write_features(path: Path, features: Iterable[Mapping[str, Any]]) -> None:
     """Replace `path` by a collection of them."""
-    write_whole(path, [json.dumps({"type": "FeatureCollection", "features": list(features)}, allow_nan=False).encode()])
+    write_file(path, [json.dumps({"type": "FeatureCollection", "features": list(features)}, allow_nan=False).encode()])
 
 
 def read_geojson(path: Path) -> dict[str, Any]:

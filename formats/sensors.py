@@ -20,7 +20,7 @@ from wakeline.pipeline.node import Settings
 from wakeline.pipeline.settings import validate
 
 ANY = "*"
-# A clock that gains or loses more than this share of the deployment is a slip of the keyboard.
+# A clock that gains or loses more than this share of the deployment is a typing error.
 _WORST_CLOCK = 0.01
 _CALIBRATIONS = {"calibration", "full_scale_db"}
 
@@ -157,8 +157,9 @@ def read_sensors(path: Path) -> dict[str, Sensor]:
         for name, table in tables.items():
             if not isinstance(table, dict):
                 raise InputError(f'{name} needs a recorder\'s name above it, such as ["67416073"], or ["*"] for all')
-            for key in (key for key in table.keys() - Sensor.model_fields if isinstance(table[key], dict)):
-                raise InputError(f'[{name}] holds a table: put a name with a dot in quotes, as in ["{name}.{key}"]')
+            for key, value in table.items():
+                if isinstance(value, dict) and key not in Sensor.model_fields:
+                    raise InputError(f'[{name}] holds a table: put a name with a dot in quotes, as in ["{name}.{key}"]')
         for_all = tables.get(ANY, {})
         return {name: validate(Sensor, _over(for_all, table), name, path.parent) for name, table in tables.items()}
 
@@ -170,7 +171,7 @@ def _over(defaults: Mapping[str, object], table: Mapping[str, object]) -> dict[s
 
 
 def gather_sensors(given: Path | Mapping[str, Sensor] | None, **for_all: object) -> dict[str, Sensor]:
-    """A sensors file or its tables, where settings that are `for_all`, and not None, fill in what those leave out."""
+    """The sensors of a file or a mapping. Each option `for_all` that is not None fills in what they leave out."""
     sensors = read_sensors(given) if isinstance(given, Path) else dict(given or {})
     if not (for_all := {key: value for key, value in for_all.items() if value is not None}):
         return sensors

@@ -18,9 +18,10 @@ _POINT = r"[.,]|_(?=\d{3}(?:Z|[-+]\d{4})?$)|(?=\d{6}[-+]\d{4})"
 _END = rf"(?:(?:{_POINT})(?P<f>\d{{1,6}}))?(?:[_ ]?(?P<p>[AP]M)(?![a-z]))?(?!\d)"
 _BETWEEN = r"(?:(?P<T>T)|[-_$. ]?|--|__)"
 _YEAR = r"(?P<Y>(?:19|20)\d\d)"
+# Each scheme of file names, and the orders in which its groups may be the year, the month and the day.
 _NAMES = [
-    (re.compile(pattern, re.IGNORECASE | re.ASCII), readings)
-    for pattern, readings in [
+    (re.compile(pattern, re.IGNORECASE | re.ASCII), orders)
+    for pattern, orders in [
         # SoundTrap comes first, because its serial can pass for a date.
         (r"(?<=\d\.)(?P<a>\d\d)(?P<b>\d\d)(?P<c>\d\d)(?P<H>\d\d)(?P<M>\d\d)(?P<S>\d\d)(?!\d)", ["abc"]),
         (rf"(?<!\d){_YEAR}(?P<dash>[-_.]?)(?P<a>\d\d)(?P=dash)(?P<b>\d\d){_BETWEEN}{_CLOCK}{_END}", ["Yab"]),
@@ -106,7 +107,7 @@ def time_zone(name: str | None) -> tzinfo:
     try:
         return ZoneInfo(str(name))
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise InputError(f"{name!r} is no time zone: give a name such as Europe/Oslo, or UTC+2") from None
+        raise InputError(f"{name!r} is not a time zone: give a name such as Europe/Oslo, or UTC+2") from None
 
 
 def to_utc(local: datetime, zone: tzinfo = UTC) -> float:
@@ -144,17 +145,18 @@ def parse_time(text: str, zone: tzinfo = UTC, *, near: float | None = None) -> f
     match = _TEXT.fullmatch(text)
     if match:
         parts = match.groupdict("0")
-        readings = ["abc"] if len(parts["a"]) == 4 else ["cba", "cab"] if len(parts["c"]) == 4 else []
+        year_first, year_last = len(parts["a"]) == 4, len(parts["c"]) == 4
+        orders = ["abc"] if year_first else ["cba", "cab"] if year_last else []
         if parts["b"][:3].lower() in _MONTHS:
-            parts["b"], readings = str(_MONTHS.index(parts["b"][:3].lower()) + 1), readings[:1]
-        times = _read(parts, readings, time_zone(match["z"]) if match["z"] else zone)
+            parts["b"], orders = str(_MONTHS.index(parts["b"][:3].lower()) + 1), orders[:1]
+        times = _valid_times(parts, orders, time_zone(match["z"]) if match["z"] else zone)
         if len(times) > 1 and near is not None:
             return min(times, key=lambda time: abs(time - near))
         if len(times) > 1:
             raise AmbiguousDate(f"{text!r} can be read day first or month first: write it as 2024-01-31 12:00:00")
         if times:
             return times[0]
-    raise InputError(f"{text!r} is no date and time: write it as 2024-01-31 12:00:00")
+    raise InputError(f"{text!r} is not a date and time: write it as 2024-01-31 12:00:00")
 
 
 def time_in_name(
@@ -168,14 +170,14 @@ def time_in_name(
     """
     if time_format and (stamp := _by_format(stem, time_format, zone, numbered)):
         return stamp
-    for pattern, readings in _NAMES:
+    for pattern, orders in _NAMES:
         match = pattern.search(stem)
         while match:
             parts = match.groupdict("")
-            if shown := _read(parts, readings, UTC):
+            if shown := _valid_times(parts, orders, UTC):
                 before, after = stem[: match.start()], _without_stamps(pattern, stem[match.end() :])
                 own, before, after = _zone_beside(before, after, zone, numbered=numbered, iso=bool(parts.get("T")))
-                times = _read(parts, readings, local) if (local := own or zone) else shown
+                times = _valid_times(parts, orders, local) if (local := own or zone) else shown
                 if len(times) > 1:
                     days = " or ".join(str(from_seconds(time).date()) for time in shown)
                     raise InputError(f"the date in its name may be {days}: say which with --time-format")
@@ -248,15 +250,15 @@ def _by_format(stem: str, time_format: str, zone: tzinfo | None, numbered: bool)
     return None
 
 
-def _read(parts: dict[str, str], readings: list[str], zone: tzinfo) -> list[float]:
-    """The different times that are valid. A reading names the groups that hold the year, the month and the day."""
+def _valid_times(parts: dict[str, str], orders: list[str], zone: tzinfo) -> list[float]:
+    """The different times that are valid. An order names the groups that hold the year, the month and the day."""
     times = set()
     # NOAA's recorders write a second of 60.
     seconds = int(parts["S"]) + float(f"0.{parts.get('f', '')}0")
     hour = int(parts["H"])
     if (half := parts.get("p", "").upper()) in ("AM", "PM") and hour <= 12:
         hour = hour % 12 + 12 * (half == "PM")
-    for year, month, day in map(tuple, readings):
+    for year, month, day in map(tuple, orders):
         full_year = int(parts[year]) + 2000 * (len(parts[year]) == 2)
         with suppress(ValueError):
             minute = datetime(full_year, int(parts[month]), int(parts[day]), hour, int(parts["M"]))

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.console.local_time import local_time, written
-from wakeline.nodes.store.presence import Floats
+from wakeline.numerics.decades import Values
 
 Ticks = list[tuple[float, str]]
 # A line has at most this many points, and a picture this many columns: about two for each that a printer shows.
@@ -80,7 +80,7 @@ def runs(marked: NDArray[np.bool_]) -> list[tuple[float, float]]:
     return [(begin, end - begin) for begin, end in edges.tolist()]
 
 
-def bar_chart(values: Floats, labels: Sequence[str], blank: NDArray[np.bool_], *, least_top: float = 0) -> Chart:
+def bar_chart(values: Values, labels: Sequence[str], blank: NDArray[np.bool_], *, least_top: float = 0) -> Chart:
     """One bar for each of `values`, from zero. Some of the `labels` are shown."""
     highest = max(float(values.max()), least_top) or 1
     step = round_step(highest, 4)
@@ -95,7 +95,7 @@ def bar_chart(values: Floats, labels: Sequence[str], blank: NDArray[np.bool_], *
     )
 
 
-def line_chart(x: Floats, rows: Floats, x_ticks: Ticks, joined: NDArray[np.bool_] | None = None) -> Chart:
+def line_chart(x: Values, rows: Values, x_ticks: Ticks, joined: NDArray[np.bool_] | None = None) -> Chart:
     """A line for each of `rows` (lines, points) over `x` in percent. It breaks at NaN and where not `joined`."""
     known = np.isfinite(rows)
     low, high = (rows[known].min(), rows[known].max()) if known.any() else (0, 1)
@@ -126,7 +126,7 @@ def waterfall_uri(quarter_db: NDArray[np.uint8]) -> str:
     return shades_uri(np.clip((shown - floor) / max(np.percentile(shown, 99.7) - floor, 16), 0, 1))
 
 
-def shades_uri(shades: Floats) -> str:
+def shades_uri(shades: Values) -> str:
     """(rows, columns) from 0 to 1 as a PNG in a data URI. It is clear where they are NaN."""
     from PIL import Image
 

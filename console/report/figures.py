@@ -11,11 +11,12 @@ import numpy as np
 from wakeline.console.local_time import LAST_DAY, utc_offset_s
 from wakeline.console.views import listened_s
 from wakeline.nodes.store import Fields, Filter, Store
-from wakeline.nodes.store.presence import Floats, presence
+from wakeline.nodes.store.presence import presence
 from wakeline.nodes.store.rows import LEVEL_BANDS, Row
+from wakeline.nodes.store.spectra import DAY_S, HOUR_S
+from wakeline.numerics.decades import Values
 from wakeline.pipeline.messages import CLOCKLESS_S
 
-HOUR_S, DAY_S = 3600, 86400
 # Up to this many days, a report counts by the hour; past `MOST_BARS` days, by whole weeks.
 SHORT_DAYS = 2
 MOST_BARS = 400
@@ -30,8 +31,8 @@ class Traffic:
     first: datetime
     """The local time at which the first bar begins."""
     bar: timedelta
-    bars: Floats
-    hours: Floats
+    bars: Values
+    hours: Values
     """(3, 24): by the local hour of day."""
     channels: int
 
@@ -61,7 +62,7 @@ def traffic(store: Store, where: Filter, zone: tzinfo) -> tuple[Traffic | None, 
     local = (times + [utc_offset_s(time, zone) for time in times])[step]
     first, bar_s, count = _bars(local.min(), local.max(), where, zone)
 
-    def sums(places: Floats, count: int) -> Floats:
+    def sums(places: Values, count: int) -> Values:
         return np.array([np.bincount(places.astype(int), row, count) for row in values[:, used]], float)
 
     bars, hours = sums((local - first) // bar_s, count), sums(local // HOUR_S % 24, 24)
@@ -94,25 +95,29 @@ def _bars(earliest: float, latest: float, where: Filter, zone: tzinfo) -> tuple[
 
 
 def _untimed(store: Store, where: Filter) -> Iterator[tuple[tuple[str, int], int, float]]:
-    """Each channel's passages and time with a vessel. Laid end to end, thousands of recordings take one sum."""
+    """Each undated channel's passages and time with a vessel.
+
+    There may be thousands of such recordings. So each becomes one step of a single channel, and one call sums them all.
+    """
     listened = [
         (one["sensor"], one["channel"], one["time"], one["time"] + one["duration_s"]) for one in store.effort(where)
     ]
-    sides = listened, *store.stretches_heard(where.vessels())
-    numbers = {key: number for number, key in enumerate(dict.fromkeys(row[:2] for row in chain(*sides)))}
+    heard, continued = store.stretches_heard(where.vessels())
+    stretches = [*listened, *heard, *continued]
+    numbers = {channel: number for number, channel in enumerate(dict.fromkeys(row[:2] for row in stretches))}
     if not numbers:
         return
     since, until = max(where.span[0], 0), where.span[1]
-    room_s = max(end for *_, end in chain(*sides)) // 1 + 1
+    step_s = max(end for *_, end in stretches) // 1 + 1
 
-    def laid(stretches: Iterable[Row]) -> Iterator[Row]:
-        for sensor, channel, begin, end in stretches:
-            at_s = numbers[sensor, channel] * room_s
+    def end_to_end(rows: Iterable[Row]) -> Iterator[Row]:
+        for sensor, channel, begin, end in rows:
+            at_s = numbers[sensor, channel] * step_s
             yield "", 0, at_s + max(begin, since), at_s + min(end, until)
 
-    begun = [row for row in sides[1] if row[2] >= since]
-    continued = [*sides[2], *(row for row in sides[1] if row[2] < since)]
-    (found,) = presence(laid(listened), laid(begun), room_s, continued=laid(continued))
+    begun = [row for row in heard if row[2] >= since]
+    continued += [row for row in heard if row[2] < since]
+    (found,) = presence(end_to_end(listened), end_to_end(begun), step_s, continued=end_to_end(continued))
     yield from zip(numbers, found.passages.tolist(), found.present_s.tolist(), strict=True)
 
 
@@ -138,19 +143,23 @@ def levels(store: Store, where: Filter, step_s: float, most: int) -> list[Fields
 
 def notable(store: Store, where: Filter) -> list[tuple[str, Fields]]:
     """Up to `NOTABLE` different passages, each with why it is shown."""
-    reasons = [
-        ("The loudest over its background", "excess_db", where),
-        ("The loudest without AIS", "excess_db", replace(where, ais="none") if where.ais is None else where),
-        ("The longest", "duration_s", where),
-        ("The clearest", "score", where),
-    ]
+
+    def highest(sort: str, among: Filter = where) -> list[Fields]:
+        return [one for one in store.passages(among, sort=sort, descending=True, limit=NOTABLE) if one.get(sort)]
+
+    without_ais = highest("excess_db", replace(where, ais="none")) if where.ais in (None, "none") else []
+    clearest = highest("score")
+    reasons = {
+        "The loudest over its background": highest("excess_db")[:1],
+        "The loudest without AIS": without_ais[:1],
+        "The longest": highest("duration_s")[:1],
+        "The clearest": clearest[:1],
+        "Among the clearest": clearest,
+    }
     chosen: dict[str, tuple[str, Fields]] = {}
-    for reason, sort, among in reasons:
-        ranked = [one for one in store.passages(among, sort=sort, descending=True, limit=NOTABLE) if one.get(sort)]
-        if ranked and (among.ais == "none" or "AIS" not in reason):
-            chosen.setdefault(ranked[0]["id"], (reason, ranked[0]))
-    for passage in ranked:
-        chosen.setdefault(passage["id"], ("Among the clearest", passage))
+    for reason, passages in reasons.items():
+        for passage in passages:
+            chosen.setdefault(passage["id"], (reason, passage))
     return list(chosen.values())[:NOTABLE]
 
 

@@ -8,6 +8,7 @@ from wakeline.console.pictures import sound_pictures
 from wakeline.console.report import charts
 from wakeline.console.views import level_db
 from wakeline.nodes.store import Fields, Store
+from wakeline.nodes.store.wording import reviewed
 
 # A picture reaches this far past the blade rate, or past the fourth line where that is not known.
 BLADE_LINES = 4.4
@@ -34,8 +35,7 @@ def pictured(store: Store, passage: Fields) -> Fields:
 def _demon(arrays: Fields, passage: Fields) -> Fields | None:
     """The spectrum's `chart`, the `marks` of its lines and the waterfall's `uri`, all over the same frequencies."""
     spectrum, waterfall = arrays.get("spectrum"), arrays.get("waterfall")
-    review = passage["review"] or {}
-    shaft_hz, blades = (review.get(name) or passage[name] for name in ("shaft_hz", "blades"))
+    shaft_hz, blades = reviewed(passage, "shaft_hz"), reviewed(passage, "blades")
     line_hz = shaft_hz or passage["line_hz"]
     if spectrum is None or len(spectrum) < 2 or not (arrays["step_hz"] and line_hz):
         return None

@@ -12,10 +12,11 @@ import numpy as np
 
 from wakeline.console.local_time import local_time, written
 from wakeline.console.report import charts, figures, settings
-from wakeline.console.report.figures import DAY_S, EFFORT, HOUR_S, PASSAGES, Traffic
+from wakeline.console.report.figures import EFFORT, PASSAGES, Traffic
 from wakeline.console.report.notable import pictured
 from wakeline.console.report.soundscape import ship_noise, soundscapes
 from wakeline.nodes.store import Fields, Filter, Store
+from wakeline.nodes.store.spectra import DAY_S, HOUR_S
 
 MOST_CHANNELS = 40
 MOST_LEVEL_CHARTS = 4

@@ -77,14 +77,14 @@ def read_start(
         dropouts = skipped_blocks(header)
     try:
         if moth := _AUDIOMOTH.search(comment):
-            start = _audiomoth(start, moth, floating=not (zoned or zone))
+            start = _audiomoth(start, moth, zone_unknown=not (zoned or zone))
         elif guano := header.chunks.get(b"guan"):
-            start = _guano(start, guano, zone, floating=not (zoned or zone))
+            start = _guano(start, guano, zone, zone_unknown=not (zoned or zone))
         elif _SOUNDTRAP_NAME.search(name):
             log = read_log(header.path.rpartition(".")[0])
             dropouts = log.dropouts(header) if log else ()
             if log and (time := log.start(start.time)) is not None:
-                start = _prefer(start, time, "log", fine=False)
+                start = _reconciled(start, time, "log", fine=False)
             elif zone is None and not zoned and start.time is not None:
                 start = start._replace(doubt="SoundTrap names are often local time, and it has no log: UTC is assumed")
         if start.time is None and (bext := header.chunks.get(b"bext")):
@@ -136,9 +136,10 @@ def _recorder(before: str, after: str) -> tuple[str, str]:
     return "_".join(filter(None, (before, after))), tag
 
 
-def _prefer(named: Start, time: float, source: str, fine: bool, offset_s: float | None = None) -> Start:
-    """Tools that cut a file copy its header into every part, and then only the names are right.
+def _reconciled(named: Start, time: float, source: str, fine: bool, offset_s: float | None = None) -> Start:
+    """The start at the `time` that a header or a log gives or, where the name disagrees, at the name's.
 
+    Tools that cut a file copy its header into every part, and then only the names are right.
     `offset_s` is the zone of the recorder's clock, where the header states it and nothing else does.
     """
     if named.time is not None:
@@ -156,8 +157,8 @@ def _prefer(named: Start, time: float, source: str, fine: bool, offset_s: float 
     return named._replace(time=time, source=source, fine=fine, doubt=None)
 
 
-def _audiomoth(named: Start, comment: re.Match[bytes], *, floating: bool) -> Start:
-    """`floating` says that neither the name nor the user gives a zone."""
+def _audiomoth(named: Start, comment: re.Match[bytes], *, zone_unknown: bool) -> Start:
+    """`zone_unknown` says that neither the name nor the user gives a zone."""
     clock, fraction, day, offset = (part.decode() for part in comment.groups(b""))
     device = next((found[0].decode() for it in _AUDIOMOTH_DEVICE if (found := it.search(comment.string))), "")
     try:
@@ -165,8 +166,8 @@ def _audiomoth(named: Start, comment: re.Match[bytes], *, floating: bool) -> Sta
     except ValueError:
         return named
     named = named._replace(recorder=named.recorder or device)
-    offset_s = _offset_s(offset) if floating else None
-    return _prefer(named, time + float(f"0{fraction}"), "audiomoth", bool(fraction), offset_s)
+    offset_s = _offset_s(offset) if zone_unknown else None
+    return _reconciled(named, time + float(f"0{fraction}"), "audiomoth", bool(fraction), offset_s)
 
 
 def _offset_s(zone: str) -> float | None:
@@ -175,7 +176,7 @@ def _offset_s(zone: str) -> float | None:
     return offset.total_seconds() if offset else None
 
 
-def _guano(named: Start, chunk: bytes, zone: tzinfo | None, *, floating: bool) -> Start:
+def _guano(named: Start, chunk: bytes, zone: tzinfo | None, *, zone_unknown: bool) -> Start:
     """Its time is local where it has no offset, and then no better than the name's."""
     lines = (line.partition(":") for line in chunk.decode(errors="replace").replace("\0", "").splitlines())
     fields = {key.strip(): value.strip()[:_LONGEST_GUANO_VALUE] for key, _, value in lines}
@@ -185,8 +186,8 @@ def _guano(named: Start, chunk: bytes, zone: tzinfo | None, *, floating: bool) -
     if not text or not (zoned or (named.time is None and not named.doubt)):
         return named
     fine = bool(re.search(r":\d\d\.\d*[1-9]", text))
-    offset_s = _offset_s(zoned[1]) if zoned and floating else None
-    return _prefer(named, parse_time(text, zone or UTC), "guano", fine, offset_s)
+    offset_s = _offset_s(zoned[1]) if zoned and zone_unknown else None
+    return _reconciled(named, parse_time(text, zone or UTC), "guano", fine, offset_s)
 
 
 def _broadcast(named: Start, chunk: bytes, rate_hz: int, zone: tzinfo | None) -> Start:

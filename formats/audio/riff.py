@@ -48,7 +48,7 @@ def read_riff(file: BinaryIO, length: int) -> Riff:
         return name, max(0, size - head.size) if magic == b"riff" else size
 
     def is_metadata(position: int) -> bool:
-        """Whether all from `position` on is chunks or a tag, rather than samples that the header does not own up to."""
+        """Whether all from `position` on is chunks or a tag, rather than samples that the header does not count."""
         for _ in range(MOST_CHUNKS):
             chunk = chunk_at(position)
             if chunk is None:

@@ -38,9 +38,8 @@ def without_track(recorder: str, track: str) -> str:
     """A recorder's name, which may hold the `track` of its file."""
     if not track:
         return recorder
-    return re.sub(rf"(?:^|[-_. ]|(?<=\d)(?={_WORD}))(?:{_WORD})?{track}(?=$|[-_. ])", "", recorder, count=1).strip(
-        "-_. "
-    )
+    separator = rf"^|[-_. ]|(?<=\d)(?={_WORD})"
+    return re.sub(rf"(?:{separator})(?:{_WORD})?{track}(?=$|[-_. ])", "", recorder, count=1).strip("-_. ")
 
 
 def track_order(track: str) -> tuple[bool, int, str]:

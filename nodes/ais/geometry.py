@@ -40,9 +40,10 @@ def offsets_m(rows: Rows, position: Position) -> NDArray[np.complex128]:
     """East + i north of `position`, on the ellipsoid's local plane: within 0.1% out to 100 km, away from the poles."""
     north, east = rows[:, LATITUDE] - position[0], (rows[:, LONGITUDE] - position[1] + 180) % 360 - 180
     middle = np.radians(position[0] + north / 2)
-    flattening = 1 - ECCENTRICITY_SQUARED * np.sin(middle) ** 2
-    across = EQUATOR_RADIUS_M / np.sqrt(flattening)
-    along = across * (1 - ECCENTRICITY_SQUARED) / flattening
+    # The radii of curvature across the meridian and along it.
+    w_squared = 1 - ECCENTRICITY_SQUARED * np.sin(middle) ** 2
+    across = EQUATOR_RADIUS_M / np.sqrt(w_squared)
+    along = across * (1 - ECCENTRICITY_SQUARED) / w_squared
     return np.asarray(np.radians(east) * across * np.cos(middle) + 1j * np.radians(north) * along)
 
 

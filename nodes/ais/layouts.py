@@ -70,7 +70,7 @@ def _catcher_time(digits: str) -> float:
     try:
         return datetime.fromisoformat(f"{digits[:8]}T{digits[8:]}").replace(tzinfo=UTC).timestamp()
     except ValueError:
-        raise ValueError(f"{digits:.20} is no date and time") from None
+        raise ValueError(f"{digits:.20} is not a date and time") from None
 
 
 def _lone_time(text: bytes, clock: Clock) -> float | None:

@@ -63,6 +63,7 @@ class AisState(Data):
     particulars: dict[int, Particulars] = field(default_factory=dict)
     watches: dict[str, AisWatch] = field(default_factory=dict)
     greeted: bool = False
+    """Whether the faults of the logs have been reported."""
     received: float = 0.0
     """When the last live reports came."""
 
@@ -92,17 +93,17 @@ class AisMatch(Node):
             self._index = Index(settings.logs, *self._extent, path=settings.index, **options)
 
     def step(self, message: Passage | Effort | AisReports) -> Iterator[Message]:
-        yield from self._greet()
+        yield from self._report_bad_logs()
         if isinstance(message, AisReports):
             yield from self._receive(message)
         elif isinstance(message, Passage):
             yield replace(message, findings=message.findings | {"ais": self._judge(message)})
-            yield from self._doubt_heading(message)
+            yield from self._check_heading(message)
         elif message.clock and self._place(message.sensor):
             yield from self._listen(message)
 
     def finish(self) -> Iterator[Message]:
-        yield from self._greet()
+        yield from self._report_bad_logs()
         for sensor, watch in self.state.watches.items():
             yield from self._examine(sensor, watch, watch.listened)
             yield from self._close(sensor, watch, math.inf)
@@ -115,7 +116,7 @@ class AisMatch(Node):
         if self._index:
             self._index.close()
 
-    def _greet(self) -> Iterator[Notice]:
+    def _report_bad_logs(self) -> Iterator[Notice]:
         if self._index and not self.state.greeted:
             self.state.greeted = True
             for level, log, text in self._index.notices:
@@ -150,18 +151,17 @@ class AisMatch(Node):
             vessels = set(state.recent[:, MMSI].astype(int).tolist())
             state.names = {mmsi: name for mmsi, name in state.names.items() if mmsi in vessels}
             state.particulars = {mmsi: given for mmsi, given in state.particulars.items() if mmsi in vessels}
-        told = {(row[MMSI], row[TIME] // REFRESH_S) for row in known[latest].tolist()}
-        yield from self._evidence(new, told)
+        sent = {(row[MMSI], row[TIME] // REFRESH_S) for row in known[latest].tolist()}
+        yield from self._evidence(new, sent)
 
-    def _evidence(self, rows: Rows, told: set[tuple[float, float]]) -> Iterator[Evidence]:
+    def _evidence(self, rows: Rows, sent: set[tuple[float, float]]) -> Iterator[Evidence]:
         """One report a minute of each vessel that is under way within some sensor's reach."""
         near = np.any([np.abs(geometry.offsets_m(rows, at)) <= reach_m for at, reach_m in self._places], axis=0)
         rows = rows[near & (rows[:, MMSI] > 0) & ~(rows[:, SPEED] < UNDER_WAY_KN)]
-        for time, mmsi, latitude, longitude, speed_kn, course in rows[
-            np.argsort(rows[:, TIME], kind="stable")
-        ].tolist():
-            if (key := (mmsi, time // REFRESH_S)) not in told:
-                told.add(key)
+        rows = rows[np.argsort(rows[:, TIME], kind="stable")]
+        for time, mmsi, latitude, longitude, speed_kn, course in rows.tolist():
+            if (key := (mmsi, time // REFRESH_S)) not in sent:
+                sent.add(key)
                 yield Evidence(
                     time=time,
                     sensor="ais",
@@ -201,9 +201,8 @@ class AisMatch(Node):
             found |= self._index.particulars(mmsi, end) if self._index else {}
             found |= self.state.particulars.get(mmsi, {})
             if course:
-                points = zip(
-                    (course.times - passage.time).round(1).tolist(), ships[mmsi].round(1).tolist(), strict=True
-                )
+                offsets_s = (course.times - passage.time).round(1).tolist()
+                points = zip(offsets_s, ships[mmsi].round(1).tolist(), strict=True)
                 found["bearings"] = [{"offset_s": at, "bearing_deg": _known(degrees)} for at, degrees in points]
         watch.passages[passage.id] = AisHeard(
             channel=passage.channel,
@@ -216,7 +215,7 @@ class AisMatch(Node):
         )
         return found
 
-    def _doubt_heading(self, passage: Passage) -> Iterator[Notice]:
+    def _check_heading(self, passage: Passage) -> Iterator[Notice]:
         watch = self.state.watches.get(passage.sensor)
         if watch and (error_deg := bearings.steady_error_deg(watch.heading_errors_deg)):
             watch.heading_errors_deg = []

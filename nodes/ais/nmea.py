@@ -2,7 +2,6 @@
 
 import math
 import re
-from contextlib import suppress
 from datetime import UTC
 from typing import Any
 
@@ -14,7 +13,6 @@ from wakeline.formats.times import parse_time
 from wakeline.nodes.ais import particulars
 from wakeline.nodes.ais.layouts import SENTENCE, TAG_BLOCK, Clock, json_sentences, logged_time, tagged_time
 from wakeline.nodes.ais.reports import Batch
-from wakeline.pipeline.errors import InputError
 
 # A sentence has 82 characters at most. AIS-catcher's JSON adds a thousand, and a post of it holds a minute's messages.
 LONGEST_LINE = 1 << 20
@@ -60,8 +58,7 @@ class Nmea:
                 time, group = self._dated(line, found, received)
                 self._sentence(found[0], time, group)
             elif found := arpa.SENTENCE.search(line):
-                with suppress(*() if self._batch.radar else (ValueError, InputError)):  # then only its time is wanted
-                    self._from_the_bridge(line, found, received)
+                self._radar_or_gps(line, found, received)
             elif line.startswith(b"$PGHP,1,"):
                 self._announced = GatehouseSentence(line.strip()).timestamp.replace(tzinfo=UTC).timestamp()
             elif line.strip() and not _OTHER_TALK.search(line):
@@ -79,9 +76,14 @@ class Nmea:
         gps_time = self._gps_time if self._lines_since_gps <= MOST_LINES_SINCE_GPS else None
         return time or gps_time, group[1] if group else None
 
-    def _from_the_bridge(self, line: bytes, found: re.Match[bytes], received: float | None) -> None:
+    def _radar_or_gps(self, line: bytes, found: re.Match[bytes], received: float | None) -> None:
         """Take a radar's target, or the ship's own position, heading or time."""
-        sentence = arpa.parse(found[0])
+        try:
+            sentence = arpa.parse(found[0])
+        except ValueError:
+            if self._batch.radar:
+                raise
+            return  # only its time was wanted
         if stated := arpa.stated_time(sentence):
             self._gps_time, self._lines_since_gps = stated, 0
         if radar := self._batch.radar:

@@ -64,5 +64,5 @@ def from_cells(cells: Mapping[str, str]) -> Particulars:
 
 def known(values: Mapping[str, float | None]) -> Particulars:
     """The values that AIS can send, with codes as whole numbers."""
-    sound = {field: value for field, value in values.items() if value and value <= _FIELDS[field][0]}
-    return {field: value if field.endswith("_m") else int(value) for field, value in sound.items()}
+    valid = {field: value for field, value in values.items() if value and value <= _FIELDS[field][0]}
+    return {field: value if field.endswith("_m") else int(value) for field, value in valid.items()}

@@ -54,13 +54,10 @@ class AisSource(Source):
         from wakeline.formats.arpa import Arpa
         from wakeline.nodes.ais.nmea import LONGEST_LINE, Nmea
 
-        settings, sensor, batch, tally = (
-            self.settings,
-            self.settings.sensor,
-            Batch(Arpa(self.settings.position)),
-            Tally(),
-        )
-        nmea, batched, marked = Nmea(batch), 0.0, 0.0
+        settings, sensor = self.settings, self.settings.sensor
+        batch, tally = Batch(Arpa(settings.position)), Tally()
+        nmea = Nmea(batch)
+        batched = marked = 0.0  # when the last batch and the last watermark were sent, by the monotonic clock
         stopped, heard = self.state, time.time()
         now = self.state = heard
         if stopped is not None:

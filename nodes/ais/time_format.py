@@ -10,7 +10,7 @@ from pydantic import AfterValidator
 
 def _compiles(time_format: str) -> str:
     try:
-        with suppress(ValueError):  # the format is sound, and only does not match the empty text
+        with suppress(ValueError):  # the format is valid, and only does not match the empty text
             datetime.strptime("", time_format)
     except re.error:
         raise ValueError("the AIS logs' time format has a field twice: %m is the month, %M the minute") from None

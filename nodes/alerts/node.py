@@ -5,8 +5,9 @@ from dataclasses import field
 from typing import Literal
 
 from wakeline.nodes.alerts.courier import Courier
+from wakeline.nodes.alerts.message import body
 from wakeline.nodes.alerts.outbox import Outbox
-from wakeline.nodes.alerts.rule import OF_CONTACTS, body
+from wakeline.nodes.alerts.rule import OF_CONTACTS
 from wakeline.nodes.alerts.settings import AlertSettings
 from wakeline.nodes.messages.acoustic import Passage
 from wakeline.nodes.store import Fields, as_record

@@ -16,7 +16,7 @@ from urllib.parse import quote, unquote, urlsplit
 TIMEOUT_S = 10.0
 # This much of a refusal is read, and this much of that is logged.
 READ_BYTES, LOGGED_CHARACTERS = 8192, 200
-# No receiver needs a longer rest, so more is a slip.
+# No receiver needs a longer pause, so a longer `Retry-After` is a mistake.
 LONGEST_WAIT_S = 86_400.0
 # Discord, Google Chat and Teams give out web addresses that take only their own forms.
 _CHAT_ADDRESS = re.compile(

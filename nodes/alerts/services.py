@@ -11,8 +11,8 @@ from unittest.mock import patch
 import apprise
 import requests
 
+from wakeline.nodes.alerts.message import sentence
 from wakeline.nodes.alerts.receivers import Refusal, Secrets
-from wakeline.nodes.alerts.rule import sentence
 
 # A redirect would turn a post into a GET. With no image addresses, a message loads no icon from elsewhere.
 _ASSET = apprise.AppriseAsset(

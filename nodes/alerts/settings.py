@@ -35,10 +35,10 @@ class AlertSettings(Rule):
             return url
         try:
             parts = urlsplit(text)
-            is_sound = re.fullmatch(r"https?://[!-~]+", text) and parts.hostname and parts.port != 0
+            is_valid = re.fullmatch(r"https?://[!-~]+", text) and parts.hostname and parts.port != 0
         except ValueError:  # its text may quote the address
-            is_sound = False
-        if not is_sound:
+            is_valid = False
+        if not is_valid:
             raise ValueError("should be an address such as https://example.org/hook, in ASCII with no spaces")
         if parts.username is not None:
             raise ValueError('put the password in headers = { Authorization = "Basic ..." }, not in the address')

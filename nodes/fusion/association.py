@@ -1,19 +1,24 @@
 """Which tracks are of one object. The answer is a function of the set of tracks alone."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import combinations, product
 
 from wakeline.nodes.fusion.geometry import APART, SLACK_S, same_name, same_source
 from wakeline.nodes.fusion.sensor_tracks import SensorTrack
 
-# One owner is clear of another where it fits for more than this many times as long.
+# Of two possible owners, one wins where it fits for more than this many times as long as the other.
 CLEAR = 2
 # No contact grows longer than this, so that each can be forgotten in the end.
 LONGEST_S = 12 * 3600
 
 Fit = Callable[[SensorTrack, SensorTrack], float]
+"""As `geometry.shared_s`."""
+Links = Mapping["Group", Mapping["Group", float]]
+"""For each group, the others that fit it, and for how long."""
+Conflict = tuple[SensorTrack, SensorTrack, SensorTrack]
+"""A track of a group that has two possible owners, and a track of each of those."""
 
 
 @dataclass(eq=False)
@@ -50,28 +55,32 @@ def associate(tracks: Iterable[SensorTrack], pairs: list[tuple[SensorTrack, Sens
     The surest joins come first: position with position, then position with reach, then reach with reach.
     """
     owner = _with_continuations(tracks)
-    doubts: list[tuple[SensorTrack, SensorTrack, SensorTrack]] = []
-    for located in (2, 1, 0):
-        doubted = {track for doubt in doubts for track in doubt}
+    conflicts: list[Conflict] = []
+    for located in (2, 1, 0):  # how many of the two have positions of their own
+        # A track that a surer round could not assign is not assigned by reach alone.
+        excluded = set() if located else {track for conflict in conflicts for track in conflict}
         links: defaultdict[Group, dict[Group, float]] = defaultdict(dict)
         for a, b in pairs:
-            g, h = owner[a], owner[b]
-            if g is not h and g.located + h.located == located and (located or not {a, b} & doubted):
-                links[g][h] = links[h][g] = max(links[g].get(h, 0), fit(a, b))
-        doubts += _join(links, owner, fit)
+            one, other = owner[a], owner[b]
+            if one is not other and one.located + other.located == located and not {a, b} & excluded:
+                links[one][other] = links[other][one] = max(links[one].get(other, 0), fit(a, b))
+        conflicts += _join(links, owner, fit)
+    _mark_ambiguous([[owner[track] for track in conflict] for conflict in conflicts])
+    return list(dict.fromkeys(owner.values()))
 
-    groups = list(dict.fromkeys(owner.values()))
-    choices = [(owner[a], owner[b], owner[c]) for a, b, c in doubts if len({owner[a], owner[b], owner[c]}) == 3]
-    torn = {g for g, _, _ in choices}
-    for g, *owners in choices:
-        for h in owners:
-            if h not in g.could_be:
-                g.could_be.append(h)
-                h.could_be.append(g)
-        one_report = len({(track.sensor, track.first_name) for track in g.tracks}) == 1
-        if one_report and all(h not in torn or _vagueness(h) < _vagueness(g) for h in owners):
-            g.unassigned = True
-    return groups
+
+def _mark_ambiguous(conflicts: list[list[Group]]) -> None:
+    """Fill in `could_be` and `unassigned`. Each conflict is a group and its two possible owners."""
+    unresolved = [conflict for conflict in conflicts if len(set(conflict)) == 3]
+    ambiguous = {group for group, _, _ in unresolved}
+    for group, *owners in unresolved:
+        for owner in owners:
+            if owner not in group.could_be:
+                group.could_be.append(owner)
+                owner.could_be.append(group)
+        one_report = len({(track.sensor, track.first_name) for track in group.tracks}) == 1
+        if one_report and all(owner not in ambiguous or _vagueness(owner) < _vagueness(group) for owner in owners):
+            group.unassigned = True
 
 
 def _with_continuations(tracks: Iterable[SensorTrack]) -> dict[SensorTrack, Group]:
@@ -88,44 +97,58 @@ def _with_continuations(tracks: Iterable[SensorTrack]) -> dict[SensorTrack, Grou
     return owner
 
 
-def _join(
-    links: dict[Group, dict[Group, float]], owner: dict[SensorTrack, Group], fit: Fit
-) -> list[tuple[SensorTrack, SensorTrack, SensorTrack]]:
-    """Merge along the links that stand. Returns a track of each group that has two possible owners, and of those."""
-    links = {g: {h: fit_s for h, fit_s in near.items() if not _apart(g, h, fit)} for g, near in links.items()}
-    # Two that are linked are no rivals. Among the channels of an array, that is nearly every two.
-    unlinked = ((g, b, c) for g in links for b, c in combinations(links[g], 2) if c not in links[b])
-    rivals = [(g, b, c) for g, b, c in unlinked if _rivals(g, b, c, fit)]
-    beaten = set()
-    for g, b, c in rivals:
-        weak, strong = sorted((b, c), key=links[g].__getitem__)
-        if links[g][strong] > CLEAR * links[g][weak]:
-            beaten |= {(g, weak), (weak, g)}
-    rivals = [(g, b, c) for g, b, c in rivals if (g, b) not in beaten and (g, c) not in beaten]
-    barred = beaten | {link for g, b, c in rivals for link in ((g, b), (b, g), (g, c), (c, g))}
-
-    standing = [(g.tracks[0], h.tracks[0], links[g][h]) for g in links for h in links[g] if (g, h) not in barred]
-    for one, other, _ in sorted(standing, key=lambda link: (-link[2], link[0].key, link[1].key)):
-        if owner[one] is not owner[other] and not _apart(owner[one], owner[other], fit):
-            tracks = sorted(owner[one].tracks + owner[other].tracks, key=lambda track: track.key)
+def _join(links: Links, owner: dict[SensorTrack, Group], fit: Fit) -> list[Conflict]:
+    """Merge the groups along each link that has no rival, the best fit first."""
+    links = {
+        group: {other: fit_s for other, fit_s in near.items() if not _apart(group, other, fit)}
+        for group, near in links.items()
+    }
+    rivalries, barred = _rivalries(links, fit)
+    standing = [
+        (group.tracks[0], other.tracks[0], fit_s)
+        for group, near in links.items()
+        for other, fit_s in near.items()
+        if (group, other) not in barred and (other, group) not in barred
+    ]
+    for a, b, _ in sorted(standing, key=lambda link: (-link[2], link[0].key, link[1].key)):
+        if owner[a] is not owner[b] and not _apart(owner[a], owner[b], fit):
+            tracks = sorted(owner[a].tracks + owner[b].tracks, key=lambda track: track.key)
             if max(track.end for track in tracks) - tracks[0].start <= LONGEST_S:
                 owner.update(dict.fromkeys(tracks, Group(tracks)))
-    return [(g.tracks[0], b.tracks[0], c.tracks[0]) for g, b, c in rivals]
+    return [(group.tracks[0], one.tracks[0], other.tracks[0]) for group, one, other in rivalries]
 
 
-def _apart(g: Group, h: Group, fit: Fit) -> bool:
-    return any(fit(a, b) == APART for a, b in product(g.tracks, h.tracks))
+def _rivalries(links: Links, fit: Fit) -> tuple[list[tuple[Group, Group, Group]], set[tuple[Group, Group]]]:
+    """Each group with two possible owners of which neither fits clearly better, and the links that must not be used."""
+    rivalries = [
+        (group, one, other)
+        for group, near in links.items()
+        for one, other in combinations(near, 2)
+        # Two that are linked are not rivals. That test is cheap, and settles nearly all the channels of an array.
+        if other not in links[one] and _rivals(group, one, other, fit)
+    ]
+    beaten = set()
+    for group, *rivals in rivalries:
+        weak, strong = sorted(rivals, key=links[group].__getitem__)
+        if links[group][strong] > CLEAR * links[group][weak]:
+            beaten |= {(group, weak), (weak, group)}
+    undecided = [(group, one, other) for group, one, other in rivalries if not {(group, one), (group, other)} & beaten]
+    return undecided, beaten | {(group, rival) for group, *rivals in undecided for rival in rivals}
 
 
-def _rivals(g: Group, b: Group, c: Group, fit: Fit) -> bool:
-    """Whether `g` can be one with `b` or with `c`, but not with both."""
-    if _apart(b, c, fit):
+def _apart(one: Group, other: Group, fit: Fit) -> bool:
+    return any(fit(a, b) == APART for a, b in product(one.tracks, other.tracks))
+
+
+def _rivals(group: Group, one: Group, other: Group, fit: Fit) -> bool:
+    """Whether `group` can be the same object as `one` or as `other`, but not as both."""
+    if _apart(one, other, fit):
         return True
-    pairs = list(product(b.tracks, c.tracks))
-    # Only a track with positions can vouch that two visits, one after the other, are of the same object.
-    if g.located or any(same_name(*pair) for pair in pairs):
+    pairs = list(product(one.tracks, other.tracks))
+    # Only a track with positions can show that two visits, one after the other, are of the same object.
+    if group.located or any(same_name(*pair) for pair in pairs):
         return False
-    return b.located or any(same_source(*pair) for pair in pairs)
+    return one.located or any(same_source(*pair) for pair in pairs)
 
 
 def _vagueness(group: Group) -> tuple[float, str, int]:

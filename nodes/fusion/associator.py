@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
+from wakeline.formats.receiving import SET_BACK
 from wakeline.formats.sensors import Position
 from wakeline.nodes.fusion.continuations import Continuations
 from wakeline.nodes.fusion.memory import Contacts
@@ -62,7 +63,7 @@ class Associator:
             self._contacts.add(message)
         elif isinstance(message, Watermark | Effort):
             self._contacts.advance(message.sensor, message.time)
-        elif isinstance(message, Gap) and message.cause == "clock set back":
+        elif isinstance(message, Gap) and message.cause == SET_BACK:
             self._contacts.forget_clocks()
         return [*self._warn(message), message, *map(_as_message, self._contacts.changes())]
 
@@ -102,7 +103,7 @@ class Associator:
         self._inherited, self._latest = False, max(self._latest, end)
 
     def _warn(self, message: Message) -> Iterator[Notice]:
-        """Where some sensors have places, one without is likely a slip in its name."""
+        """Where some sensors have places, one without probably has a misspelt name."""
         name = message.sensor
         unplaced = self._places and isinstance(message, Passage) and name not in self._places
         if unplaced and name not in self._unplaced and len(self._unplaced) < MOST_WARNINGS:

@@ -1,8 +1,10 @@
 """Whether two tracks can be of one object, by time and by position."""
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wakeline.nodes.fusion.sensor_tracks import CELL_S, Reach, SensorTrack
 from wakeline.nodes.messages.bearing_course import BearingCourse
@@ -52,41 +54,47 @@ def shared_s(a: SensorTrack, b: SensorTrack, gate_m: float) -> float:
     if common_s <= 0:
         return 0.0
     if a.fixes and not b.fixes:
-        a, b = b, a
+        a, b = b, a  # so where only one has positions of its own, it is `b`
     match = a.passage.get("ais") or {}
     if b.mmsi and match.get("status") in ("matched", "none"):
         return common_s if str(match.get("mmsi")) == b.mmsi else APART
-    gate_m = _reach_of_error_m(a, gate_m) + _reach_of_error_m(b, gate_m)
-    if a.fixes and math.dist(a.circle[0], b.circle[0]) > a.circle[1] + b.circle[1] + gate_m:
-        return APART if together else 0.0
-    if b.fixes and not a.fixes and a.passage and not a.passage["stationary"] and _moored(b, start, end):
+    if (nearness := _nearness(a, b, start, end, gate_m)) is None:
         return 0.0
-
-    times = np.linspace(start, end, SAMPLES)
-    shortest_s = min(a.end - a.start, b.end - b.start)
-    if a.fixes:
-        distance_m = np.linalg.norm(a.at(times) - b.at(times), axis=0)
-        near, shortest_s = np.clip(1 - distance_m / gate_m, 0, None), min(shortest_s, 2 * ALONGSIDE_S)
-    elif a.reach and b.fixes:
-        near = np.linalg.norm(b.at(times) - a.reach.centre_m, axis=0) <= a.reach.radius_m
-        whole = b.at(np.linspace(b.start, b.end, SAMPLES))
-        if (weight := _by_bearing(a, b, a.reach) * _timeliness(a, b, a.reach)) < LEAST_WEIGHT**2:
-            return 0.0
-        near = near * weight
-        within = np.mean(np.linalg.norm(whole - a.reach.centre_m, axis=0) <= a.reach.radius_m)
-        shortest_s = min(a.end - a.start, float(within) * (b.end - b.start))
-    elif a.reach and b.reach:
-        near = np.linalg.norm(a.reach.centre_m - b.reach.centre_m, axis=0) <= a.reach.radius_m + b.reach.radius_m
-    else:
-        return 0.0
+    near, needed_s = nearness
     if np.mean(near > 0) < 0.5:
         return APART if together else 0.0
-    # A brush in time says little: most of the shorter track must lie in the other.
-    return common_s * float(np.mean(near)) if common_s * np.mean(near > 0) >= shortest_s / 2 else 0.0
+    return common_s * float(np.mean(near)) if common_s * np.mean(near > 0) >= needed_s else 0.0
 
 
-def _reach_of_error_m(track: SensorTrack, gate_m: float) -> float:
-    """One track's part of a gate."""
+def _nearness(
+    a: SensorTrack, b: SensorTrack, start: float, end: float, gate_m: float
+) -> tuple[NDArray[Any], float] | None:
+    """How near they are through their common time, from 0 to 1, and for how long they must be near.
+
+    A short meeting says little, so that is half of the shorter track. None where their places say nothing.
+    """
+    times, shorter_s = np.linspace(start, end, SAMPLES), min(a.end - a.start, b.end - b.start)
+    if a.fixes:
+        gate_m = _part_of_gate_m(a, gate_m) + _part_of_gate_m(b, gate_m)
+        (a_centre, a_radius_m), (b_centre, b_radius_m) = a.circle, b.circle
+        if math.dist(a_centre, b_centre) > a_radius_m + b_radius_m + gate_m:
+            return np.zeros(1), 0.0
+        distance_m = np.linalg.norm(a.at(times) - b.at(times), axis=0)
+        return np.clip(1 - distance_m / gate_m, 0, None), min(shorter_s / 2, ALONGSIDE_S)
+    if a.reach and b.fixes:
+        if a.passage and not a.passage["stationary"] and _moored(b, start, end):
+            return None
+        if (weight := _by_bearing(a, b, a.reach) * _timeliness(a, b, a.reach)) < LEAST_WEIGHT**2:
+            return None
+        in_reach_s = float(a.reach.holds(b.at(np.linspace(b.start, b.end, SAMPLES))).mean()) * (b.end - b.start)
+        return weight * a.reach.holds(b.at(times)), min(a.end - a.start, in_reach_s) / 2
+    if a.reach and b.reach:
+        apart_m = np.linalg.norm(a.reach.centre_m - b.reach.centre_m, axis=0)
+        return apart_m <= a.reach.radius_m + b.reach.radius_m, shorter_s / 2
+    return None
+
+
+def _part_of_gate_m(track: SensorTrack, gate_m: float) -> float:
     error_m: float | None = track.motion.get("error_m")
     return gate_m / 2 if error_m is None else HALF_A_SHIP_M + 3 * error_m
 

@@ -52,7 +52,7 @@ class Contacts:
         name = message.sensor, message.id if isinstance(message, Passage) else message.track
         self._trails.setdefault(name, {})
         self.advance(message.sensor, report.end)
-        if keep(self._trails[name], report._replace(heard=self.elapsed_s)):
+        if keep(self._trails[name], report._replace(arrived_s=self.elapsed_s)):
             self._news.add(name)
             self._packed.pop(name, None)
 
@@ -79,7 +79,8 @@ class Contacts:
         """The records that have changed, where it is time to look."""
         if len(self._trails) > MOST_TRAILS:
             self._age(self.memory_s + LONGEST_S)
-        due_s = self._refreshed_s + min(REFRESH_S * len(self._news), SLOWEST_REFRESH_S) if self._news else self._ends_s
+        refresh_s = min(REFRESH_S * len(self._news), SLOWEST_REFRESH_S)
+        due_s = self._refreshed_s + refresh_s if self._news else self._ends_s
         return self._refresh() if self.elapsed_s > due_s else []
 
     def finish(self) -> list[Fields]:
@@ -184,7 +185,7 @@ class Contacts:
             yield f"{type} {body['id']}", zlib.crc32(f"{state}{could_be}".encode(), digest), record
 
     def _quiet_s(self, group: Group) -> float:
-        return self.elapsed_s - max(track.heard for track in group.tracks)
+        return self.elapsed_s - max(track.arrived_s for track in group.tracks)
 
     def _forget(self, groups: list[Group], pairs: list[tuple[SensorTrack, SensorTrack]]) -> bool:
         """Drop the quiet groups on which no living one depends. Returns whether there were any."""

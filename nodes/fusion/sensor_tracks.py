@@ -39,8 +39,8 @@ class Report(NamedTuple):
     details: dict[str, Any]
     first: float
     """The earliest start among the reports that this one stands for."""
-    heard: float = 0.0
-    """When it arrived, by the memory's own clock. No result depends on it."""
+    arrived_s: float = 0.0
+    """When it arrived, by `Contacts.elapsed_s`. No result depends on it."""
 
 
 Trail = dict[str, Report]
@@ -53,6 +53,10 @@ class Reach:
 
     centre_m: NDArray[np.float64]
     radius_m: float
+
+    def holds(self, points_m: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """Whether each of (3, n) points is within it."""
+        return np.asarray(np.linalg.norm(points_m - self.centre_m, axis=0) <= self.radius_m)
 
     def bearings_deg(self, points_m: NDArray[np.float64]) -> NDArray[np.float64]:
         """The true bearing of each of (3, n) points."""
@@ -75,7 +79,7 @@ class SensorTrack:
         reports = self.reports.values()
         self.start = min(report.first for report in reports)
         self.end = max(report.end for report in reports)
-        self.heard = max(report.heard for report in reports)
+        self.arrived_s = max(report.arrived_s for report in reports)
         self.latest = {report.kind: report for report in reports}
         self.passage = self.latest["passage"].details if "passage" in self.latest else {}
         self.first_name: str = self.passage.get("continues", self.name)
@@ -127,8 +131,8 @@ def as_report(message: Passage | Evidence) -> Report:
         details |= {name: message.findings[name] for name in _FINDINGS if name in message.findings}
     else:
         kind, position, label = message.kind, message.position, message.label
-        sound = all(p >= 0 for p in message.candidates.values()) and 0 < sum(message.candidates.values()) < math.inf
-        candidates = {name: float(p) for name, p in sorted(message.candidates.items())} if sound else {}
+        is_valid = all(p >= 0 for p in message.candidates.values()) and 0 < sum(message.candidates.values()) < math.inf
+        candidates = {name: float(p) for name, p in sorted(message.candidates.items())} if is_valid else {}
         details = message.details
     place = [float(x) for x in position] if position and abs(position[0]) <= 90 and abs(position[1]) <= 180 else None
     details = json.loads(to_json(details))  # what cannot be written must fail now, before it is remembered
@@ -144,11 +148,11 @@ def keep(trail: Trail, report: Report) -> bool:
     if (held := trail.get(cell)) is not None:
         best = max(held, report, key=_rank)
         if _rank(held) == _rank(report):
-            best = max(held, report, key=lambda one: to_json(one._asdict() | {"first": 0, "heard": 0}))
+            best = max(held, report, key=lambda one: to_json(one._asdict() | {"first": 0, "arrived_s": 0}))
         first = best.first if report.kind == "passage" else min(held.first, report.first)
         if best is held and first == held.first:
             return False
-        report = best._replace(first=first, heard=report.heard)
+        report = best._replace(first=first, arrived_s=report.arrived_s)
     trail[cell] = report
     return True
 

@@ -49,13 +49,13 @@ def catalog(
     found.notices += _warnings(good, copies)
     singles: dict[str, list[Stream]] = defaultdict(list)
     used, everyone = {ANY}, sensors.get(ANY) or Sensor.model_construct()
-    forms: dict[int, dict[str, Any]] = {}
+    stored_settings: dict[int, dict[str, Any]] = {}  # by the `id` of a sensor, since there may be very many files
     for file, name in zip(good, name_sensors(good, copies, sensors, ledger.rows), strict=True):
         sensor = find_sensor(sensors, name) or everyone
         if file.entry and sensor is everyone:
             sensor = sensors[file.entry]
-        if id(sensor) not in forms:
-            forms[id(sensor)] = settings_of(sensor) if sensors else {}
+        if id(sensor) not in stored_settings:
+            stored_settings[id(sensor)] = settings_of(sensor) if sensors else {}
             used |= {key for key in sensors if sensors[key] is sensor}
         found.sensors[name] = sensor
         channels = sensor.channels or tuple(range(file.header.channels))
@@ -63,17 +63,17 @@ def catalog(
             found.notices.append(notice("error", file.path, fault))
             continue
         clock = file.rows[0]["clock"] if file.rows else file.start.time is not None
-        form: dict[str, Any] = {"sensor": name, "clock": clock, "channels": channels, "settings": forms[id(sensor)]}
+        pace, settings = sensor.pace if clock else 1.0, stored_settings[id(sensor)]
+        shared: dict[str, Any] = {"sensor": name, "clock": clock, "channels": channels, "settings": settings}
         for piece in _pieces(file, sensor, known_by(file, ledger.new_name(file))):
-            pace = sensor.pace if clock else 1.0
-            singles[name].append(Stream(rate_hz=piece.header.rate_hz, pace=pace, pieces=[piece], **form))
+            singles[name].append(Stream(rate_hz=piece.header.rate_hz, pace=pace, pieces=[piece], **shared))
     for name, sensor in found.sensors.items():
         if name in singles:
             found.streams += join(singles.pop(name), look=look)
         elif sensor.deployed or sensor.recovered:
             found.notices.append(notice("warning", name, "none of its sound lies between deployed and recovered"))
     for name in sorted(sensors.keys() - used):
-        text = "the sensors file has this recorder, but no file is its. `wakeline scan` shows the recorders' names"
+        text = "no file belongs to this recorder of the sensors file. `wakeline scan` shows the recorders' names"
         found.notices.append(notice("warning", name, text))
     return found
 
@@ -133,8 +133,8 @@ def _piece(file: File, stretch: Stretch, following: Stretch | None, sensor: Sens
         time, frames_a_second = sensor.true_time(start.time + time), stretch.rate_hz / sensor.pace
         if sensor.recovered is not None:
             stop = min(stop, first + math.floor((sensor.recovered - time) * frames_a_second))
-        if sensor.deployed is not None and (dry := math.ceil((sensor.deployed - time) * frames_a_second)) > 0:
-            first, time = first + dry, time + dry / frames_a_second
+        if sensor.deployed is not None and (early_frames := math.ceil((sensor.deployed - time) * frames_a_second)) > 0:
+            first, time = first + early_frames, time + early_frames / frames_a_second
     return Piece(
         id=stretch_id(facts["recording"], stretch),
         header=header,

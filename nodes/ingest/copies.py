@@ -35,10 +35,11 @@ def without_copies(files: Sequence[File], *, look: bool) -> tuple[list[File], Co
     def whole(file: File, other: File) -> bool:
         return None in (file.stated, other.stated) and alike(file, other)
 
-    kept = _sift(files, lambda file: file.rows and recording_of(file.rows[0]), None, copies)
-    kept = _sift(kept, lambda file: _at(file, file.stated), alike, copies)
-    kept = _sift(kept, lambda file: _at(file, file.start.named), alike, copies)
-    kept = _sift(kept, lambda file: _shape(file) in clockless and _shape(file), whole, copies)
+    # In turn: files that a store knows as one, that begin at one time, whose names give one time, and of one length.
+    kept = _without_equals(files, lambda file: file.rows and recording_of(file.rows[0]), None, copies)
+    kept = _without_equals(kept, lambda file: _at(file, file.stated), alike, copies)
+    kept = _without_equals(kept, lambda file: _at(file, file.start.named), alike, copies)
+    kept = _without_equals(kept, lambda file: _shape(file) in clockless and _shape(file), whole, copies)
     kept = _without_stray_tracks(_without_lossy(kept, copies), copies)
     order = {file.path: number for number, file in enumerate(files)}
     return sorted(_without_excerpts(kept, copies), key=lambda file: order[file.path]), copies
@@ -53,7 +54,7 @@ def _at(file: File, time: float | None) -> Hashable:
 
 
 def _without_lossy(files: list[File], copies: Copies) -> list[File]:
-    """A copy that has lost something has other samples, so it is known only beside its original, by name."""
+    """A lossy copy, such as an MP3, has other samples. So it is known only by its name, beside its original."""
 
     def beside(file: File) -> Hashable:
         return file.stated is not None and (file.path.rpartition(".")[0], file.header.channels, round(file.length_s))
@@ -61,7 +62,7 @@ def _without_lossy(files: list[File], copies: Copies) -> list[File]:
     counts = Counter(map(beside, files))
     firsts: dict[Hashable, File] = {}
     kept = [file for file in files if not beside(file) or counts[beside(file)] == 1]
-    for file in sorted((it for it in files if beside(it) and counts[beside(it)] > 1), key=_worth):
+    for file in sorted((it for it in files if beside(it) and counts[beside(it)] > 1), key=_best_first):
         if (first := firsts.setdefault(beside(file), file)) is file:
             kept.append(file)
         elif _resemble(file, first):
@@ -111,10 +112,13 @@ def _agree(one: Header, other: Header) -> bool:
     return opens_alike and bool(agree(probe(one, places), probe(other, places)))
 
 
-def _sift(
+def _without_equals(
     files: Sequence[File], key: Callable[[File], Hashable], same: Callable[[File, File], bool] | None, copies: Copies
 ) -> list[File]:
-    """Compare the files that have one `key`, unless that is empty. With no test of being the `same`, the key is it."""
+    """The files that are not copies. Those that are go into `copies`.
+
+    Only files with the same `key` are compared, and none whose key is empty. Without `same`, an equal key is enough.
+    """
     kept: list[File] = []
     groups: dict[Hashable, list[File]] = defaultdict(list)
     for file in files:
@@ -122,7 +126,7 @@ def _sift(
     for group in groups.values():
         for candidates in _by_opening(group) if same and len(group) > 1 else [group]:
             bests: list[File] = []
-            for file in sorted(candidates, key=_worth) if len(candidates) > 1 else candidates:
+            for file in sorted(candidates, key=_best_first) if len(candidates) > 1 else candidates:
                 matches = (n for n, best in enumerate(bests) if not _both_stored(file, best))
                 number = next((n for n in matches if not same or same(file, bests[n])), None)
                 if number is None:
@@ -147,25 +151,26 @@ def _both_stored(file: File, other: File) -> bool:
     return bool(file.rows and other.rows) and recording_of(file.rows[0]) != recording_of(other.rows[0])
 
 
-def _worth(file: File) -> tuple[object, ...]:
-    """First comes the one with the most sound and the best clock, then the one that a store names, then an original."""
+def _best_first(file: File) -> tuple[object, ...]:
+    """A key that sorts the best of several copies first."""
     header, start = file.header, file.start
-    sound = sum(checksum != SILENT for _, checksum in file.sketch)
-    stored = bool(file.rows) and file.rows[0]["path"] == file.path
-    clock = file.stated is None, start.source == "name"
-    name = file.path.rpartition("/")[2]
-    copied = len(_BACKUP.findall(file.path)), not start.recorder, header.decoder != "pcm", len(name), file.path
     lossy = not header.exact or extension(file.path) in (".ogg", ".oga", ".opus")
-    return lossy, -header.frames, -sound, *clock, not stored, *copied
+    most_sound = -header.frames, -sum(checksum != SILENT for _, checksum in file.sketch)
+    best_clock = file.stated is None, start.source == "name"
+    stored = bool(file.rows) and file.rows[0]["path"] == file.path
+    like_an_original = len(_BACKUP.findall(file.path)), not start.recorder, header.decoder != "pcm"
+    shortest_name = len(file.path.rpartition("/")[2]), file.path
+    return lossy, most_sound, best_clock, not stored, like_an_original, shortest_name
 
 
 def _without_excerpts(files: list[File], copies: Copies) -> list[File]:
     """Leave out what was cut from a longer file, or joined into one."""
     kept = [file for file in files if file.stated is None or file.start.stretches or file.header.decoder == "av"]
-    others = {file.path for file in kept}
+    uncompared = {file.path for file in kept}
     misses: Counter[tuple[str, ...]] = Counter()
-    running: list[tuple[float, int]] = []
-    for file in sorted((it for it in files if it.path not in others), key=lambda it: (it.stated, -it.header.frames)):
+    running: list[tuple[float, int]] = []  # the end, and the place in `kept`, of each file that is under way
+    compared = [file for file in files if file.path not in uncompared]
+    for file in sorted(compared, key=lambda it: (it.stated, -it.header.frames)):
         time = file.stated or 0.0
         end = time + file.length_s
         running = [(until, number) for until, number in running if until > time]

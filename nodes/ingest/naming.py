@@ -50,15 +50,10 @@ def name_sensors(
     heard = sorted((row["time"], name, row["sensor"]) for name, row in zip(names, stored, strict=True) if row)
     renamed = {name: sensor for _, name, sensor in heard}
     by_path = {file.path: renamed.get(name, name) for file, name in zip(dated, names, strict=False)}
-    alone = [file.path for file in files if file.path not in by_path and not file.rows]
+    undated = [file.path for file in files if file.path not in by_path and not file.rows]
     takes = {file.path: f"{file.folder}/{split_track(stem(file.path))[0]}.wav" for file in files if file.tracks}
-    by_path |= zip(
-        alone,
-        name_recordings(
-            [takes.get(path, path) for path in alone], {*by_path.values(), *(row["sensor"] for row in rows)}
-        ),
-        strict=True,
-    )
+    taken = {*by_path.values(), *(row["sensor"] for row in rows)}
+    by_path |= zip(undated, name_recordings([takes.get(path, path) for path in undated], taken), strict=True)
     return [file.rows[0]["sensor"] if file.rows else by_path[file.path] for file in files]
 
 
@@ -72,7 +67,7 @@ def _claim_of(row: Row, sensors: Mapping[str, Sensor]) -> Claim:
 def name_recorders(claims: Sequence[Claim]) -> list[str]:
     """A name for each. A recorder makes one file at a time, so those that clash are told apart by tag or folder."""
     names = [claim.recorder or _home(claim.folder).rpartition("/")[2] or "recorder" for claim in claims]
-    for _ in _TELLERS:
+    for _ in _MARKS:
         groups = defaultdict(list)
         for number, name in enumerate(names):
             groups[name].append(number)
@@ -83,8 +78,8 @@ def name_recorders(claims: Sequence[Claim]) -> list[str]:
 
 
 def _told_apart(name: str, claims: list[Claim]) -> list[str]:
-    """Longer names, by whatever parts those that clash into the fewest recorders. None where none clash."""
-    choices = [[teller(claim) for claim in claims] for teller in _TELLERS]
+    """Longer names for claims that overlap in time, by the mark that makes the fewest recorders. Empty if none do."""
+    choices = [[mark(claim) for claim in claims] for mark in _MARKS]
     for marks in sorted(choices, key=lambda marks: len(set(marks))):
         if len(kinds := set(marks)) == 1 or not _clash(list(zip(claims, marks, strict=True))):
             continue
@@ -121,7 +116,7 @@ def _home(folder: str) -> str:
 
 
 # What may tell two recorders of one name apart.
-_TELLERS: list[Callable[[Claim], str]] = [lambda it: it.tag, lambda it: _home(it.folder), lambda it: it.folder]
+_MARKS: list[Callable[[Claim], str]] = [lambda it: it.tag, lambda it: _home(it.folder), lambda it: it.folder]
 
 
 def _clash(marked: list[tuple[Claim, str]]) -> bool:

@@ -77,7 +77,7 @@ def file_record(stream: Stream, piece: Piece, done: int) -> Record:
 
 
 def stand_in_row(file: File, stretch: Stretch, sensor: str, time: float, done: int) -> Row:
-    """A row for sound that the store has heard, and not from this file. `time` is that of the file's start."""
+    """A row for sound that the store has already analysed from another source. `time` is that of the file's start."""
     return {
         "id": stretch_id(file.path, stretch),
         "path": file.path,

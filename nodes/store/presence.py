@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from wakeline.numerics.decades import Values
 
 
 @dataclass(frozen=True)
@@ -17,10 +17,10 @@ class Presence:
 
     sensor: str
     channel: int
-    time: Floats
+    time: Values
     """Where each step begins."""
-    effort_s: Floats
-    present_s: Floats
+    effort_s: Values
+    present_s: Values
     """The time listened to in which one vessel or more was heard."""
     passages: NDArray[np.intp]
     """The passages that begin in each step."""
@@ -61,7 +61,7 @@ def presence(
     return found
 
 
-def covered_s(spans: Floats, edges: Floats) -> Floats:
+def covered_s(spans: Values, edges: Values) -> Values:
     """How much of the time between each two `edges` lies in any of the (n, 2) `spans`."""
     if not len(spans):
         return np.zeros(len(edges) - 1)
@@ -70,5 +70,5 @@ def covered_s(spans: Floats, edges: Floats) -> Floats:
     begins = np.maximum(spans[:, 0], np.concatenate([[-np.inf], ends[:-1]]))
     total = np.cumsum(ends - begins)
     so_far = np.column_stack([total - (ends - begins), total])
-    total_s: Floats = np.interp(edges, np.column_stack([begins, ends]).ravel(), so_far.ravel())
+    total_s: Values = np.interp(edges, np.column_stack([begins, ends]).ravel(), so_far.ravel())
     return np.diff(total_s)

@@ -289,7 +289,7 @@ class Store:
         `replaces` is the `time` of the review that the person saw, or 0 for none. If another is stored, it is refused.
         """
         if verdict is not None and verdict not in VERDICTS:
-            raise InputError(f"{verdict!r} is no verdict; choose from {', '.join(VERDICTS)}")
+            raise InputError(f"{verdict!r} is not a verdict; choose from {', '.join(VERDICTS)}")
         with explained(self.folder), transaction(self._db):
             passage = self.passage(id)
             if passage is None:

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+import sqlite3
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import msgpack
@@ -14,6 +15,10 @@ from wakeline.pipeline.messages import Gap, Message, Notice, Record
 
 Fields = dict[str, Any]
 Row = tuple[Any, ...]
+Table = tuple[Sequence[str], Iterable[Sequence[object]]]
+"""Headings, and the rows under them."""
+Query = Callable[[str, Sequence[Any]], Iterator[sqlite3.Row]]
+"""Runs SQL with the values of its placeholders."""
 AisStatus = Literal["matched", "ambiguous", "none", "no coverage", "unknown"]
 LEVEL_BANDS = ("broadband_db", "band_63_db", "band_125_db")
 # What a passage of format 1, which was always heard by its propeller, has for the fields that came later.

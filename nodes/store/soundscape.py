@@ -1,5 +1,6 @@
 """What the stored spectra say: a long-term spectrogram, percentile spectra, and the vessels' share of the noise."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,11 +12,13 @@ from wakeline.formats.times import iso_utc
 from wakeline.nodes.store.filter import Filter
 from wakeline.nodes.store.presence import covered_s
 from wakeline.nodes.store.reader import Store
+from wakeline.nodes.store.rows import Table
 from wakeline.nodes.store.spectra import (
     DAY_S,
     HOUR_S,
     MINUTE_S,
     NO_SPECTRA,
+    OF_SERIES,
     Series,
     hour_spectra,
     means,
@@ -34,8 +37,6 @@ LONGEST_IN_MINUTES_S = 10 * 60
 PERCENTILES = (5, 25, 50, 75, 95)
 # Percentiles of a long period rest on this many minutes of each kind, evenly spread: good to about a percentile point.
 MOST_MINUTES = 1500
-
-Table = tuple[Sequence[str], Iterator[Sequence[object]]]
 
 
 class LongTerm(NamedTuple):
@@ -103,7 +104,7 @@ def long_term(store: Store, series: Series, since: float, until: float, columns:
 
 def percentiles(store: Store, series: Series, since: float, until: float) -> tuple[Percentiles, Percentiles]:
     """Of the minutes that a passage touches, and of the others."""
-    sql = "SELECT DISTINCT time FROM spectrum_minutes WHERE sensor = ? AND channel = ? AND clock = ? AND calibrated = ?"
+    sql = f"SELECT DISTINCT time FROM spectrum_minutes WHERE {OF_SERIES}"
     rows = store.query(f"{sql} AND time >= ? AND time < ? AND effort_s > 0 ORDER BY time", (*series, since, until))
     times = np.fromiter((time for (time,) in rows), float)
     touched = _vessel_shares(store, series, times) > 0
@@ -120,15 +121,16 @@ def vessel_share(store: Store, series: Series, since: float, until: float) -> Ve
     parts = [(part, _vessel_shares(store, series, part.time)) for part in chunks if len(part.time)]
     bands = max((part.level_db.shape[1] for part, _ in parts), default=0)
     usual = _usual_power([part.level_db[(shares == 0) & (part.effort_s > 0)] for part, shares in parts], bands)
-    # For the minutes that a passage touches, and for the others.
+    # Both are (2, bands): for the minutes that a passage touches, and for the others.
     energy, known_s = np.zeros((2, 2, bands))
     within, effort_s, present_s = np.zeros(bands), 0.0, 0.0
     for part, shares in parts:
-        own, touched, power = slice(part.level_db.shape[1]), shares > 0, np.nan_to_num(from_db(part.level_db))
-        kinds_s = np.array([touched, ~touched]) * part.effort_s
-        energy[:, own] += kinds_s @ power
-        known_s[:, own] += kinds_s @ (power > 0)
-        within[own] += kinds_s[0] @ (power - (1 - shares[:, None]) * np.fmin(power, usual[own]))
+        own_bands, power = slice(part.level_db.shape[1]), np.nan_to_num(from_db(part.level_db))
+        kinds_s = np.array([shares > 0, shares <= 0]) * part.effort_s
+        energy[:, own_bands] += kinds_s @ power
+        known_s[:, own_bands] += kinds_s @ (power > 0)
+        outside_passages = (1 - shares[:, None]) * np.fmin(power, usual[own_bands])
+        within[own_bands] += kinds_s[0] @ (power - outside_passages)
         effort_s += part.effort_s.sum()
         present_s += np.minimum(shares * MINUTE_S, part.effort_s).sum()
     with np.errstate(invalid="ignore"):
@@ -190,7 +192,7 @@ def _place(series: Series, time: float) -> tuple[object, ...]:
 
 
 def _cells(values: Sequence[float] | Values, digits: int) -> list[float | None]:
-    return [round(float(value), digits) if value == value else None for value in values]
+    return [None if math.isnan(value) else round(float(value), digits) for value in values]
 
 
 def _vessel_shares(store: Store, series: Series, times: Values) -> Values:

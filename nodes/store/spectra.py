@@ -15,19 +15,18 @@ from numpy.typing import NDArray
 
 from wakeline.nodes.messages.soundscape import MinuteSpectrum
 from wakeline.nodes.store.filter import Filter
-from wakeline.nodes.store.rows import storable
+from wakeline.nodes.store.rows import Query, storable
 from wakeline.numerics.decades import Values, from_db, to_db, to_decidecades
-
-Query = Callable[[str, Sequence[Any]], Iterable[sqlite3.Row]]
 
 MINUTE_S, HOUR_S, DAY_S = 60, 3600, 86_400
 # A part may begin a quarter of a second before its minute, since half seconds count where their middles lie.
 EARLY_S = 0.25
 # Levels are kept in tenths of a dB, which is far finer than any calibration.
 STEPS_A_DB, MISSING = 10, -32768
-NO_SPECTRA = "it has no spectra. They are made by `analyze --soundscape` or `listen --soundscape`, into a new folder"
+NO_SPECTRA = "it has no spectra. To make them, run `analyze` or `listen` with --soundscape and a new --out folder"
 
-_SERIES = "sensor = ? AND channel = ? AND clock = ? AND calibrated = ?"
+# The condition that a `Series` gives the values for.
+OF_SERIES = "sensor = ? AND channel = ? AND clock = ? AND calibrated = ?"
 
 
 class Series(NamedTuple):
@@ -65,28 +64,28 @@ def write_spectra(db: sqlite3.Connection, minutes: Iterable[MinuteSpectrum]) -> 
     hours = set()
     for minute in minutes:
         series = Series(*storable(minute.sensor, minute.channel, minute.clock, minute.calibrated))
-        start, end = minute.time, minute.time + minute.duration_s
-        whole = (start + EARLY_S) // MINUTE_S * MINUTE_S
-        parts = db.execute(
-            f"SELECT start, duration_s, spectrum FROM spectrum_minutes WHERE {_SERIES} AND time = ?", (*series, whole)
-        ).fetchall()
-        within = [part for part in parts if _holds((start, end), (part[0], part[0] + part[1]))]
-        if not within and any(_holds((part[0], part[0] + part[1]), (start, end)) for part in parts):
-            continue
-        for part in within:
-            db.execute(
-                f"DELETE FROM spectrum_minutes WHERE {_SERIES} AND time = ? AND start = ?", (*series, whole, part[0])
-            )
-            db.execute("DELETE FROM spectra WHERE id = ?", (part[2],))
-        spectrum = db.execute("INSERT INTO spectra (millidecades) VALUES (?)", (_packed(minute.psd_db),)).lastrowid
-        decidecades = _tenths(to_db(to_decidecades(from_db(minute.psd_db)))).tobytes()
-        row = (*series, whole, start, minute.duration_s, minute.effort_s, minute.flag, decidecades, spectrum)
-        db.execute("REPLACE INTO spectrum_minutes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
-        hours.add((series, whole // HOUR_S * HOUR_S))
+        time = (minute.time + EARLY_S) // MINUTE_S * MINUTE_S
+        if _make_room(db, series, time, (minute.time, minute.time + minute.duration_s)):
+            spectrum = db.execute("INSERT INTO spectra (millidecades) VALUES (?)", (_packed(minute.psd_db),)).lastrowid
+            decidecades = _tenths(to_db(to_decidecades(from_db(minute.psd_db)))).tobytes()
+            row = (*series, time, minute.time, minute.duration_s, minute.effort_s, minute.flag, decidecades, spectrum)
+            db.execute("REPLACE INTO spectrum_minutes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+            hours.add((series, time // HOUR_S * HOUR_S))
     for series, hour in sorted(hours):
         mean = means(minute_spectra(db.execute, series, hour, hour + HOUR_S), HOUR_S)
         summary = (*series, hour, float(mean.effort_s[0]), int(mean.flag[0]), _packed(mean.level_db[0]))
         db.execute("REPLACE INTO spectrum_hours VALUES (?, ?, ?, ?, ?, ?, ?, ?)", summary)
+
+
+def _make_room(db: sqlite3.Connection, series: Series, time: float, span: tuple[float, float]) -> bool:
+    """Delete the stored parts of the minute at `time` that `span` holds. False where a longer one holds `span`."""
+    minute = f"spectrum_minutes WHERE {OF_SERIES} AND time = ?"
+    parts = db.execute(f"SELECT start, start + duration_s, spectrum FROM {minute}", (*series, time)).fetchall()
+    replaced = [(start, spectrum) for start, end, spectrum in parts if _holds(span, (start, end))]
+    for start, spectrum in replaced:
+        db.execute(f"DELETE FROM {minute} AND start = ?", (*series, time, start))
+        db.execute("DELETE FROM spectra WHERE id = ?", (spectrum,))
+    return bool(replaced) or not any(_holds((start, end), span) for start, end, _ in parts)
 
 
 def stored_series(query: Query, where: Filter) -> dict[Series, tuple[float, float]]:
@@ -137,7 +136,8 @@ def means(levels: Levels, step_s: float) -> Levels:
     weights = np.isfinite(levels.level_db) * levels.effort_s[:, None].astype(np.float32)
     energy = np.add.reduceat(np.nan_to_num(from_db(levels.level_db)) * weights, firsts)
     power = energy / np.maximum(np.add.reduceat(weights, firsts), 1e-9)
-    worst, worst_heard = (np.maximum.reduceat(levels.flag * counts, firsts) for counts in (True, levels.effort_s > 0))
+    worst = np.maximum.reduceat(levels.flag, firsts)
+    worst_heard = np.maximum.reduceat(levels.flag * (levels.effort_s > 0), firsts)
     return Levels(steps * step_s, effort_s, np.where(effort_s > 0, worst_heard, worst), to_db(power).astype(np.float32))
 
 
@@ -156,11 +156,8 @@ def _holds(outer: tuple[float, float], inner: tuple[float, float]) -> bool:
 def _period(
     query: Query, column: str, table: str, series: Series, since: float, until: float
 ) -> Sequence[Sequence[Any]]:
-    rows = query(
-        f"SELECT time, effort_s, flag, {column} FROM {table} WHERE {_SERIES} AND time >= ? AND time < ? ORDER BY time",
-        (*series, since, until),
-    )
-    return list(rows)
+    sql = f"SELECT time, effort_s, flag, {column} FROM {table} WHERE {OF_SERIES} AND time >= ? AND time < ?"
+    return list(query(f"{sql} ORDER BY time", (*series, since, until)))
 
 
 def _levels(rows: Sequence[Sequence[Any]], unpack: Callable[[list[bytes]], Iterable[NDArray[np.int16]]]) -> Levels:

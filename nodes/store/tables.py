@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from wakeline.formats.times import iso_utc
 from wakeline.nodes.store.filter import Filter
 from wakeline.nodes.store.reader import Store
-from wakeline.nodes.store.rows import LEVEL_BANDS, Fields
+from wakeline.nodes.store.rows import LEVEL_BANDS, Fields, Table
 from wakeline.nodes.store.ships import BAND_LEVELS, measured
 from wakeline.nodes.store.soundscape import decidecade_table, share_table
 from wakeline.pipeline.errors import InputError, require
@@ -15,7 +15,6 @@ from wakeline.pipeline.errors import InputError, require
 if TYPE_CHECKING:
     import pandas
 
-Table = tuple[Sequence[str], Iterable[Sequence[object]]]
 Step = Literal["minute", "hour", "day"]
 STEPS_S: dict[Step, int] = {"minute": 60, "hour": 3600, "day": 86400}
 
@@ -34,10 +33,8 @@ _PASSAGE = """
 _SHIP = "id sensor channel ais.closest ais.mmsi ais.name ais.range_m ais.speed_kn noise.ship_class band_hz"
 _TIMES = ("start", "end", "closest", "loudest", *STEPS_S)
 # The endings of columns' names, by which a column with no value at all still gets its type.
-_WHOLE_NUMBERS, _MEASURES = (
-    ("blades", "mmsi", "imo", "passages"),
-    ("_s", "_hz", "_db", "_m", "_kn", "_deg", "_p", "_share"),
-)
+_WHOLE_NUMBERS = ("blades", "mmsi", "imo", "passages")
+_MEASURES = ("_s", "_hz", "_db", "_m", "_kn", "_deg", "_p", "_share")
 _UNHEARD = "sensor start end closest mmsi name range_m speed_kn masked"
 _CONTACT = """
     id type start end time duration_s disagreement
@@ -129,7 +126,7 @@ def table(store: Store, name: str, where: Filter, step: Step | None = None) -> T
     if name not in TABLES:
         raise InputError(f"a store has no table {name!r}; choose from {', '.join(TABLES)}")
     if step not in (None, *STEPS_S):
-        raise InputError(f"{step!r} is no step; choose from {', '.join(STEPS_S)}")
+        raise InputError(f"{step!r} is not a step; choose from {', '.join(STEPS_S)}")
     return TABLES[name](store, where, step) if step and name in ("presence", "share") else TABLES[name](store, where)
 
 

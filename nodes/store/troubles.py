@@ -7,8 +7,10 @@ from wakeline.nodes.messages.acoustic import Passage
 from wakeline.nodes.store.rows import Fields, storable
 from wakeline.pipeline.messages import Gap, Message, Notice
 
-# The kinds of trouble under which a passage's figures may be wrong.
-SPOILING = ("rate",)
+# The trouble of a wrong sample rate, under which all of a passage's frequencies are wrong.
+WRONG_RATE = "rate"
+# The `channels` of a trouble that concerns all of them, as JSON.
+_WHOLE_SENSOR = "[]"
 
 
 class Troubles:
@@ -16,6 +18,7 @@ class Troubles:
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
+        # The time and the text, by sensor, kind and channels.
         self._rows = {tuple(row[:3]): tuple(row[3:]) for row in db.execute("SELECT * FROM troubles")}
 
     def add(self, message: Message) -> None:
@@ -28,7 +31,7 @@ class Troubles:
             else:
                 self._rows.setdefault(key, storable(message.time, message.text))
         elif isinstance(message, Gap):
-            self._rows = {key: row for key, row in self._rows.items() if key[0] != sensor or key[2] == "[]"}
+            self._rows = {key: row for key, row in self._rows.items() if key[0] != sensor or key[2] == _WHOLE_SENSOR}
 
     def clear(self) -> None:
         """End them all."""
@@ -36,9 +39,8 @@ class Troubles:
 
     def warnings(self, passage: Passage) -> Fields:
         """The field that a passage's record gets where a trouble spoils its figures."""
-        keys = (storable(passage.sensor, kind, "[]") for kind in SPOILING)
-        texts = [self._rows[key][1] for key in keys if key in self._rows]
-        return {"warnings": texts} if texts else {}
+        _, text = self._rows.get(storable(passage.sensor, WRONG_RATE, _WHOLE_SENSOR), (None, None))
+        return {"warnings": [text]} if text else {}
 
     def write(self) -> None:
         """Bring the table up to date, within the caller's transaction."""

@@ -153,7 +153,7 @@ def test_a_bad_review_is_refused_with_its_cause(client, body, status, cause):
         ("limit=5000", "query.limit"),
         ("since=01/02/2026", "day first or month first"),
         ("since=2026-06-02&until=2026-06-01", "after its start"),
-        ("timezone=Oslo&since=2026-06-01", "no time zone"),
+        ("timezone=Oslo&since=2026-06-01", "not a time zone"),
         ("sensr=a", "Did you mean sensor"),
     ],
 )

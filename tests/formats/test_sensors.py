@@ -44,7 +44,7 @@ def test_the_clock_error_is_spread_evenly_over_the_deployment(tmp_path):
         ("[a]\nclock_error_s = [0, 3]", "needs both deployed and recovered"),
         ("[a]\ndeployed = 2024-02-01\nrecovered = 2024-01-01", "not after"),
         ('[a]\ndeployed = "01/02/2024"', "day first"),
-        ('[a]\ntimezone = "Nowhere"', "no time zone"),
+        ('[a]\ntimezone = "Nowhere"', "not a time zone"),
         ("[AMAR173.4]\nchannels = 0", r'\["AMAR173.4"\]'),
         ("channels = 0", "needs a recorder's name"),
         ("[a", "not TOML"),

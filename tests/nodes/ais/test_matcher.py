@@ -283,7 +283,8 @@ def test_the_closest_approach_equals_the_least_range_along_the_leg(latitude, lon
 
 
 @pytest.mark.parametrize(
-    ("wrong", "cause"), [({"timezone": "Oslo"}, "no time zone"), ({"time_format": "%d/%m/%Y %H:%m"}, "a field twice")]
+    ("wrong", "cause"),
+    [({"timezone": "Oslo"}, "not a time zone"), ({"time_format": "%d/%m/%Y %H:%m"}, "a field twice")],
 )
 def test_a_mistaken_zone_or_time_format_is_named_before_the_run(wrong, cause):
     with pytest.raises(ValueError, match=cause):

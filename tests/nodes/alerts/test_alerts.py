@@ -14,10 +14,11 @@ import pytest
 from scenery import SENSORS, place, voyage
 from toys import wait_for
 
+from wakeline.nodes.alerts.message import body
 from wakeline.nodes.alerts.node import Alert, AlertSettings
 from wakeline.nodes.alerts.outbox import MIGRATIONS, Outbox
 from wakeline.nodes.alerts.receivers import is_service
-from wakeline.nodes.alerts.rule import Rule, body
+from wakeline.nodes.alerts.rule import Rule
 from wakeline.nodes.messages.acoustic import Passage
 from wakeline.pipeline.codec import dumps, loads
 from wakeline.pipeline.conformance import check_node, scripted

@@ -186,7 +186,7 @@ def test_a_review_is_written_during_a_run_and_outlives_updates_of_its_passage(st
     assert (found["blades"], found["review"]["blades"], found["review"]["vessel"]) == (5, 6, "Ada")
     store.review("a", None)
     assert store.passage("a")["review"] is None
-    for id, verdict, cause in [("z", "confirmed", "no passage 'z'"), ("a", "fine", "no verdict")]:
+    for id, verdict, cause in [("z", "confirmed", "no passage 'z'"), ("a", "fine", "not a verdict")]:
         with pytest.raises(InputError, match=cause):
             store.review(id, verdict)
 

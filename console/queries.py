@@ -22,7 +22,7 @@ from wakeline.pipeline.settings import validate
 LARGEST_PAGE = 1000
 # The shaft rates that `blades train` takes as labels.
 SLOWEST_HZ, FASTEST_HZ = 0.68, 60
-# The end of the year 9999, past which no date can be written.
+# Near the end of the year 9999, past which no date can be written.
 LAST_TIME = 253_402_300_000
 
 
@@ -39,26 +39,26 @@ Count = Annotated[int, Field(ge=0, lt=1 << 31)]
 Text = Annotated[str, Field(max_length=4096)]
 
 
-class Asked(BaseModel):
+class Query(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-class Page(Asked):
+class PageQuery(Query):
     limit: int = Field(50, ge=1, le=LARGEST_PAGE)
     offset: Count = 0
 
 
-class LiveQuery(Page):
+class LiveQuery(PageQuery):
     limit: int = Field(4, ge=0, le=16)
     after: Text | None = None
 
 
-class RecordQuery(Page):
+class RecordQuery(PageQuery):
     since: Time = 0
     until: Time = LAST_TIME
 
 
-class Choice(Page):
+class FilterQuery(PageQuery):
     """The fields of the store's `Filter`, and the zone of times that name none."""
 
     timezone: ZoneName | None = None
@@ -81,32 +81,33 @@ class Choice(Page):
         return self
 
     def where(self) -> Filter:
-        return Filter(**self.model_dump(include=Choice.model_fields.keys() - Page.model_fields.keys() - {"timezone"}))
+        names = FilterQuery.model_fields.keys() - PageQuery.model_fields.keys() - {"timezone"}
+        return Filter(**self.model_dump(include=names))
 
     @property
     def zone(self) -> tzinfo:
         return time_zone(self.timezone)
 
 
-class PassageQuery(Choice):
+class PassageQuery(FilterQuery):
     sort: Literal[SORTS] = "time"  # type: ignore[valid-type]
     descending: bool = True
 
 
-class TimelineQuery(Choice):
+class TimelineQuery(FilterQuery):
     limit: int = Field(8, ge=1, le=100)
 
 
-class SoundscapeQuery(Choice):
+class SoundscapeQuery(FilterQuery):
     calibrated: bool | None = None
 
 
-class Removal(Asked):
+class ReviewRemoval(Query):
     replaces: float | None = None
     """The `time` of the review that the sender saw, or 0 for none."""
 
 
-class Review(Removal):
+class Review(ReviewRemoval):
     model_config = ConfigDict(str_strip_whitespace=True)
 
     verdict: Literal[(*VERDICTS, "vessel")]  # type: ignore[valid-type]
@@ -142,7 +143,7 @@ class Review(Removal):
         return {"verdict": verdict, **propeller, **words, "replaces": self.replaces}
 
 
-Model = TypeVar("Model", bound=Asked)
+Model = TypeVar("Model", bound=Query)
 
 
 def read(model: type[Model], values: Mapping[str, Any], place: str = "query") -> Model:
