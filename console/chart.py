@@ -19,11 +19,15 @@ _SHOWN = ("id", "state", "name", "mmsi", "dark", "speed_kn", "course_deg")
 
 
 def chart(store: Store, request: Request) -> Fields:
-    """The contacts that were there between `since` and `until`, each with that part of its trail."""
+    """The contacts that were there between `since` and `until`, each with that part of its trail.
+
+    With neither, they are those of the half hour up to `latest`, the time of the last report.
+    """
     asked = read(FilterQuery, request.query_params)
     since, until = asked.where().span
-    if asked.since is None and asked.until is None:
-        since = _latest(store) - RECENT_S
+    latest = _latest(store) if asked.since is None and asked.until is None else None
+    if latest is not None:
+        since = latest - RECENT_S
     contacts = []
     for contact in store.records("contact", since=since - LONGEST_S, until=until, descending=True):
         trail = [point for point in trail_of(contact) if since <= point[0] < until]
@@ -35,6 +39,7 @@ def chart(store: Store, request: Request) -> Fields:
     return {
         "sensors": list({one["name"]: one for one in _sensors(store)}.values()),
         "contacts": contacts[:MOST_CONTACTS],
+        "latest": latest,
         "more": len(contacts) > MOST_CONTACTS,
     }
 

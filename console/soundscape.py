@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 from wakeline.console.views import MOST_CHANNELS, encoded_rows
 from wakeline.nodes.store import Fields, Filter, Store, soundscape
 from wakeline.nodes.store.filter import REVIEWED
-from wakeline.nodes.store.spectra import MINUTE_S, NO_SPECTRA, OF_SERIES, Series, stored_series
+from wakeline.nodes.store.spectra import HOW_TO_MAKE_SPECTRA, MINUTE_S, OF_SERIES, Series, stored_series
 from wakeline.numerics.decades import Values, nominal_hz
 
 # About one for each pixel of a wide page.
 COLUMNS = 1000
 # The colours span the levels between these percentiles, and at least `LEAST_SPAN_DB`.
 COLOUR_PERCENTILES, LEAST_SPAN_DB = (2, 99.8), 20
+NO_SPECTRA_HERE = "This store has no spectra of this channel and period."
+NO_SPECTRA_AT_ALL = f"This store has no spectra. {HOW_TO_MAKE_SPECTRA}."
 
 
 class Period(NamedTuple):
@@ -84,7 +86,7 @@ def spectrogram_view(store: Store, where: Filter, calibrated: bool | None) -> Fi
     every = list(stored_series(store.query, Filter()))[:MOST_CHANNELS]
     view: Fields = {"series": [series._asdict() for series in every], "chosen": None, "picture": None}
     if (period := _chosen(store, where, calibrated)) is None:
-        return view | {"cause": "it has no spectra of this channel and period" if every else NO_SPECTRA}
+        return view | {"cause": NO_SPECTRA_HERE if every else NO_SPECTRA_AT_ALL}
     if picture := shaded(store, period, COLUMNS):
         view["picture"] = picture._asdict() | {"shades": encoded_rows(picture.shades)}
     chosen = period.series._asdict() | {"unit": period.series.unit, "density_unit": period.series.density_unit}

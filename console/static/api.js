@@ -43,7 +43,8 @@ export function poll(work, { everyMs, signal, rest = 4, failed = () => {} }) {
   async function turn() {
     clearTimeout(timer);
     if (signal.aborted) return;
-    if ((again = busy)) return;
+    again = busy;
+    if (busy) return;
     busy = true;
     const began = performance.now();
     let waitMs = RETRY_MS;

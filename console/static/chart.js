@@ -75,7 +75,8 @@ function ahead([north, east], course_deg, way_m) {
 function* marks({ sensors, contacts }, near, choose) {
   for (const { name, position, reach_m } of sensors) {
     if (reach_m) yield L.circle(near(position), { radius: reach_m, className: "reach", interactive: false });
-    yield L.circleMarker(near(position), { radius: 5, className: "sensor" }).bindTooltip(text(name));
+    const label = { permanent: true, direction: "bottom", className: "sensor-name" };
+    yield L.circleMarker(near(position), { radius: 5, className: "sensor" }).bindTooltip(text(name), label);
   }
   for (const contact of contacts) {
     const trail = contact.trail.map((point) => near(point.slice(1))),
@@ -121,8 +122,11 @@ export async function chartView(main, { signal, values }) {
   const sheet = h(".sheet", { "aria-label": "Chart" }),
     remark = h(""),
     fault = h("p.fault", { role: "alert" }),
-    card = h("aside", null, h("p.soft", null, "Choose a vessel to see its evidence."));
-  const legend = Object.entries(KINDS).map(([name, words]) => h(`span.mark-key.${name}`, null, words));
+    card = h("aside", null, h("p.soft", null, "Click a vessel to see its evidence."));
+  const legend = [
+    Object.entries(KINDS).map(([name, words]) => h(`span.mark-key.${name}`, null, words)),
+    h("span.soft", null, "A hollow mark is where a trail ended. A dashed circle is a sensor's reach."),
+  ];
   await loadLeaflet();
   if (signal.aborted) return;
   put(main, h(".title", null, h("h1", null, "Chart")), periodForm(values), fault, remark);
@@ -164,12 +168,15 @@ export async function chartView(main, { signal, values }) {
       const east = found.sensors[0]?.position[1] ?? found.contacts.find(({ trail }) => trail.length)?.trail[0][2];
       const isFirst = meridian == null && east != null;
       meridian ??= east;
-      if (shown !== (shown = JSON.stringify(found))) {
+      const layers = JSON.stringify([found.sensors, found.contacts]);
+      if (layers !== shown) {
+        shown = layers;
         drawn.clearLayers();
         for (const layer of marks(found, near, choose)) drawn.addLayer(layer);
       }
       if (isFirst) map.fitBounds(drawn.getBounds().pad(0.08), { maxZoom: 16, animate: false });
-      show(remark, [found.contacts.length > 0, found.more], ([any, more]) => [
+      show(remark, [found.contacts.length > 0, found.more, found.latest], ([any, more, latest]) => [
+        latest > 0 && h("p.soft.small", null, `Shown: the half hour up to the last report, ${f.moment(latest)} UTC.`),
         !any && h("p.remark", null, "No contact of this period has a position or a bearing."),
         more && h("p.remark", null, "Only the latest contacts are shown. Choose a shorter period."),
       ]);

@@ -110,8 +110,8 @@ export const VERDICTS = {
 export const CUES = { propeller: "Propeller", tonals: "Tones", level: "Level" };
 export const KINDS = {
   passage: "Sound",
-  hrrp: "Radar",
-  identify: "Signature",
+  hrrp: "Radar class",
+  identify: "Identity",
   ais: "AIS",
   imagery: "Image",
   track: "Track",

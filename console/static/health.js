@@ -145,7 +145,7 @@ const troubleRow = (trouble) =>
 
 function noGraph(state) {
   if (state === "starting") return empty("The graph is starting");
-  const text = ["While one is, it is drawn here. ", code("wakeline status"), " gives the same figures."];
+  const text = ["A running graph is drawn here, with the state of each node. ", code("wakeline status"), " gives the same figures."];
   return empty("No graph is running on this store", ...text);
 }
 

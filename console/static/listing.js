@@ -12,7 +12,7 @@ const columns = (list, items) => [
   ["RPM", "shaft_hz", "number", (p) => [p.warnings && doubt(p), beside(p, "shaft_hz", f.rpm)]],
   ["Blades", "blades", "number", (p) => beside(p, "blades", f.number)],
   [
-    "Sure",
+    "Probability",
     null,
     "number.wide",
     (p) => (p.blades && !p.warnings && p.candidates[0] ? f.percent(p.candidates[0].p) : "–"),

@@ -13,7 +13,7 @@ import { Steps } from "./steps.js";
 
 const NO_MATCH = {
   ambiguous: "Several vessels with AIS could be this one, or the only one near fits badly in time.",
-  none: "AIS was being received, and no vessel that sent it can explain this passage.",
+  none: "AIS was being received, but no vessel with AIS fits this passage.",
   "no coverage": "No AIS was received at that time, so this says nothing of the vessel.",
   unknown: "Not checked: the recording has no clock, or the sensor no position.",
 };
@@ -95,8 +95,8 @@ function source(passage) {
     ["Bearing", passage.bearing_deg != null && `${f.bearing(passage)}, ± ${f.number(passage.bearing_sd_deg, 1)}°`],
     ["Tones", passage.tones.length && `${passage.tones.map(({ hz }) => f.number(hz, 1)).join("; ")} Hz`],
     ["Line spacing", passage.line_hz && f.hertz(passage.line_hz)],
-    ["Score", f.number(passage.score, 1)],
-    ["Carries on", passage.continues && h("a", { href: passageLink(passage.continues) }, "an earlier passage")],
+    ["Detection score", f.number(passage.score, 1)],
+    ["Continues", passage.continues && h("a", { href: passageLink(passage.continues) }, "an earlier passage")],
     ["Id", code(passage.id)],
   ]);
 }
@@ -107,7 +107,7 @@ async function player(id, signal) {
   signal.addEventListener("abort", () => URL.revokeObjectURL(address));
   return [
     h("audio", { controls: true, src: address, "aria-label": "The passage's sound" }),
-    h("span.soft.small", null, "Made loud enough to hear"),
+    h("span.soft.small", null, "Amplified for listening"),
   ];
 }
 
@@ -178,7 +178,7 @@ class PassagePage {
     const text = f.propeller({ shaft_hz, blades });
     const look = {
       "data-key": `look ${n}`,
-      title: "Lay the cursor here",
+      title: "Put the harmonic cursor on this rate",
       onclick: () => this.scope.setCursor(shaft_hz),
     };
     const use = {

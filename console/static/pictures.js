@@ -75,7 +75,7 @@ function spectrogram({ quarter_db, low_hz, high_hz, duration_s }) {
   const columns = quarter_db.map(decodeRow);
   return {
     title: "Spectrogram",
-    remark: "Of the clip. Pings, clicks and calls show here",
+    remark: "The clip only. Look here for pings, clicks and calls",
     rows: Array.from(columns[0], (_, bin) => Uint8Array.from(columns, (column) => column[bin])).reverse(),
     down: ticks(low_hz / 1000, high_hz / 1000, 4).map(([up, kilohertz]) => [1 - up, `${kilohertz} kHz`]),
     across: ticks(0, duration_s, 6).map(([at, seconds]) => [at, `${seconds} s`]),

@@ -88,7 +88,7 @@ export function soundscapeView(main, { signal, values }) {
 
   function draw(view) {
     const { chosen, period, cause } = view;
-    if (!view.picture) return empty("No spectra to show", `This store: ${cause ?? "nothing was recorded then"}.`);
+    if (!view.picture) return empty("No spectra to show", cause ?? "Nothing was recorded in this period.");
     const list = {
       ...pick(chosen, ["sensor", "channel", "clock"]),
       since: period[0],

@@ -16,8 +16,8 @@ from wakeline.nodes.store.rows import Table
 from wakeline.nodes.store.spectra import (
     DAY_S,
     HOUR_S,
+    HOW_TO_MAKE_SPECTRA,
     MINUTE_S,
-    NO_SPECTRA,
     OF_SERIES,
     Series,
     hour_spectra,
@@ -82,7 +82,7 @@ class VesselShare(NamedTuple):
 def series_with_spectra(store: Store, where: Filter) -> dict[Series, tuple[float, float]]:
     """As `stored_series`, but a store with no spectra at all raises, and says which option makes them."""
     if not store.has_spectra():
-        raise InputError(NO_SPECTRA, place=store.folder)
+        raise InputError(f"it has no spectra. {HOW_TO_MAKE_SPECTRA}", place=store.folder)
     return stored_series(store.query, where)
 
 

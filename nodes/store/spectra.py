@@ -23,7 +23,7 @@ MINUTE_S, HOUR_S, DAY_S = 60, 3600, 86_400
 EARLY_S = 0.25
 # Levels are kept in tenths of a dB, which is far finer than any calibration.
 STEPS_A_DB, MISSING = 10, -32768
-NO_SPECTRA = "it has no spectra. To make them, run `analyze` or `listen` with --soundscape and a new --out folder"
+HOW_TO_MAKE_SPECTRA = "To make them, run analyze or listen with --soundscape and a new --out folder"
 
 # The condition that a `Series` gives the values for.
 OF_SERIES = "sensor = ? AND channel = ? AND clock = ? AND calibrated = ?"

@@ -46,6 +46,7 @@ def test_the_chart_shows_any_period_on_the_users_coast_and_a_vessel_opens_its_ev
     page.goto(f"{serve(tmp_path)}#/chart")
     expect(page.locator(".vessel")).to_have_text(["No AIS"])
     expect(page.locator("path.land, path.reach, path.sensor, path.trail.dark, path.bearing.dark")).to_have_count(5)
+    expect(page.locator("main")).to_contain_text("the half hour up to the last report, 16 Jun 2025, 14:10:00 UTC")
     page.get_by_label("From (UTC)").fill("2025-06-16T11:00")
     page.get_by_label("Until (UTC)").fill("2025-06-16T13:00")
     page.get_by_role("button", name="Show").click()
