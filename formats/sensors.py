@@ -73,11 +73,11 @@ class Sensor(Settings):
     """The level, in dB re 1 µPa, of a sample at full scale: one figure, or one for each of the recorder's channels.
     0 where the samples are in µPa already."""
     calibration: CurveSetting = None
-    """In place of that, a table of sensitivity against frequency, with a column for each channel or one for all."""
+    """Instead of `full_scale_db`, a table of sensitivity against frequency: a column a channel, or one for all."""
     full_scale_v: float | None = Field(default=None, gt=0)
     """The peak volts of a sample at full scale, which a `calibration` in dB re 1 V/µPa needs."""
     gain_db: float | None = Field(default=None, ge=-60, le=120)
-    """The gain between the hydrophone and the recorder, for the same."""
+    """The gain between the hydrophone and the recorder, for such a calibration."""
     depth_m: float | None = Field(default=None, gt=0, le=11_000)
     """The hydrophone's depth, for ships' source levels."""
     elements_m: Elements | None = None
@@ -91,7 +91,7 @@ class Sensor(Settings):
     range_sd_m: float | None = Field(default=None, gt=0)
     """For a radar or a lidar: the standard deviation of a plot's range, with the vessel's own extent."""
     bearing_sd_deg: float | None = Field(default=None, gt=0, le=45)
-    """The same of a bearing, for those and for a camera or an array."""
+    """The standard deviation of a bearing, for a radar, lidar, camera or array."""
     deployed: Time | None = None
     """When it entered the water, in true UTC. Earlier sound is left out."""
     recovered: Time | None = None

@@ -29,7 +29,7 @@ Condition = tuple[str, list[Any]]
 
 @dataclass(frozen=True, kw_only=True)
 class Filter:
-    """Which passages. A field left at None lets all through.
+    """Selects passages in a `Store`. A field that is None does not filter.
 
     Example:
         >>> from wakeline import Store
@@ -39,8 +39,11 @@ class Filter:
     """
 
     id: str | None = None
+    """The id of one passage."""
     sensor: str | None = None
+    """The name of a sensor."""
     channel: int | None = None
+    """The number of a channel, from 0."""
     clock: bool | None = None
     """Dated recordings, or undated ones. With `since` or `until` it is the dated ones, unless this is False."""
     since: float | None = None
@@ -48,7 +51,9 @@ class Filter:
     until: float | None = None
     """Those that begin before this time."""
     state: str | None = None
+    """`open` or `ended`."""
     blades: int | None = None
+    """The number of blades."""
     cue: str | None = None
     """One of the cues that it was heard by."""
     ais: str | None = None

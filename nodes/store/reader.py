@@ -60,6 +60,7 @@ class Store:
         self._db = connect(self.folder)
 
     def close(self) -> None:
+        """Close the database."""
         self._db.close()
 
     def __enter__(self) -> Self:

@@ -25,6 +25,7 @@ from wakeline.nodes.store.spectra import (
     minute_decidecades,
     minute_spectra,
     periods,
+    recorded_periods,
     stored_series,
 )
 from wakeline.numerics.decades import Values, decidecades, from_db, millidecades, nominal_hz, to_db
@@ -117,8 +118,9 @@ def vessel_share(store: Store, series: Series, since: float, until: float) -> Ve
     Where a passage covers part of a minute, the rest of the minute is taken to be as loud as the period's median
     vessel-free minute, or as the whole minute if that is quieter.
     """
-    chunks = (minute_decidecades(store.query, series, *chunk) for chunk in periods(since, until, 10 * DAY_S))
-    parts = [(part, _vessel_shares(store, series, part.time)) for part in chunks if len(part.time)]
+    spans = recorded_periods(store.query, series, since, until, 10 * DAY_S)
+    chunks = (minute_decidecades(store.query, series, *span) for span in spans)
+    parts = [(part, _vessel_shares(store, series, part.time)) for part in chunks]
     bands = max((part.level_db.shape[1] for part, _ in parts), default=0)
     usual = _usual_power([part.level_db[(shares == 0) & (part.effort_s > 0)] for part, shares in parts], bands)
     # Both are (2, bands): for the minutes that a passage touches, and for the others.
@@ -159,7 +161,7 @@ def decidecade_table(store: Store, where: Filter) -> Table:
 
     def rows() -> Iterator[Sequence[object]]:
         for series, span in found.items():
-            for day in periods(*span, DAY_S):
+            for day in recorded_periods(store.query, series, *span, DAY_S):
                 minutes = minute_decidecades(store.query, series, *day)
                 for time, effort_s, flag, levels_db in zip(*(part.tolist() for part in minutes), strict=True):
                     cells = [*_cells(levels_db, 1), *[None] * (longest - len(levels_db))]
@@ -174,7 +176,7 @@ def share_table(store: Store, where: Filter, step_s: float = DAY_S) -> Table:
 
     def rows() -> Iterator[Sequence[object]]:
         for series, span in found.items():
-            for since, until in periods(*span, step_s):
+            for since, until in recorded_periods(store.query, series, *span, step_s):
                 share = vessel_share(store, series, since, until)
                 if not share.effort_s:
                     continue

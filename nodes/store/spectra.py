@@ -127,6 +127,17 @@ def periods(since: float, until: float, step_s: float) -> Iterator[tuple[float, 
         yield max(number * step_s, since), min((number + 1) * step_s, until)
 
 
+def recorded_periods(
+    query: Query, series: Series, since: float, until: float, step_s: float
+) -> Iterator[tuple[float, float]]:
+    """Those of the `periods` in which a stored minute begins. The empty ones cost nothing, however many they are."""
+    sql = f"SELECT min(time) FROM spectrum_minutes WHERE {OF_SERIES} AND time >= ?"
+    while (time := next(query(sql, (*series, since)))[0]) is not None and time < until:
+        start = time // step_s * step_s
+        yield max(start, since), min(start + step_s, until)
+        since = start + step_s
+
+
 def means(levels: Levels, step_s: float) -> Levels:
     """The mean power in each multiple of `step_s`, by effort. The flag is the worst of those that had any effort."""
     if not len(levels.time):
