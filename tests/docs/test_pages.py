@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from sound import scene, vessel
 
+from wakeline import __all__ as PUBLIC
 from wakeline.bench.rows import ROWS
 from wakeline.nodes.fusion.node import Fusion, FusionSettings
 from wakeline.nodes.messages.acoustic import Audio
@@ -169,6 +170,11 @@ def test_the_readme_and_the_site_list_every_page():
     readme, contents = (ROOT / "README.md").read_text("utf-8"), (DOCS / "index.md").read_text("utf-8").split()
     assert not [page for page in pages if f"(docs/{page.as_posix()})" not in readme]
     assert not [page for page in pages if page.with_suffix("").as_posix() not in contents]
+
+
+def test_the_api_reference_has_every_public_name():
+    documented = re.findall(r":: wakeline\.(\w+)\n", (DOCS / "api.md").read_text("utf-8"))
+    assert sorted(documented) == sorted(PUBLIC)
 
 
 def test_the_manual_stays_short():
