@@ -108,8 +108,11 @@ class Sensor(Settings):
         self.check()
         if self.calibration and self.full_scale_db:
             raise ValueError("give either calibration or full_scale_db")
-        if isinstance(self.calibration, Curve) and self.calibration.per_volt and not self.full_scale_v:
+        per_volt = isinstance(self.calibration, Curve) and self.calibration.per_volt
+        if per_volt and not self.full_scale_v:
             raise ValueError("its calibration is in dB re 1 V/µPa, so it needs full_scale_v")
+        if self.gain_db and not per_volt and (self.calibration or self.full_scale_db):
+            raise ValueError("a level of full scale already includes the gain: correct that level, and remove gain_db")
         return self
 
     def full_scale(self, channel: int, hz: NDArray[np.float64]) -> NDArray[np.float64] | None:
@@ -166,7 +169,9 @@ def read_sensors(path: Path) -> dict[str, Sensor]:
 
 def _over(defaults: Mapping[str, object], table: Mapping[str, object]) -> dict[str, object]:
     """`table`, filled in from `defaults`. A recorder's own calibration stands, in whichever form."""
-    replaced = _CALIBRATIONS if _CALIBRATIONS & table.keys() else ()
+    replaced = _CALIBRATIONS if _CALIBRATIONS & table.keys() else set()
+    if "full_scale_db" in table:
+        replaced = replaced | {"gain_db"}
     return {key: value for key, value in defaults.items() if key not in replaced} | dict(table)
 
 

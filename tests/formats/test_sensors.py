@@ -41,6 +41,7 @@ def test_the_clock_error_is_spread_evenly_over_the_deployment(tmp_path):
         ("[a]\npostion = [1, 2]", r"a.postion: no such setting. Did you mean position"),
         ("[a]\nposition = [123, 48]", "position"),
         ("[a]\nfull_scale_db = -170", "full_scale_db"),
+        ("[a]\nfull_scale_db = 170\ngain_db = 12", "already includes the gain"),
         ("[a]\nclock_error_s = [0, 3]", "needs both deployed and recovered"),
         ("[a]\ndeployed = 2024-02-01\nrecovered = 2024-01-01", "not after"),
         ('[a]\ndeployed = "01/02/2024"', "day first"),
