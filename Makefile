@@ -9,8 +9,10 @@ FOLDERS := bench cli config console formats jobs nodes numerics pipeline replay
 demo: .venv/installed compiled
 	$(BIN)/wakeline demo
 
+# Twice as many workers as cores, since the tests of live feeds mostly wait. A file stays with one worker, which shares
+# its fixtures.
 test: .venv/installed-dev compiled
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-dev $(LINKS)
 	$(BIN)/ruff check .

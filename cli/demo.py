@@ -40,7 +40,7 @@ def demo(
     out
         Keep the results in this new folder, with the scene, the models and the graph.
     speed
-        This multiple of real time. By default flat out, or 20 with --console.
+        The speed, as a multiple of real time. By default as fast as possible, or 20 with --console.
     json
         Print each result, each vessel's truth and the score as JSON lines.
     """

@@ -59,7 +59,7 @@ def run(
 
 
 def check(graph: Path, *, json: bool = False) -> None:
-    """Check a graph file whole, and draw it. Nothing runs.
+    """Check a graph file and draw it, without running it.
 
     Example: wakeline check station.toml
 

@@ -34,7 +34,7 @@ def soak(
     days
         The event time of `endurance`.
     seed
-        Chooses the vessels and the victims.
+        Chooses the simulated vessels, and which workers are killed.
     json
         Print JSON lines.
     """

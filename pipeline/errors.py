@@ -12,7 +12,7 @@ class InputError(Exception):
     """Bad input or settings. It prints as `place: key: cause`, without the parts that it lacks.
 
     Args:
-        cause: What is wrong and, where there is one, the mend.
+        cause: What is wrong, and how to correct it.
         place: The file, or the line of a file, where the fault lies.
         key: The path of the setting at fault, such as `("nodes", "tracker", "false_per_day")`.
 

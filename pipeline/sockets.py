@@ -115,7 +115,6 @@ class Sockets:
 
     def close(self) -> None:
         """Close every socket, after a moment for the last words to other hosts."""
-        self._gate.close()
         remote = True in self._servers or any(inlet.remote for inlet in self.inlets)
         self._context.destroy(linger=200 if remote else 0)
 

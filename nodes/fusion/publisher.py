@@ -33,13 +33,12 @@ class Publisher:
         if self._path and answers(Path(address.removeprefix("ipc://"))):
             raise InputError(f"cannot publish on {address}: another program is using it; choose another path")
         self._context = zmq.Context()
-        self._gate, self._socket = Gate(self._context), self._context.socket(zmq.PUB)
+        self._socket = self._context.socket(zmq.PUB)
         self._socket.sndhwm = BACKLOG
         self._socket.linger = LINGER_MS
         try:
-            self._gate.bind(self._socket, address.replace("//localhost:", "//127.0.0.1:"))
+            Gate(self._context).bind(self._socket, address.replace("//localhost:", "//127.0.0.1:"))
         except (zmq.ZMQError, OSError) as error:
-            self._gate.close()
             self._context.destroy()
             raise InputError(f"cannot publish on {address}: {zmq.strerror(error.errno or 0)}") from error
 
@@ -49,7 +48,6 @@ class Publisher:
             self._socket.send_multipart([fields["type"].encode(), msgpack.packb(fields, unicode_errors="replace")])
 
     def close(self) -> None:
-        self._gate.close()
         self._context.destroy()
         # If the file was removed meanwhile, the one that is there now may be another run's.
         if self._path and not answers(self._path):

@@ -5,17 +5,21 @@ process can connect, or pass for the one that listens.
 """
 
 import socket as network
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import zmq
+from zmq.utils import z85
 
 from wakeline.pipeline.disk import write_whole
 from wakeline.pipeline.system import TCP_LINKS
 
 Socket = zmq.Socket[bytes]
+# Where ZeroMQ asks whether a peer may connect, by its RFC 27.
+_ZAP = "inproc://zeromq.zap.01"
 _IPC = "ipc://"
 _LOOPBACK = "tcp://127.0.0.1"
 # How soon a watcher finds a socket that has come to listen.
@@ -23,12 +27,12 @@ _LOOK_MS = 50
 
 
 class Gate:
-    """Binds the sockets of one context, and admits to those that use CURVE only the keys that are `allowed`."""
+    """Binds the sockets of one context and, until that ends, admits to those that use CURVE only the keys that are `allowed`."""
 
     def __init__(self, context: zmq.Context[Any], refused: Callable[[], None] = lambda: None) -> None:
         self.allowed: set[str] = set()
         self._context, self._refused = context, refused
-        self._authenticator: Any = None
+        self._guarding = False
 
     def bind(self, socket: Socket, address: str) -> None:
         """Listen at a ZeroMQ address, which may be `ipc://PATH` on every system."""
@@ -44,23 +48,22 @@ class Gate:
 
     def guard(self, socket: Socket, secret: str) -> None:
         """Make a socket a CURVE server, before it is bound."""
-        if not self._authenticator:
-            from zmq.auth.thread import ThreadAuthenticator
-
-            self._authenticator = ThreadAuthenticator(self._context)
-            self._authenticator.start()
-            self._authenticator.configure_curve_callback(credentials_provider=self)
+        if not self._guarding:
+            self._guarding = True
+            # Not by way of the context, which would close it under the thread.
+            requests: Socket = zmq.Socket(self._context, zmq.REP)
+            requests.bind(_ZAP)
+            threading.Thread(target=self._answer, args=(requests,), daemon=True).start()
         socket.curve_secretkey, socket.curve_server = secret.encode(), True
 
-    def callback(self, _domain: str, key: bytes) -> bool:
-        """Whether a peer may connect. ZeroMQ's authenticator calls this, by this name."""
-        if key.decode() not in self.allowed:
-            self._refused()
-        return key.decode() in self.allowed
-
-    def close(self) -> None:
-        if self._authenticator:
-            self._authenticator.stop()
+    def _answer(self, requests: Socket) -> None:
+        """Say of each peer whether it may connect. On Windows, pyzmq's own authenticator needs Tornado."""
+        with suppress(zmq.ContextTerminated), requests:
+            while True:
+                version, request, *_, key = requests.recv_multipart()
+                if not (admitted := z85.encode(key).decode() in self.allowed):  # type: ignore[no-untyped-call, unused-ignore]
+                    self._refused()
+                requests.send_multipart([version, request, b"200" if admitted else b"400", b"", b"", b""])
 
 
 class Dial:
@@ -78,7 +81,7 @@ class Dial:
         """Call this now and then: on TCP, a listener that starts again has another port and another key."""
         with suppress(OSError):  # it has yet to listen
             if self._path and (card := self._path.read_text("ascii")) != self._card:
-                if self._endpoint:
+                with suppress(zmq.ZMQError):  # there is none yet, or ZeroMQ has given it up
                     self._socket.disconnect(self._endpoint)
                 self._card, (self._endpoint, public, secret) = card, card.split()
                 self._socket.curve_serverkey = self._socket.curve_publickey = public.encode()
