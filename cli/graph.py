@@ -90,7 +90,7 @@ def check(graph: Path, *, json: bool = False) -> None:
         ports = {placed.port(e.producer) for e in placed.edges if placed.crosses(e) and e.producer.spec.host == host}
         print(f"{host} listens on {', '.join(map(str, sorted(ports))) or 'no port'}")
     processes = {(part.spec.host, part.process) for part in plan.parts}
-    print(plain(f"{graph} is sound. Nodes: {len(checked.nodes)}. Worker processes: {len(processes)}."))
+    print(plain(f"{graph} is valid. Nodes: {len(checked.nodes)}. Worker processes: {len(processes)}."))
 
 
 def init(path: Path = Path("graph.toml")) -> None:

@@ -43,7 +43,7 @@ def test_the_demo_fuses_each_vessel_into_one_contact_and_says_nothing_wrong(wake
         contacts = list(store.records("contact"))
     assert [one["id"] for one in contacts] == [one["contact"] for one in records(done, "truth")]
     assert [(one["dark"], round(one["course_deg"] / 90)) for one in contacts] == [(0, 1), (0, 3), (1, 1), (0, 3)]
-    assert "is sound" in wakeline("check", out / "graph.toml").stdout
+    assert "is valid" in wakeline("check", out / "graph.toml").stdout
 
 
 @needs_torch
