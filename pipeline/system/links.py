@@ -27,7 +27,7 @@ _LOOK_MS = 50
 
 
 class Gate:
-    """Binds the sockets of one context and, until that ends, admits to those that use CURVE only the keys that are `allowed`."""
+    """Binds the sockets of one context. Those that use CURVE admit only the keys that are `allowed`."""
 
     def __init__(self, context: zmq.Context[Any], refused: Callable[[], None] = lambda: None) -> None:
         self.allowed: set[str] = set()
