@@ -11,12 +11,12 @@ from wakeline.formats.sensors import Sensor
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.nodes.messages.samples import joined
 from wakeline.nodes.messages.soundscape import BAD, DOUBTFUL, GOOD, MinuteSpectrum
-from wakeline.nodes.soundscape.welch import Hops, hop_start, summed_density, transform
+from wakeline.nodes.soundscape.welch import Hops, cut_hops, hop_start, summed_density
 from wakeline.numerics.decades import Values, from_db, millidecades_below, to_db, to_decidecades
 from wakeline.pipeline.messages import Data
 
 HOP_S, MINUTE_S = 0.5, 60
-# Segments are transformed this many at a time, which fills the processor's vectors and stays in its cache.
+# Segments are summed this many at a time. A ship's noise is measured in these steps.
 STEP_HOPS = 8
 # Clipping in more than this share of a minute's samples spreads its loudest sounds over the other bands.
 CLIPPED_SHARE = 1e-4
@@ -76,12 +76,11 @@ class SoundscapeStream(Data):
         self.next = audio.first + len(audio.samples)
         while (start := hop_start(self.hop + len(self.hop_times), self.rate_hz)) < self.next:
             self.hop_times.append(round(audio.time + (start - audio.first) / self.rate_hz, 3))
-        before_start = max(hop_start(self.hop, self.rate_hz) - audio.first, 0)
-        self.pending = joined(self.pending, audio.samples[before_start:])
         # A step's last segment reaches one hop into the next step.
         while self._whole_hops() > (count := STEP_HOPS - self.hop % STEP_HOPS):
+            self.pending = self._pending_until(hop_start(self.hop + count + 1, self.rate_hz), audio)
             yield from self._step(count, count + 1, sensor)
-        self.pending = self.pending.copy()
+        self.pending = self._pending_until(self.next, audio).copy()
 
     def end(self, sensor: Sensor | None) -> Iterator[MinuteSpectrum]:
         """Yield the minutes that are under way."""
@@ -89,6 +88,11 @@ class SoundscapeStream(Data):
             yield from self._step(count, count, sensor)
         for channel in list(self.minutes):
             yield from self._close(channel, sensor)
+
+    def _pending_until(self, stop: int, audio: Audio) -> NDArray[Any]:
+        """The samples from the hop under way. They are copied only where some come from before this block."""
+        into_block = hop_start(self.hop, self.rate_hz) - audio.first
+        return joined(self.pending[: max(-into_block, 0)], audio.samples[max(into_block, 0) : stop - audio.first])
 
     def _whole_hops(self) -> int:
         return max((2 * self.next + 1) // self.rate_hz - self.hop, 0)
@@ -99,7 +103,7 @@ class SoundscapeStream(Data):
         times = np.array(self.hop_times[:reach])
         minutes = (times + HOP_S / 2) // MINUTE_S
         for column, channel in enumerate(self.channels):
-            hops = transform(self.pending, column, bounds, self.rate_hz)
+            hops = cut_hops(self.pending, column, bounds)
             for minute in dict.fromkeys(minutes[:count].tolist()):
                 gathered = self.minutes.get(channel)
                 if gathered and (gathered.time + HOP_S / 2) // MINUTE_S != minute:

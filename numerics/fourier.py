@@ -1,0 +1,152 @@
+"""Sixteen Fourier transforms side by side, as steps for kernels. They are several times as quick as NumPy's.
+
+The numbers lie in rows. A row holds one complex number for each lane: first the real parts, then the imaginary.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from wakeline.numerics.jit import Floats, Indices, inner
+from wakeline.numerics.lanes import LANES, Lanes, load, pick, store
+
+ROW = 2 * LANES
+Row = tuple[Lanes, Lanes]
+
+_SIN_120 = np.sin(2 * np.pi / 3)
+_COS_72, _COS_144 = np.cos(2 * np.pi / 5), np.cos(4 * np.pi / 5)
+_SIN_72, _SIN_144 = np.sin(2 * np.pi / 5), np.sin(4 * np.pi / 5)
+
+
+class Plan(NamedTuple):
+    """What `transform` needs for one length."""
+
+    radices: Indices
+    roots: Floats
+    """(length, 2): the real and imaginary parts of the roots of unity."""
+    rows: Indices
+    """(length,): the row in which each bin is left."""
+
+
+def is_smooth(length: int) -> bool:
+    """Whether it has no prime factor above five, as `transform` needs."""
+    return 30**30 % length == 0
+
+
+@lru_cache(maxsize=16)
+def plan_for(length: int) -> Plan:
+    """For a length that `is_smooth`."""
+    radices, left = [], length
+    for radix in (5, 4, 3, 2):
+        while left % radix == 0:
+            radices.append(radix)
+            left //= radix
+    roots = np.exp(-2j * np.pi * np.arange(length) / length).astype(np.complex64)
+    return Plan(np.array(radices), roots.view(np.float32).reshape(-1, 2), np.arange(length).reshape(radices).T.ravel())
+
+
+@inner
+def transform(work: Floats, radices: Indices, roots: Floats) -> None:
+    """The transform of the first `len(roots)` rows of `work`, in place, by decimation in frequency."""
+    span = length = len(roots)
+    for radix in radices:
+        count, turn = span // radix, length // span
+        for first in range(0, length, span):
+            for i in range(count):
+                at, apart = (first + i) * ROW, count * ROW
+                if radix == 5:
+                    _five(work, at, apart, roots, i * turn)
+                elif radix == 4:
+                    _four(work, at, apart, roots, i * turn)
+                elif radix == 3:
+                    _three(work, at, apart, roots, i * turn)
+                else:
+                    _two(work, at, apart, roots, i * turn)
+        span = count
+
+
+@inner
+def row_at(values: Floats, at: int) -> Row:
+    """The row that begins at this place."""
+    return load(values, at), load(values, at + LANES)
+
+
+@inner
+def put_row(values: Floats, at: int, row: Row) -> None:
+    """Write the row that begins at this place."""
+    store(values, at, row[0])
+    store(values, at + LANES, row[1])
+
+
+@inner
+def times(one: Row, other: Row) -> Row:
+    """Their product."""
+    return one[0] * other[0] - one[1] * other[1], one[0] * other[1] + one[1] * other[0]
+
+
+@inner
+def turned(row: Row, roots: Floats, k: int) -> Row:
+    """The row times the `k`th root of unity."""
+    return times(row, (pick(roots, 2 * k), pick(roots, 2 * k + 1)))
+
+
+@inner
+def _sum_and_difference(one: Row, other: Row) -> tuple[Row, Row]:
+    return (one[0] + other[0], one[1] + other[1]), (one[0] - other[0], one[1] - other[1])
+
+
+@inner
+def _mixed(base: Row, weight: float, other: Row) -> Row:
+    return base[0] + weight * other[0], base[1] + weight * other[1]
+
+
+@inner
+def _times_minus_i(row: Row, weight: float) -> Row:
+    return weight * row[1], -weight * row[0]
+
+
+@inner
+def _two(work: Floats, at: int, apart: int, roots: Floats, k: int) -> None:
+    first, second = _sum_and_difference(row_at(work, at), row_at(work, at + apart))
+    put_row(work, at, first)
+    put_row(work, at + apart, turned(second, roots, k))
+
+
+@inner
+def _three(work: Floats, at: int, apart: int, roots: Floats, k: int) -> None:
+    start, (even, odd) = row_at(work, at), _sum_and_difference(row_at(work, at + apart), row_at(work, at + 2 * apart))
+    second, third = _sum_and_difference(_mixed(start, -0.5, even), _times_minus_i(odd, _SIN_120))
+    put_row(work, at, _mixed(start, 1.0, even))
+    put_row(work, at + apart, turned(second, roots, k))
+    put_row(work, at + 2 * apart, turned(third, roots, 2 * k))
+
+
+@inner
+def _four(work: Floats, at: int, apart: int, roots: Floats, k: int) -> None:
+    even_sum, even_difference = _sum_and_difference(row_at(work, at), row_at(work, at + 2 * apart))
+    odd_sum, odd_difference = _sum_and_difference(row_at(work, at + apart), row_at(work, at + 3 * apart))
+    first, third = _sum_and_difference(even_sum, odd_sum)
+    second, fourth = _sum_and_difference(even_difference, _times_minus_i(odd_difference, 1.0))
+    put_row(work, at, first)
+    put_row(work, at + apart, turned(second, roots, k))
+    put_row(work, at + 2 * apart, turned(third, roots, 2 * k))
+    put_row(work, at + 3 * apart, turned(fourth, roots, 3 * k))
+
+
+@inner
+def _five(work: Floats, at: int, apart: int, roots: Floats, k: int) -> None:
+    start = row_at(work, at)
+    near_even, near_odd = _sum_and_difference(row_at(work, at + apart), row_at(work, at + 4 * apart))
+    far_even, far_odd = _sum_and_difference(row_at(work, at + 2 * apart), row_at(work, at + 3 * apart))
+    put_row(work, at, _mixed(_mixed(start, 1.0, near_even), 1.0, far_even))
+    cosines = _mixed(_mixed(start, _COS_72, near_even), _COS_144, far_even)
+    sines = _times_minus_i(_mixed(near_odd, _SIN_144 / _SIN_72, far_odd), _SIN_72)
+    second, fifth = _sum_and_difference(cosines, sines)
+    put_row(work, at + apart, turned(second, roots, k))
+    put_row(work, at + 4 * apart, turned(fifth, roots, 4 * k))
+    cosines = _mixed(_mixed(start, _COS_144, near_even), _COS_72, far_even)
+    sines = _times_minus_i(_mixed(near_odd, -_SIN_72 / _SIN_144, far_odd), _SIN_144)
+    third, fourth = _sum_and_difference(cosines, sines)
+    put_row(work, at + 2 * apart, turned(third, roots, 2 * k))
+    put_row(work, at + 3 * apart, turned(fourth, roots, 3 * k))
