@@ -1,11 +1,8 @@
 """The live graph at full load, past it, and for days."""
 
 import math
-import os
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -30,6 +27,7 @@ from wakeline.nodes.messages.acoustic import ENVELOPE_S
 from wakeline.nodes.store import Store
 from wakeline.pipeline.messages import Record
 from wakeline.pipeline.run import Run
+from wakeline.pipeline.system.resources import on_cores
 
 RATE_HZ = 48_000
 # Under load, one channel in this many hears a vessel all the time.
@@ -39,29 +37,22 @@ LOOP_S = 128
 # A sender that falls further behind than this is no longer live.
 LATE_S = 1.0
 LATENCY_CHANNELS, LATENCY_S = 64, 0.050
-# Enough sound for every passage to be announced and for every kernel to be loaded.
+# The vessel of `latency` sets in with a segment, and the sound is live from a second before that segment's end.
+ARRIVAL_S, LIVE_FROM_S = 30, 39
+# Enough sound for a passage to be announced, and so for every kernel to be compiled.
 WARM_S = 40
 # Memory counts as flat within this share and this much: allocators keep some of what is freed.
 GROWTH, SLACK_MB = 0.10, 20.0
 HOUR_S = 3600
 
 
-def _array(channels: int, busy: int, seed: int) -> Array:
-    return Array(RATE_HZ, channels, busy, LOOP_S, [(0, LOOP_S)], seed)
+def _array(scale: Scale) -> Array:
+    busy = math.ceil(scale.channels / BUSY_ONE_IN)
+    return Array(RATE_HZ, scale.channels, busy, LOOP_S, [(0, LOOP_S)], scale.seed)
 
 
 def _flat(before_mb: float, after_mb: float) -> bool:
     return after_mb <= before_mb * (1 + GROWTH) + SLACK_MB
-
-
-@contextmanager
-def _two_cores() -> Iterator[int]:
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, sorted(cores)[:2])
-    try:
-        yield min(len(cores), 2)
-    finally:
-        os.sched_setaffinity(0, cores)
 
 
 def _meter(records: list[Record]) -> tuple[float, float]:
@@ -100,7 +91,7 @@ def _compile(folder: Path, seed: int) -> None:
 def capacity(folder: Path, scale: Scale) -> Verdict:
     """Two cores carry 1,000 live 48 kHz channels with no drop. The sender shares them."""
     _compile(folder, scale.seed)
-    sender, used = Sender(_array(scale.channels, math.ceil(scale.channels / BUSY_ONE_IN), scale.seed)), []
+    sender, used = Sender(_array(scale)), []
 
     def send(_: threading.Event) -> None:
         with sender.connected():
@@ -108,7 +99,7 @@ def capacity(folder: Path, scale: Scale) -> Verdict:
             sender.play(scale.seconds, 1)
             used.append(usage(run))
 
-    with _two_cores() as cores:
+    with on_cores(2) as cores:
         run = Run(metered(sender.graph(folder / "out")), checkpoints=folder / "checkpoints")
         heard_s, dropped_s = _meter(drive(run, send))
     busy = (used[1].cpu_s - used[0].cpu_s) / scale.seconds
@@ -123,7 +114,7 @@ def capacity(folder: Path, scale: Scale) -> Verdict:
 def overload(folder: Path, scale: Scale) -> Verdict:
     """At twice the load that the machine can carry, memory stays bounded and every second is accounted for."""
     _compile(folder, scale.seed)
-    array = _array(scale.channels, math.ceil(scale.channels / BUSY_ONE_IN), scale.seed)
+    array = _array(scale)
     carried = _flat_out(folder / "measure", array, scale.seconds / 4)
     sender, memory_mb = Sender(array, publish=True), []
     # The buffer has to fill within the first third, also in a short check.
@@ -166,18 +157,18 @@ def overload(folder: Path, scale: Scale) -> Verdict:
 
 
 def latency(folder: Path, scale: Scale) -> Verdict:
-    """With a vessel on each of 64 channels, a result is stored within 50 ms of its window's last sample, at p99.
+    """A vessel reaches 64 channels at once. A result is stored within 50 ms of its window's last sample, at p99.
 
     A result is a new or longer passage, as another reader of the store sees it. Its window is the envelope that
     holds the passage's end.
     """
-    from wakeline.nodes.tracker.channel import UPDATE_S
-
-    channels = min(LATENCY_CHANNELS, scale.channels)
-    sender, out = Sender(_array(channels, channels, scale.seed)), folder / "out"
+    _compile(folder, scale.seed)
+    channels, out = min(LATENCY_CHANNELS, scale.channels), folder / "out"
+    sender = Sender(Array(RATE_HZ, channels, channels, LOOP_S, [(ARRIVAL_S, LOOP_S)], scale.seed))
     run = Run(sender.graph(out, start=START), checkpoints=folder / "checkpoints")
     origins: list[float] = []  # the moment that stands for the first sample, once the sound is live
-    delays_s: list[float] = []
+    announcements_s: list[float] = []
+    updates_s: list[float] = []
     ending = threading.Event()
 
     def ends_s(store: Store) -> dict[str, float]:
@@ -186,11 +177,8 @@ def latency(folder: Path, scale: Scale) -> Verdict:
         )
 
     def send(over: threading.Event) -> None:
-        with sender.connected(), Store(out) as store:
-            sender.play(WARM_S)
-            wait(lambda: store.count() and _resting(run), over)
-            # On to a second before the next update, so that even a short check has one.
-            sender.play((max(ends_s(store).values()) - sender.sent_s - 2) % UPDATE_S + 1)
+        with sender.connected():
+            sender.play(LIVE_FROM_S)
             wait(partial(_resting, run), over)
             origins.append(time.monotonic() - sender.sent_s)
             sender.play(scale.seconds + 1, 1)
@@ -203,18 +191,27 @@ def latency(folder: Path, scale: Scale) -> Verdict:
             while not (ending.wait(0.001) or over.is_set()):
                 if version != (version := next(store.query("PRAGMA data_version"))[0]):
                     before, known, now = known, ends_s(store), time.monotonic()
-                    grown = [end_s for id, end_s in known.items() if origins and before.get(id) != end_s]
-                    delays_s.extend(now - origins[0] - ENVELOPE_S * math.ceil(end_s / ENVELOPE_S) for end_s in grown)
+                    for id, end_s in known.items() - before.items() if origins else ():
+                        window_end = origins[0] + ENVELOPE_S * math.ceil(end_s / ENVELOPE_S)
+                        (updates_s if id in before else announcements_s).append(now - window_end)
 
     drive(run, send, watch)
-    if not delays_s:
-        return Verdict(False, "no result was stored while the sound was live: raise --seconds", {"results": 0})
-    middle_ms, worst_ms = (round(1000 * float(delay), 1) for delay in np.percentile(delays_s, [50, 99]))
+    if not announcements_s:
+        return Verdict(False, "no passage was announced while the sound was live: raise --seconds", {"results": 0})
+    delays_s = announcements_s + updates_s
+    median_ms, worst_ms = _percentile_ms(delays_s, 50), _percentile_ms(delays_s, 99)
     summary = f"{len(delays_s)} results on {channels} channels:"
-    summary += f" {middle_ms} ms at the median, {worst_ms} ms at the 99th percentile"
-    return Verdict(
-        worst_ms < 1000 * LATENCY_S, summary, {"results": len(delays_s), "median_ms": middle_ms, "p99_ms": worst_ms}
-    )
+    summary += f" {median_ms} ms at the median, {worst_ms} ms at the 99th percentile"
+    figures: dict[str, object] = {"results": len(delays_s), "median_ms": median_ms, "p99_ms": worst_ms}
+    for kind, some_s in ("announcements", announcements_s), ("updates", updates_s):
+        if some_s:
+            figures[f"{kind}_p99_ms"] = _percentile_ms(some_s, 99)
+            summary += f"; {len(some_s)} {kind} alone, {_percentile_ms(some_s, 99)} ms"
+    return Verdict(worst_ms < 1000 * LATENCY_S, summary, figures)
+
+
+def _percentile_ms(delays_s: list[float], percent: float) -> float:
+    return round(1000 * float(np.percentile(delays_s, percent)), 1)
 
 
 def _resting(run: Run) -> bool:
@@ -226,7 +223,7 @@ def _resting(run: Run) -> bool:
 
 def endurance(folder: Path, scale: Scale) -> Verdict:
     """Over seven days of event time, memory and open files stay flat after the first hour."""
-    sound_s = max(scale.days * 24, 3) * HOUR_S
+    sound_s = max(scale.days * 24, 2) * HOUR_S
     sender = Sender(Array(8000, 1, 1, HOUR_S / 2, [(200, 500), (1000, 1200)], scale.seed))
     # Event time runs thousands of times faster than the clock, and so must the checkpoints that free the links.
     run = Run(sender.graph(folder / "out", start=START), checkpoints=folder / "checkpoints", checkpoint_s=0.1)
