@@ -5,7 +5,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wakeline.numerics.jit import Floats, kernel
+from wakeline.numerics.jit import Floats, inner, kernel
+from wakeline.numerics.lanes import LANES, greatest, load, root, spread, store, total, where_less
 
 # A little below the slowest merchant shaft, to above the fastest small-boat blade line.
 LOWEST_HZ, HIGHEST_HZ = 0.65, 240.0
@@ -26,6 +27,7 @@ MAINS = 2
 FLOOR_HZ, FLOOR_SHARE = 1.6, 0.12
 _KNOTS_A_SIDE = 3
 _LOWEST_FLOOR_HZ = 0.25
+_LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
 
 
 def cell_of(hz: ArrayLike) -> NDArray[np.int64]:
@@ -47,7 +49,8 @@ CELL_VALUES = independent(1)
 
 def shifted(values: Floats, cells: int, fill: float = 1.0) -> Floats:
     """`values` (..., cells) moved up the grid."""
-    moved, cells = np.full_like(values, fill), min(max(cells, -CELLS), CELLS)
+    moved, cells = np.empty(values.shape, np.float32), min(max(cells, -CELLS), CELLS)
+    moved[..., slice(cells) if cells >= 0 else slice(cells, None)] = fill
     moved[..., max(cells, 0) : CELLS + min(cells, 0)] = values[..., max(-cells, 0) : CELLS - max(cells, 0)]
     return moved
 
@@ -70,9 +73,27 @@ def floor_of(power: Floats, step_hz: float, line_ratio: float) -> Floats:
 
     Bins above `line_ratio` times the floor are taken for lines, and left out.
     """
-    floor = np.empty_like(power)
-    _floor(power, step_hz, np.float32(line_ratio), floor)
+    edges, windows = _knots(step_hz, power.shape[1])
+    floor, row = np.empty_like(power), np.zeros(power.shape[1] + LANES, np.float32)
+    work = np.zeros((3, len(edges) + len(windows)), np.float32)
+    _floor(power, edges, windows, np.float32(line_ratio), row, work, floor)
     return floor
+
+
+@lru_cache(maxsize=32)
+def _knots(step_hz: float, bins: int) -> tuple[NDArray[np.int64], Floats]:
+    """The floor is measured at knots, and is straight between them.
+
+    Returns the first bin of each knot, with the end of the last, and the share (neighbours, knots) that each gives to
+    those around it. Toward 0 Hz the floor is steep, so there that window shrinks to stay centred.
+    """
+    edges = [min(int(_LOWEST_FLOOR_HZ / step_hz + 0.5), bins - 1)]
+    while edges[-1] < bins:
+        width = max(FLOOR_HZ / step_hz, FLOOR_SHARE * edges[-1]) / _KNOTS_A_SIDE
+        edges.append(min(edges[-1] + max(int(width), 1), bins))
+    reach = np.arange(len(edges) - 1).clip(1, _KNOTS_A_SIDE)
+    apart = np.abs(np.arange(-_KNOTS_A_SIDE, _KNOTS_A_SIDE + 1))[:, None]
+    return np.array(edges), (reach - apart + 0.5).clip(0, 1).astype(np.float32)
 
 
 @lru_cache(maxsize=8)
@@ -99,42 +120,60 @@ def _to_grid(power: Floats, ends: NDArray[np.uint32], shares: Floats, cells: Flo
 
 
 @kernel
-def _floor(power: Floats, step_hz: float, line_ratio: np.float32, floor: Floats) -> None:
-    bins = power.shape[1]
-    edges = np.empty(bins + 2, np.int64)
-    edges[0], knots = min(int(_LOWEST_FLOOR_HZ / step_hz + 0.5), bins - 1), 0
-    while edges[knots] < bins:
-        width = max(FLOOR_HZ / step_hz, FLOOR_SHARE * edges[knots]) / _KNOTS_A_SIDE
-        edges[knots + 1] = min(edges[knots] + max(int(width), 1), bins)
-        knots += 1
-    sums, counts, levels = np.zeros(knots), np.zeros(knots), np.zeros(knots, np.float32)
+def _floor(
+    power: Floats,
+    edges: NDArray[np.int64],
+    windows: Floats,
+    line_ratio: np.float32,
+    values: Floats,
+    work: Floats,
+    floor: Floats,
+) -> None:
+    bins, knots = power.shape[1], len(edges) - 1
+    sums, counts, levels = work[0], work[1], work[2]
     for row in range(len(power)):
         # The first round takes the mean fourth root, which lines hardly lift. The next ones leave the lines out.
         for attempt in range(3):
+            for i in range(bins if attempt < 2 else 0):
+                values[i] = power[row, i]
+            for at in range(0, 0 if attempt else bins, LANES):
+                store(values, at, root(root(load(values, at))))
             for knot in range(knots):
-                values = power[row, edges[knot] : edges[knot + 1]]
-                total = count = np.float32(0)
-                limit = line_ratio * levels[knot] * np.float32(1.4 if attempt == 1 else 1)
-                for i in range(len(values)):
-                    kept = np.float32((values[i] > 0) & ((attempt == 0) | (values[i] < limit)))
-                    total += np.sqrt(np.sqrt(values[i])) if attempt == 0 else kept * values[i]
-                    count += kept
-                sums[knot], counts[knot] = total, count
+                limit = line_ratio * levels[knot] * np.float32(1.4 if attempt == 1 else 1) if attempt else np.inf
+                at = knot + _KNOTS_A_SIDE
+                sums[at], counts[at] = _sum_below(values, edges[knot], edges[knot + 1], limit)
             for knot in range(knots):
-                # Toward 0 Hz the floor is steep, so there the window shrinks to stay centred.
-                reach = min(_KNOTS_A_SIDE, max(knot, 1))
-                weighed = number = 0.0
-                for other in range(max(knot - reach, 0), min(knot + reach + 1, knots)):
-                    share = 0.5 if abs(other - knot) == reach else 1.0
-                    weighed += share * sums[other]
-                    number += share * counts[other]
-                if number > 0 or attempt == 0:
-                    levels[knot] = (weighed / max(number, 0.5)) ** (4 if attempt == 0 else 1)
-        start, before = 0, levels[0]
-        for knot in range(knots + 1):
-            stop = (edges[knot] + edges[knot + 1]) // 2 if knot < knots else bins
-            level, out = levels[min(knot, knots - 1)], floor[row, start:stop]
-            slope = (level - before) / np.float32(max(stop - start, 1))
-            for i in range(len(out)):
-                out[i] = max(before + slope * np.float32(i), np.float32(1e-30))
-            start, before = stop, level
+                summed = count = np.float32(0)
+                for other in range(2 * _KNOTS_A_SIDE + 1):
+                    summed += windows[other, knot] * sums[knot + other]
+                    count += windows[other, knot] * counts[knot + other]
+                mean = summed / count if count else levels[knot] if attempt else count
+                levels[knot] = mean if attempt else (mean * mean) * (mean * mean)
+        _interpolate(levels, edges, values)
+        for i in range(bins):
+            floor[row, i] = values[i]
+
+
+@inner
+def _sum_below(values: Floats, start: int, stop: int, limit: float) -> tuple[np.float32, np.float32]:
+    """The sum and the number of those from `start` to `stop` that lie between 0 and `limit`."""
+    sums = counts = spread(0)
+    for at in range(start, stop, LANES):
+        kept = where_less(load(_LANE_NUMBERS, 0), stop - at, load(values, at), 0)
+        kept = where_less(kept, limit, kept, 0)
+        sums += kept
+        counts += where_less(0, kept, 1, 0)
+    return total(sums), total(counts)
+
+
+@inner
+def _interpolate(levels: Floats, edges: NDArray[np.int64], floor: Floats) -> None:
+    """Straight lines between the knots' middles. Each runs a little too far, and the next one writes over that."""
+    knots, start, before = len(edges) - 1, 0, levels[0]
+    for knot in range(knots + 1):
+        stop = (edges[knot] + edges[knot + 1]) // 2 if knot < knots else edges[knot]
+        level = levels[knot] if knot < knots else before
+        for at in range(start, stop, LANES):
+            line = before + (level - before) / (stop - start) * (load(_LANE_NUMBERS, 0) + (at - start))
+            store(floor, at, greatest(line, 1e-30))
+        start, before = stop, level

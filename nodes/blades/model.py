@@ -85,7 +85,8 @@ class Model(NamedTuple):
         """
         prior = np.array(settings.prior or self.prior)
         prior /= prior.sum()
-        p = probabilities(self.layers, shafts.inputs, prior * tone_odds(shafts.hz, tones_hz))
+        odds = prior * tone_odds(shafts.hz, tones_hz) if tones_hz else prior
+        p = probabilities(self.layers, shafts.inputs, odds)
         p = _merged(shafts.hz, p)
         if settings.method == "mecoc" and len(p):
             # The paper takes the shaft rate as known, so that much still comes from the network.
@@ -107,22 +108,23 @@ def features_at(shafts: Shafts, shaft_hz: float, variances: Sequence[float] | No
 
 def _merged(shafts_hz: Floats, p: Floats) -> Floats:
     """Of candidates that a user would call one shaft rate, the likeliest takes all the probability."""
-    merged, free = np.zeros_like(p), np.ones(len(p), bool)
-    near = np.abs(shafts_hz / shafts_hz[:, None] - 1) < RIGHT_WITHIN
-    for row in np.argsort(-p.sum(1), kind="stable"):
-        if free[row]:
-            merged[row], free = p[near[row] & free].sum(0), free & ~near[row]
-    return merged
+    near = (np.abs(shafts_hz / shafts_hz[:, None] - 1) < RIGHT_WITHIN).tolist()
+    takes, free = np.zeros((len(p), len(p)), np.float32), set(range(len(p)))
+    for row in np.argsort(-p.sum(1), kind="stable").tolist():
+        for other in [other for other in free if near[row][other]] if row in free else ():
+            takes[row, other] = 1
+            free.remove(other)
+    return takes @ p
 
 
 def _reading(shafts: Shafts, p: Floats, prior: NDArray[np.float64], sure: float) -> Reading:
     shafts_hz = shafts.hz
-    rows, columns = np.unravel_index(np.argsort(-p, None, kind="stable")[:LISTED], p.shape)
+    pairs = [divmod(it, len(BLADE_COUNTS)) for it in np.argsort(-p, None, kind="stable")[:LISTED].tolist()]
     candidates = [
         Candidate(
             shaft_hz=round(float(shafts_hz[row]), 3), blades=BLADE_COUNTS[column], p=round(float(p[row, column]), 3)
         )
-        for rank, (row, column) in enumerate(zip(rows, columns, strict=True))
+        for rank, (row, column) in enumerate(pairs)
         if rank == 0 or p[row, column] >= 0.001
     ]
     if not candidates:
@@ -136,7 +138,7 @@ def _reading(shafts: Shafts, p: Floats, prior: NDArray[np.float64], sure: float)
     unnamed = p[faint & ~same_blade_rate].sum()
     unaided = p / np.maximum(prior, 1e-9)
     unaided *= p.sum() / unaided.sum()
-    shaft, pair = rows[0], (rows[0], columns[0])
+    shaft, pair = pairs[0][0], pairs[0]
     shown = shows_shaft(shafts, best.shaft_hz, best.blades)
     return Reading(
         best.shaft_hz if shown and p[shaft].sum() >= sure and unaided[shaft].sum() >= UNAIDED else None,

@@ -1,13 +1,16 @@
 """The shaft rates that a spectrum allows, and what speaks for and against each."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS
-from wakeline.numerics.jit import Floats, kernel
+from wakeline.numerics.jit import Floats, inner, kernel
 from wakeline.numerics.loggrid import CELL_VALUES, CELLS, HZ, LOWEST_HZ, NOTCH_HZ, STEP, floor_of, to_grid
+
+Doubles = NDArray[np.float64]
 
 SLOWEST_HZ, FASTEST_HZ = 0.68, 60.0
 CANDIDATES = 32
@@ -37,6 +40,8 @@ STRAY = NEAR_BETWEEN + len(BETWEEN)  # the heights of the highest peaks that lie
 PEAKS = 10
 _DIVISORS = np.array([1, 2, 3, 4, 5, 6, 7, 8, 10, 12])
 _ORDER_CELLS = np.log(np.arange(1, ORDERS + 1)) / STEP
+# A comb's spacing is known within this many cells, and may be up to this multiple or fraction of the shaft rate.
+_RELATED_CELLS, _RELATED_ORDERS = np.int64(10), 14
 _BETWEEN_CELLS = np.log(BETWEEN) / STEP
 _SLACK = np.ceil(np.maximum(0.06 / HZ, 0.006) / STEP).astype(np.int64)
 # What lies at the mains' or a codec's lines says nothing of a propeller, either way. The input there is `UNKNOWN`.
@@ -48,6 +53,9 @@ SHOWN_SIGMA = 2.8
 _NOISE_PEAK_SIGMA = 2.5
 # The noise is measured below this, where a cell holds one value.
 _NOISE_BELOW_HZ = 50.0
+_CELL_SIGMAS = np.sqrt(CELL_VALUES)
+_TINY = np.finfo(float).tiny
+_BLADE_LINE_AMPLITUDES = AMPLITUDE - 1 + np.array(BLADE_COUNTS)
 
 
 class Shafts(NamedTuple):
@@ -67,43 +75,53 @@ def find_shafts(power: NDArray[np.floating], step_hz: float, *, line_hz: float |
 
     With `line_hz`, only shafts that are harmonically related to that comb are put forward.
     """
-    row = (power / max(power.max(), np.finfo(float).tiny)).astype(np.float32)[None]
-    known = row[0, : int(_NOISE_BELOW_HZ / step_hz)] > 0
-    spread = 1.0
+    # The ratio, the floor, and 1 where there is a value.
+    rows = np.empty((3, len(power)), np.float32)
+    row = (power / max(power.max(), _TINY)).astype(np.float32)
+    rows[2] = known = row > 0
+    low, spread = known[: int(_NOISE_BELOW_HZ / step_hz)].nonzero()[0], 1.0
     for _ in range(2):
-        floor = floor_of(row, step_hz, 1 + 3 * spread + spread**2)
-        # Cube roots of averaged periodograms are near Gaussian, and lines leave their lower half alone.
-        roots = np.sort(np.cbrt((row / floor)[0, : len(known)][known]))
-        if len(roots):
-            spread = float(np.clip(3 * (roots[len(roots) // 2] - roots[len(roots) // 6]), 0.02, 1.0))
-    ratio, floor, present = to_grid(np.concatenate([row / floor, floor, row > 0]).astype(np.float32), step_hz)
-    usable = np.where((present > 0.99) & ~_NOTCHED, ratio, np.float32(1))
-    z = (np.cbrt(usable) - 1) * np.sqrt(CELL_VALUES) * np.float32(3 / spread)
-    sizes = np.sqrt(np.maximum(usable - 1, 0) * floor) * np.clip(z / 3, 0, 1)
+        rows[1] = floor_of(row[None], step_hz, 1 + 3 * spread + spread**2)
+        rows[0] = row / rows[1]
+        spread = _spread(rows[0].take(low)) if len(low) else spread
+    ratio, floor, filled = to_grid(rows, step_hz)
+    present = filled > 0.99
+    usable = np.where(present & ~_NOTCHED, ratio, np.float32(1)).clip(1e-30, np.inf)
+    roots = np.exp(np.log(usable) / 3)  # NumPy's cbrt takes four times as long
+    z = (roots - 1) * _CELL_SIGMAS * np.float32(3 / spread)
+    sizes = np.sqrt((usable - 1).clip(0, np.inf) * floor) * (z / 3).clip(0, 1)
     sizes /= max(sizes.max(), np.float32(1e-30))
-    reach = int(np.flatnonzero(present > 0.99).max(initial=0))
-    peaks = _peaks(z)
-    comb = np.log(line_hz / LOWEST_HZ) / STEP if line_hz else np.nan
-    cells = _candidates(z, peaks, float(comb))
+    peaks, cells = np.empty(2 * PEAKS, np.int64), np.empty(CANDIDATES)
+    peaks = peaks[: _peaks(z.copy(), peaks)]
+    comb = math.log(line_hz / LOWEST_HZ) / STEP if line_hz else math.nan
+    tried = PEAKS * len(_DIVISORS)
+    cells = cells[: _candidates(z, peaks, comb, np.zeros(tried), np.zeros(tried, np.float32), cells)]
     inputs = np.zeros((len(cells), WIDTH), np.float32)
-    _describe(z, sizes, peaks, cells, reach, spread, inputs)
+    _describe(z, sizes, peaks, cells, int(present.nonzero()[0].max(initial=0)), spread, inputs)
     shafts_hz = (LOWEST_HZ * np.exp(STEP * cells)).astype(np.float32)
-    return Shafts(np.where(present > 0.99, ratio, np.float32(np.nan)), floor, shafts_hz, inputs)
+    return Shafts(np.where(present, ratio, np.float32(np.nan)), floor, shafts_hz, inputs)
+
+
+def _spread(ratios: Floats) -> float:
+    """The noise's standard deviation. Cube roots of spectra are near Gaussian, and lines leave the lower half alone."""
+    ranked = np.sort(ratios)
+    median, sigma_below = (math.cbrt(ranked[len(ranked) // part]) for part in (2, 6))
+    return min(max(3 * (median - sigma_below), 0.02), 1.0)
 
 
 def shows_shaft(shafts: Shafts, shaft_hz: float, blades: int) -> bool:
     """Whether any line shows between the blade lines. Without one, shaft rate and blade count cannot be told apart."""
-    z = 2 * np.sinh(shafts.inputs[np.abs(shafts.hz - shaft_hz).argmin(), AT_HARMONIC : AT_HARMONIC + 2 * blades])
-    between = np.maximum(z[np.arange(1, 2 * blades + 1) % blades > 0], 0)
-    return bool(between.max() > SHOWN_SIGMA or between[: blades - 1].sum() > SHOWN_SIGMA * np.sqrt(blades - 1))
+    heights = shafts.inputs[np.abs(shafts.hz - shaft_hz).argmin(), AT_HARMONIC : AT_HARMONIC + 2 * blades].tolist()
+    between = [max(2 * math.sinh(height), 0) for order, height in enumerate(heights, 1) if order % blades]
+    return max(between) > SHOWN_SIGMA or sum(between[: blades - 1]) > SHOWN_SIGMA * math.sqrt(blades - 1)
 
 
 def blade_line_shares(shafts: Shafts) -> Floats:
     """(candidates, counts): the amplitude of each reading's blade line, as a share of the strongest line's."""
-    return np.asarray(shafts.inputs[:, AMPLITUDE - 1 + np.array(BLADE_COUNTS)] / 2, np.float32)
+    return shafts.inputs.take(_BLADE_LINE_AMPLITUDES, 1) / np.float32(2)
 
 
-@kernel
+@inner
 def _at(values: Floats, cell: float) -> float:
     if not 0 <= cell < CELLS - 1:
         return 0.0
@@ -111,7 +129,7 @@ def _at(values: Floats, cell: float) -> float:
     return float(values[below] + (cell - below) * (values[below + 1] - values[below]))
 
 
-@kernel
+@inner
 def _near(values: Floats, cell: float) -> float:
     centre, best = int(cell + 0.5), -9.0
     if not 0 <= cell < CELLS - 1:
@@ -121,29 +139,28 @@ def _near(values: Floats, cell: float) -> float:
     return best
 
 
-@kernel
+@inner
 def _highest(values: Floats) -> int:
-    best = 0
+    best, highest = 0, values[0]
     for i in range(len(values)):
-        if values[i] > values[best]:
-            best = i
+        if values[i] > highest:
+            best, highest = i, values[i]
     return best
 
 
 @kernel
-def _peaks(z: Floats) -> NDArray[np.int64]:
-    """The cells of the highest separate peaks, highest first."""
-    left, peaks = z.copy(), np.empty(2 * PEAKS, np.int64)
+def _peaks(left: Floats, peaks: NDArray[np.int64]) -> int:
+    """Fill in the cells of the highest separate peaks, highest first, and count them. Each is taken out of `left`."""
     for count in range(len(peaks)):
         peaks[count] = peak = _highest(left)
         if left[peak] <= 0:
-            return peaks[:count]
+            return count
         for i in range(max(peak - 3 * _SLACK[peak], 0), min(peak + 3 * _SLACK[peak] + 1, CELLS)):
             left[i] = 0
-    return peaks
+    return len(peaks)
 
 
-@kernel
+@inner
 def _order(line: float, shaft: float) -> int:
     """The harmonic of the `shaft` cell on which the `line` cell lies, or 0."""
     order = int(np.exp((line - shaft) * STEP) + 0.5)
@@ -152,9 +169,13 @@ def _order(line: float, shaft: float) -> int:
 
 
 @kernel
-def _candidates(z: Floats, peaks: NDArray[np.int64], comb: float) -> NDArray[np.float64]:
-    """Shaft rates as fractional cells: the peaks' fractions, each moved to where its comb fits best."""
-    cells, merits = np.zeros(PEAKS * len(_DIVISORS)), np.zeros(PEAKS * len(_DIVISORS), np.float32)
+def _candidates(
+    z: Floats, peaks: NDArray[np.int64], comb: float, cells: Doubles, merits: Floats, chosen: Doubles
+) -> int:
+    """Fill in the `chosen` shaft rates as fractional cells, and count them.
+
+    They are the peaks' fractions, each moved to where its comb fits best. `cells` and `merits` take all that are tried.
+    """
     count = 0
     for rank in range(min(PEAKS, len(peaks))):
         slack = _SLACK[peaks[rank]]
@@ -162,6 +183,8 @@ def _candidates(z: Floats, peaks: NDArray[np.int64], comb: float) -> NDArray[np.
             start = peaks[rank] - np.log(divisor) / STEP
             if not SLOWEST_HZ <= LOWEST_HZ * np.exp(start * STEP) <= FASTEST_HZ:
                 continue
+            if comb == comb and not _harmonically_related(comb, start, slack + _RELATED_CELLS):
+                continue  # no nudge would bring it near enough
             best = 0.0
             for nudge in range(-2 * slack, 2 * slack + 1):
                 merit = 1e-3
@@ -170,35 +193,35 @@ def _candidates(z: Floats, peaks: NDArray[np.int64], comb: float) -> NDArray[np.
                     merit += height * height / (1 + height / 6) / (1 + order / 12)
                 if merit > best:
                     best, cells[count] = merit, start + nudge / 2
-            if comb == comb and not _harmonically_related(comb, cells[count]):
+            if comb == comb and not _harmonically_related(comb, cells[count], _RELATED_CELLS):
                 continue
             # The highest peak may be a lone blade line, so its fractions always stay.
             merits[count] = best * (1000 if rank == 0 and divisor <= 7 else 1)
             count += 1
-    chosen = np.empty(CANDIDATES)
     for number in range(CANDIDATES):
         best = _highest(merits)
         if merits[best] <= 0:
-            return chosen[:number]
+            return number
         chosen[number] = cells[best]
         for i in range(count):
             if abs(cells[i] - chosen[number]) < 5:
                 merits[i] = 0
-    return chosen
+    return CANDIDATES
 
 
-@kernel
-def _harmonically_related(comb: float, shaft: float) -> bool:
-    """Whether one is a whole multiple of the other, as nearly as a comb's spacing is known."""
-    apart = abs(comb - shaft)
-    order = int(np.exp(apart * STEP) + 0.5)
-    return bool(order <= 14 and abs(apart - _ORDER_CELLS[order - 1]) <= 10)
+@inner
+def _harmonically_related(comb: float, shaft: float, within: int) -> bool:
+    """Whether one is a whole multiple of the other, `within` so many cells."""
+    for order in range(_RELATED_ORDERS):  # noqa: SIM110  (Numba has no generators)
+        if abs(abs(comb - shaft) - _ORDER_CELLS[order]) <= within:
+            return True
+    return False
 
 
-@kernel
+@inner
 def _compressed(height: float) -> float:
     """Linear among the noise and logarithmic far above it."""
-    return float(np.arcsinh(height / 2))
+    return math.asinh(height / 2) if height else 0.0
 
 
 @kernel
@@ -206,7 +229,7 @@ def _describe(
     z: Floats,
     sizes: Floats,
     peaks: NDArray[np.int64],
-    cells: NDArray[np.float64],
+    cells: Doubles,
     reach: int,
     spread: float,
     inputs: Floats,
@@ -232,7 +255,7 @@ def _describe(
                 features[STRAY + strays] = _compressed(excess)
                 strays += 1
         features[EXPLAINED] = 2 * explained / total
-        features[TOP_HEIGHT] = _compressed(z[peaks[0]]) - 2
+        features[TOP_HEIGHT] = _compressed(np.float64(z[peaks[0]])) - 2
         features[NOISE_SPREAD] = np.log(spread) + 1
         features[LOG_RATE] = shaft * STEP - 1.5
         features[LOG_RATE_IF_SLOW] = min(features[LOG_RATE], 0.0)

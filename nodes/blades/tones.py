@@ -15,12 +15,13 @@ BLADE_TONES = 3
 # A tone this near is on the line: the width of a bin, and the share by which a shaft rate is in doubt.
 TONE_WITHIN_HZ, TONE_WITHIN_SHARE = 0.1, 0.005
 
-_COUNTS = np.array(BLADE_COUNTS)
+# (tones, 1, counts): the harmonics of the shaft on which they lie.
+_BLADE_ORDERS = np.arange(1.0, BLADE_TONES + 1)[:, None, None] * BLADE_COUNTS
 
 
 def tone_odds(shafts_hz: Floats, tones_hz: Sequence[float]) -> NDArray[np.float64]:
     """(shafts, counts): how much likelier each pair is for the tones that lie on its first blade lines."""
-    lines_hz = shafts_hz[:, None, None] * _COUNTS[:, None] * np.arange(1, BLADE_TONES + 1)
-    apart_hz = np.abs(lines_hz[..., None] - np.array(tones_hz)).min(-1, initial=np.inf)
+    lines_hz = _BLADE_ORDERS * shafts_hz[:, None]
+    apart_hz = np.abs(np.subtract.outer(tones_hz, lines_hz)).min(0, initial=np.inf)
     heard = apart_hz < TONE_WITHIN_HZ + TONE_WITHIN_SHARE * lines_hz
-    return np.asarray(TONE_ODDS ** heard.sum(-1))
+    return np.asarray(TONE_ODDS ** heard.sum(0))

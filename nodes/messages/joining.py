@@ -20,10 +20,13 @@ def overlap_s(one: Heard, other: Heard) -> float:
 
 
 def comb_mismatch(one: Heard, other: Heard) -> float:
-    """The share by which one comb's spacing misses a multiple of the other's, up to the blade rate. 0 with no comb."""
-    if not (one.line_hz and other.line_hz):
-        return 0.0
-    ratio = max(one.line_hz, other.line_hz) / min(one.line_hz, other.line_hz)
+    """The `spacing_mismatch` of their combs, and 0 where one has none."""
+    return spacing_mismatch(one.line_hz, other.line_hz) if one.line_hz and other.line_hz else 0.0
+
+
+def spacing_mismatch(one_hz: float, other_hz: float) -> float:
+    """The share by which one spacing misses a multiple of the other, up to the blade rate."""
+    ratio = max(one_hz, other_hz) / min(one_hz, other_hz)
     return abs(ratio / min(round(ratio), max(BLADE_COUNTS)) - 1)
 
 

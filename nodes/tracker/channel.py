@@ -6,15 +6,15 @@ from dataclasses import field
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.messages.acoustic import ENVELOPE_S, Envelope
+from wakeline.nodes.messages.acoustic import ENVELOPE_S, Detection, Envelope
 from wakeline.nodes.tracker import reports
 from wakeline.nodes.tracker.comb import Comb
 from wakeline.nodes.tracker.confirm import LOOK_S, SHORT_LOOK_S, Judgement, odds_needed
 from wakeline.nodes.tracker.excerpt import Lines, excerpt_of, extent, place_at
 from wakeline.nodes.tracker.measure import Look, measure
-from wakeline.nodes.tracker.related import RELATED, predecessor, relation, stands_apart
+from wakeline.nodes.tracker.related import APART, RELATED, predecessor, relation, stands_apart
 from wakeline.nodes.tracker.search import NEAR_MISS, WHOLE_GAIN, search, threshold
-from wakeline.nodes.tracker.segments import FLOOR_CODE, SEGMENT_S, Segment, encode, whiten
+from wakeline.nodes.tracker.segments import SEGMENT_S, Segment, encode, erase, whiten
 from wakeline.nodes.tracker.settings import HISTORY_S, SHORTEST_S, TrackerSettings
 from wakeline.nodes.tracker.spectra import comb_spectra
 from wakeline.numerics.jit import Floats
@@ -54,12 +54,21 @@ class PropellerDetector(Data):
         return not self.combs and not self.forgotten
 
     def feed(self, envelope: Envelope, settings: TrackerSettings, classify: Classify) -> Iterator[Message]:
-        """The detections, features and spectra that one more envelope brings."""
-        self.envelopes = [*self.envelopes[1 - LOOK_S // ENVELOPE_S :], envelope]
-        if round(envelope.places[0].stream_s + ENVELOPE_S) % SEGMENT_S == 0:
+        """The detections, features and spectra that one more envelope brings.
+
+        All channels end their segments at once, and results wait for each other then. So work that can give no result
+        is left for the envelope half way through the next segment.
+        """
+        half_way = round(envelope.places[0].stream_s + ENVELOPE_S) % SEGMENT_S != 0
+        if half_way:
             yield from self._advance(settings, classify)
-        elif settings.spectra and envelope.sound_s >= SHORTEST_S:  # a row half way between two segments
+            for comb in self._confirmed() if settings.details else ():
+                self._look_again(comb)
+        self.envelopes = [*self.envelopes[1 - LOOK_S // ENVELOPE_S :], envelope]
+        if half_way and settings.spectra and envelope.sound_s >= SHORTEST_S:
             yield reports.spectrum(whiten(self.envelopes[-2:])[0], envelope, self.combs)
+        if not half_way and self._may_report(settings):
+            yield from self._advance(settings, classify)
 
     def end(self, settings: TrackerSettings, classify: Classify) -> Iterator[Message]:
         """The stream is over: judge what is left, and end every detection."""
@@ -69,13 +78,27 @@ class PropellerDetector(Data):
             if heard and not comb.standing.looked and not comb.standing.confirmed and not comb.relation:
                 self._weigh(comb, classify, *self._locate(comb))
             if self._confirm(comb, settings, last_chance=True) and comb.follows:
-                yield reports.detection(comb, "confirmed", self.envelopes[-1])  # before its predecessor ends
+                yield self._report(comb, settings)  # before its predecessor ends
         for comb in self.combs:
             if comb.heard_until_s == self.now_s and comb.standing.confirmed:
                 self._locate(comb)
-            yield from self._last_word(comb, settings)
+            yield from self._final_report(comb, settings)
+
+    def _may_report(self, settings: TrackerSettings) -> bool:
+        """Whether the next segment can give a result. Beside a vessel, another comb needs several to be confirmed."""
+        end_s, confirmed = self.now_s + SEGMENT_S, self._confirmed()
+        if settings.spectra or settings.features or self._is_update_due(end_s):
+            return True
+        beside_vessel = any(comb.heard_until_s == self.now_s for comb in confirmed)
+        may_end = any(end_s - comb.heard_until_s >= settings.hold_s for comb in confirmed)
+        may_begin = any(comb.standing.apart + 1 >= APART for comb in self.combs if comb not in confirmed)
+        return not beside_vessel or may_end or may_begin
+
+    def _is_update_due(self, stream_s: float) -> bool:
+        return (stream_s + (self.number - 1) * SEGMENT_S) % UPDATE_S == 0
 
     def _advance(self, settings: TrackerSettings, classify: Classify) -> Iterator[Message]:
+        """Take in the envelopes since the last segment, if there are any, as one more."""
         fresh = [envelope for envelope in self.envelopes if envelope.places[0].stream_s >= self.now_s]
         if not fresh:
             return
@@ -105,7 +128,7 @@ class PropellerDetector(Data):
         for comb in self.combs:
             comb.follow(segment, ratio, floor, self._taken(comb))
         for comb in self.combs:
-            segment.codes[:, comb.zone()] = FLOOR_CODE
+            erase(segment, comb.zone())
 
     def _taken(self, comb: Comb) -> NDArray[np.bool_]:
         """The cells that the other combs hold. To a vessel that was lost, a new comb may be itself at a new speed."""
@@ -129,7 +152,7 @@ class PropellerDetector(Data):
                 if whole.score + WHOLE_GAIN <= least:
                     return
             for age, segment in enumerate(self.segments[::-1]):
-                segment.codes[:, comb.zone(age)] = FLOOR_CODE
+                erase(segment, comb.zone(age))
             self.combs.append(comb)
 
     def _lines(self, comb: Comb) -> Lines:
@@ -158,7 +181,7 @@ class PropellerDetector(Data):
         """For a comb that is heard, or was until this segment."""
         heard, standing = comb.heard_until_s == self.now_s, comb.standing
         if not standing.confirmed:
-            comb.relation = relation(comb, self._vessels() + self._clutter_before(comb))
+            comb.relation = relation(comb, self._confirmed() + self._clutter_before(comb))
             if heard:
                 standing.count(related=bool(comb.relation))
             if not comb.relation and standing.wants_a_look(self.now_s):
@@ -166,13 +189,11 @@ class PropellerDetector(Data):
                 if standing.looked or not heard or self.now_s - start_s >= SHORT_LOOK_S:
                     self._weigh(comb, classify, start_s, end_s)
             if self._confirm(comb, settings, last_chance=False):
-                yield reports.detection(comb, "confirmed", self.envelopes[-1])
+                yield self._report(comb, settings)
         elif not heard:
             self._locate(comb)
-        elif (self.now_s + (self.number - 1) * SEGMENT_S) % UPDATE_S == 0:
-            if len(comb.looks) == 1 and self.now_s - comb.first_s >= LOOK_S:
-                comb.looks.append(self._look(comb, self.now_s - LOOK_S, self.now_s).vector())
-            yield reports.detection(comb, "confirmed", self.envelopes[-1])
+        elif self._is_update_due(self.now_s):
+            yield self._report(comb, settings)
         if standing.confirmed and heard and settings.features:
             yield reports.features(comb, self.envelopes[-1])
 
@@ -181,12 +202,18 @@ class PropellerDetector(Data):
         comb.looks = [look.vector()]
         comb.standing.add(classify(look), look.start_s, look.end_s)
 
+    def _look_again(self, comb: Comb) -> None:
+        """One more look at a vessel once it fills a whole one, so that a review can teach the classifier."""
+        heard = comb.heard_until_s == self.now_s
+        if heard and len(comb.looks) == 1 and self.now_s - comb.first_s >= LOOK_S:
+            comb.looks.append(self._look(comb, self.now_s - LOOK_S, self.now_s).vector())
+
     def _confirm(self, comb: Comb, settings: TrackerSettings, *, last_chance: bool) -> bool:
         """Whether a tentative comb is now known for a vessel of its own, and so has been confirmed."""
         # Clutter that set in with the comb may be its own machinery, and says nothing against it.
         earlier = [other for other in self._clutter_before(comb) if other.first_s < comb.first_s - SEGMENT_S]
         gone = sum(was_clutter for time_s, was_clutter in self.forgotten if time_s <= comb.heard_until_s)
-        vessels = self._vessels()
+        vessels = self._confirmed()
         # Clutter looks more like a vessel while one sounds through it, so there it has no benefit of the doubt.
         alone = all(vessel.heard_until_s <= comb.first_s for vessel in vessels)
         needed = odds_needed(settings.false_per_day, len(earlier) + gone, last_chance=last_chance and alone)
@@ -197,7 +224,7 @@ class PropellerDetector(Data):
             comb.standing.confirmed, comb.follows = True, predecessor(comb, vessels)
         return comb.standing.confirmed
 
-    def _vessels(self) -> list[Comb]:
+    def _confirmed(self) -> list[Comb]:
         return [comb for comb in self.combs if comb.standing.confirmed]
 
     def _clutter_before(self, comb: Comb) -> list[Comb]:
@@ -212,15 +239,18 @@ class PropellerDetector(Data):
         for comb in list(self.combs):
             quiet_s = self.now_s - comb.heard_until_s
             if quiet_s >= FORGET_S and self._confirm(comb, settings, last_chance=True):
-                yield reports.detection(comb, "confirmed", self.envelopes[-1])
+                yield self._report(comb, settings)
             if quiet_s >= (settings.hold_s if comb.standing.confirmed else FORGET_S):
                 self.combs.remove(comb)
                 self.forgotten.append((self.now_s, comb.standing.is_clutter and not comb.relation))
-                yield from self._last_word(comb, settings)
+                yield from self._final_report(comb, settings)
         oldest_s = self.now_s - HISTORY_S
         self.segments = [segment for segment in self.segments if segment.place.stream_s > oldest_s]
         self.forgotten = [(time_s, was_clutter) for time_s, was_clutter in self.forgotten if time_s > oldest_s]
 
-    def _last_word(self, comb: Comb, settings: TrackerSettings) -> Iterator[Message]:
+    def _report(self, comb: Comb, settings: TrackerSettings) -> Detection:
+        return reports.detection(comb, "confirmed", self.envelopes[-1], details=settings.details)
+
+    def _final_report(self, comb: Comb, settings: TrackerSettings) -> Iterator[Message]:
         if comb.standing.confirmed or settings.explain:
             yield reports.detection(comb, "ended" if comb.standing.confirmed else "rejected", self.envelopes[-1])

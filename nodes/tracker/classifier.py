@@ -54,9 +54,9 @@ class Classifier:
     def __call__(self, look: Look) -> Judgement:
         if reason := _ruled_out(look):
             return Judgement(-SUREST, reason)
-        vectors = look.vector()[None]
-        (untaught,), (likeliest,) = self.by_networks(self.standardised(vectors))
-        (log_odds,) = self.log_odds(vectors)
+        rows = self.standardised(look.vector()[None])
+        (untaught,), (likeliest,) = self.by_networks(rows)
+        log_odds = untaught + self._correction(rows)[0]
         if log_odds > BEAT_ODDS and look.lines.spacing_hz > BEAT_HZ and look.breadth < BROAD_SIGMA:
             return Judgement(BEAT_ODDS, "tones")
         if np.abs(MAINS_HZ[:, 0] - look.lines.spacing_hz).min() < GENERATOR_HZ:
@@ -66,10 +66,16 @@ class Classifier:
     def log_odds(self, vectors: Floats) -> Floats:
         """(looks,): that each of `vectors` (looks, features) is a vessel."""
         rows = self.standardised(vectors)
+        return self.by_networks(rows)[0] + self._correction(rows)
+
+    def _correction(self, rows: Floats) -> Floats:
+        """(looks,): what the reviews add to the ln odds."""
+        if not len(self.reviewed):
+            return np.zeros(len(rows), np.float32)
         likeness = _likeness(rows, self.reviewed)
         # The nearest review says how much is corrected, so that many distant ones do not add up to a near one.
         mean = likeness @ self.corrections / (likeness.sum(1) + 1e-9)
-        return np.asarray(self.by_networks(rows)[0] + likeness.max(1, initial=0) * mean, np.float32)
+        return np.asarray(likeness.max(1) * mean, np.float32)
 
     def standardised(self, vectors: Floats) -> Floats:
         """(looks, features)"""

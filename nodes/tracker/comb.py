@@ -1,8 +1,12 @@
 """One comb, followed through drift and fading, and all that is gathered of it."""
 
 import hashlib
+import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import field
+from functools import cache
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +16,7 @@ from wakeline.nodes.tracker import matching
 from wakeline.nodes.tracker.confirm import Standing
 from wakeline.nodes.tracker.excerpt import Lines
 from wakeline.nodes.tracker.search import WINDOW, Find
-from wakeline.nodes.tracker.segments import RATIOS, Segment
+from wakeline.nodes.tracker.segments import RATIOS, Segment, at_cells
 from wakeline.nodes.tracker.waterfall import Waterfall
 from wakeline.numerics import harmonics
 from wakeline.numerics.jit import Floats
@@ -55,6 +59,14 @@ def comb_id(channel: str, start: Place, cell: int) -> str:
     """Two vessels can begin in one segment, so the spacing at which a comb was found counts too."""
     key = f"{channel}\n{start.time:.3f}\n{cell}"
     return hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()[:16]
+
+
+@cache
+def _course(drift: int, *, lost: bool) -> tuple[NDArray[np.float64], range]:
+    """The ln probability of each of `_MOVES`, as a Cauchy step from half the last one, and which of them are steady."""
+    scale, off_course = 0.7 + abs(drift) / 2 + (2 if lost else 0), _MOVES - drift / 2
+    steady = np.flatnonzero(np.abs(off_course) <= STEADY + abs(drift))
+    return -np.log(np.pi * scale * (1 + (off_course / scale) ** 2)), range(steady[0], steady[-1] + 1)
 
 
 class Comb(Data):
@@ -103,9 +115,13 @@ class Comb(Data):
     def begin(cls, find: Find, segments: Sequence[Segment], floor: Floats, channel: str) -> "Comb":
         """A comb just found on the `channel` of this name, from the segment where it sets in."""
         shifts = [-find.drift * min(age, find.span - 1) for age in range(len(segments))][::-1]
-        rows = [shifted(RATIOS[segment.codes], -shift) for segment, shift in zip(segments, shifts, strict=True)]
+
+        def aligned(number: int, groups: int | slice = np.s_[:]) -> Floats:
+            return shifted(RATIOS.take(segments[number].codes[groups]), -shifts[number])
+
+        rows = {number: aligned(number) for number in range(len(segments) - find.span, len(segments))}
         weights = [segment.weight for segment in segments[-find.span :]]
-        recent = np.average(rows[-find.span :], 0, weights).astype(np.float32)
+        recent = np.tensordot(np.array(weights, np.float32) / np.float32(sum(weights)), list(rows.values()), 1)
         comb = cls(
             id="",
             first_s=0.0,
@@ -116,21 +132,23 @@ class Comb(Data):
             recent=recent,
             recent_count=sum(weights) / max(weights),
             total=np.zeros_like(recent),
-            floor=floor[find.group].copy(),
+            floor=at_cells(floor[find.group]),
             waterfall=Waterfall(),
             drift=find.drift,
         )
         comb._refit(find.width)
         cells, excess = comb._template()
-        evidence = [float(matching.agreement(row[comb.group], cells, excess, -2, 5).max()) for row in rows]
+        numbers = range(len(segments))
+        evidence = [float(matching.agreement(aligned(it, comb.group), cells, excess, -2, 5).max()) for it in numbers]
         first = int(np.cumsum(np.array(evidence[::-1]) - ONSET * max(evidence))[::-1].argmax())
         comb.start = segments[first].place
         comb.id, comb.first_s = comb_id(channel, comb.start, find.cell), comb.start.stream_s
         comb.waterfall.fit(float(comb.lines_hz()[:4].max()))
-        for segment, row, shift, strength in list(zip(segments, rows, shifts, evidence, strict=True))[first:]:
-            comb.waterfall.add(RATIOS[segment.codes[comb.group]])
-            if strength > 0 or not comb.heard:
-                comb._gather(segment, row, shift, strength)
+        for number in numbers[first:]:
+            comb.waterfall.add(RATIOS.take(segments[number].codes[comb.group]))
+            if evidence[number] > 0 or not comb.heard:
+                row = rows[number] if number in rows else aligned(number)
+                comb._gather(segments[number], row, shifts[number], evidence[number])
         comb.shift = 0
         return comb
 
@@ -147,16 +165,15 @@ class Comb(Data):
             cells, excess, seen = cells[free], excess[free], np.where(taken, np.minimum(seen, 1), seen)
             ratio = np.where(taken & ~self.zone(), np.minimum(ratio, 1), ratio)
         evidence = matching.agreement(seen, cells, excess, self.shift - JUMP, len(_MOVES)) * min(segment.weight, 1)
-        # Cauchy steps, from half the last one.
-        scale = 0.7 + abs(self.drift) / 2 + (2 if self.credit < 0 else 0)
-        odds = evidence - np.log(np.pi * scale * (1 + ((_MOVES - self.drift / 2) / scale) ** 2))
-        steady = np.abs(_MOVES - self.drift / 2) <= STEADY + abs(self.drift)
-        move, strength = int(_MOVES[steady][odds[steady].argmax()]), float(np.logaddexp.reduce(odds[steady]))
+        expected, steady = _course(self.drift, lost=self.credit < 0)
+        odds = evidence + expected
+        near = odds[steady.start : steady.stop]
+        move, strength = steady[near.argmax()] - JUMP, float(np.logaddexp.reduce(near))
         # Its place may be held by a stranger's line, and a stranger's line nearby may draw it away.
         if strength > SURE and self._likeness(seen, taken, self.shift + move) < SAME:
             strength = LOST
         far = int(odds.argmax())
-        leads = odds[far] > max(JUMP_LEAD * strength, SURE) and not steady[far]
+        leads = odds[far] > max(JUMP_LEAD * strength, SURE) and far not in steady
         if leads and self._likeness(seen, taken, self.shift + far - JUMP) > SAME_AFTER_JUMP:
             move, strength = far - JUMP, float(odds[far])
         self.credit = min(max(self.credit + strength, LOST), 0.0)
@@ -168,7 +185,7 @@ class Comb(Data):
         self._gather(segment, aligned, self.shift + move, strength)
         self.recent_count = min(self.recent_count + segment.weight, TEMPLATE_SEGMENTS)
         self.recent += (aligned - self.recent) * np.float32(segment.weight / self.recent_count)
-        self.floor += (floor[self.group] - self.floor) / np.float32(self.heard)
+        self.floor += (at_cells(floor[self.group]) - self.floor) / np.float32(self.heard)
         self.score = max(self.score, self._refit(1))
         return True
 
@@ -196,11 +213,11 @@ class Comb(Data):
     def lines_lately(self) -> Lines:
         """Its lines over the last few segments that it was heard in."""
         shifts = [shift for shift, _ in self.window]
-        speed = np.exp(STEP * ((max(shifts) + min(shifts)) / 2 - self.shift))
+        speed = math.exp(STEP * ((max(shifts) + min(shifts)) / 2 - self.shift))
         smear = STRAY + STEP * (max(shifts) - min(shifts) + abs(self.drift)) / 2
         # A change of speed can carry a line out of the spectrum.
-        hz = np.clip(self.lines_hz() * speed, LOWEST_HZ, HIGHEST_HZ)
-        return Lines(hz, float(np.clip(self.spacing_hz() * speed, LOWEST_HZ, HIGHEST_HZ)), smear, self.group)
+        hz = (self.lines_hz() * speed).clip(LOWEST_HZ, HIGHEST_HZ)
+        return Lines(hz, min(max(self.spacing_hz() * speed, LOWEST_HZ), HIGHEST_HZ), smear, self.group)
 
     def is_beat(self) -> bool:
         """Whether it is taken for a beat between tones."""
@@ -212,23 +229,22 @@ class Comb(Data):
 
     def spacing_hz(self) -> float:
         """The comb's spacing now."""
-        return float(HZ[self.cell] * np.exp(STEP * self.shift))
+        return float(HZ[self.cell]) * math.exp(STEP * self.shift)
 
     def summary(self) -> tuple[Floats, float, float]:
         """The whole passage at its median speed: power over the floor (cells,), its averages, and the spacing in Hz."""
-        shifts, weights = np.array(sorted(self.weights.items())).T
-        median = int(shifts[np.searchsorted(weights.cumsum(), weights.sum() / 2)])
-        groups, averages = self.total / np.float32(weights.sum()), weights.sum() ** 2 / self.weight_squares
-        # Shaft lines often show in one group and blade lines in another, so each group has a say by what it holds.
-        says = np.maximum(groups[:, self.lines] - 1, 1e-3).sum(1) ** 2
-        ratio = np.asarray(says / says.sum() @ groups, np.float32)
+        shifts, running = sorted(self.weights), list(accumulate(weight for _, weight in sorted(self.weights.items())))
+        median, averages = shifts[bisect_left(running, running[-1] / 2)], running[-1] ** 2 / self.weight_squares
+        # Shaft lines often show in one group and blade lines in another, so each group is weighted by what it holds.
+        shares = np.maximum(self.total.take(self.lines, 1) / running[-1] - 1, 1e-3).sum(1) ** 2
+        ratio = np.asarray(shares / (shares.sum() * running[-1]) @ self.total, np.float32)
         cell = matching.refit(significance(ratio, averages * CELL_VALUES), self.cell)
-        return shifted(ratio, median), float(averages), float(HZ[cell] * np.exp(STEP * median))
+        return shifted(ratio, median), averages, float(HZ[cell]) * math.exp(STEP * median)
 
-    def variation(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def variation(self) -> tuple[list[float], list[float]]:
         """The comb's speed and amplitude in each of the last segments heard, on any scale."""
-        speeds, sizes = zip(*((shift, row[self.lines].sum()) for shift, row in self.window), strict=True)
-        return np.exp(STEP * np.array(speeds)), np.sqrt(sizes)
+        speeds = [math.exp(STEP * shift) for shift, _ in self.window]
+        return speeds, [math.sqrt(row[self.lines].sum()) for _, row in self.window]
 
     def features(self) -> Floats:
         """The 33 features of the last 30 s heard."""
@@ -248,7 +264,7 @@ class Comb(Data):
     def _refit(self, width: int) -> float:
         """Choose the group, the spacing and the lines again from `recent`. Returns the lines' summed significance."""
         if len(self.lines):
-            self.group = int(self.recent[:, self.lines].sum(1).argmax())
+            self.group = int(self.recent.take(self.lines, 1).sum(1).argmax())
         ratio = self.recent[self.group]
         if width > 1:
             ratio = np.convolve(ratio, np.full(width, 1 / width, np.float32), "same")
@@ -262,10 +278,11 @@ class Comb(Data):
         return float(np.maximum(z[self.lines] - 2.5, 0).sum())
 
     def _template(self) -> tuple[matching.Cells, Floats]:
+        """The cells in its zone that stand above the noise, and by how much."""
         ratio = self.recent[self.group]
-        excess = ratio - 1 - 1 / np.sqrt(np.float32(self.recent_count) * CELL_VALUES)
-        cells = np.flatnonzero(matching.zone(ratio, self.lines, 0, 0) & (excess > 0))
-        return cells, excess[cells]
+        cells = matching.zone(ratio, self.lines, 0, 0).nonzero()[0]
+        excess = ratio[cells] - 1 - (self.recent_count * CELL_VALUES[cells]) ** -0.5
+        return cells[excess > 0], excess[excess > 0]
 
     def _likeness(self, ratio: Floats, taken: NDArray[np.bool_], shift: int) -> float:
         on_grid = 0 <= self.cell + shift < CELLS

@@ -1,6 +1,8 @@
 """The latest envelopes as one array, and the stretch of them in which a comb is there."""
 
+import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ from wakeline.numerics.loggrid import FLOOR_HZ, FLOOR_SHARE, HIGHEST_HZ, NOTCH_H
 STEP_S, LINES = 0.5, 5
 # A line is taken this far on either side, which resolves about two seconds.
 REACH_HZ = 0.5
+_POINTS_A_STEP = 8
 # The ln likelihood ratio that it takes to put an edge where the segments showed none.
 EDGE_COST = 4.0
 # A harmonic this near to the mains or a codec's frame rate is no evidence.
@@ -46,11 +49,12 @@ class Lines(NamedTuple):
 
     def is_free(self, hz: NDArray[np.float64], margin_hz: float = RESOLUTION_HZ) -> NDArray[np.bool_]:
         """Whether a line at each frequency is evidence: in the spectrum, and off the mains, codecs and other combs."""
-        off_notch_hz = np.abs((hz[..., None] + NOTCH_HZ / 2) % NOTCH_HZ - NOTCH_HZ / 2).min(-1)
+        multiples = hz.ravel() / NOTCH_HZ[:, None]
+        off_notch_hz = (np.abs(multiples - np.rint(multiples)) * NOTCH_HZ[:, None]).min(0).reshape(hz.shape)
         free = (hz < HIGHEST_HZ) & (off_notch_hz > NOTCHED_HZ)
         for other in self.others:
             reach_hz = margin_hz + (self.smear + other.smear) * other.hz
-            free &= (np.abs(hz[..., None] - other.hz) > reach_hz).all(-1)
+            free &= (np.abs(hz.ravel() - other.hz[:, None]) > reach_hz[:, None]).all(0).reshape(hz.shape)
         return np.asarray(free)
 
 
@@ -81,14 +85,15 @@ def excerpt_of(envelopes: Sequence[Envelope], start_s: float, end_s: float = np.
     """What consecutive `envelopes` hold between two moments of the stream."""
     within = [it for it in envelopes if start_s - it.duration_s < it.places[0].stream_s < end_s]
     begin_s = within[0].places[0].stream_s
-    modulation, _ = joined(within)
-    ends = np.clip((np.array([start_s, end_s]) - begin_s) * ENVELOPE_RATE_HZ, 0, modulation.shape[1])
-    kept = slice(*np.rint(ends).astype(int))
+    modulation = joined(within)
+    seen_s = max(start_s - begin_s, 0), min(end_s - begin_s, modulation.shape[1] / ENVELOPE_RATE_HZ)
+    kept = slice(*(round(time_s * ENVELOPE_RATE_HZ) for time_s in seen_s))
     bursts = np.concatenate([envelope.bursts for envelope in within], 1)
     # Each baseline is that of its envelope's last two seconds, so the last may lie past the end.
-    baseline = np.median([envelope.baseline for envelope in within[:-1] or within], 0)
+    ranked = np.sort([envelope.baseline for envelope in within[:-1] or within], 0)
+    baseline = (ranked[len(ranked) // 2] + ranked[(len(ranked) - 1) // 2]) / 2
     lost = sum(it.silent_s + it.invalid_s for it in within) / sum(it.duration_s for it in within)
-    return Excerpt(max(start_s, begin_s), modulation[:, kept], bursts[:, kept], baseline.astype(np.float32), lost)
+    return Excerpt(max(start_s, begin_s), modulation[:, kept], bursts[:, kept], baseline, lost)
 
 
 def place_at(envelopes: Sequence[Envelope], stream_s: float) -> Place:
@@ -100,26 +105,38 @@ def place_at(envelopes: Sequence[Envelope], stream_s: float) -> Place:
 
 
 def strength(beat: Floats, lines: Lines) -> tuple[NDArray[np.float64], float]:
-    """The power of the lines in `beat` (samples,) over their floor each `STEP_S`, and the values each is worth."""
+    """The power of the lines over their floor each `STEP_S`, and the values that each is worth.
+
+    `beat` (samples,) has a mean of zero.
+    """
     step = round(STEP_S * ENVELOPE_RATE_HZ)
     steps = -(-len(beat) // step)
     points = quick_length(len(beat) + 4 * ENVELOPE_RATE_HZ)  # padded, so that the end does not wrap round to the start
-    spectrum, bins_a_hz = padded_rfft(beat - beat.mean(), points), points / ENVELOPE_RATE_HZ
-    powers, values = [], []
-    for hz in lines.hz[:LINES]:
-        reach_hz = min(max(REACH_HZ, 2 * lines.smear * hz), 0.7 * lines.spacing_hz, 8 * REACH_HZ)
+    spectrum, bins_a_hz = padded_rfft([beat], points)[0], points / ENVELOPE_RATE_HZ
+    strongest_hz = lines.hz[:LINES].tolist()
+    # Each line, moved to 0 Hz and scaled to its floor. Back in time it has `_POINTS_A_STEP`.
+    moved, values = np.zeros((len(strongest_hz), _POINTS_A_STEP * points // step), np.complex128), []
+    for row, hz in zip(moved, strongest_hz, strict=True):
+        reach_hz = min(max(REACH_HZ, 2 * lines.smear * hz), 0.7 * lines.spacing_hz, _POINTS_A_STEP * REACH_HZ)
         centre, reach, around = (round(it * bins_a_hz) for it in (hz, reach_hz, max(FLOOR_HZ, FLOOR_SHARE * hz)))
         beside = np.sort(np.abs(spectrum[max(centre - around, reach // 2) : centre + around]))
-        floor = float(beside[len(beside) // 2]) ** 2 / np.log(2)
-        window = np.hanning(2 * reach + 1)
-        line = np.fft.ifft(spectrum[centre - reach : centre + reach + 1] * window, 8 * points // step, norm="forward")
-        power = (np.abs(line) ** 2).reshape(-1, 8).mean(1)[:steps]
-        powers.append(power * len(beat) / (points * (window @ window) * floor + 1e-30))
+        floor, window = float(beside[len(beside) // 2]) ** 2 / math.log(2), _hann(reach)
+        scale = math.sqrt(len(beat) / (points * floor + 1e-30))
+        row[: len(window)] = spectrum[centre - reach : centre + reach + 1] * window * scale
         values.append(reach_hz * STEP_S)
-    excess = np.maximum(np.mean(powers, 1) - 1, 0.05)
+    parts = np.fft.ifft(moved, norm="forward").view(float).reshape(len(moved), -1, 2 * _POINTS_A_STEP)[:, :steps]
+    powers = np.vecdot(parts, parts) / _POINTS_A_STEP
+    excess = np.maximum(powers.sum(1) / steps - 1, 0.05)
     gains = excess / (1 + excess)
     weights = gains * values
-    return weights @ np.array(powers) / weights.sum(), float(weights.sum() ** 2 / (weights @ gains))
+    return weights @ powers / weights.sum(), float(weights.sum() ** 2 / (weights @ gains))
+
+
+@lru_cache(maxsize=256)
+def _hann(reach: int) -> NDArray[np.float64]:
+    """A window of unit energy, this many bins to either side."""
+    window = np.hanning(2 * reach + 1)
+    return np.asarray(window / np.linalg.norm(window))
 
 
 def extent(excerpt: Excerpt, lines: Lines, likely: tuple[float, float], loudest: float = np.inf) -> tuple[float, float]:
@@ -130,7 +147,7 @@ def extent(excerpt: Excerpt, lines: Lines, likely: tuple[float, float], loudest:
     """
     power, values = strength(band_sums(excerpt.modulation, excerpt.baseline > 0, lines.group), lines)
     edges_s = np.minimum(excerpt.start_s + STEP_S * np.arange(len(power) + 1), excerpt.end_s)
-    running, order = np.r_[0, np.minimum(power, loudest).cumsum()], np.arange(len(edges_s))
+    running, order = np.append(0, np.minimum(power, loudest).cumsum()), np.arange(len(edges_s))
     steps = np.maximum(order - order[:, None], 1)  # [start, end]
     mean = np.maximum((running - running[:, None]) / steps, 1)
     merit = values * steps * (mean - 1 - np.log(mean))

@@ -32,6 +32,7 @@ class Tracker(Node):
     accepts = (Envelope, Detection, Gap)
     emits = (Passage, Detection, Effort, Spectrum, Features, Notice)
     by_channel = True
+    incidental = ("details",)
     preload = ("wakeline.numerics.jit",)
     settings: TrackerSettings
     state: TrackerState

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -20,8 +20,10 @@ from wakeline.numerics.loggrid import HIGHEST_HZ
 WATERFALL_STEP_HZ = 0.1
 
 
-def detection(comb: Comb, state: Literal["confirmed", "ended", "rejected"], latest: Envelope) -> Detection:
-    """All that has been heard of the comb."""
+def detection(
+    comb: Comb, state: Literal["confirmed", "ended", "rejected"], latest: Envelope, *, details: bool = True
+) -> Detection:
+    """All that has been heard of the comb. Without `details` it has no arrays."""
     ratio, averages, line_hz = comb.summary()
     return Detection(
         time=comb.start.time,
@@ -38,14 +40,20 @@ def detection(comb: Comb, state: Literal["confirmed", "ended", "rejected"], late
         score=round(comb.score / math.log(10), 1),
         p=round(comb.standing.p, 4) if comb.standing.looked else None,
         reason=comb.relation or comb.standing.reason if state == "rejected" else None,
-        step_hz=STEP_HZ,
-        spectrum=on_even_steps(ratio * comb.floor),
         averages=averages,
-        features=harmonics.features(ratio, comb.floor, line_hz, *comb.variation()),
-        waterfall=comb.waterfall.picture(math.ceil((comb.heard_until_s - comb.first_s) / SEGMENT_S)),
-        waterfall_hz=comb.waterfall.top_hz,
-        looks=np.array(comb.looks) if comb.looks else None,
+        **_arrays(comb, ratio, line_hz) if details else {},
     )
+
+
+def _arrays(comb: Comb, ratio: Floats, line_hz: float) -> dict[str, Any]:
+    return {
+        "step_hz": STEP_HZ,
+        "spectrum": on_even_steps(ratio * comb.floor),
+        "features": harmonics.features(ratio, comb.floor, line_hz, *comb.variation()),
+        "waterfall": comb.waterfall.picture(math.ceil((comb.heard_until_s - comb.first_s) / SEGMENT_S)),
+        "waterfall_hz": comb.waterfall.top_hz,
+        "looks": np.array(comb.looks) if comb.looks else None,
+    }
 
 
 def features(comb: Comb, latest: Envelope) -> Features:

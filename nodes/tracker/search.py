@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from wakeline.nodes.tracker.segments import FLOOR_CODE, GROUPS, RATIOS, SEGMENT_S, Segment
 from wakeline.nodes.tracker.settings import HISTORY_S
-from wakeline.numerics.jit import Floats, kernel
+from wakeline.numerics.jit import Floats, inner, kernel
 from wakeline.numerics.loggrid import (
     CELL_VALUES,
     CELLS,
@@ -41,6 +41,7 @@ GUESSES = np.array(
         (HISTORY, 0, WIDE),
     ]
 )
+# Rows have this many cells of floor on either side, for a drift or a smear to reach into.
 _MARGIN = 16
 # The shaft's first harmonics and the blade line are the likeliest lines.
 COSTS = np.array([1.5] + 7 * [2.5] + 6 * [4.0], np.float32)
@@ -54,8 +55,10 @@ NEAR_MISS = 7.0
 WHOLE_GAIN = 1.8
 
 # Unsigned, which spares Numba the test for a negative index, so that the sum over harmonics is vectorised.
-_OFFSETS = OFFSETS.astype(np.uint64)
+_OFFSETS = OFFSETS[: len(COSTS)].astype(np.uint64)
+_ALL_COSTS = COSTS.sum()
 _WIDE_VALUES = independent(WIDE)
+_INVERSE_RATIOS = 1 / RATIOS
 # A floor measured on n values makes a ratio R as likely as an exact floor makes n ln(1 + R/n), or R / (1 + R/2n).
 _FLOOR_VALUES = 2 * np.minimum(np.maximum(FLOOR_HZ, FLOOR_SHARE * HZ), np.maximum(HZ - 0.25, 0.6)) / RESOLUTION_HZ
 _SQUEEZE = (0.5 / _FLOOR_VALUES).astype(np.float32)
@@ -83,91 +86,87 @@ def threshold(false_per_day: float) -> float:
 
 def search(segments: Sequence[Segment], least: float) -> Find | None:
     """The best comb in the latest segments, oldest first, if it scores more than `least`."""
-    codes = np.array([segment.codes for segment in segments])
+    codes = np.concatenate([segment.codes for segment in segments]).reshape(-1, GROUPS, CELLS)
     weights = np.array([segment.weight for segment in segments], np.float32)
-    score, cell, group, guess = _search(codes, weights, least)
+    rows = np.empty((len(segments) + 2, CELLS + 2 * _MARGIN), np.float32)
+    rows[:, :_MARGIN] = rows[:, -_MARGIN:] = 1
+    z, work = np.zeros(CELLS + OFFSETS[len(COSTS)], np.float32), np.empty((2, CELLS + 1), np.float32)
+    score, cell, group, guess = _search(codes, weights, float(least), rows, z, work)
     span, drift, width = GUESSES[guess].tolist()
     return Find(score, cell, group, min(span, len(segments)), drift, width) if score > least else None
 
 
 @kernel
-def _search(codes: NDArray[np.uint8], weights: Floats, least: float) -> tuple[float, int, int, int]:
+def _search(
+    codes: NDArray[np.uint8], weights: Floats, least: float, rows: Floats, z: Floats, work: Floats
+) -> tuple[float, int, int, int]:
+    """The best score, with its cell, group and guess. `rows`, `z` and `work` are room to work in."""
     count = len(codes)
-    rows = np.ones((count, CELLS + 2 * _MARGIN), np.float32)
-    mean = np.ones(CELLS + 2 * _MARGIN, np.float32)
-    flatten, scores = np.empty(CELLS, np.float32), np.empty(CELLS, np.float32)
-    steady, unflattened = np.empty(CELLS, np.float32), np.ones(CELLS, np.float32)
-    steady_averages = np.float32(0)
-    z = np.zeros(CELLS + OFFSETS[len(COSTS)], np.float32)
+    steady, drifting, flatten, scores = rows[count], rows[count + 1], work[0], work[1]
+    averages = np.float32(0)
     best = (least, 0, 0, 0)
     for group in range(GROUPS):
         if not _is_new(codes, group):
             continue
         for row in range(count):
-            _decode(codes[row, group], rows[row, _MARGIN:])
+            for i in range(CELLS):
+                rows[row, _MARGIN + i] = np.float32(1) / (_INVERSE_RATIOS[codes[row, group, i]] + _SQUEEZE[i])
         for guess in range(len(GUESSES)):
-            span, drift, width = min(GUESSES[guess, 0], count), GUESSES[guess, 1], GUESSES[guess, 2]
-            if (drift and span == 1) or (GUESSES[guess, 0] != WINDOW and count <= min(GUESSES[guess, 0], WINDOW)):
+            longest, drift, width = GUESSES[guess, 0], GUESSES[guess, 1], GUESSES[guess, 2]
+            span, mean = min(longest, count), drifting if drift else steady
+            if (drift and span == 1) or (longest != WINDOW and count <= min(longest, WINDOW)):
                 continue
-            averages = _average(rows, weights, span, drift, mean[_MARGIN:])
-            if drift == 0 and width == 1:
-                steady_averages = averages
-                for i in range(CELLS):
-                    steady[i] = mean[_MARGIN + i]
-            # Flattening is costly, and can only lower a score.
-            _significance(mean, width, unflattened, averages, z)
-            if _best_comb(z, scores, best[0])[0] <= best[0]:
+            if drift or width == 1:  # a wide and steady guess has the mean of the narrow one before it
+                averages = _average(rows, weights, span, drift, mean)
+            # Few guesses come near the best, so a quick upper bound comes first.
+            _most_significance(mean, width, averages, z)
+            if not _any_comb(z, np.float32(best[0]), scores):
                 continue
-            _flatten(steady, steady_averages, flatten)
+            _flatten(steady, averages, scores, flatten)
             _significance(mean, width, flatten, averages, z)
-            score, cell = _best_comb(z, scores, best[0])
-            if score > best[0]:
-                best = (score, cell, group, guess)
+            _any_comb(z, np.float32(best[0]), scores)
+            for cell in range(CELLS):
+                if scores[cell] > best[0]:
+                    best = (np.float64(scores[cell]), cell, group, guess)
     return best
 
 
-@kernel
+@inner
 def _is_new(codes: NDArray[np.uint8], group: int) -> bool:
     """Whether a group holds anything, and other than the one before. At low sample rates some do not."""
     for row in range(len(codes)):
-        lines = differences = np.uint8(0)
+        lines, differs = False, group == 0
         for i in range(CELLS):
-            lines |= np.uint8(codes[row, group, i] > FLOOR_CODE)
-            differences |= np.uint8(codes[row, group, i] != codes[row, max(group - 1, 0), i])
-        if lines and (differences or not group):
-            return True
+            lines |= codes[row, group, i] > FLOOR_CODE
+            differs |= codes[row, group, i] != codes[row, group - 1, i]
+            if lines and differs:
+                return True
     return False
 
 
-@kernel
-def _decode(codes: NDArray[np.uint8], out: Floats) -> None:
-    for i in range(CELLS):
-        ratio = RATIOS[codes[i]]
-        out[i] = ratio / (np.float32(1) + ratio * _SQUEEZE[i])
-
-
-@kernel
-def _average(rows: Floats, weights: Floats, span: int, drift: int, out: Floats) -> np.float32:
+@inner
+def _average(rows: Floats, weights: Floats, span: int, drift: int, mean: Floats) -> np.float32:
     """The mean of the last `span` rows along a drift. Returns the number of equal rows that it is worth."""
+    last = len(weights) - 1
     total = squares = np.float32(1e-9)
     for age in range(span):
-        total += weights[len(rows) - 1 - age]
-        squares += weights[len(rows) - 1 - age] ** 2
-    for i in range(CELLS):
-        out[i] = 0
+        total += weights[last - age]
+        squares += weights[last - age] * weights[last - age]
     for age in range(span):
-        row, share = rows[len(rows) - 1 - age, _MARGIN - drift * age :], weights[len(rows) - 1 - age] / total
+        first, share = np.uint64(_MARGIN - drift * age), weights[last - age] / total
         for i in range(CELLS):
-            out[i] += share * row[i]
+            so_far = mean[_MARGIN + i] if age else np.float32(0)
+            mean[_MARGIN + i] = so_far + share * rows[last - age, first + np.uint64(i)]
     return total * total / squares
 
 
-@kernel
-def _flatten(mean: Floats, averages: np.float32, out: Floats) -> None:
+@inner
+def _flatten(mean: Floats, averages: np.float32, running: Floats, out: Floats) -> None:
     """The factor, at most 1, that brings each cell's shoulders down to the floor."""
-    running = np.zeros(CELLS + 1, np.float32)
+    running[0] = total = np.float32(0)
     for i in range(CELLS):
-        running[i + 1] = running[i] + min(mean[i], np.float32(4))
+        total += min(mean[_MARGIN + i], np.float32(4))
+        running[i + 1] = total
     # Noise alone lifts the shoulders this much, which is no reason to doubt a line.
     allowed = np.float32(1 + 0.2 / np.sqrt(averages))
     for i in range(CELLS):
@@ -176,30 +175,44 @@ def _flatten(mean: Floats, averages: np.float32, out: Floats) -> None:
         out[i] = min(np.float32(1), allowed / shoulders)
 
 
-@kernel
+@inner
+def _line(mean: Floats, cell: int, width: int) -> tuple[np.float32, np.float32]:
+    """The mean over a line of this width, and the independent values that one row has there."""
+    at = _MARGIN + cell
+    if width == 1:
+        return mean[at], CELL_VALUES[cell]
+    return (mean[at - 2] + mean[at - 1] + mean[at] + mean[at + 1] + mean[at + 2]) / np.float32(WIDE), _WIDE_VALUES[cell]
+
+
+@inner
 def _significance(mean: Floats, width: int, flatten: Floats, averages: np.float32, z: Floats) -> None:
-    one, around = np.float32(1), mean[_MARGIN - WIDE // 2 :]
+    one = np.float32(1)
     for i in range(CELLS):
-        smeared = (around[i] + around[i + 1] + around[i + 2] + around[i + 3] + around[i + 4]) / np.float32(WIDE)
-        ratio = max((around[i + WIDE // 2] if width == 1 else smeared) * flatten[i], one)
+        ratio, values = _line(mean, i, width)
+        ratio = max(ratio * flatten[i], one)
         root = np.sqrt(np.sqrt(ratio))  # 2 (root − 1/root) is near ln ratio, and the compiler can vectorise it
-        values = averages * (CELL_VALUES[i] if width == 1 else _WIDE_VALUES[i])
-        z[i] = values * (ratio - one - np.float32(2) * (root - one / root))
+        z[i] = averages * values * (ratio - one - np.float32(2) * (root - one / root))
 
 
-@kernel
-def _best_comb(z: Floats, scores: Floats, to_beat: float) -> tuple[float, int]:
+@inner
+def _most_significance(mean: Floats, width: int, averages: np.float32, z: Floats) -> None:
+    """No less than `_significance`, since flattening only lowers a ratio R, and R − 1 − ln R ≤ (R − 1)² / (R + 1)."""
+    one = np.float32(1)
     for i in range(CELLS):
-        score = np.float32(0)
-        for order in range(len(COSTS)):
-            gain = z[np.uint64(i) + _OFFSETS[order]] - COSTS[order]
-            score += gain if gain > 0 else np.float32(0)
-        scores[i] = score
+        ratio, values = _line(mean, i, width)
+        excess = ratio - one if ratio > one else np.float32(0)
+        z[i] = averages * values * excess * excess / (ratio + one)
+
+
+@inner
+def _any_comb(z: Floats, to_beat: np.float32, scores: Floats) -> bool:
+    """Fill in the score of each spacing, and say whether any is higher than `to_beat`."""
     better = False
     for i in range(CELLS):
-        better |= scores[i] > np.float32(to_beat)
-    cell = 0
-    for i in range(CELLS if better else 0):
-        if scores[i] > scores[cell]:
-            cell = i
-    return float(scores[cell]), cell
+        score = -_ALL_COSTS
+        for order in range(len(COSTS)):
+            height = z[np.uint64(i) + _OFFSETS[order]]
+            score += height if height > COSTS[order] else COSTS[order]
+        scores[i] = score
+        better |= score > to_beat
+    return better

@@ -25,3 +25,5 @@ class TrackerSettings(Settings):
     """Send a waterfall row for each channel every five seconds, for the console."""
     features: bool = True
     """Send each passage's 33 features every ten seconds, for `identify`."""
+    details: bool = True
+    """Give open passages their spectra, and keep a second look for training. Only a store or a viewer needs these."""

@@ -1,6 +1,7 @@
 """A comb's spectra over all the time that it is there, in one transform: finer than the segments', and on no grid."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +14,13 @@ from wakeline.nodes.tracker.segments import (
     GROUP_BANDS,
     LINE_RATIO,
     TOP_HZ,
-    padded_rfft,
+    Complex,
+    band_spectra,
+    combined_power,
+    power_of,
     quick_length,
-    taper,
 )
-from wakeline.numerics.bands import NEIGHBOURS
+from wakeline.numerics.bands import BANDS, NEIGHBOURS
 from wakeline.numerics.jit import Floats
 from wakeline.numerics.loggrid import FLOOR_HZ, FLOOR_SHARE, MAINS, NOTCH_HZ, OFFSETS, floor_of, significance
 
@@ -32,10 +35,12 @@ LEAST_NOISE = 100.0
 # Less than this share of the strongest band's lines, in every band away from it, may have leaked from there.
 LEAKED = 0.02
 
-Complex = NDArray[np.complex64]
+_EACH_BAND = np.arange(BANDS + 1)
+_TRIED = np.linspace(-1, 1, SPACINGS)
 
 
-class CombSpectra(NamedTuple):
+@dataclass(frozen=True)
+class CombSpectra:
     """Spectra here begin at 0 Hz, in steps of `step_hz`."""
 
     lines: Lines
@@ -69,7 +74,7 @@ class CombSpectra(NamedTuple):
     def step_hz(self) -> float:
         return ENVELOPE_RATE_HZ / self.points
 
-    @property
+    @cached_property
     def peak(self) -> int:
         """The bin of the strongest line."""
         return int(self.bins[self.ratio[self.bins].argmax()])
@@ -81,22 +86,22 @@ class CombSpectra(NamedTuple):
         between = (after - before) / (2 * max(2 * top - before - after, abs(after - before), 1e-9))
         return float((self.peak + between) * self.step_hz)
 
-    @property
+    @cached_property
     def hum(self) -> float:
         """The highest line of the mains, over its floor."""
         return float(self.ratio[np.rint(MAINS_HZ / self.step_hz).astype(int)[..., None] + np.arange(-2, 3)].max())
 
-    @property
+    @cached_property
     def values(self) -> float:
         """The number of independent values in `cross`. Padding makes two bins of each."""
         return max(float(self.gains.sum() ** 2 / (self.gains @ self.gains)) / 2, 1.0)
 
-    @property
+    @cached_property
     def excess(self) -> Floats:
         """(bands,): the lines' power above each band's noise."""
         return np.asarray(np.maximum(self.cross.diagonal().real - 1, 0), np.float32)
 
-    @property
+    @cached_property
     def agreement(self) -> Complex:
         """(bands,): each band's cross-spectrum with those that it cannot leak into, weighed by what they show."""
         weights = ~NEIGHBOURS * np.sqrt(self.excess + 0.05) * (self.hiss > 1)
@@ -117,40 +122,36 @@ class CombSpectra(NamedTuple):
         weights = np.sqrt(excess / np.maximum(self.line_noise, LEAST_NOISE))
         return np.asarray(weights / (weights.sum() + 1e-30), np.float32)
 
-    def waveform(self, beat: Floats) -> Floats:
-        """The part of `beat` (samples,) that makes the lines."""
-        lines = np.zeros(self.points // 2 + 1, np.complex64)
-        lines[self.bins] = padded_rfft(beat, self.points)[self.bins] * self.gains
-        return np.asarray(np.fft.irfft(lines, self.points, norm="ortho")[: len(beat)], np.float32)
+    def waveform(self, beat: Complex) -> Floats:
+        """(points,): the part of a signal that makes the lines, from its spectrum `beat` at `points`."""
+        lines = np.zeros_like(beat)
+        lines[self.bins] = beat[self.bins] * self.gains
+        return np.asarray(np.fft.irfft(lines, self.points, norm="ortho"), np.float32)
 
 
 def comb_spectra(excerpt: Excerpt, lines: Lines) -> CombSpectra:
     """Of a comb that fills the excerpt."""
-    samples = excerpt.modulation.shape[1]
-    points = quick_length(2 * samples)
+    points = quick_length(2 * excerpt.modulation.shape[1])
     step_hz = ENVELOPE_RATE_HZ / points
-    rows = (excerpt.modulation * (excerpt.baseline > 0)[:, None]).astype(np.float32)
-    rows -= rows.mean(1, keepdims=True)
-    rows *= taper(samples) * np.float32(np.sqrt(points))  # so that a band's floor is about its variance
-    bands = padded_rfft(rows, points)[:, : int(TOP_HZ / step_hz)]
-    noise = np.maximum(_floor(_power(bands), step_hz), 1)
-
-    group = slice(*GROUP_BANDS[lines.group])
-    weights = (noise[group] > 1) / np.maximum(noise[group], LEAST_NOISE)
-    power = _power((bands[group] * weights).sum(0)) / np.maximum(weights.sum(0), 1e-12) ** 2
-    floor = np.maximum(_floor(power[None], step_hz)[0], 1e-6)
-    ratio = np.maximum(power / floor, 1e-3)
+    bands = band_spectra(excerpt.modulation, excerpt.baseline > 0, _EACH_BAND, points)
+    bands *= np.float32(np.sqrt(points))  # so that a band's floor is about its variance
+    noise = _floor(power_of(bands, int(TOP_HZ / step_hz)), step_hz, 1)
+    power = combined_power(bands, noise, GROUP_BANDS[lines.group, None], silent=1.0, least=LEAST_NOISE)
+    (floor,) = _floor(power, step_hz, 1e-6)
+    ratio = np.maximum(power[0] / floor, 1e-3)
 
     score, spacing_hz = _best_spacing(ratio, step_hz, excerpt.duration_s, lines)
     harmonics = _zones(spacing_hz * ORDERS, step_hz, lines.smear, spacing_hz, len(ratio))
     heights, harmonic_power = _heights(ratio, floor, harmonics) * lines.is_free(spacing_hz * ORDERS)
-    own = np.r_[_zones(lines.hz, step_hz, lines.smear, spacing_hz, len(ratio)), harmonics[heights > LINE_Z]]
-    bins = np.flatnonzero(_covered(own, len(ratio)))
+    own = np.concatenate([_zones(lines.hz, step_hz, lines.smear, spacing_hz, len(ratio)), harmonics[heights > LINE_Z]])
+    filled = _covered(own, len(ratio))
+    bins = filled.nonzero()[0]
     smoothed = (ratio[bins - 1] + 2 * ratio[bins] + ratio[bins + 1]) / 4
     gains = np.maximum(1 - 2 / np.maximum(smoothed, 1e-3), 1e-3) * np.sqrt(smoothed / (smoothed.max() + 1e-9) + 1e-6)
 
-    on_comb, peak = _covered(np.r_[harmonics, own], len(ratio)), bins[ratio[bins].argmax()]
-    around = np.arange(max(peak - int(3 / step_hz), 2), min(peak + int(3 / step_hz), len(ratio)))
+    on_comb, peak = filled | _covered(harmonics, len(ratio)), bins[ratio[bins].argmax()]
+    around = slice(max(peak - int(3 / step_hz), 2), min(peak + int(3 / step_hz), len(ratio)))
+    under_lines = noise.take(bins, 1)
     return CombSpectra(
         lines=lines._replace(spacing_hz=spacing_hz),
         points=points,
@@ -162,27 +163,27 @@ def comb_spectra(excerpt: Excerpt, lines: Lines) -> CombSpectra:
         on_comb=on_comb,
         bins=bins,
         gains=gains,
-        cross=_cross(bands[:, bins], noise[:, bins], gains),
+        cross=_cross(bands.take(bins, 1), under_lines, gains),
         noise_cross=_cross(bands[:, around], noise[:, around], ~on_comb[around] & (ratio[around] < LINE_RATIO)),
-        line_noise=noise[:, bins] @ gains / gains.sum(),
+        line_noise=under_lines @ gains / gains.sum(),
         hiss=noise[:, int(100 / step_hz) :].mean(1),
     )
 
 
-def _power(values: Complex) -> Floats:
-    return np.asarray(values.real**2 + values.imag**2, np.float32)
-
-
-def _floor(power: Floats, step_hz: float) -> Floats:
-    return floor_of(power, step_hz, LINE_RATIO) / np.float32(FLOOR_BIAS)
+def _floor(power: Floats, step_hz: float, least: float) -> Floats:
+    floor = floor_of(power, step_hz, LINE_RATIO)
+    floor *= np.float32(1 / FLOOR_BIAS)
+    return floor.clip(least, np.inf, out=floor)
 
 
 def _best_spacing(ratio: Floats, step_hz: float, duration_s: float, lines: Lines) -> tuple[float, float]:
     """The comb's highest score at any spacing near its own, and that spacing."""
     doubt = lines.smear + PLACED_HZ / lines.hz[0]
-    spacings_hz = lines.spacing_hz * (1 + doubt * np.linspace(-1, 1, SPACINGS))
+    spacings_hz = lines.spacing_hz * (1 + doubt * _TRIED)
     hz = spacings_hz[:, None] * ORDERS[: len(COSTS)]
-    seen = np.interp(hz / step_hz, np.arange(len(ratio)), ratio) * lines.is_free(hz)
+    beyond, below = np.modf(hz / step_hz)
+    lower, upper = (ratio.take(below.astype(int) + step, mode="clip") for step in range(2))
+    seen = (lower + beyond * (upper - lower)) * lines.is_free(hz)
     # A floor measured on n values makes a ratio R only as unlikely as an exact floor makes n ln(1 + R/n).
     floor_values = 2 * duration_s * np.minimum(np.maximum(FLOOR_HZ, FLOOR_SHARE * hz), hz)
     heights = significance(floor_values * np.log1p(seen / floor_values), 1.0)
@@ -195,12 +196,14 @@ def _zones(hz: NDArray[np.float64], step_hz: float, smear: float, spacing_hz: fl
     """(lines, 2): the first bin that each line may fill, and the one past the last. Empty above the spectrum."""
     reach = np.minimum(2 + smear * hz / step_hz, max(0.3 * spacing_hz / step_hz, 1))
     ends = np.rint(np.array([hz / step_hz - reach, hz / step_hz + reach + 1]).T)
-    return np.asarray(np.clip(ends, 2, bins - 1), np.int64)
+    return np.asarray(ends.clip(2, bins - 1), np.int64)
 
 
 def _covered(zones: NDArray[np.int64], bins: int) -> NDArray[np.bool_]:
-    begun, ended = (np.bincount(ends, minlength=bins) for ends in zones.T)
-    return np.cumsum(begun - ended) > 0
+    covered = np.zeros(bins, bool)
+    for first, stop in zones.tolist():
+        covered[first:stop] = True
+    return covered
 
 
 def _heights(ratio: Floats, floor: Floats, zones: NDArray[np.int64]) -> Floats:

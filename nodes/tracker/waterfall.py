@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeline.nodes.tracker.segments import quarter_db
 from wakeline.numerics.jit import Floats
 from wakeline.numerics.loggrid import CELLS, HIGHEST_HZ, LOWEST_HZ, cell_of
 from wakeline.pipeline.messages import Data
@@ -56,5 +57,5 @@ class Waterfall(Data):
 
     def picture(self, segments: int) -> NDArray[np.uint8]:
         """The first `segments`, as (rows, columns) in quarters of a dB."""
-        rows = np.array(self.rows[: max(-(-segments // self.segments_a_row), 1)])
-        return np.asarray(np.minimum(40 * np.log10(np.maximum(rows, 1)) + 0.5, 255), np.uint8)
+        rows = self.rows[: max(-(-segments // self.segments_a_row), 1)]
+        return quarter_db(np.concatenate(rows), 1.0).reshape(len(rows), -1)

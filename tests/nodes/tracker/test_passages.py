@@ -50,6 +50,28 @@ def test_a_boat_that_passes_in_twelve_seconds_is_found_wherever_it_falls_on_the_
     assert (passage.offset_s, passage.offset_s + passage.duration_s) == pytest.approx((start_s, start_s + 12), abs=2)
 
 
+@pytest.mark.parametrize("hold_s", [10, 20])
+def test_work_that_is_left_for_the_next_envelope_delays_no_result(hold_s):
+    def results(**settings):
+        tracker = Tracker(TrackerSettings(spectra=False, hold_s=hold_s, **settings))
+        return [(n, dumps(it)) for n, envelope in enumerate(sound) for it in only(Passage, tracker.step(envelope))]
+
+    for start_s in 20, 30, 40:
+        two = vessel(duration_s=start_s + 40), vessel(3.7, 5, seed=1, start_s=start_s, duration_s=70)
+        sound = envelopes(scene(120, *two).samples())
+        assert len(at_once := results(features=True)) > 4  # features are due each segment, so nothing is left
+        assert results(features=False) == at_once
+
+
+def test_without_details_only_open_passages_and_the_second_look_lose_anything():
+    samples = scene(70, vessel(duration_s=70)).samples()
+    (*opened, last), (*brief, brief_last) = (only(Passage, tracked(samples, details=it)) for it in (True, False))
+    assert [it.record() for it in brief] == [it.record() for it in opened]
+    assert all(it.spectrum is None for it in brief) and all(it.spectrum is not None for it in opened)
+    assert len(last.looks) == 2
+    assert dumps(brief_last) == dumps(replace(last, looks=last.looks[:1]))
+
+
 def test_a_boat_whose_comb_gives_way_to_another_is_one_passage():
     gears = vessel(4.1, 3, duration_s=40), vessel(9.4, 4, seed=1, start_s=40, duration_s=60)
     (passage,) = passages_in(scene(100, *gears))
