@@ -19,6 +19,7 @@ from wakeline.bench.rows import ROWS
 from wakeline.nodes.fusion.node import Fusion, FusionSettings
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.pipeline.conformance import check_node
+from wakeline.pipeline.graph import node_class, settings_class
 from wakeline.pipeline.messages import Record
 
 ROOT = Path(__file__).parents[2]
@@ -135,6 +136,15 @@ def test_the_subscriber_of_ten_lines_hears_fusion(tmp_path_factory):
             assert literal_eval(subscriber.stdout.readline())["id"] == "c1"
         finally:
             subscriber.kill()
+
+
+def test_every_node_in_an_example_has_only_settings_that_exist():
+    graphs = [tomllib.loads(text) for page in PAGES for text in examples(page, "toml") if "clipping" not in text]
+    nodes = [node for graph in graphs for node in graph.get("nodes", {}).items()]
+    assert len(nodes) > 20
+    for name, table in nodes:
+        known = settings_class(node_class(table.get("kind", name))).model_fields
+        assert not table.keys() - known.keys() - {"kind", "inputs", "shards"}, name
 
 
 def test_the_settings_page_is_what_the_code_writes():
