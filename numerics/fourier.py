@@ -3,18 +3,20 @@
 The numbers lie in rows. A row holds one complex number for each lane: first the real parts, then the imaginary.
 """
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from wakeline.numerics.jit import Floats, Indices, inner
-from wakeline.numerics.lanes import LANES, Lanes, load, pick, store
+from wakeline.numerics.lanes import LANES, Lanes, load, pick, spread, store
 
 ROW = 2 * LANES
 Row = tuple[Lanes, Lanes]
 
-_SIN_120 = np.sin(2 * np.pi / 3)
+# The work grows with each prime factor of the length. Past this one, NumPy's other method is quicker.
+LARGEST_RADIX = 61
 _COS_72, _COS_144 = np.cos(2 * np.pi / 5), np.cos(4 * np.pi / 5)
 _SIN_72, _SIN_144 = np.sin(2 * np.pi / 5), np.sin(4 * np.pi / 5)
 
@@ -29,27 +31,35 @@ class Plan(NamedTuple):
     """(length,): the row in which each bin is left."""
 
 
-def is_smooth(length: int) -> bool:
-    """Whether it has no prime factor above five, as `transform` needs."""
-    return 30**30 % length == 0
+def can_transform(length: int) -> bool:
+    """Whether its prime factors are small enough."""
+    return math.prod(_radices(length)) == length
+
+
+def _radices(length: int) -> list[int]:
+    radices = []
+    for radix in (5, 4, 2, *range(3, LARGEST_RADIX + 1, 2)):
+        while length % radix == 0:
+            radices.append(radix)
+            length //= radix
+    return radices
 
 
 @lru_cache(maxsize=16)
 def plan_for(length: int) -> Plan:
-    """For a length that `is_smooth`."""
-    radices, left = [], length
-    for radix in (5, 4, 3, 2):
-        while left % radix == 0:
-            radices.append(radix)
-            left //= radix
+    """For a length that it `can_transform`."""
+    radices = _radices(length)
     roots = np.exp(-2j * np.pi * np.arange(length) / length).astype(np.complex64)
-    return Plan(np.array(radices), roots.view(np.float32).reshape(-1, 2), np.arange(length).reshape(radices).T.ravel())
+    return Plan(
+        np.array(radices, np.int64), roots.view(np.float32).reshape(-1, 2), np.arange(length).reshape(radices).T.ravel()
+    )
 
 
 @inner
 def transform(work: Floats, radices: Indices, roots: Floats) -> None:
     """The transform of the first `len(roots)` rows of `work`, in place, by decimation in frequency."""
     span = length = len(roots)
+    pairs = np.empty(LARGEST_RADIX * ROW, np.float32)
     for radix in radices:
         count, turn = span // radix, length // span
         for first in range(0, length, span):
@@ -59,10 +69,10 @@ def transform(work: Floats, radices: Indices, roots: Floats) -> None:
                     _five(work, at, apart, roots, i * turn)
                 elif radix == 4:
                     _four(work, at, apart, roots, i * turn)
-                elif radix == 3:
-                    _three(work, at, apart, roots, i * turn)
-                else:
+                elif radix == 2:
                     _two(work, at, apart, roots, i * turn)
+                else:
+                    _odd(work, at, apart, roots, i * turn, radix, pairs)
         span = count
 
 
@@ -97,7 +107,7 @@ def _sum_and_difference(one: Row, other: Row) -> tuple[Row, Row]:
 
 
 @inner
-def _mixed(base: Row, weight: float, other: Row) -> Row:
+def _mixed(base: Row, weight: Lanes | float, other: Row) -> Row:
     return base[0] + weight * other[0], base[1] + weight * other[1]
 
 
@@ -114,12 +124,25 @@ def _two(work: Floats, at: int, apart: int, roots: Floats, k: int) -> None:
 
 
 @inner
-def _three(work: Floats, at: int, apart: int, roots: Floats, k: int) -> None:
-    start, (even, odd) = row_at(work, at), _sum_and_difference(row_at(work, at + apart), row_at(work, at + 2 * apart))
-    second, third = _sum_and_difference(_mixed(start, -0.5, even), _times_minus_i(odd, _SIN_120))
-    put_row(work, at, _mixed(start, 1.0, even))
-    put_row(work, at + apart, turned(second, roots, k))
-    put_row(work, at + 2 * apart, turned(third, roots, 2 * k))
+def _odd(work: Floats, at: int, apart: int, roots: Floats, k: int, radix: int, pairs: Floats) -> None:
+    """Any odd radix. `pairs` gets the sum and the difference of each row and its mirror image."""
+    start = first = row_at(work, at)
+    for i in range(1, radix // 2 + 1):
+        even, odd = _sum_and_difference(row_at(work, at + i * apart), row_at(work, at + (radix - i) * apart))
+        put_row(pairs, i * ROW, even)
+        put_row(pairs, (radix - i) * ROW, odd)
+        first = _mixed(first, 1.0, even)
+    put_row(work, at, first)
+    step = len(roots) // radix
+    for out in range(1, radix // 2 + 1):
+        cosines, sines, root = start, (spread(0), spread(0)), 0
+        for i in range(1, radix // 2 + 1):
+            root += out * step - (len(roots) if root + out * step >= len(roots) else 0)
+            cosines = _mixed(cosines, pick(roots, 2 * root), row_at(pairs, i * ROW))
+            sines = _mixed(sines, pick(roots, 2 * root + 1), row_at(pairs, (radix - i) * ROW))
+        one, mirror = _sum_and_difference(cosines, _times_minus_i(sines, -1.0))
+        put_row(work, at + out * apart, turned(one, roots, out * k))
+        put_row(work, at + (radix - out) * apart, turned(mirror, roots, (radix - out) * k))
 
 
 @inner

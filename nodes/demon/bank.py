@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.formats.rates import HIGHEST_RATE_HZ, LOWEST_PROPELLER_RATE_HZ
+from wakeline.formats.rates import HIGHEST_RATE_HZ
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ
 from wakeline.numerics.bands import BAND_EDGES, BIN_HZ
 from wakeline.numerics.jit import Floats, Indices, inner, kernel
@@ -26,7 +26,7 @@ WINDOW_POWER = 1.5
 
 def frame_length(rate_hz: int) -> int:
     """Differences in a frame, a multiple of four."""
-    return 4 * round(rate_hz / (4 * BIN_HZ))
+    return 4 * max(round(rate_hz / (4 * BIN_HZ)), 1)
 
 
 # The bins are found this many at a time. Their sums then just fill the vector registers of most processors.
@@ -43,7 +43,7 @@ class Bank(NamedTuple):
     filters: Floats
     """(cosines and sines of the odd bins and then of the even, a quarter of a frame, bins)"""
     edges: Indices
-    """Of the bands that the rate reaches, in bins. A rate that holds no propeller's beat has no band."""
+    """Of the bands that the rate reaches, in bins."""
 
 
 @lru_cache(maxsize=32)
@@ -51,7 +51,7 @@ def bank_for(rate_hz: int) -> Bank:
     """Raises `InputError` for a rate past the highest."""
     if rate_hz > HIGHEST_RATE_HZ:
         raise InputError(f"a rate of {rate_hz} Hz is too high; {HIGHEST_RATE_HZ} Hz is the most")
-    length = frame_length(max(rate_hz, LOWEST_PROPELLER_RATE_HZ))
+    length = frame_length(rate_hz)
     from_middle = (np.arange(length // 2) + 0.5) / length
     window = np.cos(np.pi * from_middle) ** WINDOW_POWER
     count = min(BAND_EDGES[-1], length // 2) - 1
@@ -60,13 +60,12 @@ def bank_for(rate_hz: int) -> Bank:
     gains = bins / (4 * np.sin(np.pi * bins / length) * window.sum())
     tones = gains * np.exp(2j * np.pi * bins * from_middle[: length // 4])
     parts = np.array([tones[::2].real, tones[::2].imag, tones[1::2].real, tones[1::2].imag], np.float32)
-    edges = np.append(BAND_EDGES[count >= BAND_EDGES] - 1, count)
     return Bank(
         # Frame k ends where the (k + 1)th tick of the frame rate falls, so no frame waits for a later second.
         starts=np.arange(1, FRAME_RATE_HZ + 1) * rate_hz // FRAME_RATE_HZ,
         window=window.astype(np.float32),
         filters=parts.transpose(0, 2, 1).copy(),
-        edges=edges if rate_hz >= LOWEST_PROPELLER_RATE_HZ else edges[:1],
+        edges=np.append(BAND_EDGES[count >= BAND_EDGES] - 1, count),
     )
 
 
@@ -86,18 +85,19 @@ def difference(sound: NDArray[Any], first: int, stop: int, factor: float, last: 
 
 
 @inner
-def band_power(x: Floats, starts: Indices, window: Floats, filters: Floats, edges: Indices) -> Floats:
-    """(bands, frames): the mean power of a bin, by a `Bank`'s arrays. Each of the lanes is a frame.
+def band_power(x: Floats, first: int, stop: int, bank: tuple[Indices, Floats, Floats, Indices], power: Floats) -> None:
+    """Write the mean power of a bin to `power` (bands, frames), from frame `first` to `stop`. Each lane is a frame.
 
-    `x` is a frame's length of earlier differences and then one second, whose end moves to the front for the next call.
+    `x` holds differences, from the start of the frame before `first`. Both frames are multiples of `LANES`.
     """
-    power = np.empty((len(edges) - 1, FRAME_RATE_HZ), np.float32)
+    starts, window, filters, edges = bank
+    origin = starts[first - 1] if first else 0
     parts, quarter, count = filters.shape
     frames, folded = np.empty((4 * quarter, LANES), np.float32), np.empty((parts, quarter, LANES), np.float32)
     bins = np.empty((parts, count, LANES), np.float32)
-    for first in range(0, FRAME_RATE_HZ, LANES):
+    for frame in range(first, stop, LANES):
         for i in range(0, 4 * quarter, 4):
-            four = columns(x, starts, first, i)
+            four = columns(x, starts, frame, i - origin)
             for j in range(4):
                 store(frames, (i + j) * LANES, four[j])
         _fold(frames, window, folded)
@@ -105,11 +105,7 @@ def band_power(x: Floats, starts: Indices, window: Floats, filters: Floats, edge
             for bin in range(0, count, _AT_ONCE):
                 _transform(folded, filters, part, bin, bins)
         for band in range(len(power)):
-            store(power, band * FRAME_RATE_HZ + first, _mean_power(bins, edges[band], edges[band + 1]))
-    latest = x[starts[-1] :]
-    for i in range(4 * quarter):
-        x[i] = latest[i]
-    return power
+            store(power, band * FRAME_RATE_HZ + frame, _mean_power(bins, edges[band], edges[band + 1]))
 
 
 @inner

@@ -74,6 +74,16 @@ def new_memory(channels: int) -> Floats:
 
 
 @inner
+def lost_frames(power: Floats, blocks: int) -> tuple[int, int]:
+    """How many frames of the first `blocks` of `power` (bands, frames) are silent, and how many are not finite."""
+    silent = invalid = 0
+    for i in range(blocks * BLOCK):
+        silent += power[0, i] <= NOTHING
+        invalid += not power[0, i] < np.inf
+    return silent, invalid
+
+
+@inner
 def limit(
     power: Floats,
     blocks: int,
@@ -81,17 +91,13 @@ def limit(
     modulation: NDArray[np.int8],
     bursts: NDArray[np.uint8],
     at: int,
-) -> tuple[int, int]:
+) -> None:
     """Write one second into `modulation` and `bursts` from sample `at`. Only its first `blocks` count.
 
-    Spends `power` (bands, frames), and updates one channel's `memory`. Returns the frames that were silent and those
-    that were not finite. Both come out as the mean.
+    Spends `power` (bands, frames), and updates one channel's `memory`. Frames that are silent or not finite come out
+    as the mean.
     """
     frames = blocks * BLOCK
-    silent = invalid = 0
-    for i in range(frames):
-        silent += power[0, i] <= NOTHING
-        invalid += not power[0, i] < np.inf
     # The sum and the maximum of u over the low bands and over the high. Those that the rate does not reach count as 1.
     totals, highest = np.zeros((2, FRAME_RATE_HZ), np.float32), np.zeros((2, FRAME_RATE_HZ), np.float32)
     for i in range(FRAME_RATE_HZ):
@@ -116,7 +122,6 @@ def limit(
         _halve(limited, parted, modulation[band, at:])
     for half in range(2):
         _bursts(totals[half], highest[half], BANDS - LOW_BANDS if half else LOW_BANDS, power, bursts[half, at:])
-    return silent, invalid
 
 
 @inner

@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from wakeline.formats.rates import LOWEST_PROPELLER_RATE_HZ
 from wakeline.nodes.demon.bank import FRAME_RATE_HZ, band_power, bank_for, difference, frame_length
-from wakeline.nodes.demon.limiter import BASELINE, BLOCK, BLOCKS, limit, new_memory
+from wakeline.nodes.demon.limiter import BASELINE, BLOCK, BLOCKS, limit, lost_frames, new_memory
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, ENVELOPE_S, Audio, Envelope, Place, sample_scale
 from wakeline.nodes.messages.planes import planes
 from wakeline.numerics.bands import BANDS, LEAKAGE
-from wakeline.numerics.jit import Floats, Indices, announce, inner, kernel
+from wakeline.numerics.jit import Indices, announce, kernel
+from wakeline.numerics.lanes import LANES
 from wakeline.pipeline.messages import Data
 
 SAMPLES = ENVELOPE_S * ENVELOPE_RATE_HZ
@@ -36,7 +37,11 @@ class DemonStream(Data):
     last: NDArray[np.float32]
     """(channels,): the latest frame."""
     second: NDArray[np.float32]
-    """(channels, history + rate): the differences of the second being gathered."""
+    """(channels, room): the differences that have come, from the start of the last frame that is done."""
+    framed: int = 0
+    """How many frames of this second are done."""
+    power: NDArray[np.float32] | None = None
+    """(channels, bands, frames): theirs."""
     memory: NDArray[np.float32]
     modulation: NDArray[np.int8]
     bursts: NDArray[np.uint8]
@@ -47,7 +52,7 @@ class DemonStream(Data):
     def begin(cls, audio: Audio) -> "DemonStream":
         """The stream that `audio` opens. Nothing is fed yet."""
         count, history = len(audio.channels), frame_length(audio.rate_hz)
-        second = np.zeros((count, history + audio.rate_hz), np.float32)
+        second = np.zeros((count, history + 1), np.float32)
         # The first sample stands in for those before it, so that DC makes no click.
         last = np.zeros(count, np.float32)
         difference(planes(audio), 0, 1, sample_scale(planes(audio)), last, second, history)
@@ -88,26 +93,37 @@ class DemonStream(Data):
         """The last, short envelopes."""
         if not self.filled:
             return []
-        seconds, rest = divmod(self.filled, self.rate_hz)
-        if blocks := rest * BLOCKS // self.rate_hz:
-            self._demodulate(seconds, blocks)
+        if blocks := self.filled % self.rate_hz * BLOCKS // self.rate_hz:
+            self._make_room(frame_length(self.rate_hz) + self.rate_hz // BLOCKS)
+            self._demodulate(self.filled // self.rate_hz, -(-blocks * BLOCK // LANES) * LANES, blocks, held=0)
         return self._envelopes()
 
     def _take(self, sound: NDArray[Any], first: int, stop: int) -> None:
         """Samples `first` to `stop` of `sound` (channels, frames), which lie within the envelope, by the second."""
-        rate, history, scale = self.rate_hz, self.second.shape[1] - self.rate_hz, sample_scale(sound)
+        rate, history, scale = self.rate_hz, frame_length(self.rate_hz), sample_scale(sound)
         while first < stop:
             second, within = divmod(self.filled, rate)
-            count = min(rate - within, stop - first)
-            difference(sound, first, first + count, scale, self.last, self.second, history + within)
+            count, at = min(rate - within, stop - first), history + within - self.framed * rate // FRAME_RATE_HZ
+            self._make_room(at + count)
+            difference(sound, first, first + count, scale, self.last, self.second, at)
             first, self.filled = first + count, self.filled + count
-            if within + count == rate:
-                self._demodulate(second, BLOCKS)
+            frames = min(((within + count + 1) * FRAME_RATE_HZ - 1) // rate, FRAME_RATE_HZ) // LANES * LANES
+            if frames > self.framed:
+                self._demodulate(second, frames, BLOCKS if frames == FRAME_RATE_HZ else 0, held=at + count)
 
-    def _demodulate(self, second: int, blocks: int) -> None:
+    def _make_room(self, count: int) -> None:
+        if (more := count - self.second.shape[1]) > 0:
+            self.second = np.pad(self.second, [(0, 0), (0, more)])
+
+    def _demodulate(self, second: int, frames: int, blocks: int, *, held: int) -> None:
+        """Find the power up to this frame, and limit that many `blocks`, if any. `held` differences are there."""
         bank, lost = bank_for(self.rate_hz), np.empty((len(self.channels), 2), np.int64)
-        if _demodulate(self.second, second, blocks, *bank, self.memory, self.modulation, self.bursts, lost):
+        if self.power is None:
+            self.power = np.zeros((len(self.channels), len(bank.edges) - 1, FRAME_RATE_HZ), np.float32)
+        state = self.second, self.power, self.memory, self.modulation, self.bursts
+        if _demodulate(held, self.framed, frames, second, blocks, tuple(bank), state, lost):
             self.lost_frames = (lost + self.lost_frames).tolist()
+        self.framed = frames % FRAME_RATE_HZ
 
     def _envelopes(self) -> list[Envelope]:
         length = self.filled * BLOCKS // self.rate_hz * (ENVELOPE_RATE_HZ // BLOCKS)
@@ -137,41 +153,21 @@ class DemonStream(Data):
 
 @kernel
 def _demodulate(
-    differences: Floats,
-    second: int,
-    blocks: int,
-    starts: Indices,
-    window: Floats,
-    filters: Floats,
-    edges: Indices,
-    memory: Floats,
-    modulation: NDArray[np.int8],
-    bursts: NDArray[np.uint8],
-    lost: Indices,
+    held: int, first: int, stop: int, second: int, blocks: int, bank: Any, state: tuple[Any, ...], lost: Indices
 ) -> bool:
-    """The first `blocks` of one `second` of each channel. Returns whether any frames were `lost`."""
-    at, damaged = second * ENVELOPE_RATE_HZ, False
+    """`DemonStream._demodulate` for frames `first` to `stop`. Returns whether any frames were `lost`."""
+    (differences, powers, memory, modulation, bursts), starts = state, bank[0]
+    spent, damaged = starts[stop - 1] - (starts[first - 1] if first else 0), False
     for channel in range(len(differences)):
-        if len(edges) > 1:
-            power = band_power(differences[channel], starts, window, filters, edges)
-            silent, invalid = limit(power, blocks, memory[channel], modulation[channel], bursts[channel], at)
-        else:
-            silent, invalid = _lost_frames(differences[channel, -starts[-1] :], blocks)
-        lost[channel, 0], lost[channel, 1] = silent, invalid
-        damaged |= silent + invalid > 0
+        x, power = differences[channel], powers[channel]
+        band_power(x, first, stop, bank, power)
+        for i in range(held - spent):
+            x[i] = x[spent + i]
+        lost[channel, 0], lost[channel, 1] = lost_frames(power, blocks)
+        damaged |= lost[channel, 0] + lost[channel, 1] > 0
+        if blocks and starts[-1] >= LOWEST_PROPELLER_RATE_HZ:
+            limit(power, blocks, memory[channel], modulation[channel], bursts[channel], second * ENVELOPE_RATE_HZ)
     return damaged
-
-
-@inner
-def _lost_frames(differences: Floats, blocks: int) -> tuple[int, int]:
-    """The silent and the invalid frames in the first `blocks` of a second that is not demodulated."""
-    silent = invalid = 0
-    for block in range(blocks):
-        part, size = differences[block * len(differences) // BLOCKS : (block + 1) * len(differences) // BLOCKS], 0.0
-        for i in range(len(part)):
-            size += abs(part[i])
-        silent, invalid = silent + BLOCK * (size == 0), invalid + BLOCK * (not size < np.inf)
-    return silent, invalid
 
 
 announce(_demodulate)

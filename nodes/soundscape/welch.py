@@ -13,6 +13,7 @@ from wakeline.nodes.messages.acoustic import sample_scale
 from wakeline.nodes.soundscape.power import summed_power
 from wakeline.numerics.decades import Values, millidecades_below
 from wakeline.numerics.jit import Floats, Indices, kernel, read_only
+from wakeline.numerics.lanes import LANES
 
 # A sample this near full scale is taken as clipped: the largest 16-bit value is 0.99997.
 CLIPPED_FROM = 0.999
@@ -28,7 +29,7 @@ class Hops(NamedTuple):
     clipped: Values
     """(hops,): the share of each one's samples that lie at full scale."""
     samples: Floats
-    """With full scale at 1."""
+    """With full scale at 1, and the spare values that `summed_power` needs."""
     starts: Indices
     """(hops − 1,): of the segment that begins at each."""
     means: Floats
@@ -42,7 +43,7 @@ def hop_start(hop: Any, rate_hz: int) -> Any:
 
 def cut_hops(samples: NDArray[Any], column: int, bounds: Indices) -> Hops:
     """One column of `samples` (frames, channels), in the hops between `bounds` (hops + 1,)."""
-    statistics, sound = np.empty((len(bounds) - 1, 3)), np.empty(bounds[-1], np.float32)
+    statistics, sound = np.empty((len(bounds) - 1, 3)), np.empty(bounds[-1] + LANES, np.float32)
     _cut(read_only(samples).reshape(-1), column, samples.shape[1], sample_scale(samples), bounds, statistics, sound)
     means, varies, clipped = statistics.T
     with np.errstate(all="ignore"):

@@ -15,8 +15,10 @@ from wakeline.pipeline.errors import InputError
 
 
 @kernel
-def bank_power(differences, starts, window, filters, edges):
-    return band_power(differences, starts, window, filters, edges)
+def bank_power(differences, bank):
+    power = np.empty((len(bank.edges) - 1, FRAME_RATE_HZ), np.float32)
+    band_power(differences, 0, FRAME_RATE_HZ, bank, power)
+    return power
 
 
 def filters(rate_hz):
@@ -61,7 +63,7 @@ def reference_modulation(power):
 def test_the_bank_equals_a_plain_scipy_reference(rate_hz):
     samples = np.random.default_rng(0).normal(0.1, 0.05, rate_hz).astype(np.float32)
     wanted = reference_power(samples, rate_hz)
-    power = bank_power(np.diff(np.r_[np.full(frame_length(rate_hz) + 1, samples[0]), samples]), *bank_for(rate_hz))
+    power = bank_power(np.diff(np.r_[np.full(frame_length(rate_hz) + 1, samples[0]), samples]), bank_for(rate_hz))
     np.testing.assert_allclose(power, wanted, rtol=1e-3, atol=1e-5 * wanted.mean())
 
 

@@ -33,7 +33,9 @@ def test_it_conforms():
     ]
 
 
-@pytest.mark.parametrize(("rate_hz", "dtype"), [(1000, "f4"), (22_050, "i2"), (48_000, "i4")])
+@pytest.mark.parametrize(
+    ("rate_hz", "dtype"), [(1000, "f4"), (1018, "f4"), (22_050, "i2"), (52_734, "i2"), (48_000, "i4")]
+)
 def test_a_minute_is_welch_s_spectrum_in_bands(rate_hz, dtype):
     sound = signal.lfilter([1], [1, -0.9], noise(60, rate_hz)[:, 0]) + 0.3
     sound += 0.1 * np.sin(2 * np.pi * 447.3 * np.arange(len(sound)) / rate_hz)
