@@ -206,7 +206,7 @@ export class ReviewForm {
     if (!saved) return false;
     if (!unsaved || unsaved === this.warnedOf) return true;
     this.warnedOf = unsaved;
-    put(this.status, h("p.fault", null, "Your changes are not saved. Save them, or go on again to drop them."));
+    put(this.status, h("p.fault", null, "Your changes are not saved. Save them, or press the same button again to discard them."));
     return false;
   }
 }

@@ -72,7 +72,7 @@ function sharePanel({ hz, energy_share, time_share }, signal) {
     { label: "Of the time", tone: "soft", values: hz.map(() => 100 * time_share), dashed: true },
   ];
   const title = "The vessels' share";
-  const remark = "Where the energy's share is above the time's, vessels make the band louder.";
+  const remark = "Vessels make a band louder where the solid line is above the dashed one.";
   return panel(
     title,
     bandChart({ title, unit: "Percent that lies within passages", hz, lines, range: [0, 100] }, signal),

@@ -24,7 +24,8 @@ function lane(channel, { step_s, since, until, time }) {
   }
   const sum = (values) => values.reduce((total, value) => total + value, 0);
   const missed = Math.max(0, until - since - sum(channel.effort_s));
-  const text = `${f.duration(sum(channel.effort_s))} listened, ${missed >= 1 ? `${f.duration(missed)} not` : "no gap"}`;
+  const gaps = missed >= 1 ? `${f.duration(missed)} not listened` : "no gap";
+  const text = `${f.duration(sum(channel.effort_s))} listened, ${gaps}`;
   return h(".lane", null, h(".spread.small", null, unbroken(f.place(channel)), h("span.soft", null, text)), canvas);
 }
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from numpy.typing import NDArray
 
-from wakeline.formats.times import iso_utc
+from wakeline.formats.times import from_seconds
 from wakeline.nodes.messages.acoustic import Candidate, Detection, Heard, Passage, Picture
 
 SHAFT_COLOUR, BLADE_COLOUR = "#0b7285", "#d9480f"
@@ -43,7 +43,7 @@ def save_figure(heard: Heard, close_up: CloseUp | None, path: Path, rejected: Se
         _demon(*_two_axes(panels["demon"]), comb)
     if "bearings" in panels:
         _bearings(panels["bearings"].subplots(), heard)
-    when = iso_utc(heard.time) if heard.clock else f"{heard.offset_s:.0f} s in"
+    when = f"{from_seconds(heard.time):%Y-%m-%d %H:%M:%S} UTC" if heard.clock else f"from {heard.offset_s:.0f} s"
     title = f"{heard.sensor}, channel {heard.channel}, {when}: {_verdict(heard, rejected)}"
     figure.suptitle(title.encode(errors="replace").decode(), parse_math=False)
     figure.savefig(path, dpi=100)
@@ -62,7 +62,7 @@ def _verdict(heard: Heard, rejected: Sequence[Detection]) -> str:
         more = [f"and {len(rejected) - MOST_REASONS} more"] * (len(rejected) > MOST_REASONS)
         return "\n".join(["no passage" if rejected else "no passage, and no candidate", *reasons, *more])
     count = f"{heard.blades} blades" if heard.blades else "blade count undecided" if heard.line_hz else "no propeller"
-    readings = ",  ".join(f"{c.shaft_hz:.2f} Hz × {c.blades}: {c.p:.0%}" for c in heard.candidates[:3])
+    readings = ",  ".join(f"{it.blades} blades at {it.shaft_hz:.2f} Hz: {it.p:.0%}" for it in heard.candidates[:3])
     return f"{count}, heard by {' and '.join(heard.cues)}\n{readings}"
 
 
@@ -106,7 +106,8 @@ def _lofar(above: Axes, below: Axes, heard: Heard, rejected: Sequence[Detection]
         above.vlines(hz, start_s, start_s + one.duration_s, BLADE_COLOUR, linewidth=3)
         above.text(hz, start_s + one.duration_s / 2, str(number), ha="center", va="center", backgroundcolor="white")
 
-    mean_db = picture.levels[picture.levels.any(1)].sum(0) / 4 / max(picture.levels.any(1).sum(), 1)
+    rows_with_sound = picture.levels[picture.levels.any(1)]
+    mean_db = rows_with_sound.sum(0) / 4 / max(len(rows_with_sound), 1)
     below.stairs(mean_db, edges_hz, baseline=None, color="black", linewidth=0.8)
     if heard.tones:
         tones_hz = [tone.hz for tone in heard.tones]

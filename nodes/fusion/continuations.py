@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from wakeline.nodes.messages.acoustic import BLADE_COUNTS, ENVELOPE_S, Passage
+from wakeline.nodes.messages.acoustic import ENVELOPE_S, Passage
 from wakeline.nodes.messages.bearing_course import BearingCourse, turn_deg
+from wakeline.nodes.messages.joining import spacing_mismatch
 from wakeline.pipeline.messages import Data
 
 # A vessel's speed may change by this share across a gap.
@@ -42,15 +43,11 @@ class CutPassage(Data):
     def _comb_mismatch(self, line_hz: float | None) -> float:
         if self.line_hz is None or line_hz is None:
             return 1.0
-        # One may show the shaft's comb, and the other the blades'.
-        ratio = max(self.line_hz, line_hz) / min(self.line_hz, line_hz)
-        return abs(ratio / min(round(ratio), max(BLADE_COUNTS)) - 1) / SPEED_CHANGE
+        return spacing_mismatch(self.line_hz, line_hz) / SPEED_CHANGE
 
     def _bearing_mismatch(self, passage: Passage) -> float:
-        before, after = (
-            BearingCourse.of(self.start, self.last_bearings),
-            BearingCourse.of(passage.time, passage.findings),
-        )
+        before = BearingCourse.of(self.start, self.last_bearings)
+        after = BearingCourse.of(passage.time, passage.findings)
         if before is None or after is None:
             return 1.0
         # The vessel may have gone on turning about the array as fast as it last did.
