@@ -86,18 +86,18 @@ def print_passages(found: Iterable[Fields], *, json: bool) -> int:
             unheard.append([record["sensor"], moment(record["closest"]), vessel(record)])
     if passages:
         # A column that says nothing, or the same in every row, only takes room from the others.
-        dull = {
-            "State": {"ended"},
-            "Ch": {0},
-            "Heard by": {"propeller"},
-        }
-        dull |= {name: {None} for name in ("Line Hz", "Shaft Hz", "Blades", "Tone Hz", "Level", "Excess", "AIS")}
+        dull: dict[str, set[Any]] = {name: {None} for name in COLUMNS}
+        dull |= {"State": {"ended"}, "Ch": {0}, "Heard by": {"propeller"}}
         columns = {name: [row[i] for row in passages] for i, name in enumerate(COLUMNS)}
-        shown = {name: cells for name, cells in columns.items() if set(cells) != dull.get(name)}
+        shown = {name: cells for name, cells in columns.items() if set(cells) != dull[name]}
         print_table(list(shown), zip(*shown.values(), strict=True))
         units = " or ".join(sorted({row[-1] for row in passages if row[-1]}))
-        levels = f"Levels are in {units}. " if units else ""
-        print(f"{levels}A value with ? is the best candidate, where the evidence supports no answer.")
+        notes = [f"Levels are in {units}."] if units else []
+        notes += ["Excess is the level above the background, in dB."] * ("Excess" in shown)
+        if any(str(cell).endswith("?") for cell in columns["Shaft Hz"] + columns["Blades"]):
+            notes.append("A value with ? is the best candidate, where the evidence supports no answer.")
+        if notes:
+            print(" ".join(notes))
     if unheard:
         print_table(["Sensor", "Closest", "Vessel"], unheard, title="Within reach by AIS, and not heard")
     return count
@@ -139,6 +139,7 @@ COLUMNS: dict[str, Callable[[Fields], Any]] = {
     "Start": lambda record: moment(record["start"]) if record["start"] else clock_face(record["offset_s"]),
     "Length": lambda record: clock_face(record["duration_s"]),
     "Heard by": lambda record: ", ".join(record.get("cues", ["propeller"])),
+    "Bearing": lambda record: _number(record.get("bearing_deg"), ".1f"),
     "Line Hz": lambda record: _number(record["line_hz"], ".2f"),
     "Shaft Hz": lambda record: _verdict(record, "shaft_hz", ".2f"),
     "Blades": lambda record: _verdict(record, "blades", "d"),

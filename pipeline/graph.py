@@ -156,6 +156,7 @@ class Graph:
 
 def read_tables(path: Path) -> dict[str, Any]:
     """A TOML file as a dict, unchecked."""
+    data = b""
     try:
         with path.open("rb") as file:
             data = file.read(LARGEST_FILE_BYTES + 1)
@@ -167,7 +168,8 @@ def read_tables(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: not TOML: {error}") from None
+        mend = ". Write a Windows path with / or in single quotes" if b"\\" in data else ""
+        raise InputError(f"{path}: not TOML: {error}{mend}") from None
 
 
 @cache

@@ -70,7 +70,7 @@ def _field_texts(cls: type) -> Iterator[tuple[str, str]]:
 
 def _default(field: FieldInfo) -> str:
     if field.is_required():
-        return "needed"
+        return "required"
     value = field.get_default(call_default_factory=True)
     return "" if value in (None, "", [], (), {}) else f"`{json.dumps(value, default=str, ensure_ascii=False)}`"
 

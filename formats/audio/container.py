@@ -1,5 +1,6 @@
 """Sound out of anything that PyAV opens: MP3, MP4, MPEG-TS, network streams, and FLAC that is damaged."""
 
+from collections import deque
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -7,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
-    from av import AudioFrame
+    from av import AudioFrame, Packet
     from av.container import InputContainer
 
 Samples = NDArray[Any]
 _SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
+# An MP3 frame may need the few before it, and the padding at the end may fill two.
+_END_PACKETS = 16
 
 
 class Chunk(NamedTuple):
@@ -55,6 +58,29 @@ def decode_container(container: "InputContainer", together: int = 1) -> Iterator
         yield from queued()
         raise
     yield from queued()
+
+
+def length_by_times(container: "InputContainer") -> int | None:
+    """How many samples an MP3 or AAC stream decodes to, from its ends alone. None unless its times are exact."""
+    stream = container.streams.audio[0]
+    if stream.codec_context.codec.canonical_name not in ("mp3", "aac"):
+        return None
+    frames: list[AudioFrame] = []
+    latest: deque[Packet] = deque(maxlen=_END_PACKETS)
+    due = None
+    for packet in (packet for packet in container.demux(stream) if packet.size):
+        if packet.is_corrupt or packet.pts is None or not packet.duration or due not in (None, packet.pts):
+            return None
+        due = packet.pts + packet.duration
+        if frames:
+            latest.append(packet)
+        else:
+            frames = list(packet.decode())
+    frames += [frame for packet in [*latest, None] for frame in stream.decode(packet)]
+    if not frames or frames[0].pts is None or frames[-1].pts is None or stream.time_base is None:
+        return None
+    before_last = (frames[-1].pts - frames[0].pts) * stream.time_base * frames[0].sample_rate
+    return int(before_last) + frames[-1].samples if before_last.denominator == 1 else None
 
 
 def _frames(container: "InputContainer") -> Iterator["AudioFrame"]:

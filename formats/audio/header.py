@@ -7,7 +7,7 @@ from dataclasses import field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Literal
 
-from wakeline.formats.audio.container import Samples, decode_container
+from wakeline.formats.audio.container import Samples, decode_container, length_by_times
 from wakeline.formats.audio.flac import read_flac
 from wakeline.formats.audio.harp import harp_rows
 from wakeline.formats.audio.riff import read_riff
@@ -117,9 +117,12 @@ def read_header(path: str | Path) -> Header:
 
 
 def count_frames(header: Header) -> Header:
-    """The header with its true length, found by decoding the file."""
+    """The header with its true length. The whole file is decoded only where its packets' times do not give that."""
     from av import FFmpegError
 
+    with open_container(header.path) as container, suppress(FFmpegError):
+        if frames := length_by_times(container):
+            return replace(header, frames=frames, exact=True)
     frames = 0
     with open_container(header.path) as container:
         try:

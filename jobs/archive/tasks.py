@@ -49,8 +49,8 @@ class SoundStretch(Data):
 
     def messages(self) -> Iterator[Message]:
         for message in play(self.stream, self.first, self.stop, ends=self.ends):
-            done = isinstance(message, Record) and message.fields["state"] == "ended" and message.fields["id"]
-            if done not in self.held:
+            file_done = message.fields if isinstance(message, Record) and message.fields["state"] == "ended" else None
+            if not (file_done and file_done["id"] in self.held):
                 yield message
 
 

@@ -9,6 +9,7 @@ from wakeline.jobs.archive.tasks import SoundStretch
 from wakeline.nodes.ingest.streams import Piece
 from wakeline.pipeline.codec import DecodeError, dumps, loads
 from wakeline.pipeline.disk import write_whole
+from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Data
 from wakeline.pipeline.split.work import Task
 
@@ -44,7 +45,9 @@ class Unfinished:
     def begin(self, plan: JobPlan) -> None:
         """Keep a new plan, in place of all that is there."""
         self.remove()
-        self.folder.mkdir()
+        self.folder.mkdir(exist_ok=True)
+        if any(path.stem != "stale" for path in self.folder.iterdir()):
+            raise InputError("the job needs this name for a folder of its own. Rename yours", place=self.folder)
         self.keep_stale(plan.left.unsettled)
         write_whole(self.folder / "plan", [dumps(plan)])
 
@@ -57,7 +60,16 @@ class Unfinished:
         write_whole(self.folder / "stale", [dumps(list(ids))])
 
     def remove(self) -> None:
-        """Remove the plan first, so that what is left of a folder that goes only in part is never used."""
-        if (plan := self.folder / "plan").exists():
-            plan.unlink()
-        shutil.rmtree(self.folder, ignore_errors=True)
+        """Remove the folder if it is a job's, which the file `stale` shows. That goes last, and the plan first.
+
+        So what is left of a folder that goes only in part is never used, and goes the next time.
+        """
+        if (stale := self.folder / "stale").is_file():
+            (self.folder / "plan").unlink(missing_ok=True)
+            for path in set(self.folder.iterdir()) - {stale}:
+                if path.is_dir():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
+            stale.unlink()
+            self.folder.rmdir()

@@ -11,10 +11,10 @@ from wakeline.nodes.demon.bank import FRAME_RATE_HZ, band_power, bank_for, diffe
 from wakeline.nodes.demon.limiter import BASELINE, BLOCK, BLOCKS, limit, lost_frames, new_memory
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, ENVELOPE_S, Audio, Envelope, Place, sample_scale
 from wakeline.nodes.messages.planes import planes
+from wakeline.nodes.messages.samples import SampleRun
 from wakeline.numerics.bands import BANDS, LEAKAGE
 from wakeline.numerics.jit import Indices, announce, kernel
 from wakeline.numerics.lanes import LANES
-from wakeline.pipeline.messages import Data
 
 SAMPLES = ENVELOPE_S * ENVELOPE_RATE_HZ
 # A band this far (80 dB) below the loudest holds only rounding noise, as after resampling upward.
@@ -22,15 +22,10 @@ EMPTY = 1e-8
 _MASKING = (LEAKAGE + EMPTY).T.astype(np.float32)
 
 
-class DemonStream(Data):
+class DemonStream(SampleRun):
     """One sensor's unbroken run of samples, part way through an envelope."""
 
     sensor: str
-    rate_hz: int
-    channels: tuple[int, ...]
-    clock: bool
-    next: int
-    """The number of the sample that is due."""
     filled: int
     """Samples of this envelope so far."""
     places: list[Place]
@@ -71,10 +66,6 @@ class DemonStream(Data):
             bursts=np.zeros((count, 2, SAMPLES), np.uint8),
             lost_frames=[[0, 0] for _ in range(count)],
         )
-
-    def continues_with(self, audio: Audio) -> bool:
-        """Whether `audio` is the next block of this stream."""
-        return (audio.first, audio.rate_hz, tuple(audio.channels)) == (self.next, self.rate_hz, self.channels)
 
     def feed(self, audio: Audio) -> Iterator[Envelope]:
         """The envelopes that this block completes."""

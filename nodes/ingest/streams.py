@@ -132,8 +132,8 @@ def _continues(stream: Stream, piece: Piece, look: bool, near: list[Piece]) -> b
     length_s = before.frames / stream.rate_hz
     late_s, drift_s = piece.time - stream.end, WORST_CRYSTAL * length_s
     # Between files of whole seconds, a whole second is a gap and no rounding.
-    slack_s = min(drift_s, 2 * abs(length_s - round(length_s))) - 1e-3
-    grain_s, slack_s = (FINE_S, drift_s) if piece.fine and before.fine else (COARSE_S, slack_s)
+    rounding_s = min(drift_s, 2 * abs(length_s - round(length_s))) - 1e-3
+    grain_s, slack_s = (FINE_S, drift_s) if piece.fine and before.fine else (COARSE_S, rounding_s)
     if abs(late_s) >= grain_s + slack_s:
         movable = look and not piece.placed
         if movable and -LONGEST_REPEAT_S < late_s < 0 and (repeated := _repeated(before, piece, -late_s)):

@@ -11,19 +11,14 @@ from wakeline.nodes.lofar.spectrum import FRAMES_A_ROW, TRIMMED, Analyser, analy
 from wakeline.nodes.messages.acoustic import Audio, Place, sample_scale
 from wakeline.nodes.messages.narrowband import ROW_S, Narrowband
 from wakeline.nodes.messages.planes import planes
+from wakeline.nodes.messages.samples import SampleRun
 from wakeline.numerics.jit import Floats, read_only
-from wakeline.pipeline.messages import Data
 
 
-class LofarStream(Data):
+class LofarStream(SampleRun):
     """One sensor's unbroken run of samples, part way through a row."""
 
     sensor: str
-    rate_hz: int
-    channels: tuple[int, ...]
-    clock: bool
-    next: int
-    """The number of the sample that is due."""
     frame: int
     """The number of the frame under way."""
     decimated: Floats
@@ -50,10 +45,6 @@ class LofarStream(Data):
             sums=np.zeros((count, TRIMMED + 1, analyser.bins), np.float32),
             counts=np.zeros(count, np.int64),
         )
-
-    def continues_with(self, audio: Audio) -> bool:
-        """Whether `audio` is the next block of this stream."""
-        return (audio.first, audio.rate_hz, tuple(audio.channels)) == (self.next, self.rate_hz, self.channels)
 
     def feed(self, audio: Audio) -> Iterator[Narrowband]:
         """The rows that this block completes."""

@@ -17,3 +17,5 @@ class Powers(Message):
     """(seconds,): when each begins."""
     power: NDArray[np.float32]
     """(channels, seconds, `BANDS`): mean square, with full scale at 1. NaN where a second is silent or damaged."""
+    uncalibrated: bool = False
+    """Whether it is known that no calibration curve was applied. With one, `power` is in µPa²."""

@@ -5,7 +5,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.nodes.messages.acoustic import sample_scale
+from wakeline.nodes.messages.acoustic import Audio, sample_scale
+from wakeline.pipeline.messages import Data
+
+
+class SampleRun(Data):
+    """What a stage knows of one sensor's unbroken run of samples."""
+
+    rate_hz: int
+    channels: tuple[int, ...]
+    clock: bool
+    next: int
+    """The number of the sample that is due."""
+
+    def continues_with(self, audio: Audio) -> bool:
+        """Whether `audio` is its next block."""
+        return (audio.first, audio.rate_hz, tuple(audio.channels)) == (self.next, self.rate_hz, self.channels)
 
 
 def joined(earlier: NDArray[Any], later: NDArray[Any]) -> NDArray[Any]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from wakeline.formats.sensors import Sensor
 from wakeline.nodes.messages.acoustic import Audio
-from wakeline.nodes.messages.samples import joined
+from wakeline.nodes.messages.samples import SampleRun, joined
 from wakeline.nodes.messages.soundscape import BAD, DOUBTFUL, GOOD, MinuteSpectrum
 from wakeline.nodes.soundscape.welch import Hops, cut_hops, hop_start, summed_density
 from wakeline.numerics.decades import Values, from_db, millidecades_below, to_db, to_decidecades
@@ -37,15 +37,10 @@ class SoundscapeMinute(Data):
     step_densities: list[NDArray[np.float32]] = field(default_factory=list)
 
 
-class SoundscapeStream(Data):
+class SoundscapeStream(SampleRun):
     """One sensor's unbroken run of samples."""
 
     sensor: str
-    rate_hz: int
-    channels: tuple[int, ...]
-    clock: bool
-    next: int
-    """The number of the sample that is due."""
     hop: int
     """The hop with which `pending` begins."""
     pending: NDArray[Any]
@@ -66,10 +61,6 @@ class SoundscapeStream(Data):
             hop=hop,
             pending=audio.samples[:0].copy(),
         )
-
-    def continues_with(self, audio: Audio) -> bool:
-        """Whether this block is the stream's next."""
-        return (self.next, self.rate_hz, self.channels) == (audio.first, audio.rate_hz, tuple(audio.channels))
 
     def feed(self, audio: Audio, sensor: Sensor | None) -> Iterator[MinuteSpectrum]:
         """Take a block, and yield the minutes that it completes."""

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wakeline.formats.arrays import SOUND_M_S
+from wakeline.nodes.messages.ais import KNOT_M_S
 from wakeline.numerics.decades import Values, decidecades, from_db, to_db
 
-KNOT_M_S, SOUND_M_S = 1852 / 3600, 1500.0
 # As in ISO 17208, the ship is measured while it is within 30° of abeam. A near one gets a few steps of levels at least.
 WINDOW_DEG, SHORTEST_HALF_WINDOW_S, LONGEST_HALF_WINDOW_S = 30, 6.0, 300.0
 # As in the same standard, a band that is less than this above the background is not given.

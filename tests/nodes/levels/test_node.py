@@ -5,7 +5,8 @@ import pytest
 from archives import NOON, RATE
 
 from wakeline.formats.calibration import Curve
-from wakeline.nodes.levels.node import Levels, LevelsSettings, Loudness, LoudnessSettings
+from wakeline.nodes.levels.loudness import Loudness, LoudnessSettings
+from wakeline.nodes.levels.node import Levels, LevelsSettings
 from wakeline.nodes.messages.acoustic import Audio, Passage
 from wakeline.pipeline.conformance import check_node
 from wakeline.pipeline.messages import Gap, Record
