@@ -2,8 +2,8 @@
 
 import os
 import random
-import resource
 import signal
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -20,10 +20,10 @@ class TooSlow(BaseException):
 def fuzz(make, parse, refusal, cases):
     """`parse` what `make(rng)` gives, `cases` times. It may raise only `refusal`, and must both raise that and not."""
     faults, outcomes = {}, set()
-    with _capped():
+    with _capped() as begin_case:
         for seed in range(round(cases * float(os.environ.get("WAKELINE_FUZZ", 1)))):
             case = make(random.Random(seed))
-            signal.setitimer(signal.ITIMER_PROF, CASE_CPU_S)
+            begin_case()
             try:
                 parse(case)
                 outcomes.add("taken")
@@ -74,15 +74,21 @@ def swapped(value, rng, odd):
 
 @contextmanager
 def _capped():
+    """Only Linux limits a case's time and memory. Elsewhere the cases run without."""
+    if sys.platform != "linux":
+        yield lambda: None
+        return
+    import resource
+
     def too_slow(*_):
         raise TooSlow
 
     limits, handler = resource.getrlimit(resource.RLIMIT_AS), signal.signal(signal.SIGPROF, too_slow)
-    if (memory := Path("/proc/self/statm")).exists() and limits[1] == resource.RLIM_INFINITY:
-        used = int(memory.read_text().split()[0]) * resource.getpagesize()
+    if limits[1] == resource.RLIM_INFINITY:
+        used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + EXTRA_BYTES, limits[1]))
     try:
-        yield
+        yield lambda: signal.setitimer(signal.ITIMER_PROF, CASE_CPU_S)
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
         signal.signal(signal.SIGPROF, handler)

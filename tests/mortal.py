@@ -1,5 +1,4 @@
-import os
-import signal
+import psutil
 
 
 def mortal(cls, folder, every):
@@ -13,7 +12,7 @@ def mortal(cls, folder, every):
             deaths = len(list(folder.glob(f"{cls.__name__} died *")))
             if self.steps == every and deaths < 2:
                 (folder / f"{cls.__name__} died {deaths}").touch()
-                os.kill(os.getpid(), signal.SIGKILL)
+                psutil.Process().kill()
             return super().step(message)
 
     return Mortal

@@ -19,6 +19,9 @@ from wakeline.pipeline.messages import Gap, Message, Notice, Record
 from wakeline.pipeline.node import Node, Settings, Sink, Source
 from wakeline.pipeline.run import Run
 
+# For `Popen`: a process that `interrupt` can signal, with all that it starts.
+OWN_GROUP = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP} if sys.platform == "win32" else {"process_group": 0}
+
 
 class Number(Message):
     value: int
@@ -187,7 +190,7 @@ def wait_for(condition):
 
 def alive(pid):
     try:
-        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
 
@@ -198,12 +201,16 @@ def kill(*pids):
             psutil.Process(pid).kill()
 
 
+def kill_whole(pid):
+    with suppress(psutil.NoSuchProcess):
+        kill(pid, *(child.pid for child in psutil.Process(pid).children(recursive=True)))
+
+
 def script(code, *words, folder):
     """A Python program in a process group of its own, which can import the toys. `folder` is its temporary folder."""
     env = os.environ | {"PYTHONPATH": str(Path(__file__).parent), "TMPDIR": str(folder)}
-    apart = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP} if sys.platform == "win32" else {"process_group": 0}
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    return subprocess.Popen([sys.executable, "-P", "-c", code, *words], env=env, text=True, **pipes, **apart)
+    return subprocess.Popen([sys.executable, "-P", "-c", code, *words], env=env, text=True, **pipes, **OWN_GROUP)
 
 
 def interrupt(process, number=signal.SIGINT):

@@ -5,10 +5,9 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
 from archives import RATE, contents, cut, noise, record, voyage, wav, write
-from toys import interrupt, kill, script
+from toys import interrupt, kill, kill_whole, script
 from warm import WAKELINE
 
 from wakeline import Store, config
@@ -51,8 +50,8 @@ def test_bad_files_get_a_line_each_and_the_rest_is_analysed(wakeline, tmp_path, 
     assert (Path(passage["file"]), passage["start"][:17]) == (good, "2024-05-01T12:00:")
     causes = {"empty": "empty", "text": "not audio", "slow": "too low", "short": "too short", "absent": "No such file"}
     for name, cause in (causes | {"silent": "silent,", "nan": "NaN"}).items():
-        (line,) = [line for line in done.stderr.splitlines() if f"{os.sep}{name}." in line]
-        assert cause in line.partition(f"{os.sep}{name}.")[2]
+        (line,) = [line for line in done.stderr.splitlines() if f"/{name}." in line]
+        assert cause in line.partition(f"/{name}.")[2]
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
@@ -66,13 +65,9 @@ def test_people_get_a_table_and_a_picture_and_a_recording_replays(wakeline, tmp_
     assert f"{passage['level_db']:.1f}" in table
 
 
-def kill_whole(process):
-    kill(process.pid, *(child.pid for child in psutil.Process(process.pid).children(recursive=True)))
-
-
 def test_a_job_that_is_killed_and_then_interrupted_goes_on_to_the_same_store(wakeline, archive, undisturbed, tmp_path):
     words = ["analyze", archive, "--out", tmp_path / "out", "--json"]
-    for stop in kill_whole, interrupt:
+    for stop in lambda process: kill_whole(process.pid), interrupt:
         with script("from wakeline.cli.main import main; main()", *words, folder=tmp_path) as process:
             assert all(process.stdout.readline() for _ in range(3))
             stop(process)

@@ -6,7 +6,7 @@ import tomllib
 
 import numpy as np
 import pytest
-from toys import wait_for
+from toys import OWN_GROUP, interrupt, wait_for
 from warm import WAKELINE
 
 from wakeline.pipeline.status import running_graphs
@@ -100,15 +100,14 @@ def test_keys_give_tables_that_check_accepts(tmp_path, wakeline):
     assert "buoy listens on 5600" in drawn
 
 
-@pytest.mark.linux("sends SIGTERM")
 def test_status_shows_a_running_graph_and_sigterm_ends_it(tmp_path, wakeline):
     path = tmp_path / "g.toml"
     path.write_text('[nodes.feed]\nsource = "-"\nrate_hz = 8000\n[nodes.levels]\ninputs = ["feed"]\n')
-    with subprocess.Popen([*WAKELINE, "run", path], stdin=subprocess.PIPE) as run:
+    with subprocess.Popen([*WAKELINE, "run", path], stdin=subprocess.PIPE, **OWN_GROUP) as run:
         try:
             wait_for(lambda: any(status["healthy"] for status in running_graphs(path)))
             (status,) = lines(wakeline("status", path, "--json"))
         finally:
-            run.send_signal(signal.SIGTERM)
+            interrupt(run, signal.SIGTERM)
         assert run.wait() == 0
     assert [(node["name"], node["restarts"]) for node in status["nodes"]] == [("feed", 0), ("levels", 0)]

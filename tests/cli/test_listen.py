@@ -1,11 +1,11 @@
 import json
-import signal
 import socket
 import subprocess
 
 import numpy as np
 import pytest
 import soundfile
+from toys import OWN_GROUP, interrupt
 from warm import WAKELINE
 
 from wakeline.nodes.messages.acoustic import Audio
@@ -38,16 +38,15 @@ def test_a_pipe_gives_the_passage_with_its_clip_its_waterfall_and_its_vessel(sou
     assert (out / passage["waterfall"]).read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.linux("sends SIGINT")
 def test_a_passage_is_announced_while_under_way_and_ctrl_c_ends_it(sound, tmp_path):
     words = [*WAKELINE, "listen", "tcp://:0?listen", *RAW, "--timeout", "300", "--out", tmp_path]
-    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **OWN_GROUP) as process:
         try:
             port = int(next(line for line in process.stderr if "listening" in line).split()[-1])
             with socket.create_connection(("127.0.0.1", port)) as sender:
                 sender.sendall(sound)
                 next(line for line in process.stderr if "under way" in line)
-                process.send_signal(signal.SIGINT)
+                interrupt(process)
                 table = process.communicate()[0].splitlines()
         finally:
             process.kill()

@@ -8,7 +8,6 @@ from wakeline.bench.soak import CHECKS
 from wakeline.cli.soak import Check
 
 
-@pytest.mark.linux("the soak reads /proc")
 def test_a_small_soak_runs_every_check_and_passes_those_that_do_not_depend_on_speed():
     scale = ["--kills", "3", "--channels", "4", "--seconds", "1", "--days", "0.01"]
     done = subprocess.run([*WAKELINE, "soak", *scale, "--json"], capture_output=True, text=True)

@@ -1,5 +1,6 @@
 import re
 import shutil
+import signal
 import subprocess
 from contextlib import contextmanager
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 from starlette.testclient import TestClient
+from toys import OWN_GROUP, interrupt
 from warm import WAKELINE
 
 from wakeline.console.app import make_app
@@ -71,7 +73,7 @@ def serving():
     def serve(*words, status=0, **options):
         command = [*WAKELINE, *map(str, words)]
         with subprocess.Popen(
-            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, **options
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, **OWN_GROUP, **options
         ) as process:
             try:
                 said = ""
@@ -81,7 +83,8 @@ def serving():
                     said += line
                 yield process, found[1]
             finally:
-                process.terminate()
+                if process.poll() is None:
+                    interrupt(process, signal.SIGTERM)
                 said += process.stderr.read()
         assert "Traceback" not in said, said
         assert process.returncode == status, said

@@ -1,9 +1,10 @@
 import os
 import signal
-from pathlib import Path
+import sys
 
 import httpx
 import numpy as np
+import psutil
 import pytest
 from toys import alive, wait_for
 
@@ -32,7 +33,7 @@ def get(url, path):
 def test_a_server_that_has_frozen_does_not_hold_up_the_graph():
     # Far more than the sockets between them can hold.
     with Console(graph_of(spectra(20_000)), "0") as console:
-        os.kill(console._server.pid, signal.SIGSTOP)
+        psutil.Process(console._server.pid).suspend()
         with Run(console.graph, direct=True) as run:
             list(run)
     assert run.status()["nodes"][-1]["received"] >= 20_000
@@ -60,13 +61,16 @@ def test_a_graph_with_no_fusion_node_is_refused():
 def test_the_console_outlasts_a_run_that_ends_but_not_a_command_that_is_killed(serving, tmp_path):
     words = ["listen", "-", "--rate", 8000, "--console-address", 0]
     np.random.default_rng(0).integers(-99, 99, 8000 * 20, np.int16).tofile(tmp_path / "sea.raw")
-    options = {"env": os.environ | {"TMPDIR": str(tmp_path)}, "status": -signal.SIGKILL}
+    options = {
+        "env": os.environ | {"TMPDIR": str(tmp_path)},
+        "status": 1 if sys.platform == "win32" else -signal.SIGKILL,
+    }
     with (tmp_path / "sea.raw").open("rb") as sea, serving(*words, stdin=sea, **options) as (process, url):
         wait_for(lambda: get(url, "health")["state"] == "ended")
         states = {node["name"]: node["state"] for node in get(url, "health")["run"]["nodes"]}
         assert set(states.values()) == {"finished"} and "clips" in states
         assert get(url, "health")["temporary"] and get(url, "summary")["effort_s"] == pytest.approx(20, abs=1)
-        (server,) = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+        (server,) = [it.pid for it in psutil.Process(process.pid).children(True) if "wakeline-console" in it.cmdline()]
         process.kill()
         wait_for(lambda: not alive(server))
     assert not list(tmp_path.glob("wakeline-*"))

@@ -1,6 +1,4 @@
 import json
-import os
-import signal
 import time
 from contextlib import suppress
 from importlib.metadata import EntryPoint
@@ -10,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mcap.opcode import Opcode
 from mcap.reader import NonSeekingReader, make_reader
-from toys import Ledger, expected, graph, stored, values
+from toys import Ledger, expected, graph, kill, stored, values
 
 from wakeline.jobs.playback import playbacks
 from wakeline.pipeline.conformance import check_source
@@ -251,7 +249,7 @@ def test_a_recorder_that_is_killed_loses_and_doubles_nothing(limits, tmp_path, m
         for count, _ in enumerate(run):
             if count % 15 == 5:
                 with suppress(ProcessLookupError):  # it is not back yet
-                    os.kill(run.status()["nodes"][-1 - count % 2]["pid"], signal.SIGKILL)
+                    kill(run.status()["nodes"][-1 - count % 2]["pid"])
                 if count % 2 == 0:
                     (tmp_path / "killed").touch()
     assert run.status()["nodes"][-1]["restarts"]

@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from wakeline.numerics.jit import FIRST_RUN, NOT_KEPT
 
 SCRIPT = """
@@ -19,12 +21,14 @@ if child:
 """
 
 
+@pytest.mark.linux("forks")
 def test_compiling_is_explained_once_however_many_workers_do_it_and_never_again(tmp_path):
     (script := tmp_path / "script.py").write_text(SCRIPT)
     run = [subprocess.run([sys.executable, script], capture_output=True, text=True) for _ in range(2)]
     assert [(done.returncode, done.stderr) for done in run] == [(0, FIRST_RUN + "\n"), (0, "")]
 
 
+@pytest.mark.linux("forks")
 def test_where_kernels_cannot_be_kept_the_line_says_so():
     done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)  # it has no file to be beside
     assert (done.returncode, done.stderr) == (0, NOT_KEPT + "\n")

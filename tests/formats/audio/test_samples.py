@@ -118,6 +118,7 @@ def test_a_file_that_cannot_be_used_is_named_with_the_cause(tmp_path, content, c
         check_rate(read_header(tmp_path / "bad.wav").rate_hz, "bad.wav")
 
 
+@pytest.mark.linux("makes a named pipe")
 def test_a_pipe_is_refused_without_waiting(tmp_path):
     os.mkfifo(tmp_path / "a.wav")
     with pytest.raises(InputError, match="pipe"):

@@ -1,7 +1,6 @@
 import csv
 import io
 import json
-import resource
 import signal
 
 import numpy as np
@@ -69,7 +68,7 @@ def test_an_hour_without_effort_is_not_an_hour_without_vessels(results):
 
 
 def test_crowsetta_reads_the_raven_table_and_its_times_point_at_the_passages(results):
-    import crowsetta
+    crowsetta = pytest.importorskip("crowsetta")
 
     table, listed = written(results, "raven")
     raven = crowsetta.formats.bbox.Raven.from_file(table)
@@ -81,7 +80,7 @@ def test_crowsetta_reads_the_raven_table_and_its_times_point_at_the_passages(res
 
 
 def test_crowsetta_reads_a_label_track_for_each_file_that_a_passage_runs_through(results):
-    import crowsetta
+    crowsetta = pytest.importorskip("crowsetta")
 
     tracks = {path.name: crowsetta.formats.seq.AudSeq.from_file(path) for path in written(results, "audacity")}
     spans = {name: [*track.start_times, *track.end_times] for name, track in tracks.items()}
@@ -140,7 +139,10 @@ def test_a_passage_with_no_propeller_is_in_every_export(results):
 
 
 @pytest.mark.parametrize("words", [["report", "--out", "out/a.html"], ["export", "--out", "out"]])
+@pytest.mark.linux("limits the size of files")
 def test_a_full_disk_leaves_the_earlier_file_whole(wakeline, results, words):
+    import resource
+
     def small_disk():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         # Room for SQLite's shared memory, and not for the file.

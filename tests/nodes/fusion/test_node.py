@@ -20,6 +20,7 @@ from wakeline.nodes.store import LINES, Store
 from wakeline.pipeline.conformance import check_node
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Notice, Record, Watermark
+from wakeline.pipeline.system.links import Dial
 
 SCENE = [
     passage("P", 0, 30, state="open"),
@@ -81,7 +82,7 @@ def test_watchers_get_what_is_under_way(tmp_path_factory):
     with zmq.Context() as context, context.socket(zmq.SUB) as watcher:
         watcher.subscribe(b"")
         with closing(Fusion(FusionSettings(publish=address))) as node:
-            watcher.connect(address)
+            Dial(watcher, address)
             while not watcher.poll(10):  # a subscriber misses what is sent before it is known
                 node.step(row)
             for message in SCENE[:2]:
@@ -124,6 +125,7 @@ def test_a_second_run_neither_takes_over_nor_removes_a_path_that_is_published_on
         assert path.stat().st_ino == first
 
 
+@pytest.mark.linux("makes a socket file")
 def test_the_path_that_a_killed_run_left_is_used_again(tmp_path_factory):
     path = tmp_path_factory.mktemp("pub") / "s"
     with socket.socket(socket.AF_UNIX) as killed:

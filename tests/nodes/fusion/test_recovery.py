@@ -1,6 +1,4 @@
-import os
-import signal
-
+import psutil
 from results import effort, passage
 from scenery import SENSORS, voyage
 
@@ -37,7 +35,7 @@ class Mortal(Fusion):
             super().commit(checkpoint)
         if dies:
             deaths.write_text("x" * (count + 1))
-            os.kill(os.getpid(), signal.SIGKILL)
+            psutil.Process().kill()
 
 
 def stored(folder, kind, **options):

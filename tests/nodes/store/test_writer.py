@@ -1,5 +1,4 @@
 import json
-import resource
 import signal
 import subprocess
 import sys
@@ -98,7 +97,10 @@ def test_lines_that_were_moved_away_are_not_written_again(tmp_path):
     assert [one["id"] for one in lines(tmp_path)] == ["1"]
 
 
+@pytest.mark.linux("limits the size of files")
 def test_a_full_disk_is_a_clear_stop_and_the_run_goes_on_later(tmp_path):
+    import resource
+
     def small_disk():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))

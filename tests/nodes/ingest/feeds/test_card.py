@@ -40,10 +40,12 @@ def card(sound, tmp_path):
     return lambda source: subprocess.run([sys.executable, "-c", LISTEN, source], env=environment, capture_output=True)
 
 
+@pytest.mark.linux("makes an ALSA device")
 def test_a_card_is_found_by_name_and_its_samples_arrive_unchanged(card, sound):
     heard = card("card:hydro")
     assert heard.stdout[: 8000 * 4] == sound[:8000].tobytes(), heard.stderr
 
 
+@pytest.mark.linux("makes an ALSA device")
 def test_an_unknown_card_is_refused_with_the_names_of_those_there_are(card):
     assert b"hydrophone" in card("card:no such card").stderr.partition(b"The inputs on this machine")[2]

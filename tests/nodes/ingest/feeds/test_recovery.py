@@ -1,12 +1,11 @@
 import io
 import os
-import signal
 import threading
 import time
-from contextlib import suppress
 
 import pytest
 from archives import NOON, RATE, contents, cut, voyage, wav
+from toys import kill
 
 from wakeline.jobs.acoustic import Analysis
 from wakeline.jobs.live import live_graph
@@ -33,8 +32,7 @@ def kill_the_feed_at_each_passage(run, then):
     for _ in filter(ended, run):
         (node,) = (node for node in run.status()["nodes"] if node["name"] == "audio")
         if node["state"] == "running":
-            with suppress(ProcessLookupError):
-                os.kill(node["pid"], signal.SIGKILL)
+            kill(node["pid"])
         then()
     return sum(node["restarts"] for node in run.status()["nodes"])
 

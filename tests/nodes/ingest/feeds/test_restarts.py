@@ -8,14 +8,14 @@ import socket
 import subprocess
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import numpy as np
 import pytest
 from sound import RATE, scene, vessel
-from toys import wait_for
+from toys import OWN_GROUP, interrupt, kill_whole, wait_for
 from warm import WAKELINE
 
 from wakeline import config
@@ -50,12 +50,11 @@ def hook():
 @contextmanager
 def started(*words, **options):
     """The command, in a group of its own, which is killed at the end."""
-    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, start_new_session=True, **options) as process:
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, **OWN_GROUP, **options) as process:
         try:
             yield process
         finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            kill_whole(process.pid)
 
 
 def called(process):
@@ -90,7 +89,7 @@ def test_a_crash_and_a_changed_setting_still_alert_and_each_restart_is_a_gap(hoo
             sent = time.time()
             sender.sendall(samples[:800])
             wait_for(lambda count=count: len(gaps(out)) == count and hook.alerts)
-            process.terminate()
+            interrupt(process, signal.SIGTERM)
             assert process.wait() == 0
         gap = gaps(out)[-1]
         assert gap["cause"] == "restart" and sent - 0.1 < gap["time"] + gap["duration_s"] < time.time()
@@ -105,11 +104,12 @@ def test_ctrl_c_within_seconds_on_a_pipe_and_its_writer_exits_0(frames):
         process.stdin.write("noise!" * (frames // 3))
         process.stdin.flush()
         next(line for line in process.stderr if "nothing has arrived" in line)
-        os.killpg(process.pid, signal.SIGINT)
+        interrupt(process)
         process.stdin.close()
         assert process.wait() == 0, process.stderr.read()
 
 
+@pytest.mark.linux("runs the systemd unit's command")
 def test_the_service_waits_until_the_clock_is_right(tmp_path):
     unit = Path(config.__file__).with_name("wakeline@.service").read_text().splitlines()
     (command,) = (line.removeprefix("ExecStartPre=-") for line in unit if line.startswith("ExecStartPre="))
@@ -121,6 +121,7 @@ def test_the_service_waits_until_the_clock_is_right(tmp_path):
     wait_for((tmp_path / "right").exists)
 
 
+@pytest.mark.linux("makes a named pipe")
 def test_a_stop_before_the_graph_runs_exits_0(tmp_path):
     os.mkfifo(sensors := tmp_path / "sensors.toml")
     with started(*WAKELINE, "listen", "-", "--sensors", sensors) as process, sensors.open("w"):
