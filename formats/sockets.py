@@ -130,7 +130,7 @@ def _lines(port: Port, udp: bool, longest: int) -> Events[list[bytes]]:
         if not isinstance(event, bytes):
             yield event
             continue
-        *lines, rest = (rest + event).split(b"\n")
+        *lines, rest = (rest + event).replace(b"\r", b"\n").split(b"\n")  # some gateways end a line with CR alone
         # Some forwarders put a sentence in each datagram, with no line end.
         has_checksum = rest.rstrip()[-3:-2] == b"*"
         if len(rest) > longest or (udp and has_checksum):

@@ -61,10 +61,8 @@ def test_a_graph_with_no_fusion_node_is_refused():
 def test_the_console_outlasts_a_run_that_ends_but_not_a_command_that_is_killed(serving, tmp_path):
     words = ["listen", "-", "--rate", 8000, "--console-address", 0]
     np.random.default_rng(0).integers(-99, 99, 8000 * 20, np.int16).tofile(tmp_path / "sea.raw")
-    options = {
-        "env": os.environ | {"TMPDIR": str(tmp_path)},
-        "status": 1 if sys.platform == "win32" else -signal.SIGKILL,
-    }
+    killed = 1 if sys.platform == "win32" else -signal.SIGKILL
+    options = {"env": os.environ | {"TMPDIR": str(tmp_path)}, "status": killed}
     with (tmp_path / "sea.raw").open("rb") as sea, serving(*words, stdin=sea, **options) as (process, url):
         wait_for(lambda: get(url, "health")["state"] == "ended")
         states = {node["name"]: node["state"] for node in get(url, "health")["run"]["nodes"]}

@@ -1,6 +1,5 @@
 import json
 import time
-from contextlib import suppress
 from importlib.metadata import EntryPoint
 
 import pytest
@@ -248,8 +247,7 @@ def test_a_recorder_that_is_killed_loses_and_doubles_nothing(limits, tmp_path, m
     with Run(slow, checkpoint_s=0.1) as run:
         for count, _ in enumerate(run):
             if count % 15 == 5:
-                with suppress(ProcessLookupError):  # it is not back yet
-                    kill(run.status()["nodes"][-1 - count % 2]["pid"])
+                kill(run.status()["nodes"][-1 - count % 2]["pid"])
                 if count % 2 == 0:
                     (tmp_path / "killed").touch()
     assert run.status()["nodes"][-1]["restarts"]
