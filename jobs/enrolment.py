@@ -15,6 +15,7 @@ from wakeline.nodes.identify.library import FEWEST_ROWS, Library
 from wakeline.nodes.messages.acoustic import Passage
 from wakeline.nodes.messages.evidence import Features
 from wakeline.numerics.feature_names import FEATURE_NAMES
+from wakeline.numerics.threads import blocks
 from wakeline.pipeline.errors import InputError, naming
 from wakeline.pipeline.messages import Message, Notice
 from wakeline.pipeline.progress import Progress, quiet
@@ -23,6 +24,8 @@ from wakeline.pipeline.progress import Progress, quiet
 RIVAL_SHARE = 0.5
 # The part of the acoustic graph that finds passages, and their tones.
 STAGES = ("audio", "demon", "lofar", "transits", "tracker", "tones")
+# So many take about a second, after which progress is shown.
+BATCHES_AT_ONCE = 2500
 
 Note = Callable[[str], object]
 
@@ -100,9 +103,12 @@ def identify_files(
     for path in paths:
         if path not in recordings:
             batches = read_table(path, library.used).batch_rows()
-            for done, (batch, rows) in enumerate(batches.items()):
-                report(done, len(batches))
-                yield batch, {"file": str(path)} if len(paths) > 1 else {}, library.identify(rows, library.used)
+            where = {"file": str(path)} if len(paths) > 1 else {}
+            names, rows = list(batches), list(batches.values())
+            for block in blocks(len(batches), BATCHES_AT_ONCE):
+                report(block.start, len(batches))
+                for name, answer in zip(names[block], library.identify_all(rows[block], library.used), strict=True):
+                    yield name, where, answer
     heard = hear(recordings, report) if recordings else []
     _note_empty(recordings, _by_file(heard), note)
     for one in heard:

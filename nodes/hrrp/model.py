@@ -19,6 +19,7 @@ from wakeline.nodes.hrrp.profiles import Gate, Profiles, placed
 from wakeline.nodes.hrrp.scores import Method, Scorer, TrainingSet
 from wakeline.nodes.hrrp.tracks import Classification, Gathered
 from wakeline.numerics.calibration import Classes, softmax
+from wakeline.numerics.grouping import members_by
 from wakeline.numerics.threads import blocks, in_threads
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.progress import Progress, quiet
@@ -99,9 +100,7 @@ class ProfileModel:
         if frames.tracks is None:
             raise InputError("the frames have no track ids")
         readings = self.read(frames)
-        members: dict[str, list[int]] = {}
-        for at, track in enumerate(frames.tracks.tolist()):
-            members.setdefault(track, []).append(at)
+        members = members_by(frames.tracks.tolist())
         return {track: self.classify(Gathered.of(*readings.take(own))) for track, own in members.items()}
 
     def classify(self, gathered: Gathered) -> Classification:

@@ -1,19 +1,21 @@
 """The default method. Mean Shift finds each class's modes and a batch's outliers; a discriminant names the class."""
 
+from collections.abc import Sequence
+from statistics import median
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes.identify.answer import Answer
 from wakeline.nodes.identify.discriminant import Discriminant, Rows, distances, whitening
 from wakeline.nodes.identify.meanshift import choose_bandwidth, mean_shift
-from wakeline.numerics.calibration import (
-    SURE_P,
-    Classes,
-    best_first,
-    fit_sharpness,
-    folds_by_group,
-    softmax,
-)
+from wakeline.nodes.identify.worth import SAMPLE_ROWS, Sharpness, Variety, independent_rows, thinned
+from wakeline.numerics.calibration import SURE_P, Classes, best_first, folds_by_group, softmax
+from wakeline.numerics.grouping import members_by, split_like
+from wakeline.numerics.threads import blocks, in_threads
+
+Flags = NDArray[np.bool_]
 
 FOLDS = 5
 # A mode with a smaller share of its class's rows, or of a batch's, is a few stray rows.
@@ -34,23 +36,24 @@ SAMPLE_SHARE = 0.2
 SURE_SAMPLE_P = 0.62
 # A class that can be tested so reaches this much further, since the test finds most strangers.
 TESTABLE_REACH = 1.15
-# Rows that are nearer than this share of the usual distance between a class's rows tell nearly the same.
-SAME_ROW = 0.25
-# How much more alike than a class's rows those of a batch are: by chance alone, and where they are one object's.
-LIKENESS_RANGE = 0.04, 0.6
-# A feature that varies by under this share of its spread in the class is fixed, as a length is for one vessel. A batch
-# with over this share of its features fixed is one object, whatever the others do.
-FIXED_SPREAD, FIXED_SHARE = 0.03, 0.3
 # Long batches are taken in interleaved parts of this many rows, so that time grows only as the rows do.
 PART_ROWS = 500
-# Calibration draws this many batches from each class's held-out rows. Those rows already carry the sampling error
-# of one batch, so a batch that stands for 20 rows is drawn larger.
-TRIALS = 60
-TRIAL_ROWS = 20
-DRAWS = 40
+# Batches of one length are compared with the library together, in stacks of about this many rows.
+STACK_ROWS = 1000
 MOST_FEATURES_NAMED = 3
 # Medians and tails: two classes may differ in spread alone.
 _QUANTILES = np.linspace(0.1, 0.9, 9)
+
+
+class _Screened(NamedTuple):
+    """A batch whose outliers have been found."""
+
+    inliers: Rows
+    """The other rows or, of a long batch, about `PART_ROWS` of them."""
+    inlier_count: int
+    scores: Rows
+    """(classes,): the mean over all inliers."""
+    outliers: list[int]
 
 
 class Densities:
@@ -60,148 +63,146 @@ class Densities:
     """
 
     def __init__(self, classes: dict[str, Rows], groups: NDArray[np.intp], names: list[str], drift: Rows) -> None:
-        self._labels, self._names, self._classes = list(classes), names, list(classes.values())
-        rows = np.concatenate(self._classes)
-        kinds = np.repeat(np.arange(len(classes)), [len(own) for own in self._classes])
-        modes = [_modes(own) for own in self._classes]
+        self._labels, self._names = list(classes), names
+        members = list(classes.values())
+        sizes = [len(own) for own in members]
+        self._rows = rows = np.concatenate(members)
+        self._kinds = kinds = np.repeat(np.arange(len(classes)), sizes)
+        self._class_starts = np.cumsum([0, *sizes[:-1]])
+
+        modes = [_modes(own) for own in members]
         self.modes = {label: int(own.max()) + 1 for label, own in zip(classes, modes, strict=True)}
         """How many modes each class has."""
-        clusters = np.unique(np.concatenate(modes) * len(classes) + kinds, return_inverse=True)[1]
+        self._clusters = clusters = np.unique(np.concatenate(modes) * len(classes) + kinds, return_inverse=True)[1]
         self._discriminant = Discriminant(rows, kinds, clusters, drift)
-        scores, gaps = _held_out(rows, kinds, clusters, folds_by_group(kinds, groups, FOLDS), drift)
-        self._sharpness = _Sharpness(scores, kinds)
         self._white = whitening(rows, clusters, drift)
+        self._whitened = rows @ self._white
+        self._whitened_members = split_like(self._whitened, members)
         self._spread = np.linalg.norm(np.linalg.inv(self._white), axis=0)
-        self._members = [own @ self._white for own in self._classes]
-        least, drifted = max(float(np.median(gaps)), 1.0), float(np.linalg.norm(drift[:, None] * self._white))
-        spacings = [max(float(np.quantile(gaps[kinds == kind], REACH_SHARE)), least) for kind in range(len(classes))]
-        self._reaches = np.hypot(spacings, drifted).tolist()
+        self._variety = Variety(members, self._white)
+        self._quantiles = np.array([_quantiles(own) for own in members])
+
+        scores, gaps = _held_out(rows, kinds, clusters, folds_by_group(kinds, groups, FOLDS), drift)
+        self._sharpness = Sharpness(scores, kinds)
+        spacings = np.array([np.quantile(own, REACH_SHARE) for own in split_like(gaps, members)])
+        drifted = np.linalg.norm(drift[:, None] * self._white)
+        self._reaches = np.hypot(spacings.clip(max(np.median(gaps), 1.0)), drifted)
         # Shuffling is a fair test only of independent rows, from a class that stays where it is.
-        self._testable = [not drifted and len(set(groups[kinds == kind])) == len(own) for kind, own in enumerate(modes)]
-        self._modes = modes
-        self._variety = [_Variety(own, self._white) for own in self._classes]
-        self._quantiles = [_quantiles(own) for own in self._classes]
+        self._testable = np.array([not drifted and len(set(own)) == len(own) for own in split_like(groups, members)])
 
-    def identify(self, batch: Rows) -> Answer:
-        """What the standardised rows of one object are."""
-        count = -(-len(batch) // PART_ROWS)
-        scores, wild = np.empty((len(batch), len(self._labels))), np.empty(len(batch), bool)
-        for first in range(count):
-            part = slice(first, None, count)
-            scores[part] = self._discriminant.scores(batch[part])
-            wild[part] = self._outliers(batch[part] @ self._white, int(scores[part].mean(0).argmax()))
-        tame = batch[~wild][::count]
-        mean_scores = scores[~wild].mean(0)
-        order = np.argsort(-mean_scores, kind="stable")
-        best, few = int(order[0]), _thinned(tame, CONTRAST_ROWS)
-        correlation = self._variety[best].correlation(few)
-        probabilities = softmax(self._sharpness(_independent(int(np.sum(~wild)), correlation)) * mean_scores)
-        is_sample = len(few) >= FOLDS and _independent(len(few), correlation) > SAMPLE_SHARE * len(few)
-        beyond = self._in_reaches(tame, best) > (TESTABLE_REACH if self._testable[best] else 1)
-        unknown = beyond or (is_sample and self._testable[best] and self._differs(few, best))
-        sure = not unknown and bool(probabilities[best] > (SURE_SAMPLE_P if is_sample else SURE_P))
-        rival = None if unknown or len(order) == 1 else int(order[1])
-        return Answer(
-            label=self._labels[best] if sure else None,
-            candidates=best_first(self._labels, probabilities),
-            unknown=unknown,
-            reference=False if beyond or best else sure or None,
-            membership=self._membership(tame, self._in_reaches(tame, 0) if beyond or len(order) == 1 else None),
-            features=self._deciding(tame, best, rival),
-            outliers=np.flatnonzero(wild).tolist(),
-        )
+    def identify(self, batches: Sequence[Rows]) -> list[Answer]:
+        """What each batch is, from the standardised rows of one object."""
+        rows = np.concatenate(batches)
+        scores = in_threads(self._discriminant.scores, [rows[block] for block in blocks(len(rows), STACK_ROWS)])
+        screened = list(map(self._screened, batches, split_like(np.concatenate(scores), batches)))
+        stacks = [
+            alike[block]
+            for length, alike in members_by(len(batch.inliers) for batch in screened).items()
+            for block in blocks(len(alike), max(STACK_ROWS // length, 1))
+        ]
+        answers: dict[int, Answer] = {}
+        for found in in_threads(lambda stack: self._answers({at: screened[at] for at in stack}), stacks):
+            answers |= found
+        return [answers[at] for at in range(len(batches))]
 
-    def _in_reaches(self, batch: Rows, kind: int) -> float:
-        """How far the batch's middling row lies from the class."""
-        return float(np.median(distances(batch @ self._white, self._members[kind]).min(1)) / self._reaches[kind])
+    def _screened(self, batch: Rows, scores: Rows) -> _Screened:
+        parts = -(-len(batch) // PART_ROWS)
+        inlier = np.empty(len(batch), bool)
+        for first in range(parts):
+            part = slice(first, None, parts)
+            inlier[part] = ~self._outliers(batch[part] @ self._white, int(scores[part].sum(0).argmax()))
+        inliers, outliers = batch[inlier], np.flatnonzero(~inlier).tolist()
+        return _Screened(inliers[::parts], len(inliers), scores[inlier].sum(0) / len(inliers), outliers)
 
-    def _differs(self, batch: Rows, kind: int) -> bool:
-        """Whether the batch lies among the class's rows, and yet is no sample of the modes that it visits."""
-        modes = self._modes[kind]
-        visited = np.isin(modes, modes[distances(batch @ self._white, self._members[kind]).argmin(1)])
-        return self._discriminant.contrast(batch, _thinned(self._classes[kind][visited], CONTRAST_ROWS)) > MOST_CONTRAST
-
-    def _membership(self, batch: Rows, reaches: float | None) -> float:
-        """Against the nearest other class and, given the batch's distance in `reaches`, the reference's edge."""
-        own, *others = self._discriminant.batch_distances(batch).tolist()
-        memberships = [other / (own + other) for other in others]
-        return float(min(memberships + ([] if reaches is None else [1 / (1 + reaches)])))
-
-    def _outliers(self, rows: Rows, kind: int) -> NDArray[np.bool_]:
+    def _outliers(self, whitened: Rows, kind: int) -> Flags:
         """The rows that climb to a mode with no row of the class, and few of the batch."""
-        own = self._members[kind]
+        own = self._whitened_members[kind]
         # A batch that is wider than its nearest class is measured by its own spacing.
-        spacing = float(np.median(np.partition(distances(rows, rows), 1)[:, 1])) if len(rows) > 1 else 0.0
-        bandwidth = OUTLIER_BANDWIDTH * max(self._reaches[kind], spacing)
-        basins = mean_shift(np.concatenate([own, rows]), bandwidth).basins
-        theirs, ours = basins[: len(own)], basins[len(own) :]
-        sizes = np.bincount(ours)
-        return ~np.isin(ours, theirs) & (sizes[ours] < min(LEAST_MODE_SHARE * len(rows), sizes.max()))
+        bandwidth = OUTLIER_BANDWIDTH * max(self._reaches[kind], _spacing(whitened))
+        centres, basins = mean_shift(np.concatenate([own, whitened]), bandwidth)
+        batch_basins = basins[len(own) :]
+        class_sizes = np.bincount(basins[: len(own)], minlength=len(centres))
+        batch_sizes = np.bincount(batch_basins, minlength=len(centres))
+        stray = (class_sizes == 0) & (batch_sizes < min(LEAST_MODE_SHARE * len(whitened), batch_sizes.max()))
+        return np.asarray(stray[batch_basins])
 
-    def _deciding(self, batch: Rows, best: int, rival: int | None) -> list[str]:
-        """The features on which the batch is nearer the best class than its rival or, with none, furthest from it."""
-        quantiles = _quantiles(batch)
+    def _answers(self, stack: dict[int, _Screened]) -> dict[int, Answer]:
+        """For numbered batches that have as many inliers each. Every array here has one row a batch."""
+        inliers, counts, scores, outliers = zip(*stack.values(), strict=True)
+        batches, mean_scores = np.array(inliers), np.array(scores)
+        order = np.argsort(-mean_scores, axis=1, kind="stable")
+        best, few = order[:, 0], thinned(batches, CONTRAST_ROWS)
+        few_count = few.shape[1]
 
-        def gap(kind: int) -> Rows:
-            return np.asarray(np.abs(quantiles - self._quantiles[kind]).mean(0) / self._spread)
+        correlation = self._variety.correlation(few, best)
+        sharpness = self._sharpness(independent_rows(np.array(counts), correlation))
+        probabilities = softmax(sharpness[:, None] * mean_scores)
+        is_sample = (few_count >= SAMPLE_ROWS) & (independent_rows(few_count, correlation) > SAMPLE_SHARE * few_count)
 
-        weights = gap(best) if rival is None else gap(rival) - gap(best)
-        order = np.argsort(-weights, kind="stable")[:MOST_FEATURES_NAMED]
-        return [self._names[feature] for feature in order if weights[feature] > max(weights.max() / 3, 0)]
+        reaches = self._in_reaches(batches)
+        beyond = reaches[np.arange(len(best)), best] > np.where(self._testable[best], TESTABLE_REACH, 1)
+        unknown, tested = beyond.copy(), ~beyond & is_sample & self._testable[best]
+        unknown[tested] = self._differs(few[tested], best[tested])
+        sure = ~unknown & (probabilities.max(1) > np.where(is_sample, SURE_SAMPLE_P, SURE_P))
+
+        has_rival = len(self._labels) > 1
+        membership = self._membership(batches, reaches[:, 0], beyond | (not has_rival))
+        features = self._deciding(batches, best, order[:, int(has_rival)], ~unknown & has_rival)
+        return {
+            number: Answer(
+                label=self._labels[best[at]] if sure[at] else None,
+                candidates=best_first(self._labels, probabilities[at]),
+                unknown=bool(unknown[at]),
+                reference=False if beyond[at] or best[at] != 0 else True if sure[at] else None,
+                membership=float(membership[at]),
+                features=features[at],
+                outliers=outliers[at],
+            )
+            for at, number in enumerate(stack)
+        }
+
+    def _in_reaches(self, batches: Rows) -> Rows:
+        """(batches, classes): how far a batch's median row lies from each class, in that class's reaches."""
+        nearest = np.minimum.reduceat(distances(batches @ self._white, self._whitened), self._class_starts, axis=2)
+        return np.asarray(np.median(nearest, axis=1) / self._reaches)
+
+    def _differs(self, batches: Rows, kinds: Classes) -> Flags:
+        """Whether each batch, which lies among its class's rows, is yet no sample of the modes that it visits."""
+        apart = distances(batches @ self._white, self._whitened)
+        nearest = np.where(self._kinds == kinds[:, None, None], apart, np.inf).argmin(2)
+        visited = np.zeros((len(batches), self._clusters.max() + 1), bool)
+        np.put_along_axis(visited, self._clusters[nearest], True, axis=1)
+        samples = [thinned(self._rows[own], CONTRAST_ROWS) for own in visited[:, self._clusters]]
+        contrasts = np.empty(len(batches))
+        for alike in members_by(map(len, samples)).values():
+            contrasts[alike] = self._discriminant.contrast(batches[alike], np.array([samples[at] for at in alike]))
+        return contrasts > MOST_CONTRAST
+
+    def _membership(self, batches: Rows, reference_reaches: Rows, by_reach: Flags) -> Rows:
+        """Against the nearest other class and, where `by_reach`, also against the edge of the reference's reach."""
+        reference, others = np.split(self._discriminant.batch_distances(batches), [1], axis=1)
+        against_others = np.min(others / (reference + others), axis=1, initial=1)
+        return np.asarray(np.minimum(against_others, np.where(by_reach, 1 / (1 + reference_reaches), 1)))
+
+    def _deciding(self, batches: Rows, best: Classes, rivals: Classes, by_rival: Flags) -> list[list[str]]:
+        """The features on which a batch is nearer its best class than its rival or else, furthest from that class."""
+        quantiles = _quantiles(batches)
+        from_best = np.abs(quantiles - self._quantiles[best]).mean(1) / self._spread
+        from_rival = np.abs(quantiles - self._quantiles[rivals]).mean(1) / self._spread
+        weights = np.where(by_rival[:, None], from_rival - from_best, from_best)
+        strong = weights > np.maximum(weights.max(1, keepdims=True) / 3, 0)
+        strongest = np.argsort(-weights, axis=1, kind="stable")[:, :MOST_FEATURES_NAMED].tolist()
+        return [[self._names[at] for at in order if own[at]] for order, own in zip(strongest, strong, strict=True)]
 
 
-class _Variety:
-    """How much the rows of one class differ, to hold a batch against."""
-
-    def __init__(self, rows: Rows, white: Rows) -> None:
-        rows = _thinned(rows, PART_ROWS)
-        apart = _pair_distances(rows @ white)
-        self._white, self._spread = white, rows.std(0)
-        self._same = SAME_ROW * float(np.median(apart)) + 1e-6
-        self._likeness = self._mean_likeness(apart)
-
-    def correlation(self, batch: Rows) -> float:
-        """0 where the batch's rows differ as the class's do, and 1 where they are all the same."""
-        fixed = batch.std(0) < FIXED_SPREAD * self._spread
-        if len(batch) < 2 or fixed.sum() > FIXED_SHARE * len(fixed):
-            return 1.0
-        excess = self._mean_likeness(_pair_distances(batch @ self._white)) - self._likeness
-        return float(np.interp(excess / (1 - self._likeness + 1e-6), LIKENESS_RANGE, (0, 1)))
-
-    def _mean_likeness(self, apart: Rows) -> float:
-        return float(np.exp(-np.square(apart / self._same)).mean())
-
-
-class _Sharpness:
-    """The factor from scores to logits, fitted to held-out rows: singly, and in batches."""
-
-    def __init__(self, scores: Rows, kinds: Classes) -> None:
-        rng, batches = np.random.default_rng(0), [scores]
-        for kind in range(scores.shape[1]):
-            own = scores[kinds == kind]
-            batches.append(_worth(min(len(own), TRIAL_ROWS), len(own)) * rng.choice(own, (TRIALS, DRAWS)).mean(1))
-        truth = np.concatenate([kinds, np.repeat(np.arange(scores.shape[1]), TRIALS)])
-        self._class_rows = float(np.median(np.bincount(kinds)))
-        single = fit_sharpness(scores, kinds, len(kinds)) / _worth(1, self._class_rows)
-        self._factors = single, fit_sharpness(np.concatenate(batches), truth, len(truth))
-
-    def __call__(self, rows: float) -> float:
-        """For a batch that is worth this many independent rows."""
-        factor = np.interp(np.log(rows), np.log([1, FOLDS]), self._factors)
-        return float(factor * _worth(rows, self._class_rows))
-
-
-def _independent(rows: int, correlation: float) -> float:
-    """The count of independent rows that tell as much."""
-    return rows / (1 + (rows - 1) * correlation)
-
-
-def _pair_distances(rows: Rows) -> Rows:
-    return np.asarray(distances(rows, rows)[~np.eye(len(rows), dtype=bool)])
+def _spacing(rows: Rows) -> float:
+    """The median distance from a row to its nearest neighbour."""
+    return median(np.partition(distances(rows, rows), 1)[:, 1].tolist()) if len(rows) > 1 else 0.0
 
 
 def _quantiles(rows: Rows) -> Rows:
-    return np.asarray(np.quantile(rows, _QUANTILES, axis=0))
+    """(..., quantiles, features)."""
+    return np.moveaxis(np.quantile(rows, _QUANTILES, axis=-2), 0, -2)
 
 
 def _modes(rows: Rows) -> Classes:
@@ -212,15 +213,6 @@ def _modes(rows: Rows) -> Classes:
     centres, basins = mean_shift(rows, bandwidth)
     real = max(int(np.sum(np.bincount(basins) >= max(LEAST_MODE_SHARE * len(rows), FOLDS))), 1)
     return np.where(basins < real, basins, distances(rows, centres[:real]).argmin(1))
-
-
-def _thinned(rows: Rows, most: int) -> Rows:
-    return np.asarray(rows[np.linspace(0, len(rows) - 1, min(most, len(rows)), dtype=np.intp)])
-
-
-def _worth(batch_rows: float, class_rows: float) -> float:
-    """The rows that a comparison is worth: the errors of both means add."""
-    return 1 / (1 / batch_rows + 1 / class_rows)
 
 
 def _held_out(rows: Rows, kinds: Classes, clusters: Classes, folds: Classes, drift: Rows) -> tuple[Rows, Rows]:

@@ -1,6 +1,7 @@
 """Compares a batch with each class as a whole distribution: kernel Fisher distances between their mean embeddings."""
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,10 +21,15 @@ SHUFFLES = 400
 
 
 def distances(first: Rows, second: Rows) -> Rows:
-    """Euclidean, (first, second)."""
-    squares = np.square(first).sum(1)[:, None] + np.square(second).sum(1) - 2 * first @ second.T
-    result: Rows = np.sqrt(np.maximum(squares, 0))
-    return result
+    """Euclidean, from (..., n, features) and (..., m, features) to (..., n, m)."""
+    return np.sqrt(_squared_distances(first, second))
+
+
+def _squared_distances(first: Rows, second: Rows) -> Rows:
+    squares: Rows = -2 * first @ second.mT
+    squares += np.vecdot(first, first)[..., :, None]
+    squares += np.vecdot(second, second)[..., None, :]
+    return np.abs(squares, out=squares)  # Rounding may leave a zero just negative.
 
 
 def whitening(rows: Rows, clusters: Classes, drift: Rows) -> Rows:
@@ -47,6 +53,13 @@ def _sides(first: int, count: int) -> Rows:
     return sides
 
 
+class _Views(NamedTuple):
+    """Rows (..., rows, features) as the two parts of the kernel see them."""
+
+    values: Rows
+    ranks: Rows
+
+
 class Discriminant:
     """Fitted to standardised `rows`, their `classes`, and the `clusters` that split each class into its modes.
 
@@ -55,59 +68,78 @@ class Discriminant:
     """
 
     def __init__(self, rows: Rows, classes: Classes, clusters: Classes, drift: Rows) -> None:
-        self._steps = [np.unique(column, return_counts=True) for column in rows.T]
-        views = rows, self._ranks(rows)
-        self._whitenings = [whitening(view, clusters, drift) for view in views]
-        self._views = [view @ matrix for view, matrix in zip(views, self._whitenings, strict=True)]
-        apart = [distances(view, view) for view in self._views]
-        self._widths = [float(np.median(each[each > 1e-6])) if (each > 1e-6).any() else 1.0 for each in apart]
-        gram = self._kernel(apart)
+        self._steps = [_rank_steps(column) for column in rows.T]
+        unwhitened = rows, self._ranks(rows)
+        whitenings = [whitening(view, clusters, drift) for view in unwhitened]
+        # The kernel's widths are part of these matrices, so a median distance is 1 in each view.
+        self._projections = [
+            matrix / _median_distance(view @ matrix) for view, matrix in zip(unwhitened, whitenings, strict=True)
+        ]
+        self._views = self._view(rows)
+        gram = _kernel(self._views, self._views)
         members = np.eye(classes.max() + 1)[classes]
         means = members / members.sum(0)
-        centring = np.eye(len(rows)) - members @ means.T
+
+        def centred(matrix: Rows) -> Rows:
+            """C M C, for a symmetric M and the C that takes its class's mean from each row."""
+            half = matrix - (means.T @ matrix)[classes]
+            return np.asarray(half - (half @ means)[:, classes])
+
         # By Woodbury's identity, λ(S + λI)⁻¹ = I − Φᵀ W Φ for the scatter S within classes of the embeddings Φ.
-        self._w = centring @ np.linalg.solve(centring @ gram @ centring + RIDGE * np.eye(len(rows)), centring)
+        self._w = centred(np.linalg.inv(centred(gram) + RIDGE * np.eye(len(rows))))
         self._weights = means - self._w @ (gram @ means)
-        self._own = np.einsum("ic,ic->c", gram @ means, self._weights)
+        self._class_lengths = np.vecdot(gram @ means, self._weights, axis=0)
 
     def scores(self, rows: Rows) -> Rows:
         """(rows, classes). Their mean over a batch is minus its squared distance from each class, plus a constant."""
-        result: Rows = 2 * self._between(self._view(rows), self._views) @ self._weights - self._own
-        return result
+        return np.asarray(2 * (_kernel(self._view(rows), self._views) @ self._weights) - self._class_lengths)
 
-    def batch_distances(self, rows: Rows) -> Rows:
-        """(classes,): how far the batch as a whole lies from each."""
-        views = self._view(rows)
-        mean = self._between(views, self._views).mean(0)
-        length = self._between(views, views).mean() - mean @ self._w @ mean
-        return np.asarray(np.sqrt(np.maximum(length - 2 * mean @ self._weights + self._own, 1e-12)))
+    def batch_distances(self, batches: Rows) -> Rows:
+        """(batches, classes): how far each of the `batches` (batches, rows, features), as a whole, lies from each."""
+        views = self._view(batches)
+        means = _kernel(views, self._views).mean(1)
+        lengths = _kernel(views, views).mean((1, 2)) - np.vecdot(means @ self._w, means)
+        squares = lengths[:, None] - 2 * means @ self._weights + self._class_lengths
+        return np.asarray(np.sqrt(np.maximum(squares, 1e-12)))
 
-    def contrast(self, first: Rows, second: Rows) -> float:
-        """How much better two sets of rows separate than shuffles of them do, in standard deviations."""
-        views, count = self._view(np.concatenate([first, second])), len(first) + len(second)
-        centring = np.eye(count) - 1 / count
-        gram = centring @ self._between(views, views) @ centring
+    def contrast(self, first: Rows, second: Rows) -> Rows:
+        """(pairs,): how much better two sets of rows separate than shuffles of them do, in standard deviations.
+
+        `first` and `second` are each (pairs, rows, features).
+        """
+        views, count = self._view(np.concatenate([first, second], axis=1)), first.shape[1] + second.shape[1]
+        gram = _kernel(views, views)
+        gram -= gram.mean(1, keepdims=True)
+        gram -= gram.mean(2, keepdims=True)
         fit = np.linalg.solve(gram + RIDGE * np.eye(count), gram)
-        sides = _sides(len(first), count)
-        ratios = ((sides @ fit) * sides).sum(1)
-        return float((ratios[0] - ratios[1:].mean()) / (ratios[1:].std() + 1e-9))
+        sides = _sides(first.shape[1], count)
+        separations = np.einsum("psr,sr->ps", sides @ fit, sides)
+        actual, shuffled = separations[:, 0], separations[:, 1:]
+        return np.asarray((actual - shuffled.mean(1)) / (shuffled.std(1) + 1e-9))
 
-    def _view(self, rows: Rows) -> list[Rows]:
-        return [view @ matrix for view, matrix in zip((rows, self._ranks(rows)), self._whitenings, strict=True)]
-
-    def _between(self, first: list[Rows], second: list[Rows]) -> Rows:
-        return self._kernel([distances(*pair) for pair in zip(first, second, strict=True)])
-
-    def _kernel(self, apart: list[Rows]) -> Rows:
-        values, ranks = (each / width for each, width in zip(apart, self._widths, strict=True))
-        result: Rows = WIDTH * np.exp(-values / WIDTH) + np.exp(-np.square(ranks))
-        return result
+    def _view(self, rows: Rows) -> _Views:
+        return _Views(rows @ self._projections[0], self._ranks(rows) @ self._projections[1])
 
     def _ranks(self, rows: Rows) -> Rows:
         """Each value's place among the fitted ones, scaled to unit variance."""
-        places = [
-            np.interp(column, values, (counts.cumsum() - counts / 2) / counts.sum())
-            for column, (values, counts) in zip(rows.T, self._steps, strict=True)
-        ]
-        result: Rows = (np.stack(places, 1) - 0.5) * 12**0.5
-        return result
+        return np.stack([np.interp(rows[..., at], *steps) for at, steps in enumerate(self._steps)], axis=-1)
+
+
+def _rank_steps(column: Rows) -> tuple[Rows, Rows]:
+    """The values that occur, and the middle rank of each, scaled to unit variance about zero."""
+    values, counts = np.unique(column, return_counts=True)
+    shares = (counts.cumsum() - counts / 2) / len(column)
+    return values, (shares - 0.5) * 12**0.5
+
+
+def _median_distance(rows: Rows) -> float:
+    """Between rows that differ."""
+    apart = distances(rows, rows)
+    differ = (apart > 1e-6) & np.tri(len(rows), k=-1, dtype=bool)
+    return float(np.median(apart[differ])) if differ.any() else 1.0
+
+
+def _kernel(first: _Views, second: _Views) -> Rows:
+    """(..., n, m): a Laplace kernel on the values, plus a Gaussian one on the ranks."""
+    by_value = WIDTH * np.exp(distances(first.values, second.values) / -WIDTH)
+    return np.asarray(by_value + np.exp(-_squared_distances(first.ranks, second.ranks)))

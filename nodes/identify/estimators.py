@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from wakeline.nodes.identify.answer import Answer, Method
-from wakeline.nodes.identify.files import rows_by_batch
 from wakeline.nodes.identify.library import Library
+from wakeline.numerics.grouping import members_by
 
 
 class BatchIdentifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -56,9 +56,9 @@ class BatchIdentifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """(rows, classes) in the order of `classes_`. Rows of one batch share an answer; by default each is alone."""
         rows = self._rows(X)
         probabilities = np.empty((len(rows), len(self.classes_)))
-        for own in rows_by_batch(_names(batches) or list(map(str, range(len(rows))))).values():
-            candidates = self.library_.identify(rows[own]).candidates
-            probabilities[own] = [candidates[str(label)] for label in self.classes_]
+        members = list(members_by(_names(batches) or range(len(rows))).values())
+        for own, answer in zip(members, self.library_.identify_all([rows[own] for own in members]), strict=True):
+            probabilities[own] = [answer.candidates[str(label)] for label in self.classes_]
         return probabilities
 
     def predict(self, X: ArrayLike, batches: ArrayLike | None = None) -> NDArray[Any]:

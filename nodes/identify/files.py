@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.formats.tables import Row, Table, open_table
+from wakeline.numerics.grouping import members_by
 from wakeline.pipeline.errors import InputError
 
 LABEL = ("label", "class")
@@ -43,16 +44,8 @@ class FeatureTable(NamedTuple):
 
     def batch_rows(self) -> dict[str, NDArray[np.float64]]:
         """Each batch's rows, in order of first appearance."""
-        numbers = rows_by_batch(self.batches or [WHOLE] * len(self.rows))
+        numbers = members_by(self.batches or [WHOLE] * len(self.rows))
         return {batch: self.rows[own] for batch, own in numbers.items()}
-
-
-def rows_by_batch(batches: Sequence[str]) -> dict[str, list[int]]:
-    """The numbers of each batch's rows, from the batch of each row."""
-    numbers: dict[str, list[int]] = {}
-    for number, batch in enumerate(batches):
-        numbers.setdefault(batch, []).append(number)
-    return numbers
 
 
 def read_table(path: Path, names: Sequence[str] | None = None, *, labelled: bool = False) -> FeatureTable:
@@ -83,7 +76,7 @@ def stream_table(
         for row in chain(sample, rows):
             yield FeatureRow(
                 features,
-                [table.number(row, at, missing=True) for at in columns],
+                table.row_numbers(row, columns, missing=True),
                 None if batch is None else table.text(row, batch),
                 table.text(row, label) if labelled and label is not None else None,
                 table.seconds(row, time, zone) if timed and time is not None else None,

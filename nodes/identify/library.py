@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +18,9 @@ from wakeline.nodes.identify.density import Densities
 from wakeline.nodes.identify.discriminant import Rows
 from wakeline.nodes.identify.paper import Signatures
 from wakeline.nodes.identify.tones import KnownTones, with_tones
-from wakeline.numerics.calibration import best_first, spread_evenly
+from wakeline.numerics.calibration import spread_evenly
 from wakeline.numerics.feature_names import FEATURE_HARMONICS, FEATURE_NAMES
+from wakeline.numerics.grouping import members_by, split_like
 from wakeline.pipeline.errors import InputError
 
 KIND = "identify"
@@ -132,23 +133,29 @@ class Library:
 
     def identify(self, rows: Rows, names: Sequence[str] | None = None, tones_hz: Sequence[float] = ()) -> Answer:
         """What one object is, from its rows and tones. The columns are `names`, in any order, or the library's own."""
-        answer = self._by_rows(rows, self.names if names is None else names)
+        [answer] = self.identify_all([rows], names)
         return with_tones(answer, tones_hz, self.tones, self.reference)
 
-    def _by_rows(self, rows: Rows, names: Sequence[str]) -> Answer:
-        if rows.ndim != 2 or rows.shape[1] != len(names):
-            raise InputError(f"the rows are shaped {rows.shape}, and there are {len(names)} features")
-        values = self._standard(rows[:, self.columns(names)])
-        empty = np.isnan(values).all(1)
-        outliers = np.flatnonzero(empty).tolist()
-        if empty.all():
-            labels = np.unique(self.labels).tolist()
-            return Answer(
-                None, best_first(labels, np.full(len(labels), 1 / len(labels))), True, None, 0.5, [], outliers
-            )
-        given = np.asarray(~np.isnan(values).all(0))
-        answer = self._matchers(tuple(given.tolist())).identify(_filled(values[~empty][:, given]))
-        return replace(answer, outliers=sorted(outliers + np.flatnonzero(~empty)[answer.outliers].tolist()))
+    def identify_all(self, batches: Sequence[Rows], names: Sequence[str] | None = None) -> list[Answer]:
+        """What each of many objects is, from its rows. This is several times as fast as one by one."""
+        names = self.names if names is None else names
+        for rows in batches:
+            if rows.ndim != 2 or rows.shape[1] != len(names):
+                raise InputError(f"the rows are shaped {rows.shape}, and there are {len(names)} features")
+        values = self._standard(np.concatenate(batches)[:, self.columns(names)])
+        standard = [_Batch.of(rows) for rows in split_like(values, batches)]
+        answers: dict[int, Answer] = {}
+        for given, alike in members_by(batch.given for batch in standard).items():
+            complete = [standard[at].rows for at in alike]
+            found = self._matchers(given).identify(complete) if any(given) else [self._no_answer() for _ in alike]
+            answers.update(zip(alike, found, strict=True))
+        return [batch.with_empty_rows(answers[at]) for at, batch in enumerate(standard)]
+
+    def _no_answer(self) -> Answer:
+        """For a batch that has no value at all."""
+        labels = np.unique(self.labels).tolist()
+        candidates = dict.fromkeys(labels, 1 / len(labels))
+        return Answer(None, candidates, unknown=True, reference=None, membership=0.5, features=[], outliers=[])
 
     def describe(self) -> list[dict[str, Any]]:
         """One record a class, with its count of modes or, by the paper's method, its signature."""
@@ -198,6 +205,30 @@ class Library:
     def _standard(self, rows: Rows) -> Rows:
         mean, deviation = self._scale
         return np.where(np.isfinite(rows), np.clip((rows - mean) / deviation, -FARTHEST, FARTHEST), np.nan)
+
+
+class _Batch(NamedTuple):
+    """The standardised rows of one object, made complete."""
+
+    rows: Rows
+    """Without the rows and columns that have no value, and with other gaps filled."""
+    given: tuple[bool, ...]
+    """Which columns are left."""
+    empty: NDArray[np.bool_]
+    """Which rows were taken out."""
+
+    @classmethod
+    def of(cls, values: Rows) -> Self:
+        present = ~np.isnan(values)
+        given, empty = np.asarray(present.any(0)), np.asarray(~present.any(1))
+        return cls(values if present.all() else _filled(values[~empty][:, given]), tuple(given.tolist()), empty)
+
+    def with_empty_rows(self, answer: Answer) -> Answer:
+        """The `answer` for `rows`, with its outliers numbered as in the whole batch. An empty row is one too."""
+        if len(self.rows) == len(self.empty):
+            return answer
+        outliers = np.union1d(np.flatnonzero(self.empty), np.flatnonzero(~self.empty)[answer.outliers])
+        return replace(answer, outliers=outliers.tolist())
 
 
 def _filled(rows: Rows) -> Rows:

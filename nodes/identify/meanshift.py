@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wakeline.numerics.jit import kernel
+from wakeline.numerics.jit import inner, kernel
 
 # All in bandwidths. A climb ends with a step shorter than this.
 SETTLED = 1e-4
@@ -73,7 +73,7 @@ def _climb(columns: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[n
     return centres[:found], basins
 
 
-@kernel
+@inner
 def _step(here: NDArray[np.float64], columns: NDArray[np.float64], weights: NDArray[np.float64]) -> float:
     """Move `here` to the weighted mean, and return the square of the move. Each loop over rows is vectorised."""
     features, rows = columns.shape
@@ -97,7 +97,7 @@ def _step(here: NDArray[np.float64], columns: NDArray[np.float64], weights: NDAr
     return moved
 
 
-@kernel
+@inner
 def _gaussian(square: float) -> float:
     """exp(−square / 2) to within 1e-9, as a short series raised to the 64th power: Numba's exp is not vectorised."""
     x = min(square, 64.0) / -128
@@ -107,7 +107,7 @@ def _gaussian(square: float) -> float:
     return y if square < 64.0 else 0.0
 
 
-@kernel
+@inner
 def _near(here: NDArray[np.float64], centres: NDArray[np.float64], found: int) -> int:
     for index in range(found):
         square = 0.0

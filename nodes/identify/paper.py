@@ -1,5 +1,6 @@
 """Identification as Han, Gu and Liu published it: modes, a growing radius, signatures and matching."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -67,7 +68,11 @@ class Signatures:
         self.signatures = {label: found.signature() for label, found in parted if found.separated}
         """For each class that passes the 90% check."""
 
-    def identify(self, batch: Rows) -> Answer:
+    def identify(self, batches: Sequence[Rows]) -> list[Answer]:
+        """What each batch is, from the standardised rows of one object."""
+        return list(map(self._answer, batches))
+
+    def _answer(self, batch: Rows) -> Answer:
         """The label is the paper's. It has no probabilities, so its shares of matches count as far as they earned."""
         found, own = separate(self._reference, batch), slice(len(self._reference), None)
         signature, shares = found.signature() if found.separated else [], self._shares(found)

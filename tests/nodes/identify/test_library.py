@@ -96,6 +96,17 @@ def test_a_batch_may_be_of_any_length(library, rows):
     assert library.identify(cloud(14, CENTRES["far"], rows, spread=0.8)).label == "far"
 
 
+def test_batches_of_any_shapes_get_the_same_answers_together_as_alone(library):
+    rng = np.random.default_rng(0)
+    batches = [cloud(seed, CENTRES[label], rng.choice([1, 4, 20, 30])) for seed, label in enumerate([*CENTRES] * 8)]
+    batches[1][:, 2] = batches[2][0] = batches[3][:] = np.nan
+    batches[4][0] += 50
+    for together, rows in zip(library.identify_all(batches), batches, strict=True):
+        alone = library.identify(rows)
+        assert together.candidates == pytest.approx(alone.candidates, abs=1e-6)
+        assert (together.label, together.details()) == (alone.label, alone.details())
+
+
 def test_units_column_order_and_a_constant_feature_change_nothing(library):
     units, batch = np.array([1e-6, 1, 1e6, 3]), cloud(15, CENTRES["near"], spread=2)
     rows = np.c_[library.rows * units + 7, np.ones(80)]

@@ -38,7 +38,7 @@ def test_a_class_that_fails_the_90_percent_check_gets_no_signature():
 
 def test_batches_are_matched_by_shared_features():
     library = Signatures({"own": cloud(0), "A": cloud(1, 3, 3, 3), "B": cloud(2, 0, 0, 0, 3, 3, 3)}, list("abcdefgh"))
-    own, other = library.identify(cloud(3)), library.identify(cloud(4, 0, 0, 0, 4, 3, 2))
+    own, other = library.identify([cloud(3), cloud(4, 0, 0, 0, 4, 3, 2)])
     assert (own.label, own.reference) == ("own", True)
     assert (other.label, other.reference, other.features) == ("B", False, ["d", "e", "f"])
     assert other.membership < 0.25
@@ -46,7 +46,7 @@ def test_batches_are_matched_by_shared_features():
 
 def test_classes_that_differ_on_the_same_features_collide():
     library = Signatures({"own": cloud(0), "A": cloud(1, 3, 3, 3), "B": cloud(2, -3, -3, -3)}, list("abcdefgh"))
-    answer = library.identify(cloud(3, 3, 3, 3))
+    [answer] = library.identify([cloud(3, 3, 3, 3)])
     assert answer.label is None and answer.candidates["A"] == answer.candidates["B"]
 
 
@@ -54,6 +54,6 @@ def test_a_label_gets_only_the_probability_that_the_library_earns_on_itself():
     twins = Signatures(
         {"own": cloud(0), "twin": cloud(1), "triplet": cloud(2), "far": cloud(3, 3, 3, 3)}, list("abcdefgh")
     )
-    answer = twins.identify(cloud(4))
+    [answer] = twins.identify([cloud(4)])
     assert answer.label == "own" and answer.candidates["own"] == pytest.approx(1 / 3, abs=0.1)
-    assert twins.identify(cloud(5, 3, 3, 3)).candidates["far"] > 0.8
+    assert twins.identify([cloud(5, 3, 3, 3)])[0].candidates["far"] > 0.8
