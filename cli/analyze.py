@@ -98,8 +98,17 @@ def analyze(
     if plot:
         plot.mkdir(parents=True, exist_ok=True)
     with logging_errors(options, "analyze"), progress("Reading headers") as report:
-        recorded = bool(options.record)
-        job = Job(paths, analysis, graph=graph, cores=cores, cluster=cluster, recorded=recorded, progress=report)
+        recorded, watched = bool(options.record), bool(plot or options.console or options.console_address)
+        job = Job(
+            paths,
+            analysis,
+            graph=graph,
+            cores=cores,
+            cluster=cluster,
+            recorded=recorded,
+            watched=watched,
+            progress=report,
+        )
     if done := job.files_done:
         say(f"{job.out}: {done} of the files are already in it")
     gc.freeze()  # what is loaded stays, so no search for garbage need go through it again

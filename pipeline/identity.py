@@ -7,6 +7,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
+from wakeline.config.format1 import GAINED
 from wakeline.pipeline.graph import Graph, NodeSpec
 from wakeline.pipeline.messages import Record
 
@@ -15,17 +16,37 @@ MODEL_SETTINGS = ("model", "library")
 _LIBRARIES = ("wakeline", "numpy", "scipy", "numba", "scikit-learn", "torch")
 
 
-def plain_settings(spec: NodeSpec) -> dict[str, Any]:
-    """All of a node's settings, defaults too, as JSON values."""
-    settings: dict[str, Any] = json.loads(json.dumps(spec.settings.model_dump(), default=str))
+def plain_settings(spec: NodeSpec, *, defaults: bool = True) -> dict[str, Any]:
+    """A node's settings as JSON values, with or without those that have their `defaults`."""
+    dump = spec.settings.model_dump(exclude_defaults=not defaults)
+    settings: dict[str, Any] = json.loads(json.dumps(dump, default=str))
     return settings
 
 
 def fingerprint(spec: NodeSpec) -> str:
-    """Differs between two nodes where the state of one may not suit the other."""
-    free = (*MODEL_SETTINGS, *spec.cls.incidental)
-    settings = {key: value for key, value in plain_settings(spec).items() if key not in free}
-    return hashlib.sha256(json.dumps([spec.kind, spec.shards, settings], sort_keys=True).encode()).hexdigest()
+    """Differs between two nodes where the state of one may not suit the other. A new setting leaves it as it is."""
+    return _digest(spec, plain_settings(spec, defaults=False))
+
+
+def suits(spec: NodeSpec, stored: str | None) -> bool:
+    """Whether a state that was stored with this fingerprint suits the node. Earlier ones counted the defaults too."""
+    chosen, every = plain_settings(spec, defaults=False), plain_settings(spec)
+    of_format_1 = _without(GAINED.get(spec.kind, ()), every, chosen)
+    return any(stored == _digest(spec, settings) for settings in (chosen, every, of_format_1))
+
+
+def _digest(spec: NodeSpec, settings: dict[str, Any]) -> str:
+    bearing = {key: value for key, value in settings.items() if key not in (*MODEL_SETTINGS, *spec.cls.incidental)}
+    return hashlib.sha256(json.dumps([spec.kind, spec.shards, bearing], sort_keys=True).encode()).hexdigest()
+
+
+def _without(names: tuple[str, ...], table: dict[str, Any], chosen: dict[str, Any]) -> dict[str, Any]:
+    """The table, at any depth without those `names` that the user has not `chosen`."""
+    return {
+        key: _without(names, value, chosen.get(key) or {}) if isinstance(value, dict) else value
+        for key, value in table.items()
+        if key in chosen or key not in names
+    }
 
 
 def model_hashes(graph: Graph) -> dict[str, str]:

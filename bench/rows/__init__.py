@@ -49,6 +49,9 @@ _SHIFT, _SMALL = "scikit-learn", "the same on 1,000"
 ROWS = {
     "analyze-wav": Row("archive:analyze_wav", None, "analyze, 4 h of 48 kHz WAV", "only reading the file"),
     "analyze-flac": Row("archive:analyze_flac", None, "analyze, 2 h of 48 kHz FLAC", "only decoding the files", 0.7),
+    "analyze-array": Row(
+        "arrays:analyze_array", None, "analyze, 30 min of a ring of 8 at 48 kHz", "a NumPy beamformer", 3
+    ),
     "clip": Row("commands:clip", None, "analyze, a 30 s clip", _NUMPY, seconds=2),
     "first-run": Row("commands:first_run", None, "that clip, compiling included", "a later run", seconds=15),
     "help": Row("commands:show_help", None, "wakeline --help", _NUMPY, 0.5),

@@ -42,6 +42,7 @@ class Job:
         cores: How many to use. By default, all.
         cluster: The address of a Dask scheduler, whose workers then do the work.
         recorded: Whether a recorder will be added to the graph.
+        watched: Whether anything but a store may look at the pictures of passages that are under way.
         progress: Called with how many headers are read, and of how many.
     """
 
@@ -54,6 +55,7 @@ class Job:
         cores: int | None = None,
         cluster: str | None = None,
         recorded: bool = False,
+        watched: bool = True,
         progress: Progress | None = None,
     ) -> None:
         if cores is not None and cores < 1:
@@ -64,7 +66,7 @@ class Job:
         present = [path.absolute() for path in map(Path, paths) if path.is_dir() or path.is_file()]
         self._recordings = present or [Path.cwd()]
         self._own: Tables | None = None
-        self._source = "audio"
+        self._source, self._watched = "audio", watched or recorded
         if graph:
             self._own, self._source = read_graph(graph, self._recordings if paths else ())
         # Settings are checked before the headers are read, which can take a minute.
@@ -145,7 +147,9 @@ class Job:
         if self._own:
             return checked_graph(with_choices(self._own, analysis, names, self._source))
         source = {"paths": self._recordings, "sensors": dict(analysis.sensors)}
-        return checked_graph(acoustic_nodes(source, analysis, names))
+        nodes = acoustic_nodes(source, analysis, names)
+        nodes["tracker"]["details"] = bool(analysis.out or analysis.updates or self._watched)
+        return checked_graph(nodes)
 
     def _with_own_entries(self, analysis: Analysis) -> Analysis:
         """Names that the folders qualify, and files with no clock, get entries of their own among the sensors."""

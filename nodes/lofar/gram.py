@@ -9,8 +9,9 @@ from wakeline.nodes.messages.acoustic import Passage
 from wakeline.nodes.messages.narrowband import ROW_S, Narrowband
 from wakeline.pipeline.messages import Data
 
-# An open passage is measured again once it has grown by this factor. At each update would cost more than all the rest.
-GROWTH = 1.3
+# An open passage is measured again once it has grown by this factor and by this long. At each update would cost more
+# than all the rest.
+GROWTH, GROWTH_S = 1.5, 90
 LEAST_SHARE = 0.3
 
 
@@ -54,7 +55,8 @@ class Gram(Data):
             kept.rows += [row for row in self.rows if row.time > latest and _is_within(row, passage)]
         if (every_s := ROW_S * stride(passage.duration_s)) > ROW_S:
             kept.rows = [row for row in kept.rows if row.place.stream_s % every_s == 0]
-        grown = not kept.signature or passage.duration_s >= GROWTH * kept.signature.duration_s
+        measured_s = kept.signature.duration_s if kept.signature else -math.inf
+        grown = passage.duration_s >= max(GROWTH * measured_s, measured_s + GROWTH_S)
         if kept.rows and (grown or passage.state == "ended"):
             kept.signature = signature_of(kept.rows, kept.before, passage.time, passage.duration_s)
         if passage.state == "open":

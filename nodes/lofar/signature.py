@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,7 +74,7 @@ def lofar_gram(rows: Sequence[Narrowband], start: float, duration_s: float, quie
     Frequency is on a log scale, since a ship's lines crowd below 200 Hz. A time with no row near it is blank.
     """
     step_hz, bins = rows[0].step_hz, len(rows[0].codes)
-    edges = np.rint(np.geomspace(LOW_HZ / step_hz, bins, COLUMNS + 1)[:-1]).astype(int)
+    edges = _column_edges(step_hz, bins)
     stretches = np.sort(_columns_db(quiet, edges).mean(0).reshape(-1, FLOOR_COLUMNS))
     centres = (np.arange(len(stretches)) + 0.5) * FLOOR_COLUMNS
     floor_db = np.interp(np.arange(COLUMNS), centres, stretches[:, FLOOR_COLUMNS // 3])
@@ -84,6 +85,11 @@ def lofar_gram(rows: Sequence[Narrowband], start: float, duration_s: float, quie
     apart_s = np.abs(times[:, None] - [row.time + row.duration_s / 2 for row in rows])
     levels = quarters[apart_s.argmin(1)] * (apart_s.min(1, keepdims=True) <= row_s)
     return Picture(levels=levels, low_hz=LOW_HZ, high_hz=round(bins * step_hz, 1), logarithmic=True)
+
+
+@lru_cache(maxsize=16)
+def _column_edges(step_hz: float, bins: int) -> NDArray[np.int64]:
+    return np.asarray(np.rint(np.geomspace(LOW_HZ / step_hz, bins, COLUMNS + 1)[:-1]), np.int64)
 
 
 def _columns_db(rows: Sequence[Narrowband], edges: NDArray[np.int64]) -> Floats:
