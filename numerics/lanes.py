@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core.cgutils import alloca_once, for_range, get_or_insert_function
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from wakeline.numerics.jit import inner
 
@@ -22,6 +22,8 @@ Lanes = Any
 
 _INDEX, _VECTOR = ir.IntType(32), ir.VectorType(ir.FloatType(), LANES)
 _BY_OPERATOR = {operator.add: "fadd", operator.sub: "fsub", operator.mul: "fmul", operator.truediv: "fdiv"}
+
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
@@ -233,9 +235,7 @@ def greatest(one: Lanes, other: Lanes) -> Lanes:
 
 
 def _define(function: Any, instruction: str) -> None:
-    @type_callable(function)
-    def result(_: Any) -> Any:
-        return lambda left, right: _LANES if _LANES in (left, right) else None
+    type_callable(function)(lambda _: lambda left, right: _LANES if _LANES in (left, right) else None)
 
     def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return getattr(builder, instruction)(*map(_Code(context, builder).lanes, signature.args, values))

@@ -66,7 +66,7 @@ def length_by_times(container: "InputContainer") -> int | None:
     if stream.codec_context.codec.canonical_name not in ("mp3", "aac"):
         return None
     frames: list[AudioFrame] = []
-    latest: deque[Packet] = deque(maxlen=_END_PACKETS)
+    latest: deque[Packet[Any]] = deque(maxlen=_END_PACKETS)
     due = None
     for packet in (packet for packet in container.demux(stream) if packet.size):
         if packet.is_corrupt or packet.pts is None or not packet.duration or due not in (None, packet.pts):

@@ -1,5 +1,6 @@
 """The lines in some rows of a LOFAR gram: followed through a common drift, and measured against their surroundings."""
 
+import math
 from collections.abc import Sequence
 from itertools import compress
 from typing import NamedTuple
@@ -10,7 +11,8 @@ from numpy.typing import NDArray
 from wakeline.nodes.lofar.spectrum import FRAMES_A_ROW, TRIMMED
 from wakeline.nodes.messages.acoustic import Tone
 from wakeline.nodes.messages.narrowband import CODES_A_DB, LOW_HZ, ROW_S, Narrowband
-from wakeline.numerics.jit import Floats, inner, kernel
+from wakeline.numerics.jit import Floats, Indices, inner, kernel
+from wakeline.numerics.lanes import LANES, load, store
 
 # The shares of its frequency by which a vessel's every line may move in a second. The Doppler shift falls at
 # speed² / (1500 m/s × range) abeam, which is 3e-5 for 14 kn at 1 km. Only a change of speed raises the lines.
@@ -66,7 +68,8 @@ def find_lines(rows: Sequence[Narrowband]) -> list[Line]:
     step_hz, zero_db = rows[0].step_hz, sum(row.zero_db for row in rows) / len(rows)
     level_db = gram.mean(0)
     noise_db = np.maximum(_roughness_db(level_db), np.float32(NOISE_DB / np.sqrt(frames)))
-    peaks = _peaks(gram, level_db, noise_db, round(LOW_HZ / step_hz))
+    found = np.empty((len(level_db), len(Line._fields)))
+    peaks = found[: _peaks(gram, level_db, noise_db, round(LOW_HZ / step_hz), found)].tolist()
     lines = [
         Line(centre * step_hz, excess_db, top_db + zero_db, width * step_hz, sureness)
         for centre, excess_db, top_db, width, sureness in peaks
@@ -90,36 +93,46 @@ def risen(lines: Sequence[Line], quiet: Sequence[Narrowband], least_db: float) -
     return list(compress(lines, now > before * 10 ** (least_db / 10)))
 
 
-@kernel
 def _followed(codes: NDArray[np.uint8], ages_s: NDArray[np.float64]) -> Floats:
     """`codes` (rows, bins) in dB, with the drift taken out that leaves the sharpest lines."""
-    best, sharpest = codes, np.float32(0)
-    for drift in DRIFTS:
-        moved = _moved(codes, drift * ages_s)
-        total = np.zeros(codes.shape[1], np.float32)
-        for row in moved:
-            for i in range(len(total)):
-                total[i] += row[i]
-        sharpness, below, centre, above = np.float32(0), total, total[3:], total[6:]
-        for i in range(len(above)):
-            height = max(centre[i] - max(below[i], above[i]), np.float32(0))
+    centres = np.arange(0, codes.shape[1] - _CHUNK, _CHUNK) + _CHUNK / 2
+    shifts = np.rint(np.multiply.outer(np.outer(DRIFTS, ages_s), centres)).astype(np.int64)
+    moved, total = np.empty(codes.shape, np.float32), np.empty(codes.shape[1], np.float32)
+    _sharpest(codes, shifts, moved, total)
+    return moved / np.float32(CODES_A_DB)
+
+
+@kernel
+def _sharpest(codes: NDArray[np.uint8], shifts: Indices, moved: Floats, total: Floats) -> None:
+    """Write `codes` to `moved`, by the best of `shifts` (drifts, rows, chunks). `total` is working memory."""
+    best, sharpest = 0, np.float32(0)
+    for drift in range(len(shifts)):
+        for i in range(len(total)):
+            total[i] = 0
+        for row in range(len(codes)):
+            _add_moved(codes[row], shifts[drift, row], total)
+        sharpness = np.float32(0)
+        for i in range(len(total) - 6):
+            height = max(total[i + 3] - max(total[i], total[i + 6]), np.float32(0))
             sharpness += height * height * height
         if sharpness > sharpest:
-            best, sharpest = moved, sharpness
-    return best.astype(np.float32) / np.float32(CODES_A_DB)
+            best, sharpest = drift, sharpness
+    for row in range(len(codes)):
+        for i in range(len(total)):
+            moved[row, i] = 0
+        _add_moved(codes[row], shifts[best, row], moved[row])
 
 
 @inner
-def _moved(codes: NDArray[np.uint8], shares: NDArray[np.float64]) -> NDArray[np.uint8]:
-    """Each row moved down by its share of the frequency."""
-    moved, bins = codes.copy(), codes.shape[1]
-    for row in range(len(codes)):
-        for first in range(0, bins - _CHUNK, _CHUNK):
-            source = first + round(shares[row] * (first + _CHUNK / 2))
-            if source != first and 0 <= source <= bins - _CHUNK:
-                for i in range(_CHUNK):
-                    moved[row, np.uint64(first + i)] = codes[row, np.uint64(source + i)]
-    return moved
+def _add_moved(codes: NDArray[np.uint8], shifts: Indices, total: Floats) -> None:
+    """Add a row to `total`, each chunk from as many bins higher up as its shift, where the row reaches that far."""
+    for chunk in range(len(shifts)):
+        first = chunk * _CHUNK
+        source = first + shifts[chunk] if 0 <= first + shifts[chunk] <= len(codes) - _CHUNK else first
+        for i in range(0, _CHUNK, LANES):
+            store(total, first + i, load(total, first + i) + load(codes, source + i))
+    for i in range(len(shifts) * _CHUNK, len(codes)):
+        total[i] += codes[i]
 
 
 def _roughness_db(level_db: Floats) -> Floats:
@@ -135,22 +148,27 @@ def _roughness_db(level_db: Floats) -> Floats:
 
 
 @kernel
-def _peaks(gram: Floats, level: Floats, noise: Floats, first: int) -> list[tuple[float, float, float, int, float]]:
-    """The fields of each `Line`, with frequencies in bins. `level` is the mean of `gram`, and `noise` its deviation."""
-    found = []
+def _peaks(gram: Floats, level: Floats, noise: Floats, first: int, found: NDArray[np.float64]) -> int:
+    """Write the fields of each `Line` to a row of `found`, with frequencies in bins. Returns how many there are.
+
+    `level` is the mean of `gram`, and `noise` its deviation.
+    """
+    count = 0
     for at in range(first, len(level) - SIDE_BINS):
         top = level[at]
-        if top <= level[at - 1] or top < level[at + 1] or top <= level[at - 2] or top < level[at + 2]:
+        if (top <= level[at - 1]) | (top < level[at + 1]) | (top <= level[at - 2]) | (top < level[at + 2]):
             continue
-        below, above = level[at - SIDE_BINS : at - 1], level[at + 2 : at + SIDE_BINS + 1]
-        if top - max(below.min(), above.min()) < SURE * noise[at] / 2:
+        least_below = least_above = top
+        for apart in range(2, SIDE_BINS + 1):
+            least_below, least_above = min(least_below, level[at - apart]), min(least_above, level[at + apart])
+        if top - max(least_below, least_above) < SURE * noise[at] / 2:
             continue
         # The higher side, so that the edge of a hump is no line.
-        excess_db = top - max(_lower_third(below), _lower_third(above))
+        excess_db = top - max(_lower_third(level, at - SIDE_BINS), _lower_third(level, at + 2))
         # A call stands high in some rows and not in others.
-        deviation_db = max(noise[at], _scatter(gram, at) / np.sqrt(len(gram)))
+        deviation_db = max(noise[at], _scatter(gram, at) / math.sqrt(len(gram)))
         # The third root of noise power is close to normal (Wilson and Hilferty), as its level in dB is not.
-        sureness = (10 ** (excess_db / 30) - 1) * 30 / np.log(10) / deviation_db
+        sureness = (10 ** (excess_db / 30) - 1) * 30 / math.log(10) / deviation_db
         if sureness >= SURE:
             low, high, shoulder = at, at, top - min(3, excess_db / 2)
             while low > at - SIDE_BINS and level[low - 1] > shoulder:
@@ -158,21 +176,27 @@ def _peaks(gram: Floats, level: Floats, noise: Floats, first: int) -> list[tuple
             while high < at + SIDE_BINS and level[high + 1] > shoulder:
                 high += 1
             before, after = level[at - 1], level[at + 1]
-            centre = at + (after - before) / (2 * (2 * top - before - after))
-            found.append((centre, excess_db, top, high - low + 1, sureness))
-    return found
+            found[count, 0] = at + (after - before) / (2 * (2 * top - before - after))
+            found[count, 1], found[count, 2], found[count, 3], found[count, 4] = (
+                excess_db,
+                top,
+                high - low + 1,
+                sureness,
+            )
+            count += 1
+    return count
 
 
 @inner
-def _lower_third(levels: Floats) -> float:
-    """The level that a third lie below: the noise, where other lines stand in it."""
-    highest = -np.inf
-    for level in levels:
+def _lower_third(level: Floats, first: int) -> float:
+    """The level that a third lie below, on one side of a line: the noise, where other lines stand in it."""
+    highest, stop = -np.inf, first + SIDE_BINS - 1
+    for at in range(first, stop):
         lower = 0
-        for other in levels:
-            lower += other < level
-        if lower <= len(levels) // 3:
-            highest = max(highest, level)
+        for other in range(first, stop):
+            lower += level[other] < level[at]
+        if lower <= (stop - first) // 3:
+            highest = max(highest, level[at])
     return highest
 
 
@@ -180,7 +204,10 @@ def _lower_third(levels: Floats) -> float:
 def _scatter(gram: Floats, at: int) -> float:
     """The standard deviation, from row to row, of a bin's height over the bins beside it."""
     total = squares = 0.0
-    for row in gram:
-        height = row[at] - row[at - SIDE_BINS : at + SIDE_BINS + 1].sum() / (2 * SIDE_BINS + 1)
+    for row in range(len(gram)):
+        around = 0.0
+        for other in range(at - SIDE_BINS, at + SIDE_BINS + 1):
+            around += gram[row, other]
+        height = gram[row, at] - around / (2 * SIDE_BINS + 1)
         total, squares = total + height, squares + height * height
-    return float(np.sqrt(max(squares / len(gram) - (total / len(gram)) ** 2, 0)))
+    return math.sqrt(max(squares / len(gram) - (total / len(gram)) * (total / len(gram)), 0.0))

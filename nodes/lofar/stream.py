@@ -108,4 +108,4 @@ class LofarStream(SampleRun):
 
 
 def _scaled(sound: NDArray[Any]) -> Floats:
-    return np.multiply(sound, sample_scale(sound), dtype=np.float32)
+    return np.asarray(np.multiply(sound, sample_scale(sound), dtype=np.float32))
