@@ -14,7 +14,7 @@ from wakeline.jobs.acoustic import Analysis, Tables, acoustic_nodes
 from wakeline.nodes.store import DATABASE, Store
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.graph import Graph, kinds, node_class
-from wakeline.pipeline.identity import MODEL_SETTINGS, describe, fingerprint, model_hashes, versions
+from wakeline.pipeline.identity import MODEL_SETTINGS, describe, model_hashes, suits, versions
 from wakeline.pipeline.messages import Gap, Notice, Record, Watermark
 from wakeline.pipeline.node import Sink, Source, Tap
 from wakeline.pipeline.settings import suggest
@@ -249,7 +249,7 @@ def _stale(part: Part, playing: Graph, given: Graph | None, changes: Mapping[str
     for name, spec in playing.nodes.items():
         if set(spec.inputs) <= ended if spec.inputs else getattr(spec.settings, "topic", None) in part.facts["ended"]:
             ended.add(name)
-        changed = given and fingerprint(given.nodes[name]) != part.facts["fingerprints"].get(name)
+        changed = given and not suits(given.nodes[name], part.facts["fingerprints"].get(name))
         if changed or (issubclass(spec.cls, Sink) and since > part.facts["start"]):
             stale.add(name)
     return stale | ended

@@ -12,7 +12,7 @@ from wakeline.pipeline.codec import DecodeError, loads
 from wakeline.pipeline.disk import take_lock, write_whole
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.graph import Graph
-from wakeline.pipeline.identity import fingerprint, model_hashes
+from wakeline.pipeline.identity import fingerprint, model_hashes, suits
 from wakeline.pipeline.messages import Notice
 from wakeline.pipeline.system.files import patiently
 
@@ -42,6 +42,9 @@ class Checkpoints:
         self._facts = {"format": FORMAT, "run": self.run, "shape": shape, "models": model_hashes(graph), "ended": False}
         self._facts["restarts"] = []
         last, lines = self._last_run(), []
+        for name, stored in last["shape"].items() if last else ():
+            if name in shape and suits(graph.nodes[name], stored[0]):  # an earlier release may have written it
+                stored[0] = shape[name][0]
         if last and not last["ended"]:
             if changed := _changed(last["shape"], shape):
                 lines.append(f"the last run was cut short, but this one starts afresh: {changed} changed")

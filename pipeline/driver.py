@@ -18,7 +18,7 @@ from wakeline.pipeline.checkpoints import Checkpoints, Saving
 from wakeline.pipeline.codec import dumps, loads
 from wakeline.pipeline.counters import Counters
 from wakeline.pipeline.graph import Graph
-from wakeline.pipeline.identity import fingerprint
+from wakeline.pipeline.identity import fingerprint, suits
 from wakeline.pipeline.link import END, START, Inlet, Outlet, Output
 from wakeline.pipeline.messages import Message, Notice, Stamp
 from wakeline.pipeline.node import Node
@@ -97,9 +97,9 @@ class Driver:
         """When it has work to do though nothing comes, on the monotonic clock."""
         self._data = [outlet for outlet in outlets if not outlet.edge.snapshots]
         self._store = launch.checkpoints if part else None
-        self._fingerprint = None
-        if part and self._store and self._store.durable:
-            self._fingerprint = fingerprint(launch.declared.nodes.get(part.spec.name, part.spec))
+        durable = self._store and self._store.durable
+        self._declared = launch.declared.nodes.get(part.spec.name, part.spec) if part and durable else None
+        self._fingerprint = fingerprint(self._declared) if self._declared else None
         self._saved_at = START
         self._pending: deque[tuple[Stamp, list[Stamp], bytes]] = deque()
         self._size = self._weight = self._emitted = 0
@@ -118,7 +118,7 @@ class Driver:
             self._restore(saved)
         elif self.name in self.launch.states:
             self.node.state = loads(self.launch.states[self.name])
-        elif saved and self.node.lasting and saved["fingerprint"] == self._fingerprint:
+        elif saved and self.node.lasting and self._suits(saved["fingerprint"]):
             self.node.state = saved["state"]
         elif saved:
             self.node.follow(saved["state"])
@@ -191,6 +191,9 @@ class Driver:
 
     def _load(self) -> dict[str, Any] | None:
         return self._store.load(self.name) if self._store else None
+
+    def _suits(self, stored: str | None) -> bool:
+        return suits(self._declared, stored) if self._declared else stored is None
 
     def _fields(self) -> dict[str, Any]:
         return {

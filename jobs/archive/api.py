@@ -111,7 +111,7 @@ def analyze(
     if rate_hz is not None or start is not None:
         raise InputError("`rate_hz` and `start` are for an array: a file has its own")
     with without_forks():
-        job = Job(paths, analysis, graph=_path(graph), cores=cores, cluster=cluster)
+        job = Job(paths, analysis, graph=_path(graph), cores=cores, cluster=cluster, watched=arrays)
     # In this process the kernels stay loaded from one call to the next, as in a loop over many short files.
     alone = job.work.workers == 1 and not cluster
     outputs = whole_outputs(job.graph) if arrays else None

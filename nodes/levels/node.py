@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from wakeline.formats.sensors import Sensor, find_sensor
-from wakeline.nodes.levels.loudness import Loudness as Loudness
 from wakeline.nodes.messages.acoustic import ENVELOPE_S, Audio
 from wakeline.nodes.messages.levels import BANDS, Powers
 from wakeline.nodes.messages.samples import SampleRun, joined

@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from io import BytesIO
+from subprocess import Popen
 from types import FunctionType
 from typing import Any
 
@@ -28,15 +29,14 @@ _PROGRAM = (
 )
 
 
-def start_fresh(name: str, sockets: Sequence[socket.socket]) -> "subprocess.Popen[bytes]":
+def start_fresh(name: str, sockets: Sequence[socket.socket]) -> Popen[bytes]:
     """A Python that imports what this one can, and is handed `sockets`. Its `name` shows in a list of processes."""
 
-    def start(program: str, handed: Iterable[int], more: Mapping[str, str], **options: Any) -> Any:
+    def start(program: str, handed: Iterable[int], more: Mapping[str, str], **options: Any) -> Popen[bytes]:
         words = [program, "-P", "-c", _PROGRAM, f"wakeline-{name}", ",".join(map(str, handed)), *map(str, sys.path)]
         environment = {**os.environ, **dict.fromkeys(THREAD_LIMITS, "1"), **more}
-        return subprocess.Popen(words, stdout=subprocess.DEVNULL, env=environment, **options)
+        return Popen(words, stdout=subprocess.DEVNULL, env=environment, **options)
 
-    process: subprocess.Popen[bytes]
     if sys.platform == "win32":
         # A virtual environment's python.exe only starts the real one. `multiprocessing` passes it by in this way.
         launcher = {"__PYVENV_LAUNCHER__": sys.executable} if sys.prefix != sys.base_prefix else {}

@@ -48,11 +48,11 @@ class Input:
 
     def waiting(self) -> int | None:
         """How many bytes can be read at once, where the system says."""
-        if sys.platform != "win32":
-            return _waiting(self._descriptor)
-        with suppress(OSError):  # it is no pipe, or has ended
-            return _winapi.PeekNamedPipe(msvcrt.get_osfhandle(self._descriptor))[0]
-        return None
+        if sys.platform == "win32":
+            with suppress(OSError):  # it is no pipe, or has ended
+                return _winapi.PeekNamedPipe(msvcrt.get_osfhandle(self._descriptor))[0]
+            return None
+        return _waiting(self._descriptor)
 
     def read_into(self, room: memoryview) -> int:
         """Read once, and say how many bytes came. None come at the end."""
