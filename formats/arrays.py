@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from wakeline.formats.geometry import Element
 from wakeline.formats.sensors import Sensor
-from wakeline.numerics.frames import Floats, Frames, hop_of
 from wakeline.pipeline.errors import InputError
 
 Values = NDArray[np.float64]
@@ -28,9 +27,10 @@ class Array:
     sound_m_s: float = SOUND_M_S
 
     @classmethod
-    def of(cls, sensor: Sensor, channels: tuple[int, ...]) -> "Array":
-        """The hydrophones of these channels of a recorder that has `elements_m`, turned to its heading."""
+    def of(cls, sensor: Sensor, channels: tuple[int, ...] | None = None) -> "Array":
+        """The hydrophones of a recorder that has `elements_m`, or those of some channels, turned to its heading."""
         places = sensor.elements_m or ()
+        channels = channels or tuple(range(len(places)))
         if sensor.channels and len(places) != len(channels) and max(channels) < len(places):
             places = tuple(places[channel] for channel in channels)
         if len(places) != len(channels):
@@ -86,28 +86,29 @@ class Array:
 
     def leads_s(self, bearing_deg: Values | float, elevation_deg: Values | float) -> Values:
         """(..., hydrophones): how much sooner than the centre each hears a plane wave from each direction."""
-        bearing, elevation = np.broadcast_arrays(np.radians(bearing_deg), np.radians(elevation_deg))
-        toward = np.stack(
-            [np.sin(bearing) * np.cos(elevation), np.cos(bearing) * np.cos(elevation), np.sin(elevation)], -1
+        bearing, elevation = np.radians(bearing_deg)[..., None], np.radians(elevation_deg)[..., None]
+        east, north, up = self.offsets_m.T / self.sound_m_s
+        return np.asarray(
+            (east * np.sin(bearing) + north * np.cos(bearing)) * np.cos(elevation) + up * np.sin(elevation)
         )
-        return np.asarray(toward @ self.offsets_m.T / self.sound_m_s)
 
     def steering(self, hz: Values, bearing_deg: Values | float, elevation_deg: Values | float) -> NDArray[np.complex64]:
         """(frequencies, ..., hydrophones): the phase of that wave at each."""
-        phase = np.multiply.outer(2 * np.pi * hz, self.leads_s(bearing_deg, elevation_deg)).astype(np.float32)
-        return np.asarray(np.cos(phase) + 1j * np.sin(phase), np.complex64)
+        leads_s = self.leads_s(bearing_deg, elevation_deg).astype(np.float32)
+        phase = np.multiply.outer((2 * np.pi * hz).astype(np.float32), leads_s)
+        steering = np.empty(phase.shape, np.complex64)
+        steering.real, steering.imag = np.cos(phase), np.sin(phase)
+        return steering
 
-    def steered(self, sound: Floats, rate_hz: int, bearing_deg: float) -> Floats:
+    def steered(self, sound: NDArray[np.float32], rate_hz: int, bearing_deg: float) -> NDArray[np.float32]:
         """(frames,) from (frames, hydrophones): the delay-and-sum beam, in which sound from there keeps its level."""
-        hop = hop_of(self.aperture_s, rate_hz)
-        frames = Frames.of(np.pad(sound.T, ((0, 0), (hop, hop + -len(sound) % hop)), "edge"), hop, rate_hz)
-        return frames.beam(self.steering(frames.hz, bearing_deg, 0.0) / np.float32(len(self.places)))[: len(sound)]
+        from wakeline.numerics.frames import Framing
+
+        framing = Framing.of(self.aperture_s, rate_hz)
+        padded = np.pad(sound, ((framing.hop, framing.hop + -len(sound) % framing.hop), (0, 0)), "edge")
+        weights = self.steering(framing.hz, bearing_deg, 0.0).conj() / np.float32(len(self.places))
+        return framing.sound(weights[:, None] @ framing.spectra(padded))[0, : len(sound)]
 
     def _dimensions(self, offsets_m: Values) -> int:
         longest = np.linalg.svd(self.offsets_m, compute_uv=False)[0]
         return int((np.linalg.svd(offsets_m, compute_uv=False) > FLAT * longest).sum())
-
-
-def apart_deg(one: float, other: float) -> float:
-    """The turn from `other` to `one`, from −180 to 180."""
-    return (one - other + 180) % 360 - 180

@@ -1,5 +1,6 @@
-"""One block of an array's sound: which hydrophones work, what arrives, and the sound of a beam."""
+"""One block of an array's sound: which hydrophones work, what arrives, and the sound of its beams."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,56 +8,72 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.formats.arrays import Array
+from wakeline.formats.rates import GRID_S, LOWEST_PROPELLER_RATE_HZ
 from wakeline.nodes.beams.faults import STRIDE, faults
-from wakeline.nodes.beams.scan import Arrival, Scan, scan
+from wakeline.nodes.beams.fixed import FixedBeams, fixed_beams
+from wakeline.nodes.beams.scan import Scan, scan
+from wakeline.nodes.beams.tracks import BearingTrack
 from wakeline.nodes.beams.weights import beam_weights
 from wakeline.nodes.messages.acoustic import sample_scale
 from wakeline.nodes.messages.bearings import RESPONSE_COLUMNS
-from wakeline.numerics.frames import Floats, Frames
+from wakeline.numerics.frames import Framing
+from wakeline.numerics.jit import Floats
 
 # A covariance needs several times as many frames as there are hydrophones, so less than this gives no bearing.
 SHORTEST_S = 1.0
+MARGIN_HOPS = 3
 
 
 class Block:
-    """Samples `first` to `stop` of (frames, hydrophones). Those on either side, if any, fill the outer frames."""
+    """The last `length` of `samples` (frames, hydrophones). Up to `MARGIN_HOPS` before them fill the first frames.
 
-    def __init__(self, samples: NDArray[Any], first: int, stop: int, rate_hz: int, hop: int, array: Array) -> None:
-        self._length, self._hop = stop - first, hop
-        wanted_stop = first + (-(-self._length // hop) + 1) * hop
-        margins = max(hop - first, 0), max(wanted_stop - len(samples), 0)
-        sound = np.multiply(samples[max(first - hop, 0) : wanted_stop].T, sample_scale(samples), dtype="f4", order="C")
-        sound = np.pad(sound, ((0, 0), margins), "edge") if any(margins) else sound
-        self.faults = faults(sound[:, hop : hop + self._length])
+    It needs no later sound, and so its beams are one hop late.
+    """
+
+    def __init__(self, samples: NDArray[Any], length: int, framing: Framing, array: Array) -> None:
+        self._length, self._framing = length, framing
+        self.faults = faults(samples[-length:])
         """For each hydrophone, why it is left out, or None."""
         self.array: Array | None = None
         """That of the hydrophones that work, if they are at least two."""
         self.scan = Scan([], np.ones(1))
-        self._transform(sound, array, rate_hz)
-        while self.array and self._length >= SHORTEST_S * rate_hz:
-            self.scan = scan(self._frames, self.array)
+        self.fixed: FixedBeams | None = None
+        wanted = (math.ceil(length / framing.hop) + 2) * framing.hop
+        lacking = wanted - len(samples)
+        samples = np.pad(samples, ((lacking, 0), (0, 0)), "edge") if lacking > 0 else samples[-wanted:]
+        self._transform(samples, array)
+        while self.array and self._length >= SHORTEST_S * framing.rate_hz:
+            self.scan = scan(self._spectra, framing, self.array)
             if self.scan.reversed is None:
                 break
             working = [number for number, fault in enumerate(self.faults) if fault is None]
             self.faults[working[self.scan.reversed]] = "wired in reverse"
-            self._transform(sound, array, rate_hz)
+            self._transform(samples, array)
+        if self.array and length == GRID_S * framing.rate_hz and framing.rate_hz >= LOWEST_PROPELLER_RATE_HZ:
+            self.fixed = fixed_beams(self._spectra, framing, self.array)
 
-    def _transform(self, sound: Floats, array: Array, rate_hz: int) -> None:
+    def _transform(self, samples: NDArray[Any], array: Array) -> None:
         working = np.array([fault is None for fault in self.faults])
         self.array = array.only(working) if working.sum() >= 2 else None
         if self.array:
-            sound = sound if working.all() else sound[working]
-            self._lost = ~np.isfinite(sound.sum(0))
-            if self._lost.any():
-                sound = np.where(self._lost, np.nanmedian(sound[:, ::STRIDE], 1, keepdims=True), sound)
-            self._frames = Frames.of(sound, self._hop, rate_hz)
+            samples = samples if working.all() else samples.compress(working, 1)
+            self._lost = np.zeros(len(samples), bool)
+            if samples.dtype.kind == "f" and not np.isfinite(samples).all():
+                finite = np.isfinite(samples)
+                self._lost = ~finite.all(1)
+                samples = np.where(self._lost[:, None], np.mean(samples, 0, where=finite), samples)
+            means = np.ascontiguousarray(samples[::STRIDE].T).mean(1)
+            self._spectra = self._framing.spectra(samples, sample_scale(samples), means)
 
-    def beam(self, bearing_deg: float, elevation_deg: float, others: Sequence[Arrival]) -> Floats:
-        """(frames,): the sound from one direction, with nulls toward `others`. Samples that were lost are NaN."""
+    def beams(self, tracks: Sequence[BearingTrack]) -> Floats:
+        """(tracks, frames): the sound along each, with nulls toward the other arrivals. Lost samples are NaN."""
         assert self.array is not None
-        weights = beam_weights(self.array, self._frames.hz, bearing_deg, elevation_deg, others)
-        sound = self._frames.beam(weights)[: self._length]
-        sound[self._lost[self._hop :][: self._length]] = np.nan
+        weights = []
+        for track in tracks:
+            others = [arrival for arrival in self.scan.arrivals if not track.is_near(arrival.bearing_deg)]
+            weights.append(beam_weights(self.array, self._framing.hz, track.bearing_deg, track.elevation_deg, others))
+        sound = self._framing.sound(np.stack(weights, 1).conj() @ self._spectra)[:, -self._length :]
+        sound[:, np.flatnonzero(self._lost[: -self._framing.hop][-self._length :])] = np.nan
         return sound
 
     def response_db(self) -> Floats:

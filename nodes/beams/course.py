@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wakeline.formats.arrays import Values, apart_deg
+from wakeline.formats.arrays import Values
 from wakeline.nodes.messages.acoustic import Picture
+from wakeline.nodes.messages.bearing_course import turn_deg
 from wakeline.nodes.messages.bearings import BeamBearing, Bearings
 from wakeline.pipeline.messages import Data
 
@@ -40,7 +41,7 @@ class Course(NamedTuple):
         """The bearing at a time, its mirror, and its standard deviation."""
         nearest = np.argsort(np.abs(self.times - time), kind="stable")[:MIDDLE_BLOCKS]
         beams, beam = [self.beams[each] for each in nearest], self.beams[nearest[0]]
-        turns_deg = np.array([apart_deg(each.bearing_deg, beam.bearing_deg) for each in beams])
+        turns_deg = turn_deg(beam.bearing_deg, [each.bearing_deg for each in beams])
         since_s = self.times[nearest] - np.clip(time, self.times[0], self.times[-1])
         line = np.polynomial.polynomial.polyfit(since_s, turns_deg, min(len(beams) - 1, 1))
         scatter_deg = np.std(turns_deg - np.polynomial.polynomial.polyval(since_s, line))
@@ -100,9 +101,8 @@ class BearingHistory(Data):
         blocks, heard = self._between(start, end), dict[str, list[float]]()
         for beam in (beam for block in blocks for beam in block.beams if beam.heard):
             heard.setdefault(beam.name, []).append(beam.snr)
-        return sorted((name for name in heard if 2 * len(heard[name]) >= len(blocks)), key=lambda it: -sum(heard[it]))[
-            :1
-        ]
+        steady = [name for name in heard if 2 * len(heard[name]) >= len(blocks)]
+        return [max(steady, key=lambda name: sum(heard[name]))] if steady else []
 
     def pictures(self, start: float, end: float) -> dict[str, Picture]:
         """The bearing-time record of a period, whose columns run from 0 to 360 degrees."""

@@ -1,7 +1,11 @@
 """Hydrophones that would spoil a beam."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
+
+from wakeline.nodes.messages.acoustic import sample_scale
 
 # A hydrophone whose sound is this far (25 dB) under the others' median hears only its own electronics.
 DEAD_POWER = 10**-2.5
@@ -9,12 +13,16 @@ DEAD_POWER = 10**-2.5
 CLIPPED_FROM, CLIPPED_SHARE = 0.999, 0.01
 LOST_SHARE = 0.3
 # Every so many samples are enough to judge by. A prime, so that no hum falls in step with it.
-STRIDE = 7
+STRIDE = 61
 
 
-def faults(sound: NDArray[np.float32]) -> list[str | None]:
-    """For each row of (hydrophones, samples), with full scale at 1, why it must be left out, or None."""
-    some, steps = sound[:, ::STRIDE], sound[:, 1::STRIDE] - sound[:, :-1:STRIDE]
+def faults(samples: NDArray[Any]) -> list[str | None]:
+    """For each column of (frames, hydrophones), why it must be left out, or None."""
+    some, following = (
+        np.multiply(part.T, sample_scale(samples), dtype=np.float32, order="C")
+        for part in (samples[: max(len(samples) - 1, 1) : STRIDE], samples[min(len(samples) - 1, 1) :: STRIDE])
+    )
+    steps = following - some
     lost = 1 - np.isfinite(some).mean(1)
     # Of the steps between samples, since DC and the swell say nothing of what a hydrophone hears.
     power = np.square(np.nan_to_num(steps, posinf=0, neginf=0), dtype=float).mean(1)

@@ -6,6 +6,7 @@ Each passes on, unchanged, what comes from a sensor that has no `elements_m`.
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from pydantic import Field
 
@@ -13,7 +14,7 @@ from wakeline.formats.arrays import Array
 from wakeline.formats.rates import GRID_S
 from wakeline.formats.sensors import Sensor, find_sensor
 from wakeline.nodes.beams.course import HISTORY_S
-from wakeline.nodes.beams.stream import ArrayStream
+from wakeline.nodes.beams.tracks import COMB_SEARCH_S
 from wakeline.nodes.beams.vessels import REMEMBERED_S, ArrayVessels
 from wakeline.nodes.messages.acoustic import Audio, Detection, Effort, Passage, Spectrum
 from wakeline.nodes.messages.bearings import BEAM_MARK, Bearings
@@ -21,6 +22,9 @@ from wakeline.nodes.messages.evidence import Features
 from wakeline.pipeline.errors import InputError, naming
 from wakeline.pipeline.messages import Gap, Message, Notice, Record
 from wakeline.pipeline.node import Node, Settings
+
+if TYPE_CHECKING:
+    from wakeline.nodes.beams.stream import ArrayStream
 
 
 class ArraySettings(Settings):
@@ -57,17 +61,20 @@ class Beams(Node):
 
     accepts = (Audio, Gap)
     emits = (Audio, Bearings, Gap, Notice)
+    preload = ("wakeline.numerics.jit",)
     settings: ArraySettings
-    state: dict[str, ArrayStream]
+    state: "dict[str, ArrayStream]"
 
     def __init__(self, settings: ArraySettings) -> None:
+        from wakeline.nodes.beams.stream import ArrayStream
+
         super().__init__(settings)
-        self.state = {}
+        self.state, self._stream = {}, ArrayStream
         self._array = lru_cache(maxsize=64)(self._new_array)
 
     @classmethod
     def memory_s(cls, settings: ArraySettings) -> float:
-        return 3 * GRID_S  # the block under way, with its margins
+        return COMB_SEARCH_S + 5 * GRID_S  # with the segment and the block under way, and its margins
 
     def at_rest(self) -> bool:
         return not any(stream.tracks or stream.told for stream in self.state.values())
@@ -81,7 +88,7 @@ class Beams(Node):
         elif len(message.samples):
             array = self._array(message.sensor, tuple(message.channels))
             if message.sensor not in self.state:
-                self.state[message.sensor] = ArrayStream(reference=_reference(sensor, message), done=message.first)
+                self.state[message.sensor] = self._stream(reference=_reference(sensor, message), done=message.first)
             yield from self.state[message.sensor].feed(message, array)
 
     def finish(self) -> Iterator[Message]:
@@ -122,6 +129,8 @@ class BearingsNode(Node):
             yield from () if isinstance(message, Gap) else [message]
         elif isinstance(message, Passage):
             self.state.setdefault(name, ArrayVessels()).waiting.append(message)
+        elif isinstance(message, Features):
+            self.state.setdefault(name, ArrayVessels()).features.append(message)
         elif isinstance(message, Bearings):
             array = self.state.setdefault(name, ArrayVessels())
             array.history.add(message, array.needed_from)
@@ -132,7 +141,7 @@ class BearingsNode(Node):
                 yield from self._settle(name, message.time)
                 if not self.state[name].is_hearing:
                     del self.state[name]
-        elif isinstance(message, Detection | Features):
+        elif isinstance(message, Detection):
             yield replace(message, sensor=name)
         elif not in_beam:
             yield message
@@ -144,12 +153,16 @@ class BearingsNode(Node):
     def _settle(self, name: str, now: float) -> Iterator[Message]:
         for passage in self.state[name].settle(name, now):
             yield passage
-            if passage.state == "ended" and passage.line_hz and passage.findings["bearing_deg"] is None:
+            if isinstance(passage, Passage) and _lacks_a_bearing(passage):
                 text = (
                     f"the vessel at {passage.offset_s:.0f} s has no bearing: the hydrophones agree on no direction."
                     " Check that they share a clock and hear the same sound, and that elements_m is right"
                 )
                 yield Notice(time=passage.time, sensor=name, level="warning", place=passage.file or name, text=text)
+
+
+def _lacks_a_bearing(passage: Passage) -> bool:
+    return passage.state == "ended" and bool(passage.line_hz) and passage.findings["bearing_deg"] is None
 
 
 def _reference(sensor: Sensor, audio: Audio) -> int:

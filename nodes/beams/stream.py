@@ -1,24 +1,32 @@
 """An array's blocks of any size in; its beams, its bearings and one hydrophone's sound out, on a fixed grid."""
 
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import field, replace
 from functools import reduce
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.formats.arrays import Array
 from wakeline.formats.rates import GRID_S, LOWEST_PROPELLER_RATE_HZ
-from wakeline.nodes.beams.block import Block
+from wakeline.nodes.beams.block import MARGIN_HOPS, Block
+from wakeline.nodes.beams.combs import CombSearch
 from wakeline.nodes.beams.tracks import BearingTrack, follow
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.nodes.messages.bearings import BEAM_MARK, BeamBearing, Bearings
 from wakeline.nodes.messages.samples import joined
-from wakeline.numerics.frames import hop_of
+from wakeline.numerics.frames import Framing
 from wakeline.pipeline.messages import Data, Gap, Message, Notice
 
 BEAM_LOST = "beam lost"
+# A hydrophone that fails again after it has worked for this long is reported again.
+MENDED_S = 600
+# For each stream, the blocks that are being worked out, by their first samples. They follow from what the stream holds,
+# so they are no part of its state.
+_UNDER_WAY: "WeakKeyDictionary[ArrayStream, dict[int, Future[Block]]]" = WeakKeyDictionary()
 
 
 class ArrayStream(Data):
@@ -29,10 +37,13 @@ class ArrayStream(Data):
     done: int
     """The sample with which the next block begins."""
     held: list[Audio] = field(default_factory=list)
-    """What has come since, and the hop before it."""
+    """What has come since, and the margin before it."""
     tracks: list[BearingTrack] = field(default_factory=list)
+    combs: CombSearch = field(default_factory=CombSearch)
     told: dict[int, str] = field(default_factory=dict)
     """The channels that the user has been told are left out, and why."""
+    failed_at: dict[int, int] = field(default_factory=dict)
+    """For each of those, the first sample of the last block in which it was."""
 
     def continues_with(self, audio: Audio) -> bool:
         """Whether this block is the stream's next."""
@@ -40,11 +51,19 @@ class ArrayStream(Data):
         return (audio.first, audio.rate_hz, tuple(audio.channels)) == (_stop(last), last.rate_hz, tuple(last.channels))
 
     def feed(self, audio: Audio, array: Array) -> Iterator[Message]:
-        """Take a block, and yield what the grid's blocks that it completes give."""
+        """Take a message. Each of the grid's blocks is begun once it is whole, and yielded once later sound has come.
+
+        So two blocks of an archive are worked on at once, and a live feed waits for no more than a message.
+        """
         self.held.append(audio)
-        length, hop = GRID_S * audio.rate_hz, hop_of(array.aperture_s, audio.rate_hz)
-        while _stop(audio) >= (stop := (self.done // length + 1) * length) + 2 * hop:
+        length = GRID_S * audio.rate_hz
+        while (stop := (self.done // length + 1) * length) < _stop(audio):
+            self._begin(self.done, stop, array)
+            if stop + length <= _stop(audio):
+                self._begin(stop, stop + length, array)
             yield from self._block(stop, array)
+        if stop == _stop(audio):
+            self._begin(self.done, stop, array)
 
     def end(self, array: Array) -> Iterator[Message]:
         """Yield the rest, and end every beam."""
@@ -52,29 +71,40 @@ class ArrayStream(Data):
         length = GRID_S * last.rate_hz
         while self.done < _stop(last):
             yield from self._block(min((self.done // length + 1) * length, _stop(last)), array)
-        yield from self._lose(self.tracks, last.time + len(last.samples) / last.rate_hz)
+        yield from _gaps(self.tracks, last.time + len(last.samples) / last.rate_hz)
+
+    def _begin(self, first: int, stop: int, array: Array) -> Future[Block]:
+        """Have a thread work out a block, which is most of the cost, and depends on no other block."""
+        under_way = _UNDER_WAY.setdefault(self, {})
+        if first not in under_way:
+            framing = Framing.of(array.aperture_s, self.held[0].rate_hz)
+            parts, thread = self._between(first - MARGIN_HOPS * framing.hop, stop), ThreadPoolExecutor(1)
+            under_way[first] = thread.submit(lambda: Block(_samples(parts), stop - first, framing, array))
+            thread.shutdown(wait=False)  # it ends with the block, so none is left where the process forks
+        return under_way[first]
 
     def _block(self, stop: int, array: Array) -> Iterator[Message]:
-        first, rate_hz = self.done, self.held[0].rate_hz
-        hop, parts = hop_of(array.aperture_s, rate_hz), self._between(first, stop)
-        around = self._between(first - hop, stop + 2 * hop)
-        block = Block(_samples(around), first - around[0].first, stop - around[0].first, rate_hz, hop, array)
-        before, start = self.tracks, parts[0]
-        prefix = f"{start.sensor}{BEAM_MARK}{first // (GRID_S * rate_hz)}"
-        self.tracks = follow(before, block.scan.arrivals, prefix) if block.array else []
-        yield from self._lose([track for track in before if track not in self.tracks], start.time)
-        yield from self._tell(block, start)
-        if rate_hz >= LOWEST_PROPELLER_RATE_HZ:
-            for track in self.tracks:
-                others = [arrival for arrival in block.scan.arrivals if not track.is_near(arrival.bearing_deg)]
-                sound = block.beam(track.bearing_deg, track.elevation_deg, others)[:, None]
-                yield from self._as_audio(track.name, parts, sound)
+        first, rate_hz, parts = self.done, self.held[0].rate_hz, self._between(self.done, stop)
+        block = self._begin(first, stop, array).result()
+        del _UNDER_WAY[self][first]
+        before, start, arrivals, number = self.tracks, parts[0], block.scan.arrivals, first // (GRID_S * rate_hz)
+        if block.fixed:
+            known = [it for it in arrivals if it is arrivals[0] or any(one.is_near(it.bearing_deg) for one in before)]
+            arrivals = arrivals + self.combs.add(block.fixed, number, known)
+        self.tracks = follow(before, arrivals, f"{start.sensor}{BEAM_MARK}{number}") if block.array else []
+        yield from _gaps([track for track in before if track not in self.tracks], start.time)
+        yield from self._notices(block, start)
+        if self.tracks and rate_hz >= LOWEST_PROPELLER_RATE_HZ:
+            for track, sound in zip(self.tracks, block.beams(self.tracks), strict=True):
+                yield from self._as_audio(track.name, parts, sound[:, None])
         # One hydrophone is always listened to, for a vessel that gives no bearing. It is the reference if that works.
         columns = [start.channels.index(self.reference), *range(len(start.channels))]
         column = next((each for each in columns if block.faults[each] is None), columns[0])
-        yield from self._as_audio(start.sensor, parts, _samples(parts)[:, [column]])
+        alone = [replace(part, samples=part.samples[:, column, None]) for part in parts]
+        yield from self._as_audio(start.sensor, parts, _samples(alone))
         yield self._bearings(block, start, (stop - first) / rate_hz)
-        self.done, self.held = stop, self._between(stop - hop, _stop(self.held[-1]))
+        margin = MARGIN_HOPS * Framing.of(array.aperture_s, rate_hz).hop
+        self.done, self.held = stop, self._between(stop - margin, _stop(self.held[-1]))
 
     def _between(self, first: int, stop: int) -> list[Audio]:
         return [_cut(each, first, stop) for each in self.held if each.first < stop and _stop(each) > first]
@@ -88,19 +118,18 @@ class ArrayStream(Data):
             time, offset_s, samples = round(start.time, 6), round(start.offset_s, 6), np.ascontiguousarray(samples)
             yield replace(start, sensor=name, samples=samples, channels=(self.reference,), time=time, offset_s=offset_s)
 
-    def _lose(self, tracks: list[BearingTrack], time: float) -> Iterator[Gap]:
-        return (Gap(time=round(time, 6), sensor=track.name, cause=BEAM_LOST) for track in tracks)
-
-    def _tell(self, block: Block, start: Audio) -> Iterator[Notice]:
+    def _notices(self, block: Block, start: Audio) -> Iterator[Notice]:
         if not any(fault is None for fault in block.faults):
             return  # the whole recorder is silent, which the tracker tells
         for channel, fault in zip(start.channels, block.faults, strict=True):
+            if fault:
+                self.failed_at[channel] = start.first
+            elif start.first - self.failed_at.get(channel, start.first) > MENDED_S * start.rate_hz:
+                del self.told[channel], self.failed_at[channel]
             if fault and self.told.get(channel) != fault:
                 self.told[channel] = fault
                 place = f"{start.file or start.sensor}, channel {channel}"
-                text = (
-                    f"this hydrophone is {fault} from {start.offset_s:.0f} s, and is left out of the array while it is"
-                )
+                text = f"this hydrophone is {fault} from {start.offset_s:.0f} s, and is left out until it works again"
                 yield Notice(time=round(start.time, 6), sensor=start.sensor, level="warning", place=place, text=text)
 
     def _bearings(self, block: Block, start: Audio, duration_s: float) -> Bearings:
@@ -125,6 +154,10 @@ class ArrayStream(Data):
             response_db=block.response_db(),
             gives_bearings=bool(block.array and block.array.level_dimensions),
         )
+
+
+def _gaps(lost: list[BearingTrack], time: float) -> Iterator[Gap]:
+    return (Gap(time=round(time, 6), sensor=track.name, cause=BEAM_LOST) for track in lost)
 
 
 def _stop(audio: Audio) -> int:

@@ -7,19 +7,23 @@ import math
 from collections.abc import Iterator
 from dataclasses import field, replace
 
-from wakeline.formats.arrays import apart_deg
 from wakeline.nodes.beams.course import BearingHistory, Course, bearing_fields
 from wakeline.nodes.beams.tracks import GATE_DEG
 from wakeline.nodes.messages.acoustic import CUES, Passage
+from wakeline.nodes.messages.bearing_course import turn_deg
 from wakeline.nodes.messages.bearings import BEAM_MARK
+from wakeline.nodes.messages.evidence import Features
 from wakeline.nodes.messages.joining import comb_mismatch, end_of, overlap_s, waterfall_within
 from wakeline.pipeline.messages import Data
 
 # Combs are one vessel's where one spacing is a multiple of the other: within the first share on one bearing, where a
 # speed was measured over different times, and within the second on two, where only a leak can make them the same.
 SAME_BEARING_COMB, LEAKED_COMB = 0.03, 0.005
-# A beam whose own source is this much (6 dB) weaker than another's may hear that one above it.
-LEAKING_SNR = 4.0
+# A brief passage's spacing is less sure, by the first over its length. So it is judged again until it lasts the second.
+SPACING_ERROR_S, YOUNG_S = 0.3, 60.0
+# A beam whose own source is this much (6 dB) weaker than another's may hear that one above it. At 20 dB it will, and a
+# source counts there with the noise in its beam.
+LEAKING_SNR, DROWNING_SNR, BEAM_NOISE = 4.0, 100.0, 0.1
 # An ended vessel is remembered this long, so that a slower detector's word on it makes no second passage.
 REMEMBERED_S = 900.0
 
@@ -42,6 +46,15 @@ class ArrayVessel(Data):
         """Whether any of its passages is open."""
         return any(member.state == "open" for member in self.members.values())
 
+    def ranked(self) -> list[Passage]:
+        """Its passages, with the clearest comb first."""
+        return sorted(self.members.values(), key=lambda it: (not it.line_hz, not _is_beam(it), -it.score))
+
+    def is_outlasted_by(self, passage: Passage) -> bool:
+        """Whether it has been sent as ended, and most of this passage lies beyond it."""
+        others = [it for it in self.members.values() if it.id != passage.id and it.state == "ended"]
+        return self.ended and max((overlap_s(it, passage) for it in others), default=math.inf) < passage.duration_s / 2
+
 
 class ArrayVessels(Data):
     """One array's vessels under way, and the bearings that they need."""
@@ -50,6 +63,8 @@ class ArrayVessels(Data):
     vessels: list[ArrayVessel] = field(default_factory=list)
     waiting: list[Passage] = field(default_factory=list)
     """Passages that have come ahead of their block's bearings."""
+    features: list[Features] = field(default_factory=list)
+    """The same of features."""
 
     @property
     def is_hearing(self) -> bool:
@@ -62,20 +77,31 @@ class ArrayVessels(Data):
         members = (member for vessel in self.vessels if not vessel.ended for member in vessel.members.values())
         return min((member.time for member in (*members, *self.waiting)), default=math.inf)
 
-    def settle(self, sensor: str, now: float) -> Iterator[Passage]:
-        """The vessels that the waiting passages open, bring up to date or end."""
+    def settle(self, sensor: str, now: float) -> Iterator[Passage | Features]:
+        """The vessels that the waiting passages open, bring up to date or end, and the features of each."""
         # Beams before the hydrophone, and strong before weak, so that each leak finds its vessel there already.
         latest = sorted({it.id: it for it in self.waiting}.values(), key=lambda it: (not _is_beam(it), -it.score))
         changed = list(dict.fromkeys(self._place(passage) for passage in latest))
-        self.waiting = []
+        yield from self._features(sensor)
+        self.waiting, self.features = [], []
         for vessel in changed:
             if not vessel.ended:
                 vessel.ended = not vessel.is_heard
                 yield self._passage(vessel, sensor)
         self.vessels = [it for it in self.vessels if it.is_heard or it.end > now - REMEMBERED_S]
 
+    def _features(self, sensor: str) -> Iterator[Features]:
+        """For each vessel, those of the passage that hears it best now."""
+        latest = {row.track: row for row in self.features}
+        for vessel in self.vessels:
+            if not vessel.ended and (row := next((latest[it.id] for it in vessel.ranked() if it.id in latest), None)):
+                yield replace(row, sensor=sensor, track=vessel.id)
+
     def _place(self, passage: Passage) -> ArrayVessel:
         vessel = next((it for it in self.vessels if passage.id in it.members), None)
+        if vessel and passage.id != vessel.id and self._has_left(vessel, passage):
+            del vessel.members[passage.id]
+            vessel = None
         if vessel is None:
             fitting = [it for it in self.vessels if self._admits(it, passage)]
             if not fitting:
@@ -84,9 +110,14 @@ class ArrayVessels(Data):
         vessel.members[passage.id] = passage
         return vessel
 
+    def _has_left(self, vessel: ArrayVessel, passage: Passage) -> bool:
+        """Whether a passage that was taken for a part of this vessel has turned out to be another."""
+        is_young = _is_beam(passage) and vessel.members[passage.id].duration_s < YOUNG_S
+        return not self._admits(vessel, passage) if is_young else vessel.is_outlasted_by(passage)
+
     def _admits(self, vessel: ArrayVessel, passage: Passage) -> bool:
-        together = [it for it in vessel.members.values() if overlap_s(it, passage) > 0]
-        if not together or (vessel.ended and overlap_s(together[0], passage) < passage.duration_s / 2):
+        together = [it for it in vessel.members.values() if it.id != passage.id and _at_once(it, passage)]
+        if not together or vessel.is_outlasted_by(passage):
             return False
         beams = [it for it in together if _is_beam(it)]
         if not _is_beam(passage):
@@ -100,19 +131,21 @@ class ArrayVessels(Data):
         """Of two passages on beams."""
         if one.sensor == other.sensor:
             return False
-        span = max(one.time, other.time), min(end_of(one), end_of(other))
+        span = max(one.time, other.time), min(map(_heard_until, (one, other)))
         first, second = (self.history.course([it.sensor], *span) for it in (one, other))
-        if first is None or second is None or abs(apart_deg(first.bearing_deg, second.bearing_deg)) < GATE_DEG:
+        if first is None or second is None or abs(turn_deg(first.bearing_deg, second.bearing_deg)) < GATE_DEG:
             return comb_mismatch(one, other) < SAME_BEARING_COMB
         (weak, faint), (_, loud) = sorted([(one, first), (other, second)], key=lambda pair: pair[0].score)
-        return comb_mismatch(one, other) < LEAKED_COMB and (loud.snr > LEAKING_SNR * faint.snr or self._is_second(weak))
+        if loud.snr > DROWNING_SNR * (faint.snr + BEAM_NOISE):
+            return comb_mismatch(one, other) < SAME_BEARING_COMB
+        # No beam has a null toward a vessel that was found by its comb alone.
+        can_leak = not loud.snr or loud.snr > LEAKING_SNR * faint.snr or self._has_a_stronger(weak)
+        return can_leak and comb_mismatch(one, other) < LEAKED_COMB + SPACING_ERROR_S / max(weak.duration_s, 10.0)
 
-    def _is_second(self, passage: Passage) -> bool:
+    def _has_a_stronger(self, passage: Passage) -> bool:
         """Whether its beam has a stronger passage at the same time, which is then the beam's own vessel."""
         others = (member for vessel in self.vessels for member in vessel.members.values())
-        return any(
-            it.sensor == passage.sensor and it.score > passage.score and overlap_s(it, passage) > 0 for it in others
-        )
+        return any(it.sensor == passage.sensor and it.score > passage.score and _at_once(it, passage) for it in others)
 
     def _likeness(self, vessel: ArrayVessel, passage: Passage) -> tuple[float, float]:
         """The nearest comb or, for a passage that has none, the strongest vessel."""
@@ -120,7 +153,7 @@ class ArrayVessels(Data):
         return -min(comb_mismatch(it, passage) for it in members), max(it.score for it in members)
 
     def _passage(self, vessel: ArrayVessel, sensor: str) -> Passage:
-        members = sorted(vessel.members.values(), key=lambda it: (not it.line_hz, not _is_beam(it), -it.score))
+        members = vessel.ranked()
         best, first, last = members[0], min(members, key=lambda it: it.time), max(members, key=end_of)
         duration_s = round(vessel.end - first.time, 3)
         closest = (it.time + it.closest_s - first.time for it in reversed(members) if it.closest_s is not None)
@@ -150,6 +183,15 @@ class ArrayVessels(Data):
         beams = [it for it in members if _is_beam(it)]
         names = [it.sensor for it in beams if it is beams[0] or overlap_s(it, beams[0]) < it.duration_s / 2]
         return self.history.course(names if members[0].line_hz else self.history.loudest(start, end), start, end)
+
+
+def _heard_until(passage: Passage) -> float:
+    """An open passage is brought up to date only now and then, so it is taken to go on."""
+    return math.inf if passage.state == "open" else end_of(passage)
+
+
+def _at_once(one: Passage, other: Passage) -> bool:
+    return max(one.time, other.time) < min(_heard_until(one), _heard_until(other))
 
 
 def _is_beam(passage: Passage) -> bool:

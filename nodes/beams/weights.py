@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wakeline.formats.arrays import Array, Values
-from wakeline.nodes.beams.scan import Arrival
+from wakeline.nodes.beams.tracks import Arrival
 from wakeline.numerics.frames import Spectra
 
 # A deeper null than this, 30 dB, is spoilt by errors in the geometry, and only lets in more noise.

@@ -19,6 +19,7 @@ from wakeline.replay.simulate.vessels import Vessel, random_vessel, vessel_sound
 GAIN = 0.004
 LOSSLESS = {".wav": "WAV", ".flac": "FLAC"}
 LOSSY = {".mp3": "libmp3lame", ".mp4": "aac", ".ts": "aac"}
+MOST_CHANNELS = {".wav": 1024, ".flac": 8}
 WAV_BYTES = 2**32 - 2**16  # past this a WAV file must be RF64
 
 
@@ -45,8 +46,19 @@ class Scene:
         if unknown := set(self.sounds) - set(sea.SOUNDS):
             raise InputError(f"there is no sound {min(unknown)!r}: choose from {', '.join(sea.SOUNDS)}")
 
+    @property
+    def channels(self) -> int:
+        return 1
+
     def blocks(self) -> Iterator[noise.Block]:
         """The samples, a few seconds at a time, with full scale at 1."""
+        left, mixed = round(self.duration_s * self.rate_hz), self._mixed()
+        while left:
+            block = next(mixed)[:left]
+            left -= len(block)
+            yield np.clip(block * np.float32(GAIN * noise.from_db(self.gain_db)), -1, 1)
+
+    def _mixed(self) -> noise.Sound:
         rngs = iter(
             np.random.default_rng(self.seed).spawn(1 + len(self.sounds) + len(self.vessels) + len(self.sources))
         )
@@ -54,10 +66,7 @@ class Scene:
         parts += [sea.SOUNDS[name](next(rngs), self.rate_hz) for name in self.sounds]
         parts += [vessel_sound(vessel, next(rngs), self.rate_hz) for vessel in self.vessels]
         parts += [source(next(rngs), self.rate_hz) for source in self.sources]
-        total = round(self.duration_s * self.rate_hz)
-        for done in range(0, total, noise.BLOCK_S * self.rate_hz):
-            mixed = sum((next(part) for part in parts[1:]), next(parts[0]))
-            yield np.clip(mixed[: total - done] * np.float32(GAIN * noise.from_db(self.gain_db)), -1, 1)
+        return (sum(blocks[1:], blocks[0]) for blocks in zip(*parts, strict=True))
 
     def samples(self) -> noise.Block:
         """The whole recording as one array."""
@@ -83,19 +92,26 @@ class Scene:
         if suffix not in LOSSLESS | LOSSY:
             raise InputError(f"{path}: the name must end in one of {', '.join(LOSSLESS | LOSSY)}")
 
+        if self.channels > MOST_CHANNELS.get(suffix, 1):
+            raise InputError(f"{path}: this format is not for {self.channels} channels; use a WAV file")
+
         def reported() -> Iterator[noise.Block]:
-            for number, block in enumerate(self.blocks()):
-                progress(number * noise.BLOCK_S, self.duration_s)
+            done_s = 0.0
+            for block in self.blocks():
+                progress(done_s, self.duration_s)
                 yield block
+                done_s += len(block) / self.rate_hz
 
         if suffix in LOSSY:
             _encode(path, LOSSY[suffix], self.rate_hz, reported())
             return
-        large = suffix == ".wav" and 2 * self.duration_s * self.rate_hz > WAV_BYTES
+        large = suffix == ".wav" and 2 * self.channels * self.duration_s * self.rate_hz > WAV_BYTES
         form = "RF64" if large else LOSSLESS[suffix]
         with (
             path.open("w+b") as file,
-            soundfile.SoundFile(file.fileno(), "w", self.rate_hz, 1, "PCM_16", format=form, closefd=False) as out,
+            soundfile.SoundFile(
+                file.fileno(), "w", self.rate_hz, self.channels, "PCM_16", format=form, closefd=False
+            ) as out,
         ):
             for block in reported():
                 out.write(block)

@@ -47,6 +47,23 @@ def test_a_loud_vessel_makes_one_passage_and_hides_no_quiet_one(tmp_path):
     assert [(round(it["bearing_deg"] / 10), it["blades"]) for it in found] == [(4, 4), (8, 5)]
 
 
+def test_a_vessel_that_makes_no_peak_of_energy_is_found_by_its_comb(tmp_path):
+    steady = [ship(bearing_deg, -2, 60, depth=0) for bearing_deg in (10, 50, 95, 150, 190, 225, 330)]
+    samples = heard_on(RING, ship(275, -10, 60), *steady)
+    assert all(apart(it, 275) > 20 for it in library.bearing_time(samples[: 5 * RATE], RATE, RING).sources_deg[0])
+    assert not library.analyze(samples[:, 0], RATE)
+    (passage,) = passages(tmp_path, samples, RING)
+    assert apart(passage["bearing_deg"], 275) < 2 * passage["bearing_sd_deg"] < 8 and passage["blades"] == 4
+
+
+def test_a_simulated_array_is_heard_on_the_bearings_of_its_truth(tmp_path, wakeline):
+    path, options = tmp_path / "ring.flac", ["--duration", 20, "--rate", RATE, "--sound", "hum", "--json"]
+    truth = json.loads(wakeline("simulate", path, "--hydrophones", 4, *options).stdout)
+    (passage,) = library.analyze(path, sensors=tmp_path / "ring.sensors.toml")
+    assert apart(passage["bearing_deg"], truth["bearing_deg"]) < 1
+    assert "use a WAV file" in wakeline("simulate", tmp_path / "a.mp3", "--hydrophones", 2, status=1).stderr
+
+
 def test_channels_that_share_no_sound_give_the_vessel_and_say_why_it_has_no_bearing(tmp_path):
     samples = np.column_stack([heard_on(RING[:1], ship(0, 10, 40), seed=seed) for seed in range(4)])
     with pytest.warns(UserWarning, match="has no bearing.* share a clock"):

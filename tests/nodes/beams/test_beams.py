@@ -13,8 +13,7 @@ from sound import blocks
 import wakeline
 from wakeline.formats.arrays import Array
 from wakeline.nodes.beams.node import ArraySettings, Beams, Hydrophone
-from wakeline.nodes.beams.scan import Arrival
-from wakeline.nodes.beams.tracks import follow
+from wakeline.nodes.beams.tracks import Arrival, follow
 from wakeline.nodes.beams.weights import beam_weights
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.nodes.messages.bearings import Bearings
@@ -85,7 +84,7 @@ def test_unequal_gains_and_lost_packets_leave_the_bearing():
     samples[np.repeat(np.random.default_rng(0).random(500) < 0.04, 160)] = np.nan
     beam, _, block = through(samples, RING, (Audio, Bearings))
     assert block.beams[0].bearing_deg == pytest.approx(77, abs=0.5)
-    assert (np.isnan(beam.samples[:, 0]) == np.isnan(samples[:, 0])).all()
+    assert (np.isnan(beam.samples[320:, 0]) == np.isnan(samples[:-320, 0])).all()  # a beam is one hop late
 
 
 def test_channels_with_no_common_clock_give_no_bearing():
