@@ -12,8 +12,6 @@ import numpy as np
 
 from wakeline import config
 from wakeline.formats.audio import read_header
-from wakeline.formats.sensors import ANY, Sensor
-from wakeline.jobs.arrays import with_arrays
 from wakeline.pipeline.graph import Graph, read_tables
 from wakeline.pipeline.run import Run
 
@@ -30,7 +28,6 @@ EXTRAS: Tables = {
     "alert": {"inputs": ["loudness"], "url": "http://127.0.0.1/", "outbox": "out/alerts", "min_duration_s": 1e9},
 }
 ARRAY_KINDS = ("beams", "bearings", "hydrophone")
-SPACING_M = 0.2
 RADAR_TRACKS, RADAR_HZ = 4, 10
 AIS_VESSELS, AIS_EVERY_S = 20, 10
 TABLE_HZ = 20
@@ -45,7 +42,7 @@ class Sound:
     channels: int = 8
     block_s: float = 0.02
     array: bool = False
-    """Whether the channels are one line array, and not hydrophones by themselves."""
+    """Whether the channels are one ring, and not hydrophones by themselves."""
 
     def __str__(self) -> str:
         channels = f"{'an array of ' * self.array}{self.channels} x {self.rate_hz / 1000:g} kHz"
@@ -53,11 +50,25 @@ class Sound:
 
     def write(self, path: Path) -> None:
         """As a 16-bit WAV file."""
+        passage = (0.1 * self.seconds, 0.9 * self.seconds)
+        (self._write_ring if self.array else self._write_apart)(path, passage)
+
+    def _write_ring(self, path: Path, passage: tuple[float, float]) -> None:
+        from wakeline.replay.simulate.arrays import ArrayScene, random_course, ring
+        from wakeline.replay.simulate.vessels import random_vessel
+
+        rng = np.random.default_rng(0)
+        vessel = random_vessel(rng, start_s=passage[0], duration_s=passage[1] - passage[0], snr_db=10, depth=0.4)
+        array, courses = ring(self.channels), [random_course(rng)]
+        ArrayScene(duration_s=self.seconds, rate_hz=self.rate_hz, vessels=[vessel], array=array, courses=courses).write(
+            path
+        )
+
+    def _write_apart(self, path: Path, passage: tuple[float, float]) -> None:
         import soundfile
 
         from wakeline.bench.soak.station import Array
 
-        passage = (0.1 * self.seconds, 0.9 * self.seconds)
         array = Array(self.rate_hz, self.channels, self.channels, self.seconds, [passage], seed=0)
         with soundfile.SoundFile(path, "w", self.rate_hz, self.channels, "PCM_16") as file:
             for first in range(0, round(self.seconds * self.rate_hz), self.rate_hz):
@@ -71,11 +82,25 @@ def station(sound: Sound) -> Tables:
     tables["chips"]["folder"] = "ships/pan"
     tables["clips"]["folder"] = "out/clips"
     tables["fusion"]["out"] = "out"
-    if sound.array:
-        line = Sensor(elements_m=tuple((SPACING_M * channel, 0, 0) for channel in range(sound.channels)))
-        tables = with_arrays(tables, {ANY: line}, "audio")
+    tables = _on_a_ring(tables, sound.channels) if sound.array else _without_array(tables)
     tables |= {name: dict(table) for name, table in EXTRAS.items()}
     tables["feed"] |= {"rate_hz": sound.rate_hz, "channels": sound.channels, "block_s": sound.block_s}
+    return tables
+
+
+def _on_a_ring(tables: Tables, hydrophones: int) -> Tables:
+    from wakeline.replay.simulate.arrays import ring
+
+    sensors = {"pier": {"elements_m": ring(hydrophones).places}}
+    return tables | {name: tables[name] | {"sensors": sensors} for name in (*ARRAY_KINDS, "clips")}
+
+
+def _without_array(tables: Tables) -> Tables:
+    """What took its input from one of the array's nodes takes that node's first input instead."""
+    bypass = {name: tables.pop(name)["inputs"][0] for name in ARRAY_KINDS}
+    del tables["clips"]["sensors"]
+    for table in (table for table in tables.values() if "inputs" in table):
+        table["inputs"] = [bypass.get(name, name) for name in table["inputs"]]
     return tables
 
 

@@ -8,13 +8,16 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, get_args
 
+from wakeline.formats.arrays import Array
 from wakeline.jobs.demo import harbour, models
+from wakeline.nodes.beams.node import ArraySettings
 from wakeline.nodes.hrrp.scores import Method as RadarMethod
 from wakeline.nodes.identify.answer import Method as IdentifyMethod
 from wakeline.nodes.imagery.files import require_libraries
 from wakeline.nodes.store import Fields
 from wakeline.pipeline.errors import InputError, require
 from wakeline.pipeline.graph import Graph, read_tables
+from wakeline.pipeline.settings import validate
 
 SHIPPED = {"default": "demo.toml", "papers": "papers.toml"}
 # The kind of evidence that each kind of node gives.
@@ -75,6 +78,7 @@ def prepare(path: Path, folder: Path, seed: int = 0, say: Callable[[str], None] 
             tables["nodes"] = {name: _without(tables["nodes"][name], own) for name in kinds}
 
     ships = harbour.fleet(seed)
+    array = next((_array(tables["nodes"][name], path) for name, kind in kinds.items() if kind == "beams"), None)
     trainers: dict[str, tuple[str, Collection[str], Callable[..., None]]] = {
         "hrrp": ("model", get_args(RadarMethod), models.train_radar),
         "imagery": ("model", ["builtin"], models.train_imagery),
@@ -91,9 +95,17 @@ def prepare(path: Path, folder: Path, seed: int = 0, say: Callable[[str], None] 
     shutil.copyfile(path, folder / "graph.toml")
     say("Simulating a harbour, and training on its earlier days.")
     with models.training(jobs.values()):
-        harbour.write_scene(folder, ships, seed)
+        harbour.write_scene(folder, ships, array, seed)
     given = {EVIDENCE[kind] for kind in kinds.values() if kind in EVIDENCE}
     return Demo(Graph(tables, folder, name=path.name), [ship.truth() for ship in ships], given, lacking)
+
+
+def _array(beams: dict[str, Any], path: Path) -> Array | None:
+    """The pier's array, as the table of a `beams` node gives it."""
+    sensor = validate(ArraySettings, {"sensors": beams.get("sensors", {})}, str(path), path.parent).array(
+        harbour.SENSOR
+    )
+    return Array.of(sensor) if sensor else None
 
 
 def _without(table: dict[str, Any], gone: set[str]) -> dict[str, Any]:

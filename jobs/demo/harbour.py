@@ -1,4 +1,4 @@
-"""The demo's scene: four vessels pass a pier, as a hydrophone, a radar, a camera and an AIS receiver notice them."""
+"""The demo's scene: four vessels pass a pier, as hydrophones, a radar, a camera and an AIS receiver notice them."""
 
 import json
 import math
@@ -9,6 +9,7 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
+from wakeline.formats.arrays import Array
 from wakeline.formats.geojson import write_features
 from wakeline.formats.sheets import write_csv
 from wakeline.formats.times import iso_utc
@@ -17,12 +18,14 @@ from wakeline.nodes.messages.ais import KNOT_M_S
 from wakeline.nodes.store import Fields
 from wakeline.replay.scatterers import ship_track, write_frames
 from wakeline.replay.ships import CLASSES, draw_ship, photograph, random_attributes
+from wakeline.replay.simulate.arrays import ArrayScene, Course
 from wakeline.replay.simulate.plots import PlotRadar
 from wakeline.replay.simulate.scene import Scene
 from wakeline.replay.simulate.vessels import Vessel, random_vessel
 
 START = 1_748_779_200.0  # 2025-06-01T12:00:00Z, as the recording's name says
-RECORDING = "pier_20250601_120000.wav"
+SENSOR = "pier"
+RECORDING = f"{SENSOR}_20250601_120000.wav"
 DURATION_S = 1400
 RATE_HZ = 16_000
 PIER = 60.0, 5.0
@@ -56,6 +59,11 @@ class Ship:
     @property
     def course_deg(self) -> int:
         return 90 if self.speed_kn > 0 else 270
+
+    @property
+    def course(self) -> Course:
+        """As the pier hears it."""
+        return Course(0.0, turn_deg_s=math.degrees(self.speed_kn * KNOT_M_S / self.north_m))
 
     def times_s(self, step_s: float) -> NDArray[np.float64]:
         """When it is seen, from the scene's start."""
@@ -103,13 +111,14 @@ def fleet(seed: int) -> list[Ship]:
     ]
 
 
-def write_scene(folder: Path, ships: list[Ship], seed: int) -> None:
-    """The hydrophone's recording, the radar's frames and plots, the camera's chips and the AIS log."""
+def write_scene(folder: Path, ships: list[Ship], array: Array | None, seed: int) -> None:
+    """The recording, the radar's frames and plots, the camera's chips and the AIS log."""
     _write_chips(folder / "chips", ships, seed)
     _write_plots(folder / "plots.csv", ships, seed)
     _write_coast(folder / "coast.geojson")
-    sounds = [ship.sound for ship in ships]
-    Scene(duration_s=DURATION_S, rate_hz=RATE_HZ, vessels=sounds, seed=seed).write(folder / RECORDING)
+    scene = Scene(duration_s=DURATION_S, rate_hz=RATE_HZ, vessels=[ship.sound for ship in ships], seed=seed)
+    scene = ArrayScene(**vars(scene), array=array, courses=[ship.course for ship in ships]) if array else scene
+    scene.write(folder / RECORDING)
 
     rng = np.random.default_rng([seed, 1])
     tracks, reports = [], []
