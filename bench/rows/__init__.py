@@ -45,14 +45,16 @@ class Row(NamedTuple):
 
 
 _NUMPY, _CHAIN, _SVCS = "importing NumPy", "a bare pyzmq chain", "15 scikit-learn SVCs"
-_SHIFT, _SMALL = "scikit-learn", "the same on 1,000"
+_SHIFT, _SMALL, _DECODING = "scikit-learn", "the same on 1,000", "only decoding the files"
 ROWS = {
     "analyze-wav": Row("archive:analyze_wav", None, "analyze, 4 h of 48 kHz WAV", "only reading the file"),
-    "analyze-flac": Row("archive:analyze_flac", None, "analyze, 2 h of 48 kHz FLAC", "only decoding the files", 0.7),
+    "analyze-flac": Row("archive:analyze_flac", None, "analyze, 2 h of 48 kHz FLAC", _DECODING, 0.9),
+    "analyze-mp3": Row("archive:analyze_mp3", None, "analyze, 2 h of 48 kHz MP3", _DECODING, 0.9),
+    "analyze-mp4": Row("archive:analyze_mp4", None, "analyze, 2 h of 48 kHz MP4", _DECODING, 0.9),
     "analyze-array": Row(
         "arrays:analyze_array", None, "analyze, 30 min of a ring of 8 at 48 kHz", "a NumPy beamformer", 3
     ),
-    "clip": Row("commands:clip", None, "analyze, a 30 s clip", _NUMPY, seconds=2),
+    "clip": Row("commands:clip", None, "analyze, a 30 s clip", "one cached Numba kernel", round(1 / 1.3, 2)),
     "first-run": Row("commands:first_run", None, "that clip, compiling included", "a later run", seconds=15),
     "help": Row("commands:show_help", None, "wakeline --help", _NUMPY, 0.5),
     "demon-bands": Row("acoustic:demon_bands", "demon", "DEMON, all bands, one core", "one SciPy band", 12),

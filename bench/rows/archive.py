@@ -3,11 +3,15 @@
 import os
 import sys
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+import av
 import numpy as np
 import soundfile
+from numpy.typing import NDArray
 
 from wakeline.bench.rows import WAKELINE, Pair, Trial, command
 from wakeline.bench.rows.acoustic import RATE_HZ, sound
@@ -17,6 +21,9 @@ _SCENE_S = 600
 _DECODE = """import sys, soundfile
 for path in sys.argv[1:]:
     for _ in soundfile.blocks(path, 1 << 20, dtype="int16"): pass"""
+_DECODE_CONTAINER = """import sys, av
+for path in sys.argv[1:]:
+    for _ in av.open(path).decode(audio=0): pass"""
 
 
 def analyze_wav(trial: Trial) -> Pair:
@@ -32,11 +39,33 @@ def analyze_wav(trial: Trial) -> Pair:
 
 def analyze_flac(trial: Trial) -> Pair:
     """A recorder's files of ten minutes, each following the last."""
-    paths = [trial.folder / _name(_SCENE_S * number, "flac") for number in range(trial.sized(12))]
-    soundfile.write(paths[0], sound(min(_SCENE_S, trial.sized(12 * _SCENE_S))), RATE_HZ)
+    return _against_decoding(trial, _following_files(trial, "flac", partial(soundfile.write, samplerate=RATE_HZ)))
+
+
+def analyze_mp3(trial: Trial) -> Pair:
+    """The same files as MP3."""
+    return _against_decoding(trial, _following_files(trial, "mp3", partial(_encode, "mp3")), _DECODE_CONTAINER)
+
+
+def analyze_mp4(trial: Trial) -> Pair:
+    """The same files as AAC in MP4."""
+    return _against_decoding(trial, _following_files(trial, "mp4", partial(_encode, "aac")), _DECODE_CONTAINER)
+
+
+def _following_files(trial: Trial, suffix: str, write: Callable[[Path, NDArray[np.int16]], object]) -> list[Path]:
+    paths = [trial.folder / _name(_SCENE_S * number, suffix) for number in range(trial.sized(12))]
+    write(paths[0], sound(min(_SCENE_S, trial.sized(12 * _SCENE_S))))
     for path in paths[1:]:
         os.link(paths[0], path)
-    return _against_decoding(trial, paths)
+    return paths
+
+
+def _encode(codec: str, path: Path, samples: NDArray[np.int16]) -> None:
+    frame = av.AudioFrame.from_ndarray(samples.reshape(1, -1), format="s16", layout="mono")
+    frame.sample_rate, frame.pts = RATE_HZ, 0
+    with av.open(str(path), "w") as container:
+        stream: Any = container.add_stream(codec, rate=RATE_HZ, layout="mono", bit_rate=128_000)
+        container.mux([*stream.encode(frame), *stream.encode(None)])
 
 
 def scan(trial: Trial) -> Pair:
@@ -56,7 +85,7 @@ def _name(at_s: int, suffix: str) -> str:
     return time.strftime(f"buoy_%Y%m%d_%H%M%S.{suffix}", time.gmtime(1.7e9 + at_s))
 
 
-def _against_decoding(trial: Trial, paths: list[Path]) -> Pair:
+def _against_decoding(trial: Trial, paths: list[Path], script: str = _DECODE) -> Pair:
     warmed(trial.folder)
     ours = partial(command, *WAKELINE, "analyze", *paths, "--json")
-    return ours, partial(command, sys.executable, "-c", _DECODE, *paths)
+    return ours, partial(command, sys.executable, "-c", script, *paths)

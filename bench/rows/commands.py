@@ -13,6 +13,17 @@ from wakeline.replay.simulate.scene import Scene
 from wakeline.replay.simulate.vessels import random_vessel
 
 _import_numpy = partial(command, sys.executable, "-c", "import numpy")
+_ONE_KERNEL = """import numba, numpy
+
+@numba.njit(cache=True)
+def total(values):
+    found = 0.0
+    for value in values:
+        found += value
+    return found
+
+total(numpy.ones(1000))
+"""
 
 
 def show_help(trial: Trial) -> Pair:
@@ -22,7 +33,10 @@ def show_help(trial: Trial) -> Pair:
 
 def clip(trial: Trial) -> Pair:
     """A clip with a vessel, so that every stage works."""
-    return partial(command, *WAKELINE, "analyze", warmed(trial.folder), "--json"), _import_numpy
+    (script := trial.folder / "one_kernel.py").write_text(_ONE_KERNEL)
+    one_kernel = partial(command, sys.executable, script, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
+    one_kernel()
+    return partial(command, *WAKELINE, "analyze", warmed(trial.folder), "--json"), one_kernel
 
 
 def first_run(trial: Trial) -> Pair:

@@ -1,5 +1,6 @@
 """Blocks of any size in, envelopes on a fixed grid out."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -86,7 +87,8 @@ class DemonStream(SampleRun):
             return []
         if blocks := self.filled % self.rate_hz * BLOCKS // self.rate_hz:
             self._make_room(frame_length(self.rate_hz) + self.rate_hz // BLOCKS)
-            self._demodulate(self.filled // self.rate_hz, -(-blocks * BLOCK // LANES) * LANES, blocks, held=0)
+            frames = max(math.ceil(blocks * BLOCK / LANES) * LANES, self.framed)
+            self._demodulate(self.filled // self.rate_hz, frames, blocks, held=0)
         return self._envelopes()
 
     def _take(self, sound: NDArray[Any], first: int, stop: int) -> None:
