@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeline.numerics.fourier import ROW, is_smooth, plan_for, put_row, row_at, transform, turned
+from wakeline.numerics.fourier import ROW, plan_for, put_row, row_at, transform, turned
 from wakeline.numerics.jit import Floats, Indices, kernel, read_only
 from wakeline.numerics.lanes import LANES, columns, evens_and_odds, in_turns, load, store
 
@@ -40,7 +40,7 @@ class Framing(NamedTuple):
             tick = round(rate_hz / frame_hz)
             hop = tick * math.ceil(taper / tick)
             least = ROW * math.ceil((hop + max(taper, TAPER_HOPS * hop)) / ROW)
-            length = next(filter(is_smooth, count(least, ROW)))
+            length = next(filter(_is_quick, count(least, ROW)))
             choices.append((rate_hz % frame_hz > 0, length / hop, cls(rate_hz, hop, length)))
         return min(choices)[2]
 
@@ -80,6 +80,11 @@ class Framing(NamedTuple):
         places = (tables.places[:-1, None] + [LANES, 0]).ravel()
         _inverse(flat.view(np.float32), firsts.ravel(), _window(self), tables, places, sound.reshape(-1))
         return sound[:, self.hop : frames * self.hop]
+
+
+def _is_quick(length: int) -> bool:
+    """Whether its only prime factors are 2 and 5."""
+    return 10**30 % length == 0
 
 
 class _Tables(NamedTuple):
