@@ -142,15 +142,16 @@ class PropellerDetector(Data):
         least = threshold(settings.false_per_day)
         while len(self.combs) < MOST_COMBS:
             # A comb that falls a little short may pass when it is taken whole, unless others' lines would help it.
-            find = search(self.segments, least if self.combs else least - NEAR_MISS)
-            if not find:
+            hit = search(self.segments, least if self.combs else least - NEAR_MISS)
+            if not hit:
                 return
-            comb = Comb.begin(find, self.segments, floor, f"{self.sensor}\n{self.number}")
-            start_s, end_s = self._locate(comb)
-            if find.score <= least:
-                whole = comb_spectra(excerpt_of(self.envelopes, start_s, end_s), self._lines(comb))
+            comb = Comb.begin(hit, self.segments, floor, f"{self.sensor}\n{self.number}")
+            if hit.score <= least:
+                whole = comb_spectra(excerpt_of(self.envelopes, *self._locate(comb)), self._lines(comb))
                 if whole.score + WHOLE_GAIN <= least:
                     return
+            elif self.combs or comb.heard_until_s < self.now_s:  # otherwise its first look is next, and locates it
+                self._locate(comb)
             for age, segment in enumerate(self.segments[::-1]):
                 erase(segment, comb.zone(age))
             self.combs.append(comb)

@@ -12,6 +12,7 @@ from wakeline.nodes.tracker.confirm import SUREST, Judgement
 from wakeline.nodes.tracker.measure import Look
 from wakeline.nodes.tracker.spectra import MAINS_HZ
 from wakeline.numerics.jit import Floats
+from wakeline.pipeline.errors import InputError
 
 KIND, VERSION = "clutter", 1
 SHIPPED = Path(__file__).with_name("shipped.safetensors")
@@ -111,6 +112,8 @@ class Classifier:
         if path is None:
             return _shipped()
         arrays, facts = load_model(path, KIND, VERSION)
+        if path != SHIPPED and arrays["mean"].shape != _shipped().mean.shape:
+            raise InputError("this model is for the measurements of another release. Train it again", place=path)
         layers = [arrays.pop(f"layer {depth}") for depth in range(facts["depth"])]
         return cls(layers=layers, **arrays)
 

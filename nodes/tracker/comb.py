@@ -15,7 +15,7 @@ from wakeline.nodes.messages.acoustic import Place
 from wakeline.nodes.tracker import matching
 from wakeline.nodes.tracker.confirm import Standing
 from wakeline.nodes.tracker.excerpt import Lines
-from wakeline.nodes.tracker.search import WINDOW, Find
+from wakeline.nodes.tracker.search import WINDOW, Hit
 from wakeline.nodes.tracker.segments import RATIOS, Segment, at_cells
 from wakeline.nodes.tracker.waterfall import Waterfall
 from wakeline.numerics import harmonics
@@ -97,6 +97,7 @@ class Comb(Data):
     shift: int = 0
     drift: int = 0
     credit: float = 0.0
+    """The ln odds that it is still there: 0 while it is heard, and down to `LOST`."""
     heard: int = 0
     """Segments."""
     heard_until_s: float = 0.0
@@ -112,37 +113,37 @@ class Comb(Data):
     """Why it is only a part of another comb, if it was at the last look."""
 
     @classmethod
-    def begin(cls, find: Find, segments: Sequence[Segment], floor: Floats, channel: str) -> "Comb":
+    def begin(cls, hit: Hit, segments: Sequence[Segment], floor: Floats, channel: str) -> "Comb":
         """A comb just found on the `channel` of this name, from the segment where it sets in."""
-        shifts = [-find.drift * min(age, find.span - 1) for age in range(len(segments))][::-1]
+        shifts = [-hit.drift * min(age, hit.span - 1) for age in range(len(segments))][::-1]
 
         def aligned(number: int, groups: int | slice = np.s_[:]) -> Floats:
             return shifted(RATIOS.take(segments[number].codes[groups]), -shifts[number])
 
-        rows = {number: aligned(number) for number in range(len(segments) - find.span, len(segments))}
-        weights = [segment.weight for segment in segments[-find.span :]]
+        rows = {number: aligned(number) for number in range(len(segments) - hit.span, len(segments))}
+        weights = [segment.weight for segment in segments[-hit.span :]]
         recent = np.tensordot(np.array(weights, np.float32) / np.float32(sum(weights)), list(rows.values()), 1)
         comb = cls(
             id="",
             first_s=0.0,
             start=segments[-1].place,
-            cell=find.cell,
-            score=find.score,
-            group=find.group,
+            cell=hit.cell,
+            score=hit.score,
+            group=hit.group,
             recent=recent,
             recent_count=sum(weights) / max(weights),
             total=np.zeros_like(recent),
-            floor=at_cells(floor[find.group]),
+            floor=at_cells(floor[hit.group]),
             waterfall=Waterfall(),
-            drift=find.drift,
+            drift=hit.drift,
         )
-        comb._refit(find.width)
+        comb._refit(hit.width)
         cells, excess = comb._template()
         numbers = range(len(segments))
         evidence = [float(matching.agreement(aligned(it, comb.group), cells, excess, -2, 5).max()) for it in numbers]
         first = int(np.cumsum(np.array(evidence[::-1]) - ONSET * max(evidence))[::-1].argmax())
         comb.start = segments[first].place
-        comb.id, comb.first_s = comb_id(channel, comb.start, find.cell), comb.start.stream_s
+        comb.id, comb.first_s = comb_id(channel, comb.start, hit.cell), comb.start.stream_s
         comb.waterfall.fit(float(comb.lines_hz()[:4].max()))
         for number in numbers[first:]:
             comb.waterfall.add(RATIOS.take(segments[number].codes[comb.group]))

@@ -12,7 +12,7 @@ SHORT_LOOK_S = 8
 # No look counts for more than these ln odds, since the sea holds sounds that the classifier has never met.
 SUREST = 12.0
 # However long a comb has been clutter, it is no further than this from a fresh start.
-MOST_DOUBT = 24.0
+MOST_AGAINST = 24.0
 # Nor, however long it has been a part of another, further than this many segments.
 MOST_RELATED = 6
 # The ln odds that are needed at one false passage a day, and at the least.
@@ -72,7 +72,7 @@ class Standing(Data):
         if self.looked:
             before_s, until_s = self.looked
             gone = max(min(start_s, until_s) - before_s, 0) / max(until_s - before_s, SHORT_LOOK_S)
-            self.earlier = max(self.earlier + gone * self.latest, -MOST_DOUBT)
+            self.earlier = max(self.earlier + gone * self.latest, -MOST_AGAINST)
         self.latest, self.looked = min(max(judgement.log_odds, -SUREST), SUREST), (start_s, end_s)
         self.reason = judgement.reason if judgement.log_odds < 0 or self.reason == "too brief" else self.reason
 

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, Envelope, Place
-from wakeline.nodes.tracker.segments import band_sums, joined, padded_rfft, quick_length
+from wakeline.nodes.tracker.segments import GROUP_BANDS
 from wakeline.nodes.tracker.settings import SHORTEST_S
+from wakeline.nodes.tracker.transforms import band_sums, joined, padded_rfft, quick_length
 from wakeline.numerics.jit import Floats
 from wakeline.numerics.loggrid import FLOOR_HZ, FLOOR_SHARE, HIGHEST_HZ, NOTCH_HZ, RESOLUTION_HZ
 
@@ -145,7 +146,7 @@ def extent(excerpt: Excerpt, lines: Lines, likely: tuple[float, float], loudest:
     It is the likeliest stretch for the lines to be above their floor in, and no higher outside it. A comb too faint
     to show its edges keeps the `likely` ones. A power above `loudest` counts as that, which keeps a faint tail in.
     """
-    power, values = strength(band_sums(excerpt.modulation, excerpt.baseline > 0, lines.group), lines)
+    power, values = strength(band_sums(excerpt.modulation, excerpt.baseline > 0, GROUP_BANDS[lines.group]), lines)
     edges_s = np.minimum(excerpt.start_s + STEP_S * np.arange(len(power) + 1), excerpt.end_s)
     running, order = np.append(0, np.minimum(power, loudest).cumsum()), np.arange(len(edges_s))
     steps = np.maximum(order - order[:, None], 1)  # [start, end]

@@ -6,7 +6,6 @@ and fish are narrow in the carrier. Clicks are narrow in time. A call is brief, 
 
 import math
 from itertools import pairwise
-from statistics import median_high
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, MODULATION_UNIT
 from wakeline.nodes.tracker.excerpt import STEP_S, Excerpt, Lines, strength
-from wakeline.nodes.tracker.segments import padded_rfft
 from wakeline.nodes.tracker.spectra import MAINS_HZ, ORDERS, CombSpectra
+from wakeline.nodes.tracker.transforms import padded_rfft
 from wakeline.numerics.bands import BANDS
 from wakeline.numerics.jit import Floats
 
@@ -98,7 +97,7 @@ def _harmonics(spectra: CombSpectra) -> Named:
         "spacing": np.log(spectra.lines.spacing_hz),
         "first harmonics": _squashed(heights[:8]),
         "highest lines": _squashed(np.sort(heights)[::-1][[0, 1, 2, 4, 7]]),
-        "later harmonics": _squashed([median_high(heights[a:b].tolist()) for a, b in pairwise([*_RUNS[2:], None])]),
+        "later harmonics": _squashed([_quantiles(heights[a:b], [0.5]) for a, b in pairwise([*_RUNS[2:], None])]),
         "power by order": np.sqrt(np.add.reduceat(shares, _RUNS)),
         "clear lines": np.log1p((heights > 5).sum()),
         "roughness": np.abs(np.diff(np.sqrt(shares[:12]))).sum(),
@@ -116,7 +115,7 @@ def _strongest_line(spectra: CombSpectra) -> Named:
 
     excess = np.array([(ratio[within(2 + peak * share)] - 1).sum() for share in (0, 0.003, 0.01, 0.03, 0.08)])
     others = np.where(spectra.on_comb, 1, ratio)
-    others[: round(LOWEST_LINE_HZ / step_hz + 0.499)] = 1
+    others[: _bins_below(LOWEST_LINE_HZ, step_hz)] = 1
     off_mains_hz = np.abs(hz - MAINS_HZ) / ORDERS[: MAINS_HZ.shape[1]]
     return {
         "frequency": np.log(hz),
@@ -125,7 +124,7 @@ def _strongest_line(spectra: CombSpectra) -> Named:
             spectra.floor[peak] / spectra.floor[[peak * 2 // 3, min(peak * 3 // 2, len(ratio) - 1)]]
         ),
         "floor": np.log(spectra.floor[peak] / spectra.floor[-1]),
-        "neighbour": np.log(others[within(NEIGHBOUR_HZ / step_hz - 0.001)].max() / top),
+        "neighbour": np.log(others[within(_bins_below(NEIGHBOUR_HZ, step_hz) - 1)].max() / top),
         "other lines": _squashed([others.max(), np.count_nonzero(others > 10)]),
         "off the mains": np.log(np.clip([off_mains_hz[:, 0].min(), off_mains_hz.min()], 0.1, 6)),
         "hum": np.log(max(spectra.hum, 5)),
@@ -220,6 +219,10 @@ def _in_a_cycle(excerpt: Excerpt, spectra: CombSpectra, beat: Floats) -> Named:
             ],
         }
     return features
+
+
+def _bins_below(hz: float, step_hz: float) -> int:
+    return math.ceil(round(hz / step_hz, 6))
 
 
 def _squashed(values: ArrayLike) -> NDArray[np.float64]:

@@ -7,37 +7,50 @@ from numpy.typing import ArrayLike
 
 from wakeline.nodes.messages.acoustic import BLADE_COUNTS
 from wakeline.nodes.tracker.comb import Comb
+from wakeline.nodes.tracker.search import COSTS
 from wakeline.nodes.tracker.segments import SEGMENT_S
 from wakeline.numerics.loggrid import HZ, STEP
 
-# Its lines are the other's to take; or it is too slight to be a passage, and may yet grow into one.
-RELATED, SLIGHT = "harmonically related to another comb", "too slight beside another comb"
+# Its lines are the other's to take.
+RELATED = "harmonically related to another comb"
+# It is too weak to be a passage, and may yet grow into one.
+WEAK = "too weak beside another comb"
 
 # Twin shafts turn within this share of each other. One's shaft lines may be found apart from the other's blade lines.
 TWIN = 0.03
 MULTIPLES = np.arange(1, max(BLADE_COUNTS) + 1)
 # Combs whose starts are this near set in together.
 TOGETHER_S = 6
-# A comb with less than this share of another's height may be a remnant of it, and the more so with less than these.
-FAINT, FAINTER, TRACE = 0.25, 0.15, 0.05
+# A comb with less than this share of another's height may be a remnant of it.
+FAINT = 0.25
+# Lines between another's blade lines are its shaft's below this share of its height, if both set in together.
+FAINTER = 0.15
+# Below this share, a comb is a remnant whenever it set in.
+TRACE = 0.05
 # Where a few of a shaft's harmonics lie, as shares of its blade rate, and how near.
-BETWEEN_BLADES, BETWEEN = np.r_[1 / MULTIPLES[1:], 2 / 3, 4 / 3, 3 / 4, 2 / 5, 3 / 5, 2 / 7, 3 / 7, 3 / 2], 0.018
-# A line is on a comb within this share of its frequency or these Hz, but never further than this share of the spacing.
-NEAR, NEAR_HZ, NEAR_SPACING = 0.006, 0.04, 0.2
-# A line of this significance is clear.
-CLEAR_Z = 6.0
-# A second vessel must be heard apart from the first for so many segments. One that set in with the first may be its
-# engine, and must last longer, above all if it has fewer than `RICH` clear lines.
-APART, APART_IF_TOGETHER, APART_IF_POOR, RICH = 3, 4, 9, 3
+BETWEEN_BLADES = np.r_[1 / MULTIPLES[1:], 2 / 3, 4 / 3, 3 / 4, 2 / 5, 3 / 5, 2 / 7, 3 / 7, 3 / 2]
+BETWEEN = 0.018
+# A line is on a comb within this share of its frequency, or within these Hz.
+NEAR, NEAR_HZ = 0.006, 0.04
+# It is never further from a harmonic than this share of the spacing.
+NEAR_SPACING = 0.2
+# Any comb is taken to reach this many harmonics, as in the search.
+REACHED = len(COSTS)
+# A line of this significance is clear, and a comb with this many such lines is rich.
+CLEAR_Z, RICH = 6.0, 3
+# A second vessel must be heard apart from the first for so many segments.
+APART = 3
+# One that set in with the first may be its engine, and must last longer, above all if it is not rich.
+APART_IF_TOGETHER, APART_IF_POOR = 4, 9
 
 
 def relation(comb: Comb, others: Sequence[Comb]) -> str | None:
-    """`RELATED` or `SLIGHT` if the comb is only a part of one of the `others`, which are vessels or clutter."""
+    """`RELATED` or `WEAK` if the comb is only a part of one of the `others`, which are vessels or clutter."""
     present = [it for it in others if it.heard_until_s >= comb.heard_until_s - SEGMENT_S or _same_speed(comb, it)]
     # The harmonics of a beat are narrowband themselves, so a broadband comb lies on it by chance.
     if any(rule(comb, other) for other in present if not other.is_beat() for rule in RELATIONS):
         return RELATED
-    return SLIGHT if any(rule(comb, other) for other in present for rule in SLIGHTS) else None
+    return WEAK if any(rule(comb, other) for other in present for rule in WEAKNESSES) else None
 
 
 def stands_apart(comb: Comb, vessels: Sequence[Comb]) -> bool:
@@ -96,7 +109,7 @@ def _distortion(comb: Comb, other: Comb) -> bool:
 
 Rule = Callable[[Comb, Comb], bool]
 RELATIONS: list[Rule] = [_same_speed, _twin_harmonic, _on_its_harmonics, _its_shaft, _between_blade_lines]
-SLIGHTS: list[Rule] = [_machinery_line, _distortion]
+WEAKNESSES: list[Rule] = [_machinery_line, _distortion]
 
 
 def _together(comb: Comb, other: Comb) -> bool:
@@ -117,12 +130,12 @@ def _near(values: ArrayLike, others: ArrayLike, share: float) -> bool:
 
 
 def _share_on(comb: Comb, other: Comb) -> float:
-    """The share of one comb's lines that lie on the other comb, with more say for the higher ones."""
+    """The share of one comb's lines that lie on the other comb, with more weight for the higher ones."""
     spacing_hz = other.spacing_hz()
     orders = HZ[comb.lines] * np.exp(STEP * comb.shift) / spacing_hz
     whole = np.maximum(np.rint(orders), 1)
     slack = np.clip(max(NEAR, NEAR_HZ / 2 / spacing_hz) * whole, NEAR_HZ / spacing_hz, NEAR_SPACING)
     # On a dense comb any line is near some harmonic by chance, unless the comb really reaches that far.
-    reached = whole <= max(2 * HZ[other.lines[-1]] / HZ[other.cell], 14)
-    says = np.sqrt(comb.heights()) + 1e-6
-    return float(says[(np.abs(orders - whole) < slack) & reached].sum() / says.sum())
+    reached = whole <= max(2 * HZ[other.lines[-1]] / HZ[other.cell], REACHED)
+    weights = np.sqrt(comb.heights()) + 1e-6
+    return float(weights[(np.abs(orders - whole) < slack) & reached].sum() / weights.sum())

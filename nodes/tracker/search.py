@@ -30,7 +30,7 @@ HISTORY = HISTORY_S // SEGMENT_S
 
 # Segments, cells of drift a segment, and the cells that a line is smeared over. A span's rows follow each other.
 WIDE = 5
-GUESSES = np.array(
+HYPOTHESES = np.array(
     [
         (1, 0, 1),
         (2, 0, 1),
@@ -68,7 +68,7 @@ _ENDS = np.maximum(HZ + np.array([-_FAR_HZ, -_NEAR_HZ, _NEAR_HZ, _FAR_HZ]), 0.1)
 _SHOULDERS = np.clip(cell_of(_ENDS), 0, CELLS).astype(np.uint32)
 
 
-class Find(NamedTuple):
+class Hit(NamedTuple):
     """The best comb of a search."""
 
     score: float
@@ -84,23 +84,23 @@ def threshold(false_per_day: float) -> float:
     return float(ONE_A_DAY - SLOPE * np.log(false_per_day))
 
 
-def search(segments: Sequence[Segment], least: float) -> Find | None:
+def search(segments: Sequence[Segment], least: float) -> Hit | None:
     """The best comb in the latest segments, oldest first, if it scores more than `least`."""
     codes = np.concatenate([segment.codes for segment in segments]).reshape(-1, GROUPS, CELLS)
     weights = np.array([segment.weight for segment in segments], np.float32)
     rows = np.empty((len(segments) + 2, CELLS + 2 * _MARGIN), np.float32)
     rows[:, :_MARGIN] = rows[:, -_MARGIN:] = 1
     z, work = np.zeros(CELLS + OFFSETS[len(COSTS)], np.float32), np.empty((2, CELLS + 1), np.float32)
-    score, cell, group, guess = _search(codes, weights, float(least), rows, z, work)
-    span, drift, width = GUESSES[guess].tolist()
-    return Find(score, cell, group, min(span, len(segments)), drift, width) if score > least else None
+    score, cell, group, hypothesis = _search(codes, weights, float(least), rows, z, work)
+    span, drift, width = HYPOTHESES[hypothesis].tolist()
+    return Hit(score, cell, group, min(span, len(segments)), drift, width) if score > least else None
 
 
 @kernel
 def _search(
     codes: NDArray[np.uint8], weights: Floats, least: float, rows: Floats, z: Floats, work: Floats
 ) -> tuple[float, int, int, int]:
-    """The best score, with its cell, group and guess. `rows`, `z` and `work` are room to work in."""
+    """The best score, with its cell, group and hypothesis. `rows`, `z` and `work` are room to work in."""
     count = len(codes)
     steady, drifting, flatten, scores = rows[count], rows[count + 1], work[0], work[1]
     averages = np.float32(0)
@@ -111,14 +111,14 @@ def _search(
         for row in range(count):
             for i in range(CELLS):
                 rows[row, _MARGIN + i] = np.float32(1) / (_INVERSE_RATIOS[codes[row, group, i]] + _SQUEEZE[i])
-        for guess in range(len(GUESSES)):
-            longest, drift, width = GUESSES[guess, 0], GUESSES[guess, 1], GUESSES[guess, 2]
+        for hypothesis in range(len(HYPOTHESES)):
+            longest, drift, width = HYPOTHESES[hypothesis, 0], HYPOTHESES[hypothesis, 1], HYPOTHESES[hypothesis, 2]
             span, mean = min(longest, count), drifting if drift else steady
             if (drift and span == 1) or (longest != WINDOW and count <= min(longest, WINDOW)):
                 continue
-            if drift or width == 1:  # a wide and steady guess has the mean of the narrow one before it
+            if drift or width == 1:  # a wide and steady hypothesis has the mean of the narrow one before it
                 averages = _average(rows, weights, span, drift, mean)
-            # Few guesses come near the best, so a quick upper bound comes first.
+            # Few hypotheses come near the best, so a quick upper bound comes first.
             _most_significance(mean, width, averages, z)
             if not _any_comb(z, np.float32(best[0]), scores):
                 continue
@@ -127,7 +127,7 @@ def _search(
             _any_comb(z, np.float32(best[0]), scores)
             for cell in range(CELLS):
                 if scores[cell] > best[0]:
-                    best = (np.float64(scores[cell]), cell, group, guess)
+                    best = (np.float64(scores[cell]), cell, group, hypothesis)
     return best
 
 

@@ -9,17 +9,8 @@ from numpy.typing import NDArray
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ
 from wakeline.nodes.tracker.excerpt import Excerpt, Lines
 from wakeline.nodes.tracker.search import COSTS
-from wakeline.nodes.tracker.segments import (
-    FLOOR_BIAS,
-    GROUP_BANDS,
-    LINE_RATIO,
-    TOP_HZ,
-    Complex,
-    band_spectra,
-    combined_power,
-    power_of,
-    quick_length,
-)
+from wakeline.nodes.tracker.segments import FLOOR_BIAS, GROUP_BANDS, LINE_RATIO, TOP_HZ
+from wakeline.nodes.tracker.transforms import Complex, band_spectra, combined_power, power_of, quick_length
 from wakeline.numerics.bands import BANDS, NEIGHBOURS
 from wakeline.numerics.jit import Floats
 from wakeline.numerics.loggrid import FLOOR_HZ, FLOOR_SHARE, MAINS, NOTCH_HZ, OFFSETS, floor_of, significance

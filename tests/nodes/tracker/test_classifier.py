@@ -7,9 +7,10 @@ from sound import RATE, ended, envelopes, scene, stepped, vessel
 from wakeline.jobs.clutter.looks import looks_at
 from wakeline.nodes.tracker import channel
 from wakeline.nodes.tracker.classifier import GENERATOR_ODDS, Classifier
-from wakeline.nodes.tracker.confirm import MOST_DOUBT, Judgement, Standing, odds_needed
+from wakeline.nodes.tracker.confirm import MOST_AGAINST, Judgement, Standing, odds_needed
 from wakeline.nodes.tracker.node import Tracker
 from wakeline.nodes.tracker.settings import TrackerSettings
+from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Gap
 
 
@@ -44,6 +45,13 @@ def test_a_comb_at_a_generator_s_rate_needs_more_evidence(look):
     assert GENERATOR_ODDS > 2
 
 
+def test_a_model_of_other_measurements_is_refused_when_it_is_loaded(tmp_path):
+    shipped = Classifier.load()
+    replace(shipped, mean=shipped.mean[1:]).save(tmp_path / "other.model")
+    with pytest.raises(InputError, match=r"other\.model.*Train it again"):
+        Classifier.load(tmp_path / "other.model")
+
+
 def test_the_same_sound_counts_once_and_new_sound_adds_up():
     standing = Standing()
     for end_s in 10, 20, 30, 40:
@@ -58,7 +66,7 @@ def test_doubt_is_bounded_so_that_a_vessel_can_outlive_the_clutter_that_hid_it()
     standing = Standing()
     for start_s in range(0, 4000, 40):
         standing.add(Judgement(-30, "clicks"), start_s, start_s + 40)
-    assert (standing.earlier, standing.is_clutter) == (-MOST_DOUBT, True)
+    assert (standing.earlier, standing.is_clutter) == (-MOST_AGAINST, True)
 
 
 def test_more_is_asked_beside_clutter_and_for_fewer_false_passages():

@@ -69,6 +69,7 @@ def test_noise_passes_the_threshold_no_more_often_than_the_user_allows():
             Segment(place=place, duration_s=10, weight=1, codes=encode(whiten([envelope])[0])),
         ]
         scores.append(search(segments, 0).score)
+        assert search(segments, scores[-1] - 0.01).score == scores[-1]  # the quick bound passes over nothing
     allowed = 40  # the propeller's half
     assert allowed / 8 < np.sum(np.array(scores) > threshold(2 * 24 * allowed)) <= allowed
 

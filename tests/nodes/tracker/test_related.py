@@ -38,7 +38,7 @@ CLUTTER = comb(2.5, height=1e5, start_s=0, latest=-9, reason="clicks")
     ],
 )
 def test_each_rule_alone_knows_one_kind_of_remnant(rule, new, old):
-    assert [it.__name__ for it in related.RELATIONS + related.SLIGHTS if it(new, old)] == [rule]
+    assert [it.__name__ for it in related.RELATIONS + related.WEAKNESSES if it(new, old)] == [rule]
     assert related.relation(new, [old])
 
 
