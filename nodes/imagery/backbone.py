@@ -14,6 +14,8 @@ from torch.nn import functional
 
 from wakeline.formats.models import Arrays
 from wakeline.nodes.imagery.chips import LENGTH_PX, WIDTH_PX, Chip, softened
+from wakeline.numerics.device import side_by_side
+from wakeline.numerics.threads import blocks
 from wakeline.pipeline.errors import InputError, require
 
 BUILTIN = "builtin"
@@ -21,6 +23,8 @@ CELL_PX = 14
 GRID = WIDTH_PX // CELL_PX, LENGTH_PX // CELL_PX
 # Every way to mirror a chip. The first two are the ship with its bow to either side.
 MIRRORS = ((), (-1, -2), (-1,), (-2,))
+# The chips that one thread takes at a time. With fewer, the matrix products are too small to be quick.
+_BLOCK_CHIPS = 8
 # ImageNet's grey level and spread, which pretrained networks expect.
 _MEAN, _SPREAD = 0.45, 0.226
 # The layers of a transformer that are read, as shares of its depth. Middle layers carry over best to ships from above.
@@ -55,6 +59,16 @@ class Backbone(nn.Module):
         """Features (chips, cells, channels) of the chips mirrored along `axes` (−1, −2), each back in its place."""
         features: Tensor = self(chips.pixels.flip(list(axes)), chips.valid.flip(list(axes)), chips.scales)
         return features.flip([axis - 1 for axis in axes]).flatten(1, 2)
+
+    def features(self, chips: Stack, axes: Sequence[int], *, bfloat16: bool = False) -> Tensor:
+        """`mirrored`, with no gradients, on all cores. The result is in the processor's memory."""
+
+        def of_block(block: slice) -> Tensor:
+            with torch.no_grad(), torch.autocast("cpu", enabled=bfloat16):
+                return self.mirrored(Stack(*(array[block] for array in chips)), axes).cpu()
+
+        count = len(chips.pixels)
+        return torch.cat(side_by_side(of_block, blocks(count, _BLOCK_CHIPS if chips.pixels.is_cpu else count)))
 
     def export(self) -> tuple[Arrays, dict[str, Any] | None]:
         """The weights and the configuration that `restore_backbone` takes."""

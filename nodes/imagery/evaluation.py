@@ -16,6 +16,7 @@ from wakeline.nodes.imagery.images import read_image
 from wakeline.nodes.imagery.labelled import Skip, read_labelled, refuse
 from wakeline.nodes.imagery.losses import REGION_CELLS
 from wakeline.nodes.imagery.model import BATCH, Model, Seen
+from wakeline.numerics.threads import blocks
 from wakeline.pipeline.progress import Progress, quiet
 
 RANKS = (1, 5, 10)
@@ -49,19 +50,15 @@ def evaluate(
     """
     rng = np.random.default_rng(seed)
     examples = read_labelled(folder, skip)
-    chips = [
-        model.check(
-            make_chip(turn(read_image(one.path), rng.uniform(0, 360)), str(one.path)) if turned else one.chip, one.path
-        )
-        for one in examples
-    ]
+    chips = [model.check(_turned(one.path, rng) if turned else one.chip, one.path) for one in examples]
+    # To test faithfulness, each chip is seen again with each of two regions hidden in two ways.
     done, total = 0, len(chips) * (5 if faithfulness else 1)
 
     def see(chips: Sequence[Chip]) -> Seen:
         nonlocal done
         pieces = []
-        for first in range(0, len(chips), BATCH):
-            pieces.append(model.see(chips[first : first + BATCH]))
+        for block in blocks(len(chips), BATCH):
+            pieces.append(model.see(chips[block]))
             report(done := done + len(pieces[-1].familiar), total)
         return Seen.join(pieces)
 
@@ -83,6 +80,10 @@ def evaluate(
             shown = distances.argsort(1)[torch.arange(len(rows)), torch.from_numpy(ranks)]
             for fields in _hiding(model, [chips[i] for i in rows], queries.parts, gallery.parts.take(shown), see, rng):
                 yield {"type": "faithfulness", **direction, **fields}
+
+
+def _turned(path: Path, rng: np.random.Generator) -> Chip:
+    return make_chip(turn(read_image(path), rng.uniform(0, 360)), str(path))
 
 
 def _hiding(

@@ -16,12 +16,14 @@ from wakeline.nodes.imagery.heads import Heads, Parts, embed, global_distances, 
 from wakeline.nodes.imagery.paper import PaperHeads
 
 Steps = Callable[[dict[nn.Parameter, float], int, int], Iterator[tuple[Tensor, Callable[[Tensor], None]]]]
+"""`_steps` for one training run: it takes each parameter's rate, the count of steps and the size of a batch."""
 
 # The paper's weights of L_att, L_attr and L_dis.
 ALPHA, BETA, LAMBDA = 0.5, 0.1, 1.0
 # The rest were chosen by cross-validation on the training chips.
 _RIDGE = 0.3
 _LOGIT_SCALE = 10.0  # turns a least-squares fit to 0 and 1 into logits
+_KEPT_SHARE = 0.7  # of the features, under dropout
 _FOCUS = 0.7  # the share of the true class's evidence that one region should hold
 _FOCUS_WEIGHT, _LAYOUT_WEIGHT, _LOGIT_WEIGHT, _NAMING_WEIGHT = 0.4, 0.3, 0.2, 2.0
 _BLEND_WEIGHT = 0.5
@@ -110,8 +112,8 @@ def _fit_global(heads: Heads, standard: Tensor, views: Views, steps: Steps, gene
     heads.class_bias = targets.mean(0)
     rates = {heads.global_weight: 0.15 / channels}
     for rows, descend in steps(rates, _GLOBAL_STEPS, 4 * _BATCH):
-        kept = torch.rand(len(rows), channels, generator=generator).to(standard) < 0.7
-        logits, labels = heads.logits(standard[rows] * kept / 0.7), views.labels[rows]
+        kept = torch.rand(len(rows), channels, generator=generator).to(standard) < _KEPT_SHARE
+        logits, labels = heads.logits(standard[rows] * kept / _KEPT_SHARE), views.labels[rows]
         descend(
             functional.cross_entropy(logits, labels) + losses.metric_loss(embed(logits), labels, views.sources[rows])
         )
@@ -165,12 +167,13 @@ def _fit_parts(
         logits, labels, attributes = heads.part_logits(parts), views.labels[rows], views.attributes[rows]
         true = functional.one_hot(labels, logits.shape[1]) - 1 / logits.shape[1]
         distances = global_distances(embed(logits), embed(logits))
+        taught_distances = global_distances(embed(taught[rows]), embed(taught[rows]))
+        cell_evidence, wanted_evidence = (cell_logits * true[:, None]).sum(2), (unexplained[rows] * true).sum(1)
         loss = (
             ALPHA * functional.cross_entropy(logits, labels)
-            + LAMBDA * losses.distillation_loss(distances, global_distances(*[embed(taught[rows])] * 2))
+            + LAMBDA * losses.distillation_loss(distances, taught_distances)
             + _LOGIT_WEIGHT * functional.mse_loss(logits, taught[rows])
-            + _FOCUS_WEIGHT
-            * losses.focus_loss(parts, (cell_logits * true[:, None]).sum(2), _FOCUS * (unexplained[rows] * true).sum(1))
+            + _FOCUS_WEIGHT * losses.focus_loss(parts, cell_evidence, _FOCUS * wanted_evidence)
             + _LAYOUT_WEIGHT * losses.layout_loss(parts)
         )
         if attributes.shape[1]:

@@ -15,6 +15,7 @@ from wakeline.nodes.imagery.files import find_images, read_bytes
 from wakeline.nodes.imagery.images import decode_image
 from wakeline.nodes.imagery.labelled import Skip, refuse
 from wakeline.nodes.imagery.model import BATCH, Model, Seen
+from wakeline.numerics.threads import blocks
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.progress import Progress, quiet
 
@@ -73,6 +74,7 @@ class Gallery:
     def __init__(self, model: Model, files: Sequence[str], seen: Seen) -> None:
         self.model, self.files, self.seen = model, list(files), seen
         self._parts = seen.parts.precise()
+        self._real_paths = [Path(file).resolve() for file in files]
 
     @classmethod
     def read(
@@ -82,9 +84,9 @@ class Gallery:
         paths = find_images(folder)
         known = _read_index(index, model) if index and index.exists() else {}
         before, files, digests = set(known), [], []
-        for first in range(0, len(paths), BATCH):
+        for block in blocks(len(paths), BATCH):
             new: dict[str, Chip] = {}
-            for path in paths[first : first + BATCH]:
+            for path in paths[block]:
                 try:
                     content = read_bytes(path)
                     digest = hashlib.sha256(content).hexdigest()
@@ -97,7 +99,7 @@ class Gallery:
                 digests.append(digest)
             if new:
                 known |= _by_key(list(new), model.see(list(new.values())))
-            report(min(first + BATCH, len(paths)), len(paths))
+            report(min(block.stop, len(paths)), len(paths))
         if not files:
             raise InputError("the gallery is empty: it has no PNG, JPEG or TIFF chip that can be used", place=folder)
         seen = Seen.join([known[digest] for digest in digests])
@@ -110,7 +112,7 @@ class Gallery:
         """The `top` chips nearest to one query, which is called `file`. A file is not its own match."""
         heads, parts, itself = self.model.heads, query.parts.precise(), Path(file).resolve()
         order = heads.distances(parts, self._parts)[0].argsort(stable=True)[: top + 1].tolist()
-        nearest = torch.tensor([i for i in order if Path(self.files[i]).resolve() != itself][:top], dtype=torch.long)
+        nearest = torch.tensor([i for i in order if self._real_paths[i] != itself][:top], dtype=torch.long)
         shares, effects = heads.shares(parts, self._parts.take(nearest))
         return Answer(file, query, [self.files[i] for i in nearest.tolist()], self.seen.take(nearest), shares, effects)
 
@@ -118,9 +120,9 @@ class Gallery:
         self, queries: Sequence[Path], top: int = 5, *, skip: Skip = refuse, report: Progress = quiet
     ) -> Iterator[Answer]:
         """An answer for each file that can be used, in order."""
-        for first in range(0, len(queries), BATCH):
+        for block in blocks(len(queries), BATCH):
             chips = {}
-            for path in queries[first : first + BATCH]:
+            for path in queries[block]:
                 try:
                     chips[str(path)] = usable_chip(self.model, read_bytes(path), str(path))
                 except InputError as error:
@@ -128,7 +130,7 @@ class Gallery:
             if chips:
                 for file, query in _by_key(list(chips), self.model.see(list(chips.values()))).items():
                     yield self.rank(file, query, top)
-            report(min(first + BATCH, len(queries)), len(queries))
+            report(min(block.stop, len(queries)), len(queries))
 
 
 def usable_chip(model: Model, content: bytes, place: str) -> Chip:

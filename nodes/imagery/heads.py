@@ -16,7 +16,7 @@ _ROW_WEIGHTS = (0.25, 1.0, 1.0, 0.25)
 _ATTRIBUTE_WEIGHT = 0.4
 # How much a part's effect counts, beside that of an attribute in which two ships surely differ.
 _ALIKE = 0.2
-# So many directions told validation chips best from noise and from drawings.
+# The count of principal directions that span familiar chips. It best told validation chips from noise and drawings.
 _USUAL = 128
 
 

@@ -130,4 +130,6 @@ def _flag(table: Table, row: Row, column: int) -> float:
         value = _WORDS[word] if word in _WORDS else table.number(row, column, missing=True)
         if value in (0, 1) or math.isnan(value):
             return value
-    raise table.error(row, column, f"{row.cells[column][:40]!r} is not 0 or 1; remove any column that is no attribute")
+    raise table.error(
+        row, column, f"{row.cells[column][:40]!r} is not 0 or 1; remove any column that is not an attribute"
+    )

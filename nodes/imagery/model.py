@@ -17,11 +17,13 @@ from wakeline.nodes.imagery.heads import Heads, Parts, cell_weights, embed, pool
 from wakeline.nodes.imagery.paper import PaperHeads
 from wakeline.numerics.calibration import best_first
 from wakeline.numerics.device import best_device
+from wakeline.numerics.threads import blocks
 from wakeline.pipeline.errors import InputError
 
 KIND, VERSION = "imagery", 2  # In format 1, the paper's recipe ranked by class evidence.
 # A class is named from this probability up.
 SURE = 0.7
+# The chips that are in memory at once.
 BATCH = 16
 
 
@@ -90,13 +92,13 @@ class Model:
         pieces = []
         for source in 0, 1:
             own = [chips[i] for i in order if chips[i].source == source]
-            pieces += [self._see(own[first : first + BATCH], source) for first in range(0, len(own), BATCH)]
+            pieces += [self._see(own[block], source) for block in blocks(len(own), BATCH)]
         return Seen.join(pieces).take(torch.tensor(order).argsort())
 
     def _see(self, chips: Sequence[Chip], source: int) -> Seen:
         heads, tuned = self.heads, len(self.backbones) > 1
         stacked = stack(chips, best_device())
-        views = [self.backbones[source * tuned].mirrored(stacked, axes).cpu() for axes in MIRRORS[:2]]
+        views = [self.backbones[source * tuned].features(stacked, axes) for axes in MIRRORS[:2]]
         weights, sources = cell_weights(stacked.valid.cpu()), torch.full((len(chips),), source)
         ahead, astern = (heads.cells(features, weights, sources)[0] for features in views)
         parts = Parts(*((one + other) / 2 for one, other in zip(ahead, astern, strict=True)))

@@ -10,8 +10,9 @@ from pydantic import DirectoryPath, Field, FilePath
 from wakeline.formats.folders import Watch
 from wakeline.formats.network import TICK_S
 from wakeline.formats.times import time_zone
+from wakeline.formats.validators import ZoneName
 from wakeline.nodes.imagery.files import is_image_name, read_bytes, require_libraries
-from wakeline.nodes.imagery.sidecar import label_chip
+from wakeline.nodes.imagery.sidecar import label_chip, sidecar_paths
 from wakeline.nodes.messages.evidence import Evidence
 from wakeline.nodes.messages.imagery import ChipFile
 from wakeline.pipeline.errors import InputError
@@ -28,7 +29,7 @@ class ChipsSettings(Settings):
     """Wait for more chips. Otherwise end after those that are there."""
     settle_s: float = Field(2.0, ge=0)
     """A chip is read once it and its sidecar have not changed for this long."""
-    timezone: str | None = None
+    timezone: ZoneName | None = None
     """The zone of times that name none. The default is UTC."""
 
 
@@ -57,7 +58,7 @@ class Chips(Source):
 
     def read(self) -> Iterator[Message]:
         settings, state = self.settings, self.state
-        watch = Watch(settings.folder, is_image_name, beside=lambda path: [Path(path).with_suffix(".json")])
+        watch = Watch(settings.folder, is_image_name, beside=sidecar_paths)
         if not settings.watch:
             if not watch.look():
                 raise InputError("no PNG, JPEG or TIFF chips", place=settings.folder)

@@ -14,7 +14,9 @@ from wakeline.pipeline.errors import InputError, naming
 class Sidecar(BaseModel):
     """The fields that are read, in any letter case. Any other is passed over."""
 
-    model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(
+        coerce_numbers_to_str=True, str_strip_whitespace=True, allow_inf_nan=False, defer_build=True
+    )
 
     time: str | None = None
     latitude: float | None = Field(default=None, ge=-90, le=90, validation_alias=AliasChoices("latitude", "lat"))
@@ -27,10 +29,15 @@ class Sidecar(BaseModel):
         return {name.casefold(): value for name, value in fields.items()} if isinstance(fields, dict) else fields
 
 
+def sidecar_paths(chip: Path | str) -> list[Path]:
+    """Where the sidecar of a chip may be."""
+    return [Path(chip).with_suffix(suffix) for suffix in (".json", ".JSON")]
+
+
 def label_chip(path: Path, folder: Path, sensor: str, zone: tzinfo) -> ChipFile:
     """The message for the chip at `path`, still without its content. A chip with no time has no clock."""
-    place, facts = path.with_suffix(".json"), Sidecar()
-    if place.exists():
+    place, facts = next(filter(Path.exists, sidecar_paths(path)), None), Sidecar()
+    if place:
         try:
             facts = Sidecar.model_validate_json(read_bytes(place).decode("utf-8-sig", "replace"))
         except ValidationError as error:
@@ -38,7 +45,7 @@ def label_chip(path: Path, folder: Path, sensor: str, zone: tzinfo) -> ChipFile:
             raise InputError(first["msg"], place=place, key=map(str, first["loc"])) from error
     if (facts.latitude is None) != (facts.longitude is None):
         raise InputError("give both latitude and longitude, or neither", place=place)
-    with naming(place if facts.time else path):
+    with naming(place if place and facts.time else path):
         stamp = None if facts.time else time_in_name(path.stem, zone=zone)
         time = parse_time(facts.time, zone) if facts.time else stamp.time if stamp else None
     return ChipFile(

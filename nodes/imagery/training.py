@@ -102,7 +102,6 @@ def _clear(work: Path) -> None:
         (work / name).unlink(missing_ok=True)
 
 
-@torch.no_grad()
 def _store_views(
     backbones: Sequence[Backbone],
     examples: Sequence[Example],
@@ -116,7 +115,7 @@ def _store_views(
     Returns each view's example, its features on disk, and its cell weights.
     """
     device = best_device()
-    shape = backbones[0].mirrored(stack([examples[0].chip], device), ()).shape[1:]
+    shape = backbones[0].features(stack([examples[0].chip], device), ()).shape[1:]
     view_bytes = 2 * shape.numel()
     # Where the processor has bfloat16 this is three times as fast, and its rounding is far below the views' variety.
     fast = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
@@ -133,10 +132,9 @@ def _store_views(
                 stacked = stack(chips, device)
                 weights.append(cell_weights(stacked.valid))
                 if (len(rows) + len(batch)) * view_bytes > stored:
-                    with torch.autocast("cpu", enabled=fast):
-                        features = backbones[source % len(backbones)].mirrored(stacked, MIRRORS[view % 4])
+                    features = backbones[source % len(backbones)].features(stacked, MIRRORS[view % 4], bfloat16=fast)
                     file.truncate(len(rows) * view_bytes)
-                    file.write(features.half().cpu().numpy().tobytes())
+                    file.write(features.half().numpy().tobytes())
                     file.flush()
                 rows += batch
                 report(len(rows) / (count * len(examples)))

@@ -26,3 +26,13 @@ def test_only_a_machine_with_a_driver_hears_that_pytorch_has_no_gpu(fresh, monke
     monkeypatch.setattr(device.shutil, "which", lambda name: driver)
     assert fresh().type == "cpu"
     assert ("the GPU is not used" in caplog.text) == bool(driver)
+
+
+def test_parts_share_out_the_threads_and_give_them_back():
+    before = torch.get_num_threads()
+    torch.set_num_threads(4)
+    try:
+        assert device.side_by_side(lambda part: (part, torch.get_num_threads()), "ab") == [("a", 2), ("b", 2)]
+        assert torch.get_num_threads() == 4
+    finally:
+        torch.set_num_threads(before)

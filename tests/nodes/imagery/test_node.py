@@ -22,7 +22,9 @@ def inbox(ships, tmp_path):
     return folder
 
 
-def test_chips_come_in_order_of_time_with_what_is_known_of_them(inbox):
+@pytest.mark.parametrize("sidecar", ["a.json", "a.JSON"])
+def test_chips_come_in_order_of_time_with_what_is_known_of_them(inbox, sidecar):
+    (inbox / "a.json").rename(inbox / sidecar)
     torn, bulk, tanker = check_source(Chips, {"folder": str(inbox), "watch": False})
     assert (torn.clock, torn.content) == (False, b"\x89PNG")
     assert (bulk.clock, bulk.time, bulk.position) == (True, 1777633200, None)
