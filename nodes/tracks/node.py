@@ -85,7 +85,7 @@ class Tracks(Node):
             yield self._with_tracks(message)
         elif not isinstance(message, Record):
             yield from self._take(message)
-        elif message.fields["type"] == "bearings":
+        elif message.fields.get("type") == "bearings":
             yield from self._take_beams(message)
 
     def finish(self) -> Iterator[Message]:
@@ -130,16 +130,14 @@ class Tracks(Node):
         if len(message.ranges_m) > MOST_PLOTS or np.isnan(message.ranges_m).sum() > MOST_BEARINGS:
             return f"a scan has over {MOST_PLOTS:,} plots or {MOST_BEARINGS} bearings"
         known = tracker.scanners.keys() | tracker.looks.keys()
-        return (
-            f"there are over {MOST_SENSORS} sensors"
-            if message.sensor not in known and len(known) >= MOST_SENSORS
-            else None
-        )
+        if message.sensor not in known and len(known) >= MOST_SENSORS:
+            return f"there are over {MOST_SENSORS} sensors"
+        return None
 
     def _refuse(self, message: Message, cause: str) -> Iterator[Notice]:
         """Count it, and say so the first time, the hundredth, the ten thousandth and so on."""
         count = self.state.refused[cause] = self.state.refused.get(cause, 0) + 1
-        if math.log(count, 100).is_integer():
+        if count == 100 ** round(math.log(count, 100)):
             so_far = f" ({count:,} so far)" if count > 1 else ""
             yield self._warning(message.time, message.sensor, f"refused a message: {cause}{so_far}")
 

@@ -30,7 +30,9 @@ GATE_SD = 4
 SHARPNESS = 8
 
 
-class Plots(NamedTuple):
+class PlacedPlots(NamedTuple):
+    """The plots of one scan, by latitude and longitude."""
+
     places: Array
     noise: Array
     """(plots, 2, 2): the covariance of each one's east and north."""
@@ -65,7 +67,7 @@ def from_polar(
     return moved(origin, along * range_m[:, None]), noise
 
 
-def take_plots(tracks: TrackTable, plots: Plots, scanner: Scanner, time: float) -> TrackTable:
+def take_plots(tracks: TrackTable, plots: PlacedPlots, scanner: Scanner, time: float) -> TrackTable:
     """The tracks after a scan, and a tentative one for each plot that may be new. The `scanner` learns from it."""
     points = in_space(plots.places)
     births, clutter = _densities(plots, points, scanner)
@@ -100,7 +102,7 @@ def take_plots(tracks: TrackTable, plots: Plots, scanner: Scanner, time: float) 
     return replace(updated, existence=existence, visibility=visibility, seen=seen) + new[free > 0.1]
 
 
-def _densities(plots: Plots, points: Array, scanner: Scanner) -> tuple[Array, Array]:
+def _densities(plots: PlacedPlots, points: Array, scanner: Scanner) -> tuple[Array, Array]:
     """New vessels and false plots, a scan and square metre, at each plot. Both are spread evenly over range."""
     range_m = np.maximum(polar(plots.origin, plots.places)[1], plots.reach_m / 10)
     even = 1 / (2 * np.pi * range_m * plots.reach_m)
@@ -109,13 +111,13 @@ def _densities(plots: Plots, points: Array, scanner: Scanner) -> tuple[Array, Ar
     return (BIRTHS + unfound) * even, LEAST_CLUTTER * even + mapped
 
 
-def _detection_if_visible(tracks: TrackTable, plots: Plots) -> Array:
+def _detection_if_visible(tracks: TrackTable, plots: PlacedPlots) -> Array:
     bearing_deg, range_m = polar(plots.origin, tracks.place)
     hidden = in_shadow(bearing_deg, range_m, tracks.confirmed)
     return np.asarray(DETECTION * np.where(hidden, IN_SHADOW, 1) * (range_m < plots.reach_m))
 
 
-def _gated(tracks: TrackTable, plots: Plots, points: Array) -> Pairs:
+def _gated(tracks: TrackTable, plots: PlacedPlots, points: Array) -> Pairs:
     widest_m2 = np.trace(plots.noise, axis1=1, axis2=2).max(initial=0)
     track, plot = neighbours(in_space(tracks.place), points, GATE_SD * np.sqrt(tracks.variance_m2 + widest_m2))
     innovation = offsets(tracks.place[track], plots.places[plot]) + plots.late_s * tracks.velocity[track]

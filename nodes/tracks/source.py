@@ -12,6 +12,7 @@ from wakeline.formats.receiving import Note, keep_receiving
 from wakeline.formats.sensors import Sensor
 from wakeline.formats.sockets import zeromq_endpoint, zeromq_messages
 from wakeline.formats.times import time_zone
+from wakeline.formats.validators import ZoneName
 from wakeline.nodes.messages.tracks import Scan
 from wakeline.nodes.tracks.table import FARTHEST_M, PlotTable
 from wakeline.pipeline.codec import decode
@@ -29,7 +30,7 @@ class PlotsSettings(Settings):
     """Instead of a file, the socket that sends `Scan` messages: `zmq+pull://HOST:PORT` or `zmq://HOST:PORT`."""
     sensors: dict[str, Sensor] = Field(default_factory=dict)
     """Each sensor's `position`, where the table has none."""
-    timezone: str | None = None
+    timezone: ZoneName | None = None
     """The zone of the table's dates, where they name none. The default is UTC."""
 
     @model_validator(mode="after")

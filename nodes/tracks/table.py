@@ -1,5 +1,6 @@
 """A table of plots, as scans in order of time."""
 
+import re
 from array import array
 from datetime import tzinfo
 from pathlib import Path
@@ -11,8 +12,9 @@ from wakeline.formats.tables import Row, Table, open_table
 from wakeline.nodes.messages.tracks import Scan
 from wakeline.pipeline.errors import InputError
 
-TIME, BEARING, RANGE = ("time", "timestamp"), ("bearing_deg", "bearing"), "range_m"
+TIME, BEARING, RANGE = ("time", "timestamp"), ("bearing_deg", "bearing"), ("range_m", "distance_m")
 LATITUDE, LONGITUDE = ("sensor_latitude", "sensor_lat"), ("sensor_longitude", "sensor_lon")
+_LIKE_RANGE = re.compile("range|dist|rng", re.IGNORECASE)
 # Past the horizon of any radar for ships.
 FARTHEST_M = 500_000
 
@@ -22,15 +24,17 @@ class PlotTable:
 
     def __init__(self, path: Path, sensors: dict[str, Sensor], zone: tzinfo) -> None:
         self._sensors = sensors
+        spellings: dict[str, str] = {}
         names: dict[str, int] = {}
         values = array("d")
         with open_table(path, TIME, BEARING) as table:
             time, bearing = table.column(TIME), table.column(BEARING)
             sensor, distance, *place = map(table.find, ("sensor", RANGE, LATITUDE, LONGITUDE))
-            if distance is None and any("range" in name.lower() for name in table.names):
-                table.column(RANGE)  # its unit is not known
+            if distance is None and any(map(_LIKE_RANGE.search, table.names)):
+                table.column(RANGE)  # This raises: the unit of that column is not known.
             for row in table:
                 name = "radar" if sensor is None else table.text(row, sensor)
+                name = spellings.setdefault(name.casefold(), name)
                 values.extend((table.seconds(row, time, zone), names.setdefault(name, len(names))))
                 values.extend((*self._origin(table, row, name, place), *_plot(table, row, bearing, distance)))
         if not values:
@@ -57,7 +61,7 @@ class PlotTable:
         if abs(latitude) <= 90 and abs(longitude) <= 360:
             return latitude, longitude
         if not np.isnan([latitude, longitude]).all():
-            raise table.error(row, None, f"{latitude:g}, {longitude:g} is no latitude and longitude")
+            raise table.error(row, None, f"{latitude:g}, {longitude:g} is not a latitude and longitude")
         if (sensor := find_sensor(self._sensors, name)) and sensor.position:
             return sensor.position
         raise table.error(
@@ -69,7 +73,7 @@ def _plot(table: Table, row: Row, bearing: int, distance: int | None) -> tuple[f
     range_m = np.nan if distance is None else table.number(row, distance, missing=True)
     bearing_deg = table.number(row, bearing, missing=bool(np.isnan(range_m)))
     if abs(bearing_deg) > 360:
-        raise table.error(row, bearing, f"{bearing_deg:g} is no bearing in degrees")
+        raise table.error(row, bearing, f"{bearing_deg:g} is not a bearing in degrees")
     if range_m < 0 or range_m > FARTHEST_M:
-        raise table.error(row, distance, f"{range_m:g} is no range in metres, from 0 to {FARTHEST_M:,}")
+        raise table.error(row, distance, f"{range_m:g} is not a range in metres, from 0 to {FARTHEST_M:,}")
     return bearing_deg, range_m

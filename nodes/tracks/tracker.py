@@ -12,7 +12,7 @@ from wakeline.nodes.tracks import lifecycle
 from wakeline.nodes.tracks.bearings import Look, crossings, steer
 from wakeline.nodes.tracks.kalman import UNKNOWN_VISIBILITY, TrackTable, predicted
 from wakeline.nodes.tracks.named import ASTRAY_DISTANCE2, Named, best_fits
-from wakeline.nodes.tracks.plots import Plots, Scanner, from_polar, take_plots
+from wakeline.nodes.tracks.plots import PlacedPlots, Scanner, from_polar, take_plots
 from wakeline.numerics.geodesy import Array, polar
 from wakeline.pipeline.messages import Data
 
@@ -111,7 +111,7 @@ class MultiTracker(Data):
         scanner.farthest_m = max(scanner.farthest_m, float(range_m.max(initial=LEAST_REACH_M)))
         self._advance(scan.time)
         placed = from_polar(scan.position, bearing_deg, range_m, *errors)
-        plots = Plots(*placed, scan.position, sensor.reach_m or scanner.farthest_m, self.time - scan.time)
+        plots = PlacedPlots(*placed, scan.position, sensor.reach_m or scanner.farthest_m, self.time - scan.time)
         self.tracks = take_plots(self.tracks, plots, scanner, self.time)
         self._tidy()
 
@@ -130,7 +130,7 @@ class MultiTracker(Data):
             is_fresh = name != scan.sensor and len(other.owner) and abs(look.time - other.time) <= CROSSING_S
             if is_fresh and polar(look.origin, np.array([other.origin]))[1][0] >= LEAST_BASELINE_M:
                 scanner = self._scanner(" and ".join(sorted([name, scan.sensor])), scan.time)
-                plots = Plots(*crossings(look, other), look.origin, look.reach_m)
+                plots = PlacedPlots(*crossings(look, other), look.origin, look.reach_m)
                 self.tracks = take_plots(self.tracks, plots, scanner, self.time)
                 self._tidy()
                 for crossed in (name, scan.sensor):  # so that no two looks are crossed twice

@@ -32,13 +32,20 @@ def test_a_table_has_plots_bearings_and_scans_that_saw_nothing(tmp_path):
     ]
 
 
+def test_a_sensor_is_one_in_any_letter_case_and_a_distance_is_a_range(tmp_path):
+    (tmp_path / "a").write_text(f"{HEADER.replace('range', 'distance')}1,Radar,60,5,900,10\n1,RADAR,60,5,800,30\n")
+    table = PlotTable(tmp_path / "a", {}, time_zone(None))
+    assert (len(table), table[0].sensor, table[0].ranges_m.tolist()) == (1, "Radar", [900, 800])
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
         (f"{HEADER}1,radar,60,5,900,", "line 2, column bearing_deg"),
-        (f"{HEADER}1,radar,60,5,-9,10", "no range in metres"),
-        (f"{HEADER}1,radar,600,5,9,10", "no latitude and longitude"),
+        (f"{HEADER}1,radar,60,5,-9,10", "not a range in metres"),
+        (f"{HEADER}1,radar,600,5,9,10", "not a latitude and longitude"),
         ("time,range_nm,bearing\n1,2,3", "no column 'range_m'"),
+        ("time,Dist,bearing\n1,2,3", "no column 'range_m'"),
         (HEADER, "no rows"),
     ],
 )
