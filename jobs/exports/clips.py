@@ -8,6 +8,7 @@ import numpy as np
 import soundfile
 
 from wakeline.formats.audio import read_channel, read_samples
+from wakeline.formats.audio.container import as_floats
 from wakeline.formats.sheets import write_csv, write_file
 from wakeline.jobs.exports.recordings import Part, Recordings
 from wakeline.nodes.clips.shelf import file_name
@@ -34,7 +35,7 @@ def write_clips(
             source, offset_s = _cut(recordings.parts(passage), passage, clip_s, target)
         except InputError as error:
             kept = (store.folder / (passage.get("clip") or "")).resolve()
-            if not (kept.is_file() and kept.is_relative_to(store.folder.resolve())):
+            if not (kept.suffix == ".wav" and kept.is_file() and kept.is_relative_to(store.folder.resolve())):
                 missed(f"passage {passage['id']} has no clip: {error}")
                 continue
             source, offset_s = None, None
@@ -55,11 +56,11 @@ def _cut(parts: list[Part], passage: Fields, clip_s: float, target: Path) -> tup
     skip_s, left_s = max(0, min(centre_s - clip_s / 2, total_s - clip_s)), clip_s
     blocks, begins, rate_hz = [], None, 0
     for part in parts:
-        if part.stretch.path is None:
+        if part.segment.path is None:
             raise InputError("its sound was live, and the store has no clip of it")
         length_s = min(left_s, part.duration_s - skip_s)
         if length_s > 0:
-            header, column = read_channel(part.stretch.path, passage["channel"])
+            header, column = read_channel(part.segment.path, passage["channel"])
             begins, rate_hz = begins or (header.path, round(part.offset_s + skip_s, 3)), header.rate_hz
             first = round((part.offset_s + skip_s) * rate_hz)
             read = read_samples(header, first, min(first + round(length_s * rate_hz), header.frames))
@@ -67,9 +68,9 @@ def _cut(parts: list[Part], passage: Fields, clip_s: float, target: Path) -> tup
             left_s -= length_s
         skip_s = max(0, skip_s - part.duration_s)
     if not blocks or begins is None:
-        raise InputError(f"{parts[0].stretch.path}: it has no sound at {parts[0].offset_s:.0f} s")
+        raise InputError(f"{parts[0].segment.path}: it has no sound at {parts[0].offset_s:.0f} s")
     if len({block.dtype for block in blocks}) > 1:  # unreadable samples come as NaN, in blocks of floats
-        blocks = [b if b.dtype.kind == "f" else b / np.float32(-np.iinfo(b.dtype).min) for b in blocks]
+        blocks = list(map(as_floats, blocks))
     samples, wav = np.nan_to_num(np.concatenate(blocks)), io.BytesIO()
     soundfile.write(wav, samples, rate_hz, SUBTYPES.get(samples.dtype.name, "FLOAT"), format="WAV")
     write_file(target, [wav.getvalue()])

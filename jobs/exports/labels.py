@@ -5,46 +5,36 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 
 from wakeline.formats.sheets import as_text, write_file
 from wakeline.jobs.exports.names import Names
-from wakeline.jobs.exports.recordings import Recordings
+from wakeline.jobs.exports.recordings import Recordings, Segment
 from wakeline.nodes.store import Fields, Filter, Store
+from wakeline.nodes.store.wording import propeller_words, reviewed
 
 RAVEN = (
     *("Selection", "View", "Channel", "Begin Time (s)", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)"),
     *("Begin Path", "File Offset (s)", "Annotation", "Passage", "Start (UTC)"),
 )
+_UNSAFE = re.compile(r'[\t\r\n]|^"')
 
 
 def write_raven(store: Store, where: Filter, folder: Path) -> Iterator[Path]:
     """A table a sensor. Its times run through the sensor's files laid end to end, which a list beside it names."""
     recordings = Recordings(store)
-    sequences: dict[str, dict[str | None, float]] = {}
-    for sensor, stretches in recordings.stretches.items():
-        lengths_s: dict[str | None, float] = {}
-        for stretch in stretches:
-            lengths_s[stretch.path] = max(lengths_s.get(stretch.path, 0), stretch.offset_s + stretch.duration_s)
-        begins_s, total_s = sequences.setdefault(sensor, {}), 0.0
-        for path, length_s in lengths_s.items():
-            begins_s[path], total_s = total_s, total_s + length_s
-
+    sequences = {sensor: _end_to_end(segments) for sensor, segments in recordings.segments.items()}
     tables: defaultdict[str, list[Sequence[object]]] = defaultdict(list)
     for passage in store.passages(replace(where, review="standing")):
         parts, begins_s, rows = recordings.parts(passage), sequences[passage["sensor"]], tables[passage["sensor"]]
         first, last = parts[0], parts[-1]
-        span = (
-            begins_s[first.stretch.path] + first.offset_s,
-            begins_s[last.stretch.path] + last.offset_s + last.duration_s,
-        )
-        rows.append(
-            (
-                *(len(rows) + 1, "Spectrogram 1", passage["channel"] + 1, *(f"{s:.3f}" for s in span)),
-                *(0.0, first.stretch.rate_hz / 2, first.stretch.path, f"{first.offset_s:.3f}"),
-                *(caption(passage), passage["id"], passage["start"]),
-            )
-        )
+        begin_s = begins_s[first.segment.path] + first.offset_s
+        end_s = begins_s[last.segment.path] + last.offset_s + last.duration_s
+        selection = len(rows) + 1, "Spectrogram 1", passage["channel"] + 1
+        box = f"{begin_s:.3f}", f"{end_s:.3f}", 0.0, first.segment.rate_hz / 2
+        place = first.segment.path, f"{first.offset_s:.3f}"
+        rows.append((*selection, *box, *place, caption(passage), passage["id"], passage["start"]))
     names = Names(folder)
     for sensor, rows in tables.items():
         stem = names.stem(sensor)
@@ -52,6 +42,14 @@ def write_raven(store: Store, where: Filter, folder: Path) -> Iterator[Path]:
         if len(sequences[sensor]) > 1:
             paths = (os.fsencode(f"{path}\n") for path in sequences[sensor] if path)
             yield write_file(folder / f"{stem}.files.txt", paths)
+
+
+def _end_to_end(segments: list[Segment]) -> dict[str | None, float]:
+    """The second at which each file begins, where one follows another with no gap."""
+    lengths_s: dict[str | None, float] = {}
+    for segment in segments:
+        lengths_s[segment.path] = max(lengths_s.get(segment.path, 0), segment.offset_s + segment.duration_s)
+    return dict(zip(lengths_s, accumulate(lengths_s.values(), initial=0.0), strict=False))
 
 
 def write_audacity(store: Store, where: Filter, folder: Path) -> Iterator[Path]:
@@ -62,7 +60,7 @@ def write_audacity(store: Store, where: Filter, folder: Path) -> Iterator[Path]:
     for passage in store.passages(replace(where, review="standing")):
         text = f"channel {passage['channel']}: " * (passage["sensor"] in several) + caption(passage)
         for part in recordings.parts(passage):
-            tracks[part.stretch.path, passage["sensor"]].append((part.offset_s, part.offset_s + part.duration_s, text))
+            tracks[part.segment.path, passage["sensor"]].append((part.offset_s, part.offset_s + part.duration_s, text))
     names = Names(folder)
     for (path, sensor), labels in tracks.items():
         rows = ((f"{start_s:.6f}", f"{end_s:.6f}", text) for start_s, end_s, text in sorted(labels))
@@ -73,11 +71,8 @@ def caption(passage: Fields) -> str:
     """Such as `vessel ADA, 101 rpm, 4 blades`. A person's corrections come before the machine's reading."""
     review = passage["review"] or {}
     name = review.get("vessel") or (passage.get("ais") or {}).get("name")
-    shaft_hz, blades = (review.get(field) or passage[field] for field in ("shaft_hz", "blades"))
-    if shaft_hz:
-        rate = f"{60 * shaft_hz:.0f} rpm"
-    else:
-        rate = f"lines {passage['line_hz']:.2f} Hz apart" if passage["line_hz"] else "no propeller heard"
+    rate = propeller_words(reviewed(passage, "shaft_hz"), passage["line_hz"], unit="rpm")
+    blades = reviewed(passage, "blades")
     return ", ".join(filter(None, (f"vessel {name}" if name else "vessel", rate, blades and f"{blades} blades")))
 
 
@@ -88,5 +83,5 @@ def _write(path: Path, rows: Iterable[Sequence[object]]) -> Path:
 
 def _cell(value: object) -> str:
     if isinstance(value, str):
-        value = as_text(re.sub(r'[\t\r\n]|^"', " ", value))
+        value = as_text(_UNSAFE.sub(" ", value))
     return "" if value is None else str(value)

@@ -55,7 +55,6 @@ def _spectra(store: Store, grids: dict[str, tuple[float, int]], frequencies: np.
 
 def _features(store: Store, reviewed: list[Fields]) -> Iterator[Sequence[object]]:
     for passage in reviewed:
-        if (name := passage["review"]["vessel"]) and (
-            row := (store.arrays(passage["id"]) or {})["features"]
-        ) is not None:
+        name, row = passage["review"]["vessel"], (store.arrays(passage["id"]) or {}).get("features")
+        if name and row is not None:
             yield [name, *(float(f"{value:.7g}") if np.isfinite(value) else None for value in row)]
