@@ -1,7 +1,7 @@
 """`wakeline identify`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from cyclopts import App
 
@@ -108,16 +108,15 @@ def _save(library: "Library", path: Path, json: bool) -> None:
     if json:
         print_json(classes)
         return
-    paper = library.method == "paper"
-    rows = (
-        (
-            one["label"] + " (reference)" * one["reference"],
-            one["rows"],
-            one["modes"] if not paper else None if one["reference"] else ", ".join(one["signature"]) or "not separated",
-        )
-        for one in classes
-    )
-    print_table(("Class", "Rows", "Signature" if paper else "Modes"), rows)
+    rows = ((one["label"] + " (reference)" * one["reference"], one["rows"], _trait(one)) for one in classes)
+    print_table(("Class", "Rows", "Signature" if library.method == "paper" else "Modes"), rows)
+
+
+def _trait(described: dict[str, Any]) -> object:
+    """A class's count of modes or, by the paper's method, its signature."""
+    if "modes" in described:
+        return described["modes"]
+    return None if described["reference"] else ", ".join(described["signature"]) or "not separated"
 
 
 def _place(batch: str, file: str | None = None, offset_s: float | None = None) -> str:

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.formats.daynumbers import day_seconds, days_at_1970
+from wakeline.formats.decimals import decimal_mark, spelled_number
 from wakeline.formats.times import parse_time
 from wakeline.pipeline.errors import InputError
 
@@ -26,6 +27,8 @@ LATEST_S = 1e10
 _SEPARATORS = "\t;|,"
 # The separator, the header and the decimal mark are read from this many lines.
 _SAMPLE_LINES = 100
+# The decimal mark is read from this many cells of each of those.
+_SAMPLE_CELLS = 500
 # Room for 200,000 numbers in one row.
 _LONGEST_LINE = 4_000_000
 _MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
@@ -36,10 +39,6 @@ _TOTAL = re.compile(
 # These words can also be labels, so they sum up only at the foot of a table.
 _STATISTIC = re.compile(r"(average|avg|mean|median|min(imum)?|max(imum)?|std|stdev|count):?")
 _NUMBER_OR_BLANK = re.compile(r"[-+\d.,' eE]*|#.*")
-# "1,234" or "1.234": a fraction in one country, a thousand in another.
-_EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_FRACTION = re.compile(r"[-+]?\d*([.,])\d+(?:[eE][-+]?\d+)?")
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 
 Names = str | Sequence[str]
 """A column's name, or several that mean the same, the preferred one first."""
@@ -84,7 +83,8 @@ class Table:
         """The column names as they are written. A column that has none, such as an index, has an empty one."""
         while not self.names[-1]:
             self.names.pop()
-        self._decimal = layout.decimal_mark()
+        cells = (cell for row in layout.rows for cell in row.cells[:_SAMPLE_CELLS])
+        self._decimal = decimal_mark(cells, layout.separator)
         self._reader = csv.reader(
             islice(chain(sample, lines), layout.header_end, None),
             delimiter=layout.separator,
@@ -180,7 +180,7 @@ class Table:
                 return math.nan
             raise self.error(row, column, f"a number is needed, and the cell is {repr(cell) if cell else 'empty'}")
         try:
-            return _spelled_number(cell, self._decimal)
+            return spelled_number(cell, self._decimal)
         except ValueError as error:
             raise self.error(row, column, f"{cell[:40]!r} {error}") from None
 
@@ -219,7 +219,7 @@ class Table:
         except InputError as error:
             raise self.error(row, column, str(error)) from None
         if not 0 <= number < LATEST_S:
-            raise self.error(row, column, f"{row.cells[column]} is no time in seconds, from 1970 UTC or from the start")
+            raise self.error(row, column, f"{row.cells[column]} is not a time in seconds, from 1970 UTC or the start")
         return number
 
     def _first_numbers(self, column: int) -> list[float]:
@@ -266,28 +266,25 @@ class _Layout:
         self.header: Row | None = None
         self.header_end = 0
         self.fit = (False, -1)
+        """Whether the header has the expected names, and how many rows are as wide as it. The best layout is taken."""
         if not self.rows:
             return
-        width = _commonest(len(row.cells) for row in self.rows)
-        # A header fills as many cells as the rows do, and a title fewer. An index column's name may be empty.
-        filled = [sum(map(bool, row.cells[1:])) for row in self.rows]
-        enough = min(max(_commonest(filled), width > 1), max(filled))
-        enough -= enough // 8  # No title is nearly as wide as a wide table, whose header may have a blank or two.
         named = next((i for i, row in enumerate(self.rows) if expected and _has(row, expected)), None)
-        at = next(i for i, count in enumerate(filled) if count >= enough) if named is None else named
+        at = _first_full_row(self.rows) if named is None else named
         self.header, self.header_end = self.rows[at], ends[at]
         width = len(self.header.cells)
         fitting = 1 + sum(len(row.cells) == width for row in self.rows[at + 1 :])
         # A lone column fits any separator but the comma, which there is a decimal mark.
         self.fit = (named is not None, fitting * (width > 1))
 
-    def decimal_mark(self) -> str:
-        """The mark that the sample's unmistakable fractions use, or else the one that goes with the separator."""
-        fractions = [match for row in self.rows for cell in row.cells[:500] if (match := _FRACTION.fullmatch(cell))]
-        sure = [match[1] for match in fractions if not _EITHER_WAY.fullmatch(match[0])]
-        if sure:
-            return Counter(sure).most_common(1)[0][0]
-        return "," if self.separator == ";" and any(match[1] == "," for match in fractions) else "."
+
+def _first_full_row(rows: list[Row]) -> int:
+    """A header fills as many cells as the rows do, and a title fewer. An index column's name may be empty."""
+    has_columns = _commonest(len(row.cells) for row in rows) > 1
+    filled = [sum(map(bool, row.cells[1:])) for row in rows]
+    enough = min(max(_commonest(filled), int(has_columns)), max(filled))
+    enough -= enough // 8  # No title is nearly as wide as a wide table, whose header may have a blank or two.
+    return next(at for at, count in enumerate(filled) if count >= enough)
 
 
 def _each(names: Names) -> Sequence[str]:
@@ -310,20 +307,3 @@ def _summary_word(row: Row) -> str:
 def _commonest(counts: Iterable[int]) -> int:
     """Of counts that are equally common, the largest."""
     return max(Counter(counts).items(), key=lambda item: item[::-1])[0]
-
-
-def _spelled_number(cell: str, decimal: str) -> float:
-    """A number with a decimal comma, grouped digits or a typographic minus, in a table with this `decimal` mark."""
-    text = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
-    if _EITHER_WAY.fullmatch(text):
-        if decimal not in text:
-            raise ValueError("can be a fraction or thousands; save the numbers without thousands separators")
-    elif grouped := _GROUPED.fullmatch(text):
-        text = text.replace(grouped[1], "")
-    try:
-        value = float(text.replace(",", ".").replace("_", "?"))
-    except ValueError:
-        raise ValueError("is not a number") from None
-    if not math.isfinite(value):
-        raise ValueError("is not a finite number")
-    return value

@@ -13,6 +13,7 @@ from wakeline.nodes.store import Fields, Store, differences
 RATE_SHARE = 0.02
 TIME_S = 10
 LEVEL_DB = 0.5
+_TOLERANCES = {"time": TIME_S, "duration_s": TIME_S, "level_db": LEVEL_DB}
 _MEASURED = ("time", "duration_s", "cues", "line_hz", "shaft_hz", "blades", "level_db")
 _COMPARED = (*_MEASURED, "ais", "mmsi", "labels", "tracks")
 _JUDGING = ("confirmed", "corrected", "rejected")
@@ -29,10 +30,11 @@ def compare(a: Store, b: Store) -> tuple[list[Fields], Fields]:
     pairs, outside = [], [0, 0]
     for channel in heard[0].keys() | heard[1].keys():
         for one, other in match(heard[0][channel], heard[1][channel]):
-            lone, side = (one, 0) if other is None else (other, 1)
             # What the other run never listened to, it did not miss.
-            if not (one and other) and lone and not _within(efforts[1 - side][channel], lone):
-                outside[side] += 1
+            if one and not other and not _within(efforts[1][channel], one):
+                outside[0] += 1
+            elif other and not one and not _within(efforts[0][channel], other):
+                outside[1] += 1
             else:
                 pairs.append((one, other))
     contacts = _contacts(a), _contacts(b)
@@ -62,20 +64,22 @@ def match(ones: list[Fields], others: list[Fields]) -> Iterator[tuple[Fields | N
     """Pair contacts, or one channel's passages, each list in order of time. Ids would not do: they move with starts."""
     starts = [other["time"] for other in others]
     latest_ends = list(accumulate((other["time"] + other["duration_s"] for other in others), max))
-    fits = []
+    fits: list[tuple[bool, float, int, int]] = []
     for i, one in enumerate(ones):
         start, end = one["time"], one["time"] + one["duration_s"]
         for j in range(bisect_left(latest_ends, start), bisect_right(starts, end)):
             other = others[j]
             common_s = min(end, other["time"] + other["duration_s"]) - max(start, other["time"])
             if common_s > 0 or one["id"] == other["id"]:
-                fits.append((_alike(one, other), common_s / max(one["duration_s"], other["duration_s"], 1), -i, -j))
-    free = dict(enumerate(ones)), dict(enumerate(others))
-    for *_, i, j in sorted(fits, reverse=True):
-        if -i in free[0] and -j in free[1]:
-            yield free[0].pop(-i), free[1].pop(-j)
-    yield from ((one, None) for one in free[0].values())
-    yield from ((None, other) for other in free[1].values())
+                overlap = common_s / max(one["duration_s"], other["duration_s"], 1)
+                fits.append((not _alike(one, other), -overlap, i, j))
+    # Pairs that are alike come first, and then those that overlap most.
+    free_ones, free_others = dict(enumerate(ones)), dict(enumerate(others))
+    for *_, i, j in sorted(fits):
+        if i in free_ones and j in free_others:
+            yield free_ones.pop(i), free_others.pop(j)
+    yield from ((one, None) for one in free_ones.values())
+    yield from ((None, other) for other in free_others.values())
 
 
 def _settings(*runs: Fields) -> dict[str, list[Any]]:
@@ -106,7 +110,7 @@ def _difference(of: str, one: Fields | None, other: Fields | None) -> Fields:
         changes = {
             name: [one[name], other[name]]
             for name in _COMPARED
-            if name in one and _differs(name, one[name], other[name])
+            if name in one and one[name] != other[name] and _differs(name, one[name], other[name])
         }
     change = "only in a" if other is None else "only in b" if one is None else "changed" if changes else "same"
     place = {name: either.get(name) for name in ("id", "sensor", "channel", "time", "start")}
@@ -118,8 +122,7 @@ def _differs(name: str, one: Any, other: Any) -> bool:
         return one is not other
     if name.endswith("_hz"):
         return not math.isclose(one, other, rel_tol=RATE_SHARE)
-    allowed = {"time": TIME_S, "duration_s": TIME_S, "level_db": LEVEL_DB}.get(name)
-    return bool(one != other if allowed is None else abs(one - other) > allowed)
+    return bool(abs(one - other) > _TOLERANCES[name] if name in _TOLERANCES else one != other)
 
 
 def _reviews(pairs: Iterable[tuple[Fields | None, Fields | None]]) -> Fields:

@@ -30,7 +30,7 @@ BATCHES_AT_ONCE = 2500
 Note = Callable[[str], object]
 
 
-class Batch(NamedTuple):
+class Heard(NamedTuple):
     """A passage, and the tracker's feature rows of it: none, where its propeller was not heard."""
 
     passage: Passage
@@ -41,7 +41,7 @@ class Batch(NamedTuple):
         return [tone.hz for tone in self.passage.tones]
 
 
-def hear(paths: Sequence[Path], report: Progress = quiet) -> list[Batch]:
+def hear(paths: Sequence[Path], report: Progress = quiet) -> list[Heard]:
     """Each passage in the recordings."""
     from wakeline.jobs.acoustic import Analysis, acoustic_nodes
     from wakeline.pipeline.graph import Graph
@@ -65,7 +65,7 @@ def hear(paths: Sequence[Path], report: Progress = quiet) -> list[Batch]:
                 raise InputError(f"{message.place}: {message.text}")
     if run.stopped:
         raise KeyboardInterrupt
-    return [Batch(passage, _rows(passage, rows.get(passage.id, []))) for passage in passages]
+    return [Heard(passage, _rows(passage, rows.get(passage.id, []))) for passage in passages]
 
 
 def enrol_recordings(path: Path, name: str, recordings: Sequence[Path], report: Progress, note: Note) -> Library:
@@ -123,8 +123,8 @@ def _rows(passage: Passage, sent: list[Rows]) -> Rows:
     return np.array(rows).reshape(-1, len(FEATURE_NAMES))
 
 
-def _by_file(batches: list[Batch]) -> dict[Path, list[Batch]]:
-    by_file: dict[Path, list[Batch]] = {}
+def _by_file(batches: list[Heard]) -> dict[Path, list[Heard]]:
+    by_file: dict[Path, list[Heard]] = {}
     for one in batches:
         by_file.setdefault(Path(one.passage.file or "").resolve(), []).append(one)
     return by_file
@@ -136,7 +136,7 @@ def _note_empty(recordings: Sequence[Path], files: Collection[Path], note: Note)
             note(f"{recording}: no passage begins in this {'folder' if recording.is_dir() else 'recording'}")
 
 
-def _longest(heard: list[Batch]) -> Batch:
+def _longest(heard: list[Heard]) -> Heard:
     """Of the passages that begin in one file. Other channels hear the same vessel, so they are no rivals."""
     best, *others = sorted(heard, key=lambda one: -one.passage.duration_s)
     for other in (one.passage for one in others):

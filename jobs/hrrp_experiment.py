@@ -136,17 +136,17 @@ def compare(measured: tuple[FrameSet, FrameSet] | None, runs: int, seed: int, re
             guesses[name] = machine.predict(compressed(test.profiles)), train_s
         for name, (guess, train_s) in guesses.items():
             results.setdefault(name, []).append((float(np.mean(guess == test.truth)), train_s))
-    return [
-        {
-            "type": "method",
-            "method": name,
-            "accuracy": float(accuracies.mean()),
-            "standard_error": float(accuracies.std() / max(runs - 1, 1) ** 0.5),
-            "train_s": float(np.median(times)),
-        }
-        for name, rows in results.items()
-        for accuracies, times in [np.transpose(rows)]
-    ]
+    return [_summary(name, *np.transpose(rows)) for name, rows in results.items()]
+
+
+def _summary(method: str, accuracies: NDArray[np.float64], train_s: NDArray[np.float64]) -> dict[str, Any]:
+    return {
+        "type": "method",
+        "method": method,
+        "accuracy": float(accuracies.mean()),
+        "standard_error": float(accuracies.std() / max(len(accuracies) - 1, 1) ** 0.5),
+        "train_s": float(np.median(train_s)),
+    }
 
 
 def _drawn(frames: FrameSet, rng: np.random.Generator) -> FrameSet:

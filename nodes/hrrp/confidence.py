@@ -57,9 +57,13 @@ class Band(NamedTuple):
     sharpness: float
     """The factor from mixed scores to logits."""
     least_familiarity: float
+    """Below this a frame is unknown."""
     usual_familiarity: float
+    """The median of the held-out frames."""
     least_contrast: float
+    """Below this a frame is noise alone."""
     correlation: float
+    """How much of their error the frames of one track share."""
 
     @classmethod
     def fit(cls, draws: "_Draws", least_contrast: float, correlation: float) -> Self:
@@ -68,10 +72,11 @@ class Band(NamedTuple):
         for mix in _MIXES[draws.values.shape[1]]:
             values, familiarity = draws.scores.mixed(mix)
             sharpness = fit_sharpness(values, draws.truth, len(np.unique(draws.frames)))
-            loss = -np.log(softmax(sharpness * values)[np.arange(len(values)), draws.truth] + 1e-9).mean()
-            least, usual = (float(np.quantile(familiarity, share, method="lower")) for share in (REJECTED_SHARE, 0.5))
+            true_p = softmax(sharpness * values)[np.arange(len(values)), draws.truth]
+            log_loss = -np.log(true_p + 1e-9).mean()
+            least, usual = np.quantile(familiarity, [REJECTED_SHARE, 0.5], method="lower").tolist()
             band = cls(mix, sharpness, least, max(usual, least + 1e-6), least_contrast, correlation)
-            fits.append((round(loss, 2), band))
+            fits.append((round(log_loss, 2), band))
         return min(fits, key=lambda fit: fit[0])[1]
 
 
@@ -83,6 +88,7 @@ class Calibration:
     """One for each of `BAND_TOPS_DB` and, where training had aspects, as many again for frames that have one."""
     accuracy: float
     sure_p: float = SURE_P
+    """The probability above which a label is stated."""
 
     @classmethod
     def fit(cls, trials: Sequence[Trial], meter: NoiseMeter, rng: np.random.Generator) -> Self:
@@ -106,15 +112,17 @@ class Calibration:
 
     def apply(self, scores: Scores, profiles: Profiles, noise_db: NDArray[np.float64], aspects: Aspects) -> Readings:
         """Each frame's scores, as its band says."""
-        readings = Readings(np.zeros(scores.values.shape[::2]), np.zeros(len(noise_db)), np.zeros(len(noise_db)))
-        bands = _bands(noise_db, aspects)
-        for number in np.unique(bands).tolist():
-            (mix, sharpness, least, usual, least_contrast, correlation), own = self.bands[number], bands == number
-            values, familiarity = Scores(*(array[own] for array in scores)).mixed(mix)
-            readings.logits[own] = sharpness * values
-            is_echo = contrast(profiles[own]) >= least_contrast
-            readings.familiarity[own] = np.where(is_echo, (familiarity - least) / (usual - least), -np.inf)
-            readings.correlation[own] = correlation
+        frames, _, classes = scores.values.shape
+        readings = Readings(np.zeros((frames, classes)), np.zeros(frames), np.zeros(frames))
+        band_numbers = _bands(noise_db, aspects)
+        for number in np.unique(band_numbers).tolist():
+            band, own = self.bands[number], band_numbers == number
+            values, familiarity = Scores(scores.values[own], scores.familiarity[own]).mixed(band.mix)
+            scaled = (familiarity - band.least_familiarity) / (band.usual_familiarity - band.least_familiarity)
+            is_echo = contrast(profiles[own]) >= band.least_contrast
+            readings.logits[own] = band.sharpness * values
+            readings.familiarity[own] = np.where(is_echo, scaled, -np.inf)
+            readings.correlation[own] = band.correlation
         return readings
 
     @classmethod
@@ -136,8 +144,9 @@ class _Draws(NamedTuple):
     def of(cls, trial: Trial, meter: NoiseMeter, rows: Classes, noise: np.random.Generator | None = None) -> Self:
         """These `rows`, under `noise` where that is given: with no aspect, and then with it where they have one."""
         with_aspect = rows[np.isfinite(trial.held_out.aspects[rows])]
-        frames = trial.held_out[np.r_[rows, with_aspect]]
-        aspects, profiles = np.r_[np.full(len(rows), np.nan), frames.aspects[len(rows) :]], frames.profiles
+        frames = trial.held_out[np.concatenate([rows, with_aspect])]
+        profiles, aspects = frames.profiles, frames.aspects.copy()
+        aspects[: len(rows)] = np.nan
         if noise:
             profiles = frames.placed(with_noise(profiles, drawn_noise_db(len(frames), 0, noise), noise))
         bands = _bands(meter.noise_db(profiles), aspects)
@@ -157,4 +166,5 @@ class _Draws(NamedTuple):
 
 
 def _bands(noise_db: NDArray[np.float64], aspects: Aspects) -> Classes:
+    """(frames,): the number of each frame's band in a `Calibration`."""
     return np.asarray(np.searchsorted(BAND_TOPS_DB[:-1], noise_db) + len(BAND_TOPS_DB) * np.isfinite(aspects))

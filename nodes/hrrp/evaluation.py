@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wakeline.nodes.hrrp.frames import FrameSet
 from wakeline.nodes.hrrp.model import ProfileModel
@@ -39,31 +40,37 @@ def evaluate(model: ProfileModel, frames: FrameSet) -> dict[str, Any]:
     readings = model.read(frames)
     guess, top = labels[readings.logits.argmax(1)], softmax(readings.logits).max(1)
     right, known = guess == truth, readings.familiarity >= 0
-    bins = np.minimum(top[taught] * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
-    tracks = {} if frames.tracks is None else model.predict_tracks(frames[taught])
-    wanted = dict(zip(frames.groups.tolist(), truth.tolist(), strict=True))
-    tracks_right = [answer.label == wanted[track] for track, answer in tracks.items()]
-    classes = {
-        label: {
+    tracks_right = []
+    if frames.tracks is not None:
+        track_labels = dict(zip(frames.tracks[taught].tolist(), truth[taught].tolist(), strict=True))
+        answers = model.classify_tracks(readings, frames.tracks)
+        tracks_right = [answers[track].label == label for track, label in track_labels.items()]
+
+    def of_class(own: NDArray[np.bool_]) -> dict[str, Any]:
+        return {
             "frames": int(own.sum()),
             "recall": float(right[own].mean()),
             "unknown": float(1 - known[own].mean()),
             "guesses": {name: int((guess[own] == name).sum()) for name in model.labels},
         }
-        for label in np.unique(truth).tolist()
-        for own in [truth == label]
-    }
+
     return {
         "type": "evaluation",
         "method": model.method,
         "frames": int(taught.sum()),
         "accuracy": float(right[taught].mean()),
         "unknown": float(1 - known[taught].mean()),
-        "calibration_error": float(np.abs(np.bincount(bins, (top - right)[taught])).sum() / taught.sum()),
+        "calibration_error": _calibration_error(top[taught], right[taught]),
         "tracks": len(tracks_right),
         "track_accuracy": float(np.mean(tracks_right)) if tracks_right else None,
-        "classes": classes,
+        "classes": {label: of_class(truth == label) for label in np.unique(truth).tolist()},
     }
+
+
+def _calibration_error(top_p: NDArray[np.float64], right: NDArray[np.bool_]) -> float:
+    """The expected calibration error: how far the stated probability is from the share that is right, bin by bin."""
+    bins = np.minimum(top_p * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+    return float(np.abs(np.bincount(bins, top_p - right)).sum() / len(right))
 
 
 def open_set(train: FrameSet, test: FrameSet, method: Method, seed: int, report: Progress) -> Iterator[dict[str, Any]]:

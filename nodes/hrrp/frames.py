@@ -135,7 +135,7 @@ def _positions(array: NDArray[Any]) -> NDArray[np.float64]:
     positions = array.reshape(-1, 2).astype(np.float64)
     bad = np.flatnonzero((np.abs(positions) > (90, 180)).any(1))
     if len(bad):
-        raise InputError(f"frame {bad[0]} is at {positions[bad[0]]}, which is no latitude and longitude in degrees")
+        raise InputError(f"frame {bad[0]} is at {positions[bad[0]]}, which is not a latitude and longitude in degrees")
     return positions
 
 

@@ -99,8 +99,11 @@ class ProfileModel:
         """Each track's class from all of its frames, in order of first appearance."""
         if frames.tracks is None:
             raise InputError("the frames have no track ids")
-        readings = self.read(frames)
-        members = members_by(frames.tracks.tolist())
+        return self.classify_tracks(self.read(frames), frames.tracks)
+
+    def classify_tracks(self, readings: Readings, tracks: NDArray[np.str_]) -> dict[str, Classification]:
+        """The same from the frames' `readings`, and the track of each."""
+        members = members_by(tracks.tolist())
         return {track: self.classify(Gathered.of(*readings.take(own))) for track, own in members.items()}
 
     def classify(self, gathered: Gathered) -> Classification:

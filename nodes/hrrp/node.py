@@ -13,6 +13,7 @@ from pydantic import Field, FilePath, model_validator
 from wakeline.formats.receiving import Break, Note
 from wakeline.formats.sockets import zeromq_endpoint
 from wakeline.formats.times import time_zone
+from wakeline.formats.validators import ZoneName
 from wakeline.nodes.hrrp import pushed
 from wakeline.nodes.hrrp.aspect import CourseLeg, aspects_from_courses
 from wakeline.nodes.hrrp.files import read_frames
@@ -52,7 +53,7 @@ class RadarSettings(Settings):
     """The radar's latitude and longitude. With it, a track's positions give its course, and so its aspect."""
     frame_s: float = Field(0.1, gt=0)
     """The time between frames, in a file that gives no times."""
-    timezone: str | None = None
+    timezone: ZoneName | None = None
     """The zone of dates in a CSV file that name none. The default is UTC."""
 
     @model_validator(mode="after")

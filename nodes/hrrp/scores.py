@@ -16,9 +16,9 @@ from wakeline.numerics.calibration import Classes, folds_by_group, spread_evenly
 Method = Literal["hybrid", "kernel", "elm", "delm", "dcdelm"]
 
 FOLDS = 5
-# Frames a group. With these held out, as many frames are rejected as on aspects that training never saw.
+# The frames in a group of look-alikes. With such groups held out, as many frames are rejected as on new aspects.
 LOOK_ALIKES = 3
-# More add nothing to a calibration.
+# More held-out frames than this add nothing to a calibration.
 MOST_HELD_OUT = 3000
 # About the error of centring.
 _BLUR_BINS = 1.5

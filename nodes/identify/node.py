@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pydantic import Field, FilePath
 
 from wakeline.formats.times import time_zone
+from wakeline.formats.validators import ZoneName
 from wakeline.nodes.identify.files import WHOLE, stream_table
 from wakeline.nodes.messages.acoustic import Passage
 from wakeline.nodes.messages.evidence import Evidence, Features
@@ -29,7 +30,7 @@ class TableSettings(Settings):
     """The sensor's name."""
     row_s: float = Field(1.0, gt=0)
     """The time between rows, in a table that gives no times."""
-    timezone: str | None = None
+    timezone: ZoneName | None = None
     """The zone of dates that name none. The default is UTC."""
 
 
