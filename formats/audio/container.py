@@ -67,11 +67,13 @@ def length_by_times(container: "InputContainer") -> int | None:
         return None
     frames: list[AudioFrame] = []
     latest: deque[Packet[Any]] = deque(maxlen=_END_PACKETS)
-    due = None
+    due = step = None
     for packet in (packet for packet in container.demux(stream) if packet.size):
-        if packet.is_corrupt or packet.pts is None or not packet.duration or due not in (None, packet.pts):
+        # Only the last packet may be of another length. A recorder's uneven times would not count the samples.
+        if packet.is_corrupt or packet.pts is None or due not in (None, packet.pts):
             return None
-        due = packet.pts + packet.duration
+        step = step or packet.duration or 0
+        due = packet.pts + step
         if frames:
             latest.append(packet)
         else:
