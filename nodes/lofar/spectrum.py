@@ -28,6 +28,8 @@ _NEAR, _MIDDLE, _FAR = np.float32(0.6154), np.float32(-0.1547), np.float32(0.051
 _LAST_TAPS = 11
 # NumPy's natural logarithm is several times as quick as its decimal one.
 _LOG_TO_DB = np.float32(10 / np.log(10))
+# So few that their spectra stay in the cache.
+_CHANNELS_AT_ONCE = 16
 # Far past full scale. Only a broken file gets here, and its squares would overflow.
 _WILDEST = 1e12
 
@@ -84,9 +86,12 @@ def gather(frames: Floats, sums: Floats, counts: NDArray[np.int64]) -> None:
     `sums` (channels, 3, bins) holds each bin's greatest power, its second greatest, and the sum of the others.
     `counts` (channels,) holds the frames so far.
     """
-    with np.errstate(all="ignore"):
-        # With any other norm, NumPy works in double precision.
-        _gather(np.asarray(np.fft.rfft(frames, norm="ortho"), np.complex64), sums, counts)
+    for first in range(0, len(sums), _CHANNELS_AT_ONCE):
+        some = slice(first, first + _CHANNELS_AT_ONCE)
+        with np.errstate(all="ignore"):
+            # With any other norm, NumPy works in double precision.
+            spectra = np.asarray(np.fft.rfft(frames[:, some], norm="ortho"), np.complex64, order="C")
+        _gather(spectra, sums[some], counts[some])
 
 
 def _fast_length(most: int) -> int:
