@@ -13,6 +13,12 @@ USUAL_BEAMS, SPARE_BEAMS = 4, 2
 SAME_VESSEL_DEG = 6.0
 # An arrival carries on a track if it is this near the prediction, and nearer still by the track's turn in one block.
 GATE_DEG = 12.0
+# Two sources nearer than this merge into one peak, unless one is this many times as strong.
+CROSSING_DEG, OVERPOWERING = 13.0, 10.0
+# Such a peak, or that of a vessel that turns fast, leaves lesser ones this far around it. They may be no source at all.
+SHOULDER_DEG = 20.0
+# An arrival that is in doubt carries on a track only this near the prediction.
+DOUBTFUL_GATE_DEG = 3.0
 # The share of each error that goes into the rate of turn.
 RATE_GAIN = 0.3
 # A track with no arrival runs on at its rate for this many blocks, or for longer while it is hidden behind another.
@@ -60,11 +66,11 @@ class BearingTrack(Data):
     def apart_deg(self, bearing_deg: float) -> float:
         return abs(float(turn_deg(self.bearing_deg, bearing_deg)))
 
-    def takes(self, arrival: Arrival) -> bool:
-        """Whether it may carry on with this arrival. One that follows a comb is not led off by the bumps beside it."""
-        if not self.snr and not arrival.by_comb:
-            return self.apart_deg(arrival.bearing_deg) < SAME_VESSEL_DEG / 2
-        return self.apart_deg(arrival.bearing_deg) < GATE_DEG + abs(self.turn_deg)
+    def takes(self, arrival: Arrival, *, doubtful: bool) -> bool:
+        """Whether it may carry on with this arrival. It is not led off by one of quite another strength."""
+        unlike = not arrival.by_comb and (not self.snr or self.snr > OVERPOWERING * arrival.snr)
+        gate_deg = DOUBTFUL_GATE_DEG if doubtful or unlike else GATE_DEG + abs(self.turn_deg)
+        return self.apart_deg(arrival.bearing_deg) < gate_deg
 
     def is_near(self, bearing_deg: float) -> bool:
         """Whether sound from there is this vessel's, as far as can be told."""
@@ -80,17 +86,18 @@ def follow(tracks: Sequence[BearingTrack], arrivals: Sequence[Arrival], prefix: 
     waiting = [track for track in tracks if track not in crossing]
     updated: list[BearingTrack] = []
     new: list[BearingTrack] = []
-    for arrival in arrivals:
+    for number, arrival in enumerate(arrivals):
         if any(track.is_near(arrival.bearing_deg) for track in (*crossing, *updated, *new)):
             continue
+        before_deg = [it.bearing_deg for it in arrivals[:number]]
+        doubtful = not arrival.by_comb and any(abs(turn_deg(before_deg, arrival.bearing_deg)) < SHOULDER_DEG)
+        has_room = len(tracks) + len(new) < USUAL_BEAMS + SPARE_BEAMS * (not number or arrival.by_comb)
         nearest = min(waiting, key=lambda track: track.apart_deg(arrival.bearing_deg), default=None)
-        if nearest and nearest.takes(arrival):
+        if nearest and nearest.takes(arrival, doubtful=doubtful):
             nearest.update(arrival)
             waiting.remove(nearest)
             updated.append(nearest)
-        elif nearest and nearest.is_near(arrival.bearing_deg):
-            continue
-        elif len(tracks) + len(new) < USUAL_BEAMS + SPARE_BEAMS * (arrival is arrivals[0] or arrival.by_comb):
+        elif has_room and not doubtful and not _is_claimed(arrival, waiting, crossing):
             new.append(BearingTrack(name=f"{prefix}.{len(new)}", **arrival._asdict()))
     for track in (*waiting, *crossing):
         track.missed += 1
@@ -98,11 +105,18 @@ def follow(tracks: Sequence[BearingTrack], arrivals: Sequence[Arrival], prefix: 
     return [*kept, *new]
 
 
+def _is_claimed(arrival: Arrival, waiting: list[BearingTrack], crossing: list[BearingTrack]) -> bool:
+    """Whether a track that did not take it is too near for another to begin there."""
+    near_a_crossing = any(track.apart_deg(arrival.bearing_deg) < GATE_DEG for track in crossing)
+    return near_a_crossing or any(track.is_near(arrival.bearing_deg) for track in waiting)
+
+
 def _is_crossing(one: BearingTrack, other: BearingTrack) -> bool:
-    """Of two that stay together, the older takes the peak in the end, and the other is dropped."""
+    """Whether `one` must run on at its rate. Of two that stay together, the older takes the peak in the end."""
     established = min(one.blocks_heard, other.blocks_heard) > 2
     patient = max(one.missed, other.missed) < HIDDEN_BLOCKS
-    return one is not other and established and patient and one.is_near(other.bearing_deg)
+    is_pulled = OVERPOWERING * other.snr > one.snr and one.apart_deg(other.bearing_deg) < CROSSING_DEG
+    return one is not other and established and patient and is_pulled
 
 
 def _patience(track: BearingTrack, hidden: bool) -> int:

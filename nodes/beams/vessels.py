@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import field, replace
 
+from wakeline.formats.rates import GRID_S
 from wakeline.nodes.beams.course import BearingHistory, Course, bearing_fields
 from wakeline.nodes.beams.tracks import GATE_DEG
 from wakeline.nodes.messages.acoustic import CUES, Passage
@@ -24,6 +25,8 @@ SPACING_ERROR_S, YOUNG_S = 0.3, 60.0
 # A beam whose own source is this much (6 dB) weaker than another's may hear that one above it. At 20 dB it will, and a
 # source counts there with the noise in its beam.
 LEAKING_SNR, DROWNING_SNR, BEAM_NOISE = 4.0, 100.0, 0.1
+# A leak scores less than this share of what it leaks from.
+LEAKED_SCORE = 0.5
 # An ended vessel is remembered this long, so that a slower detector's word on it makes no second passage.
 REMEMBERED_S = 900.0
 
@@ -135,12 +138,15 @@ class ArrayVessels(Data):
         first, second = (self.history.course([it.sensor], *span) for it in (one, other))
         if first is None or second is None or abs(turn_deg(first.bearing_deg, second.bearing_deg)) < GATE_DEG:
             return comb_mismatch(one, other) < SAME_BEARING_COMB
-        (weak, faint), (_, loud) = sorted([(one, first), (other, second)], key=lambda pair: pair[0].score)
+        (weak, faint), (strong, loud) = sorted([(one, first), (other, second)], key=lambda pair: pair[1].snr)
         if loud.snr > DROWNING_SNR * (faint.snr + BEAM_NOISE):
             return comb_mismatch(one, other) < SAME_BEARING_COMB
-        # No beam has a null toward a vessel that was found by its comb alone.
-        can_leak = not loud.snr or loud.snr > LEAKING_SNR * faint.snr or self._has_a_stronger(weak)
-        return can_leak and comb_mismatch(one, other) < LEAKED_COMB + SPACING_ERROR_S / max(weak.duration_s, 10.0)
+        is_stale = strong.state == "open" and end_of(strong) < end_of(weak) - GRID_S / 2
+        can_leak = loud.snr > LEAKING_SNR * faint.snr and (is_stale or weak.score < LEAKED_SCORE * strong.score)
+        # No beam has a null toward a vessel that was found by its comb alone, so that may leak into any.
+        can_leak = can_leak or not faint.snr or self._has_a_stronger(min(one, other, key=lambda it: it.score))
+        error = SPACING_ERROR_S / max(min(one.duration_s, other.duration_s), 2 * GRID_S)
+        return can_leak and comb_mismatch(one, other) < LEAKED_COMB + error
 
     def _has_a_stronger(self, passage: Passage) -> bool:
         """Whether its beam has a stronger passage at the same time, which is then the beam's own vessel."""
