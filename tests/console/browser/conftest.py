@@ -24,7 +24,8 @@ def playwright():
 
 @pytest.fixture(scope="package")
 def browser(playwright):
-    if not (chromium := shutil.which("chromium")):
+    # The whole browser draws a window of its own for each page, which costs five times as much as a bare page.
+    if not (chromium := shutil.which("chromium-headless-shell") or shutil.which("chromium")):
         pytest.skip("chromium is not installed")
     return playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
