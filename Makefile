@@ -3,8 +3,9 @@ BIN := .venv/bin
 # mypy and import-linter follow folders, not setuptools' package-dir table, so they read the source through links.
 LINKS := .venv/links
 FOLDERS := bench cli config console formats jobs nodes numerics pipeline replay
+FRESH_TESTS := tests/pipeline $(addprefix tests/cli/test_,analyze.py graph.py listen.py) tests/console/test_attach.py
 
-.PHONY: demo test lint docs compiled
+.PHONY: demo test test-fresh lint docs compiled
 
 demo: .venv/installed compiled
 	$(BIN)/wakeline demo
@@ -13,6 +14,10 @@ demo: .venv/installed compiled
 # its fixtures.
 test: .venv/installed-dev compiled
 	$(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder
+
+# The runtime and the main commands once more, as they run on Windows: with fresh workers, and links over TCP.
+test-fresh: .venv/installed-dev compiled
+	WAKELINE_WORKERS=fresh WAKELINE_LINKS=tcp $(BIN)/pytest -q -n 3 --dist loadfile $(FRESH_TESTS)
 
 lint: .venv/installed-dev $(LINKS)
 	$(BIN)/ruff check .

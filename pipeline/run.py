@@ -24,6 +24,7 @@ from wakeline.pipeline.split.work import Split, Work
 from wakeline.pipeline.status import run_folder
 from wakeline.pipeline.steps import CallerDriver
 from wakeline.pipeline.supervisor import supervise
+from wakeline.pipeline.system.files import unfit_names
 from wakeline.pipeline.system.processes import GONE, Child
 from wakeline.pipeline.system.signals import on_stop
 from wakeline.pipeline.worker import Worker
@@ -95,6 +96,9 @@ class Run:
         """The error notices so far."""
         direct, self._work = direct or work is not None, work
         self._keys = None if direct else _host_keys(graph, host, key)
+        if unfit := unfit_names(graph.nodes):
+            cause = "on this system a checkpoint's file cannot have that name, or not to itself. Rename the node"
+            raise InputError(cause, place=graph.name, key=("nodes", unfit[0]))
         self._plan = Plan(graph, outputs, None if direct else host)
         self._direct, self._folder, self._progress, self._hang_s = direct, checkpoints, progress, hang_s
         self._options = (speed, since, until, checkpoint_s, states or {})

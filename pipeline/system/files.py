@@ -5,7 +5,8 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, TypeVar
@@ -42,6 +43,14 @@ def native_name(path: str) -> str | bytes:
 def is_device_name(name: str) -> bool:
     """Whether Windows takes a file of this name, with any suffix, for a device. The answer is the same everywhere."""
     return name.partition(".")[0].rstrip().lower() in _DEVICES
+
+
+def unfit_names(names: Collection[str]) -> list[str]:
+    """Those that cannot each name a file of its own here: only Linux tells capitals from small letters by default."""
+    if sys.platform == "linux":
+        return []
+    alike = Counter(name.casefold() for name in names)
+    return [name for name in names if alike[name.casefold()] > 1 or (sys.platform == "win32" and is_device_name(name))]
 
 
 def is_held(error: BaseException) -> bool:

@@ -154,7 +154,7 @@ def _run(main: Callable[..., int] | None, end: socket.socket, *sockets: socket.s
     try:
         ignore_stops()
         os.dup2(2, 1)  # standard output is the caller's alone
-        sys.stdout = sys.stderr = open(2, "w", buffering=1, errors="backslashreplace", closefd=False)  # noqa: SIM115
+        sys.stdout = sys.stderr = open(2, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
         main = main or line.recv()
         fit_as_worker()
         status = main(line, *sockets)

@@ -8,7 +8,7 @@ from wakeline.nodes.clips.shelf import Shelf, file_name
 from wakeline.nodes.store import Store, Writer
 from wakeline.pipeline.disk import write_whole
 from wakeline.pipeline.messages import Record
-from wakeline.pipeline.system.files import is_device_name, try_lock
+from wakeline.pipeline.system.files import is_device_name, try_lock, unfit_names
 from wakeline.pipeline.system.terminal import command_words
 
 on_windows = pytest.mark.skipif(sys.platform != "win32", reason="only Windows minds that a file is open")
@@ -20,6 +20,12 @@ def test_no_name_that_windows_forbids_is_given_to_a_file(tmp_path, name):
         assert not is_device_name(given) and not set(given) & set('<>:"/\\|?*')
         (tmp_path / given).touch()
         assert given in [path.name for path in tmp_path.iterdir()]
+
+
+@pytest.mark.parametrize(("system", "unfit"), [("linux", ""), ("darwin", "Mic mic"), ("win32", "Mic mic aux")])
+def test_names_that_cannot_each_have_a_checkpoint_are_found(monkeypatch, system, unfit):
+    monkeypatch.setattr(sys, "platform", system)
+    assert unfit_names(["Mic", "mic", "aux", "audio"]) == unfit.split()
 
 
 def test_a_lock_lasts_until_its_file_is_closed(tmp_path):
