@@ -8,11 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.identity import versions
-from wakeline.pipeline.system.resources import usable_cores
+from wakeline.pipeline.system.resources import load, usable_cores
 
 Fields = dict[str, Any]
 Saved = Mapping[tuple[str, ...], Fields]
@@ -49,7 +47,7 @@ def machine() -> Fields:
         "start": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         "platform": platform.platform(),
         "cores": usable_cores(),
-        "load": round(psutil.getloadavg()[0], 2),
+        "load": round(load(), 2),
         "versions": versions(),
     }
 

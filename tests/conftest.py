@@ -19,6 +19,11 @@ settings.load_profile("quick")
 
 REAL_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
+if sys.platform == "win32":
+    # The tests' own files are the same on every system. Commands run in other processes, with Windows' defaults.
+    Path.write_text = lambda path, text, encoding="utf-8": path.write_bytes(text.encode(encoding))
+    Path.read_text = lambda path, encoding="utf-8", read=Path.read_text, **options: read(path, encoding, **options)
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtestloop(session):

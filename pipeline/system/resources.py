@@ -16,6 +16,7 @@ _MALLOC_OPTIONS = {-1: 128 << 20, -3: 32 << 20}
 _COLLECT_AFTER = 10_000
 # On a busy machine, a process at the usual priority then gets ten times the share.
 _NICENESS = 10
+_LOAD_S = 0.5
 
 
 class Usage(NamedTuple):
@@ -27,6 +28,15 @@ class Usage(NamedTuple):
 def usable_cores() -> int:
     """How many this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def load() -> float:
+    """How many processes have lately been at work. Windows keeps no such mean, so there it is measured for a moment."""
+    if sys.platform == "win32":
+        import psutil
+
+        return float(psutil.cpu_percent(_LOAD_S) / 100 * usable_cores())
+    return os.getloadavg()[0]
 
 
 @contextmanager

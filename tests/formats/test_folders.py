@@ -1,5 +1,7 @@
 import os
 
+import pytest
+
 from wakeline.formats.folders import Watch, find_files
 
 
@@ -15,6 +17,7 @@ def is_png(name):
     return name.endswith(".png")
 
 
+@pytest.mark.linux("makes symbolic links")
 def test_every_folder_of_the_user_is_searched_once_and_none_of_a_system(tmp_path):
     own = ["$2 site/a.png", "@home/a.png", "clips/a.png", "real/a.png"]
     others = ["$RECYCLE.BIN/a.png", "@eaDir/a.png", ".Trashes/a.png", "._a.png", "out/clips/a.png", "a.txt"]
@@ -29,7 +32,7 @@ def test_every_folder_of_the_user_is_searched_once_and_none_of_a_system(tmp_path
 def test_a_watch_tells_what_has_changed_and_how_long_each_file_has_been_quiet(tmp_path):
     touch(tmp_path, "old.png", written=1e9)
     touch(tmp_path, "ahead.png", written=4e9)
-    old, ahead = str(tmp_path / "old.png"), str(tmp_path / "ahead.png")
+    old, ahead = (tmp_path / "old.png").as_posix(), (tmp_path / "ahead.png").as_posix()
     watch = Watch(tmp_path, is_png, beside=lambda path: [f"{path}.json"])
     assert watch.due and watch.look() == {old, ahead}
     assert watch.quiet_s(old) > 1e8 and watch.quiet_s(ahead) == 0

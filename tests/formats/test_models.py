@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -31,7 +33,7 @@ def test_a_model_comes_back_whole_even_from_a_transposed_array(path):
 )
 def test_a_damaged_model_is_refused_by_name(path, spoil, cause):
     path.write_bytes(spoil(path.read_bytes()))
-    with pytest.raises(InputError, match=f"{path}.*{cause}"):
+    with pytest.raises(InputError, match=f"{re.escape(str(path))}.*{cause}"):
         load_model(path, "blades", 2)
 
 

@@ -101,6 +101,7 @@ def test_files_with_no_clock_are_each_a_sensor(tmp_path):
     ]
 
 
+@pytest.mark.linux("makes symbolic links")
 def test_sidecars_links_and_copies_add_nothing(tmp_path):
     path = record(tmp_path, noise(2), 0, extension="flac")
     record(tmp_path, noise(2), 0)
@@ -114,7 +115,7 @@ def test_sidecars_links_and_copies_add_nothing(tmp_path):
 
 
 def test_a_folder_with_no_recording_is_an_error(tmp_path):
-    assert [(it.level, it.place) for it in look(tmp_path).notices] == [("error", str(tmp_path))]
+    assert [(it.level, it.place) for it in look(tmp_path).notices] == [("error", tmp_path.as_posix())]
 
 
 def test_the_sensors_file_chooses_channels_trims_the_deck_and_mends_the_clock(tmp_path):

@@ -1,4 +1,5 @@
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 from archives import NOON, RATE, cut, noise, record, write
@@ -23,4 +24,4 @@ def test_it_conforms_and_plays_each_stream_in_order(tmp_path, block_s):
     assert all(b.first == a.first + len(a.samples) for a, b in pairwise(blocks))
     assert all(abs(block.time - NOON - block.first / RATE) < 1e-6 for block in blocks)
     assert [it.cause for it in output if isinstance(it, Gap)] == ["end", "gap", "end", "end"]
-    assert [it.place for it in output if isinstance(it, Notice)] == [str(tmp_path / "empty.wav"), str(spoilt)]
+    assert [Path(it.place) for it in output if isinstance(it, Notice)] == [tmp_path / "empty.wav", spoilt]

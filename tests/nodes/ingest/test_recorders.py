@@ -110,7 +110,7 @@ def test_the_files_of_a_take_are_its_channels(archive, form, tracks, extra, sens
         path = save(archive.folder / form.format(track), wav(np.r_[samples[:, [channel]], SOUND[:spare]], extra))
     np.testing.assert_array_equal(archive.samples(), samples)
     first = archive.look().streams[0].pieces[0].header.path
-    assert read_channel(first, 2)[0].path == str(path)
+    assert read_channel(first, 2)[0].path == path.as_posix()
     assert archive.hear() == [(sensor, 0, 3)] and archive.hear() == []
 
 

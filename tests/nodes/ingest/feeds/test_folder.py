@@ -26,6 +26,7 @@ def record(path, samples, written=1e9):
     hidden.replace(path)
 
 
+@pytest.mark.linux("makes symbolic links")
 def test_files_join_by_their_times_and_a_bad_one_is_told(sound, tmp_path, listen):
     record(tmp_path / "a" / "MARS_20240501_120000.wav", sound)
     record(tmp_path / "b" / "MARS_20240501_120002.FLAC", sound)
@@ -130,6 +131,7 @@ def test_a_newer_file_waits_for_an_upload_that_has_paused(hasty, tmp_path, liste
     assert feed.causes == []
 
 
+@pytest.mark.linux("makes symbolic links")
 def test_each_recorder_in_a_folder_is_a_sensor_and_the_first_has_the_feeds_name(tmp_path, listen):
     (tmp_path / "in").mkdir()
     (tmp_path / "in/linked").symlink_to(tmp_path / "disk")
