@@ -24,7 +24,7 @@ def results(tmp_path):
     for number, (name, start_s) in enumerate([("=a.wav", 0), ("b.wav", 10), ("more/b.wav", 7200)]):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         soundfile.write(tmp_path / name, SOUND[number * 10 * RATE_HZ :][: 10 * RATE_HZ], RATE_HZ)
-        path = str(tmp_path / name)
+        path = (tmp_path / name).as_posix()
         files.append(record("file", start_s, id=path, path=path, file=name, duration_s=10, rate_hz=RATE_HZ))
     ais = {"status": "matched", "mmsi": 257000001, "name": NASTY}
     return fill(

@@ -145,7 +145,7 @@ def test_a_channel_that_is_not_there_is_an_error(tmp_path):
 def test_a_file_of_zeros_within_a_stream_is_named(tmp_path):
     _, dead, _ = cut(tmp_path, noise(6) * np.repeat([1, 0, 0, 0, 0, 1], RATE)[:, None].astype("i2"), [0, 2, 4, 6])
     (stream,) = look(tmp_path).streams
-    assert [it.place for it in play(stream, 0, stream.stop, ends=True) if isinstance(it, Notice)] == [str(dead)]
+    assert [it.place for it in play(stream, 0, stream.stop, ends=True) if isinstance(it, Notice)] == [dead.as_posix()]
 
 
 def test_a_disk_that_goes_away_stops_the_job_rather_than_counting_as_done(tmp_path):

@@ -188,7 +188,8 @@ def test_however_files_come_and_go_each_second_is_heard_once(tmp_path_factory, n
 def add_format_1_row(out, path, sensor, time, frames):
     """The record that release 0.2.0 made of a whole file."""
     content = path.read_bytes()
-    fields = {"type": "file", "id": str(path), "state": "ended", "path": str(path), "file": str(path), "clock": True}
+    name = path.as_posix()
+    fields = {"type": "file", "id": name, "state": "ended", "path": name, "file": name, "clock": True}
     fields |= {"rate_hz": RATE, "offset_s": 0.0, "duration_s": frames / RATE, "first": 0, "done": frames}
     fields |= {"bytes": len(content), "print": zlib.crc32(content[len(content) // 2 :][:4096])}
     with Writer(out) as writer:

@@ -124,7 +124,7 @@ def test_a_track_that_is_missing_keeps_its_channel_and_is_heard_when_it_comes(ar
     second, third = write_take(archive.folder, 2, [2, 3])
     np.testing.assert_array_equal(archive.samples()[2 * RATE :], noise(2, channels=4, seed=2)[:, :3] * [0, 1, 1])
     assert archive.hear() == [("pier", 0, 4)]
-    assert [read_channel(str(second), channel)[0].path for channel in (1, 2)] == [str(second), str(third)]
+    assert [read_channel(str(second), channel)[0].path for channel in (1, 2)] == [second.as_posix(), third.as_posix()]
     write_take(archive.folder, 2, [1])
     assert archive.hear() == [("pier", 2, 2)] and archive.hear() == []
 

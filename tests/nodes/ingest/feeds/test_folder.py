@@ -155,7 +155,7 @@ def test_the_tracks_of_a_take_are_channels(tmp_path, listen):
 
 def test_a_bookmark_of_format_1_is_gone_on_from(tmp_path, listen):
     paths = [aged(path) for path in cut(tmp_path, noise(15), [0, 5, 10, 15])]
-    order = NOON + 5, len(str(paths[1])), str(paths[1])
+    order = NOON + 5, len(str(paths[1])), paths[1].as_posix()
     place = FolderPlace(order=order, start=NOON + 5, frames=3 * RATE, end=NOON + 8, recorder="buoy")
     feed = listen(folder=tmp_path, once=True, state=FeedState(time=NOON + 8, bookmark=place)).to_the_end()
     np.testing.assert_array_equal(feed.samples, noise(15)[8 * RATE :])
