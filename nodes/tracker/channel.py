@@ -10,7 +10,7 @@ from wakeline.nodes.messages.acoustic import ENVELOPE_S, Detection, Envelope
 from wakeline.nodes.tracker import reports
 from wakeline.nodes.tracker.comb import Comb
 from wakeline.nodes.tracker.confirm import LOOK_S, SHORT_LOOK_S, Judgement, odds_needed
-from wakeline.nodes.tracker.excerpt import Lines, excerpt_of, extent, place_at
+from wakeline.nodes.tracker.excerpt import Lines, compact, excerpt_of, extent, place_at
 from wakeline.nodes.tracker.measure import Look, measure
 from wakeline.nodes.tracker.related import APART, RELATED, predecessor, relation, stands_apart
 from wakeline.nodes.tracker.search import NEAR_MISS, WHOLE_GAIN, search, threshold
@@ -64,7 +64,7 @@ class PropellerDetector(Data):
             yield from self._advance(settings, classify)
             for comb in self._confirmed() if settings.details else ():
                 self._look_again(comb)
-        self.envelopes = [*self.envelopes[1 - LOOK_S // ENVELOPE_S :], envelope]
+        self.envelopes = [*self.envelopes[1 - LOOK_S // ENVELOPE_S :], compact(envelope)]
         if half_way and settings.spectra and envelope.sound_s >= SHORTEST_S:
             yield reports.spectrum(whiten(self.envelopes[-2:])[0], envelope, self.combs)
         if not half_way and self._may_report(settings):

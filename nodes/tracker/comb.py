@@ -53,6 +53,8 @@ ONSET = 0.05
 HALF_WEIGHT = 10.0
 # Within a look, a line strays by about this share beyond what the segments show.
 STRAY = 0.004
+# The standard deviation of noise in one segment, over its floor.
+_CELL_DEVIATIONS = 1 / np.sqrt(CELL_VALUES)
 
 
 def comb_id(channel: str, start: Place, cell: int) -> str:
@@ -282,8 +284,9 @@ class Comb(Data):
         """The cells in its zone that stand above the noise, and by how much."""
         ratio = self.recent[self.group]
         cells = matching.zone(ratio, self.lines, 0, 0).nonzero()[0]
-        excess = ratio[cells] - 1 - (self.recent_count * CELL_VALUES[cells]) ** -0.5
-        return cells[excess > 0], excess[excess > 0]
+        excess = ratio[cells] - _CELL_DEVIATIONS[cells] / math.sqrt(self.recent_count) - 1
+        above = excess > 0
+        return cells[above], excess[above]
 
     def _likeness(self, ratio: Floats, taken: NDArray[np.bool_], shift: int) -> float:
         on_grid = 0 <= self.cell + shift < CELLS

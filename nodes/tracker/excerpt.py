@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -82,6 +82,30 @@ class Excerpt(NamedTuple):
         return self.start_s + self.duration_s
 
 
+class SparseEnvelope(Envelope):
+    """An envelope as the tracker keeps it, in an eighth less memory: `bursts` has only the values that are not zero."""
+
+    burst_places: NDArray[np.uint16]
+    """Where they lie in the flat array."""
+
+
+def compact(envelope: Envelope) -> Envelope:
+    """The same sound, in the form that takes less memory."""
+    places = (envelope.bursts.ravel() > 0).nonzero()[0]
+    if 3 * len(places) >= envelope.bursts.size:
+        return envelope
+    sparse: dict[str, Any] = {"bursts": envelope.bursts.take(places), "burst_places": places.astype(np.uint16)}
+    return SparseEnvelope(**vars(envelope) | sparse)
+
+
+def _bursts(envelope: Envelope) -> NDArray[np.uint8]:
+    if not isinstance(envelope, SparseEnvelope):
+        return envelope.bursts
+    bursts = np.zeros((2, envelope.modulation.shape[1]), np.uint8)
+    bursts.put(envelope.burst_places, envelope.bursts)
+    return bursts
+
+
 def excerpt_of(envelopes: Sequence[Envelope], start_s: float, end_s: float = np.inf) -> Excerpt:
     """What consecutive `envelopes` hold between two moments of the stream."""
     within = [it for it in envelopes if start_s - it.duration_s < it.places[0].stream_s < end_s]
@@ -89,7 +113,7 @@ def excerpt_of(envelopes: Sequence[Envelope], start_s: float, end_s: float = np.
     modulation = joined(within)
     seen_s = max(start_s - begin_s, 0), min(end_s - begin_s, modulation.shape[1] / ENVELOPE_RATE_HZ)
     kept = slice(*(round(time_s * ENVELOPE_RATE_HZ) for time_s in seen_s))
-    bursts = np.concatenate([envelope.bursts for envelope in within], 1)
+    bursts = np.concatenate([_bursts(envelope) for envelope in within], 1)
     # Each baseline is that of its envelope's last two seconds, so the last may lie past the end.
     ranked = np.sort([envelope.baseline for envelope in within[:-1] or within], 0)
     baseline = (ranked[len(ranked) // 2] + ranked[(len(ranked) - 1) // 2]) / 2

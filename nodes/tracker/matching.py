@@ -80,9 +80,9 @@ def agreement(ratio: Floats, cells: Cells, excess: Floats, first: int, count: in
     not pass for the whole comb. Cells that a shift takes off the grid count for nothing.
     """
     room = count + LANES
-    padded, best = np.full(CELLS + 2 * room, np.nan, np.float32), np.full(room, -np.inf, np.float32)
-    padded[room:-room] = ratio
-    _agreement(padded, cells, excess, first + room, np.empty(room, np.float32), best)
+    padded, (sums, best) = np.empty(CELLS + 2 * room, np.float32), np.empty((2, room), np.float32)
+    padded[:room], padded[room:-room], padded[-room:], best[:] = np.nan, ratio, np.nan, -np.inf
+    _agreement(padded, cells, excess, first + room, sums, best)
     return best[:count]
 
 

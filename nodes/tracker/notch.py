@@ -15,6 +15,7 @@ WIDEST_BUZZ_HZ = 2.5
 MAIN_LOBE_HZ = 0.08
 # Beyond about a third of a Hz the taper makes sidelobes fall faster, so that they reach only as this power of the peak.
 TAPERED_HZ, TAPERED_POWER = 1 / 3, 0.17
+_LOWEST_HZ = float(NOTCH_HZ.min())
 
 
 def notch(ratio: Floats, step_hz: float, segment_s: float, sound_s: float) -> None:
@@ -22,7 +23,7 @@ def notch(ratio: Floats, step_hz: float, segment_s: float, sound_s: float) -> No
 
     `sound_s` is less than `segment_s` at the end of a stream, which makes every line wider.
     """
-    peaks = np.ones(int(ratio.shape[1] * step_hz / min(NOTCH_HZ)) + 1)
+    peaks = np.empty(int(ratio.shape[1] * step_hz / _LOWEST_HZ) + 1)
     _notch(ratio, step_hz, float(segment_s), segment_s / sound_s, peaks)
 
 
@@ -31,8 +32,8 @@ def _notch(ratio: Floats, step_hz: float, segment_s: float, widening: float, pea
     for family in range(len(NOTCH_HZ)):
         spacing, loudest = NOTCH_HZ[family] / step_hz, 1.0
         orders, stray = int(ratio.shape[1] / spacing) + 1, spacing * NOTCH_STRAYS[family]
-        for order in range(1, orders):
-            peaks[order] = _peak(ratio, order * spacing, order * stray + 1)
+        for order in range(orders):
+            peaks[order] = _peak(ratio, order * spacing, order * stray + 1) if order else 1.0
             loudest = max(loudest, peaks[order])
         # A loud buzz has harmonics past the frame rate, which alias to beside the low ones and to near 0 Hz.
         buzz_hz = min(BUZZ_HZ * math.log(loudest / BUZZ), WIDEST_BUZZ_HZ) if family < MAINS else 0.0

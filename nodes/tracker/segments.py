@@ -37,6 +37,7 @@ LINE_RATIO, FLOOR_BIAS = 5.0, 0.957
 # Spectra are kept as bytes, in quarters of a dB from −12 dB.
 CODES_A_DB, FLOOR_CODE = 4, 48
 RATIOS = (10 ** ((np.arange(256) - FLOOR_CODE) / (10 * CODES_A_DB))).astype(np.float32)
+_LOWEST_RATIO, _RANGE = float(RATIOS[0]), float(RATIOS[-1] / RATIOS[0])
 _CODES_A_NEPER = 10 * CODES_A_DB / math.log(10)
 _BIN_OF_CELL = np.rint(HZ / STEP_HZ).astype(np.int64)
 # Each bin of `SPECTRUM_HZ` lies between two cells, which have these shares in it.
@@ -100,12 +101,12 @@ def at_cells(values: Floats) -> Floats:
 
 def encode(ratio: Floats) -> NDArray[np.uint8]:
     """The nearest of `RATIOS`."""
-    return quarter_db(ratio, RATIOS[0])
+    return quarter_db(ratio, _LOWEST_RATIO)
 
 
-def quarter_db(ratio: Floats, lowest: float | np.float32) -> NDArray[np.uint8]:
+def quarter_db(ratio: Floats, lowest: float) -> NDArray[np.uint8]:
     """Powers as bytes, in quarters of a dB above the `lowest`."""
-    steps = ratio.clip(np.float32(lowest), np.float32(lowest * RATIOS[-1] / RATIOS[0]))
+    steps = ratio.clip(lowest, lowest * _RANGE)
     np.log(steps, out=steps)  # NumPy's log10 takes four times as long
     steps *= _CODES_A_NEPER
     steps += 0.5 - _CODES_A_NEPER * math.log(lowest)
