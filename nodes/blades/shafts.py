@@ -41,7 +41,7 @@ PEAKS = 10
 _DIVISORS = np.array([1, 2, 3, 4, 5, 6, 7, 8, 10, 12])
 _ORDER_CELLS = np.log(np.arange(1, ORDERS + 1)) / STEP
 # A comb's spacing is known within this many cells, and may be up to this multiple or fraction of the shaft rate.
-_RELATED_CELLS, _RELATED_ORDERS = np.int64(10), 14
+_RELATED_CELLS, _RELATED_ORDERS = 10, 14
 _BETWEEN_CELLS = np.log(BETWEEN) / STEP
 _SLACK = np.ceil(np.maximum(0.06 / HZ, 0.006) / STEP).astype(np.int64)
 # What lies at the mains' or a codec's lines says nothing of a propeller, either way. The input there is `UNKNOWN`.
@@ -118,7 +118,7 @@ def shows_shaft(shafts: Shafts, shaft_hz: float, blades: int) -> bool:
 
 def blade_line_shares(shafts: Shafts) -> Floats:
     """(candidates, counts): the amplitude of each reading's blade line, as a share of the strongest line's."""
-    return shafts.inputs.take(_BLADE_LINE_AMPLITUDES, 1) / np.float32(2)
+    return np.asarray(shafts.inputs.take(_BLADE_LINE_AMPLITUDES, 1) / 2, np.float32)
 
 
 @inner

@@ -86,7 +86,8 @@ def demon_spectra(envelopes: Sequence[Envelope]) -> DemonSpectra:
 
 def on_even_steps(values: Floats) -> Floats:
     """(cells,) to (bins,) at `SPECTRUM_HZ`. Zero below the grid."""
-    return values.take(_CELLS_BELOW) * _SHARES_BELOW + values.take(_CELLS_BELOW + 1) * _SHARES_ABOVE
+    below, above = values.take(_CELLS_BELOW), values.take(_CELLS_BELOW + 1)
+    return np.asarray(below * _SHARES_BELOW + above * _SHARES_ABOVE, np.float32)
 
 
 def erase(segment: Segment, cells: NDArray[np.bool_]) -> None:
@@ -96,7 +97,7 @@ def erase(segment: Segment, cells: NDArray[np.bool_]) -> None:
 
 def at_cells(values: Floats) -> Floats:
     """(bins,) at `STEP_HZ` to (cells,), for values as smooth as a floor."""
-    return values.take(_BIN_OF_CELL)
+    return np.asarray(values.take(_BIN_OF_CELL), np.float32)
 
 
 def encode(ratio: Floats) -> NDArray[np.uint8]:

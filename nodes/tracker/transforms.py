@@ -105,7 +105,8 @@ def _sum_bands(
                 first += value
                 second += value * value
             if used[band] and second > 0:
-                weight = np.float32(1 / max(second / samples - (first / samples) * (first / samples), LEAST_VARIANCE))
+                variance = float(second / samples - (first / samples) * (first / samples))
+                weight = np.float32(1 / max(variance, LEAST_VARIANCE))
                 total += weight
                 mean += weight * first / np.float32(samples)
                 for i in range(samples):
