@@ -35,11 +35,11 @@ def console() -> Image.Image:
                 browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
                 page = browser.new_page(viewport=SIZE)
                 page.goto(url)
-                passages = expect(page.locator(".now .card", has_text="How sure"))
-                passages.to_have_count(2, timeout=PATIENCE_MS)
+                cards = page.locator(".now .card", has_text="How sure")
+                expect(cards.filter(has_text="No AIS")).to_have_count(1, timeout=PATIENCE_MS)
                 picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
                 # On a busy machine the two may have passed by now, and then the old picture is better.
-                passages.to_have_count(2, timeout=500)
+                expect(cards).to_have_count(2, timeout=500)
             finally:
                 demo.terminate()
                 sys.stderr.write(demo.stderr.read())
