@@ -74,9 +74,9 @@ def test_the_readme_s_first_example_prints_what_it_shows(wakeline, tmp_path):
     (example,) = examples("../README.md", "console")
     for command in re.findall(r"^\$ wakeline ([^#\n]*)", example, re.MULTILINE):
         done = wakeline(*command.split(), cwd=tmp_path)
-    heading, _, row, total = [line.split() for line in example.splitlines() if line and line[0] != "$"]
+    heading, _, row, *footer = [line.split() for line in example.splitlines() if line and line[0] != "$"]
     printed = [line.split() for line in done.stdout.splitlines() if line]
-    assert (printed[0], printed[2][3:6], printed[-1]) == (heading, row[3:6], total)
+    assert (printed[0], printed[2][3:6], printed[3:]) == (heading, row[3:6], footer)
     assert list((tmp_path / "pictures").glob("*.png"))
 
 
