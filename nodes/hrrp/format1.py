@@ -70,7 +70,7 @@ def _logits(learned: Arrays, levels: Profiles) -> Floats:
     def stage(maps: Maps, convolution: str, normalisation: str, stride: int = 1) -> Maps:
         maps = convolved(maps, learned[f"{convolution}.weight"], stride, circular=True)
         half = normalised(maps, learned, normalisation) / 2
-        return half * (1 + np.tanh(half))  # SiLU, in a form that cannot overflow
+        return np.asarray(half * (1 + np.tanh(half)))  # SiLU, in a form that cannot overflow
 
     maps = pooled(stage(levels.T[:, None], "0", "1", first_stride(levels.shape[1])))
     maps = pooled(stage(maps, "4", "5"))

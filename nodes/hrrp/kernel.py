@@ -197,7 +197,7 @@ def _novelty(gram: Floats, folds: Classes) -> Floats:
 
 def _log_distance(likeness: Floats) -> Floats:
     """The log of the squared distance at which a Gaussian kernel has this value. Copies lie the ridge apart."""
-    return np.log(-np.log(likeness.clip(1e-8, 1 - RIDGE)))
+    return np.asarray(np.log(-np.log(likeness.clip(1e-8, 1 - RIDGE))))
 
 
 def _class_slices(classes: Classes) -> list[slice]:

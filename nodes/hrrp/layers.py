@@ -40,7 +40,7 @@ def normalised(maps: Maps, learned: Arrays, layer: str) -> Maps:
     """`maps` (..., channels, frames) under the batch normalisation that has this name among the `learned` arrays."""
     gain = learned[f"{layer}.weight"] / np.sqrt(learned[f"{layer}.running_var"] + _EPSILON)
     offset = learned[f"{layer}.bias"] - gain * learned[f"{layer}.running_mean"]
-    result: Maps = gain[:, None] * maps
+    result = np.asarray(gain[:, None] * maps, np.float32)
     result += offset[:, None]
     return result
 

@@ -61,7 +61,8 @@ def forward(learned: Arrays, levels: Profiles, aspects: Aspects) -> tuple[NDArra
     for number, stride in (0, first_stride(levels.shape[1])), (4, 1), (8, 1), (12, 1):
         maps = pooled(convolved(maps, learned[f"convolutions.{number}.weight"][:, :, 0], stride))
         maps = normalised(maps, learned, f"convolutions.{number + 2}").clip(0, np.inf)
-    sums = learned["shape.weight"] @ flattened(maps) + learned["aspect.weight"] @ aspect_harmonics(aspects).T
+    sums: Any = learned["shape.weight"] @ flattened(maps)
+    sums += learned["aspect.weight"] @ aspect_harmonics(aspects).T
     embeddings = normalised(sums, learned, "embed.0").clip(0, np.inf).T
     logits = embeddings @ learned["classify.1.weight"].T + learned["classify.1.bias"]
     return logits, embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True).clip(1e-12)

@@ -80,7 +80,7 @@ class Discriminant:
         members = np.eye(classes.max() + 1)[classes]
         means = members / members.sum(0)
 
-        def centred(matrix: Rows) -> Rows:
+        def centred(matrix: NDArray[np.floating]) -> Rows:
             """C M C, for a symmetric M and the C that takes its class's mean from each row."""
             half = matrix - (means.T @ matrix)[classes]
             return np.asarray(half - (half @ means)[:, classes])
@@ -88,7 +88,7 @@ class Discriminant:
         # By Woodbury's identity, λ(S + λI)⁻¹ = I − Φᵀ W Φ for the scatter S within classes of the embeddings Φ.
         self._w = centred(np.linalg.inv(centred(gram) + RIDGE * np.eye(len(rows))))
         self._weights = means - self._w @ (gram @ means)
-        self._class_lengths = np.vecdot(gram @ means, self._weights, axis=0)
+        self._class_lengths = np.sum(gram @ means * self._weights, axis=0)
 
     def scores(self, rows: Rows) -> Rows:
         """(rows, classes). Their mean over a batch is minus its squared distance from each class, plus a constant."""

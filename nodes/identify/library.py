@@ -142,6 +142,8 @@ class Library:
         for rows in batches:
             if rows.ndim != 2 or rows.shape[1] != len(names):
                 raise InputError(f"the rows are shaped {rows.shape}, and there are {len(names)} features")
+        if not batches:
+            return []
         values = self._standard(np.concatenate(batches)[:, self.columns(names)])
         standard = [_Batch.of(rows) for rows in split_like(values, batches)]
         answers: dict[int, Answer] = {}

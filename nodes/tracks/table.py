@@ -60,7 +60,9 @@ class PlotTable:
         latitude, longitude = (np.nan if at is None else table.number(row, at, missing=True) for at in columns)
         if abs(latitude) <= 90 and abs(longitude) <= 360:
             return latitude, longitude
-        if not np.isnan([latitude, longitude]).all():
+        if np.isnan(latitude) != np.isnan(longitude):
+            raise table.error(row, None, "give both the sensor's latitude and its longitude, or neither")
+        if not np.isnan(latitude):
             raise table.error(row, None, f"{latitude:g}, {longitude:g} is not a latitude and longitude")
         if (sensor := find_sensor(self._sensors, name)) and sensor.position:
             return sensor.position

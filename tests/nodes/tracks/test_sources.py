@@ -44,6 +44,7 @@ def test_a_sensor_is_one_in_any_letter_case_and_a_distance_is_a_range(tmp_path):
         (f"{HEADER}1,radar,60,5,900,", "line 2, column bearing_deg"),
         (f"{HEADER}1,radar,60,5,-9,10", "not a range in metres"),
         (f"{HEADER}1,radar,600,5,9,10", "not a latitude and longitude"),
+        (f"{HEADER}1,radar,,5,9,10", "latitude and its longitude, or neither"),
         ("time,range_nm,bearing\n1,2,3", "no column 'range_m'"),
         ("time,Dist,bearing\n1,2,3", "no column 'range_m'"),
         (HEADER, "no rows"),
