@@ -3,9 +3,9 @@
 import json
 import mmap
 import os
-import threading
 import time
 from collections import deque
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +40,7 @@ class Counters:
     """The rows of the run in `folder`. Its `shape` names its parts and links."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._reading = folder, threading.RLock()
+        self._folder = folder
         self.shape: dict[str, Any] = json.loads((folder / SHAPE).read_bytes())
         with (folder / VALUES).open("r+b") as file:
             self._lay_out(mmap.mmap(file.fileno(), 0))
@@ -68,11 +68,10 @@ class Counters:
 
     def let_go(self) -> None:
         """Go on with a copy of the figures, since Windows removes no file that is mapped."""
-        with self._reading:
-            rows = [self.run, *self.parts.values(), *self.links.values()]
-            self._lay_out(bytearray().join(rows))
-            for row in rows:
-                row.release()
+        rows = [self.run, *self.parts.values(), *self.links.values()]
+        self._lay_out(bytearray().join(rows))
+        for row in rows:
+            row.release()
 
     def measure(self) -> None:
         """Renew the rates, if a second has passed. The process that watches the workers calls this."""
@@ -90,8 +89,9 @@ class Counters:
 
     def status(self) -> dict[str, Any]:
         """The graph's shape with each node's and each link's figures, as plain JSON values."""
-        with self._reading:
+        with suppress(ValueError):  # another thread has let go of the rows meanwhile
             return self._status()
+        return self._status()
 
     def _lay_out(self, memory: mmap.mmap | bytearray) -> None:
         values = memoryview(memory).cast("d")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from multiprocessing.reduction import ForkingPickler
 from queue import SimpleQueue
 from typing import Any, Protocol
 
@@ -165,21 +166,25 @@ def with_traceback(error: NodeError) -> NodeError:
 
 def _serve(split: Split, caller: Line) -> int:
     """The body of a worker's process."""
-    orders: SimpleQueue[Any] = SimpleQueue()
+    orders: SimpleQueue[bytes] = SimpleQueue()
 
     def listen() -> None:
         """So that the caller never waits to send, and the worker ends at once when the caller has gone."""
         with suppress(*GONE):
             while True:
-                orders.put(caller.recv())
+                orders.put(caller.recv_bytes())
         os._exit(0)
+
+    def order() -> Any:
+        """Opened in this thread, since a fresh worker may have to import something for it."""
+        return ForkingPickler.loads(orders.get())
 
     threading.Thread(target=listen, daemon=True).start()
     try:
         stages = Stages(split)
         while True:
-            task, deep = orders.get()
-            caller.send(join(stages, draft(stages, task, deep=deep), orders.get()))
+            task, deep = order()
+            caller.send(join(stages, draft(stages, task, deep=deep), order()))
     except NodeError as error:
         caller.send(with_traceback(error))
     return 0

@@ -1,7 +1,7 @@
 """Fresh processes, as on Windows and macOS. They never import the user's script, which so needs no `__main__` guard.
 
-What they are to do goes to them by cloudpickle, so that a class from a script or a notebook arrives whole. That is
-the only use of pickle's kind here: it passes from a run to its own workers, on a line that nobody else holds.
+What they are to do goes to them by cloudpickle, so that a class from a script or a notebook arrives whole. It
+passes only from a run to its own workers, on a line that nobody else holds.
 """
 
 import os

@@ -129,7 +129,7 @@ def cause_of_death(status: int) -> str:
     if was_killed(status):
         return "was killed"
     if status > 255:
-        return f"crashed with code {status:#X}"
+        return f"crashed with code 0x{status:X}"
     return f"died of {signal.strsignal(-status)}".lower() if status < 0 else f"exited with status {status}"
 
 
