@@ -12,12 +12,14 @@ from wakeline.pipeline.progress import Progress, quiet
 
 _CONTROLS = dict.fromkeys([*range(32), *range(127, 160)], "\N{REPLACEMENT CHARACTER}")
 _GAP = "   "
+_JSON = json.JSONEncoder(allow_nan=False, check_circular=False)
 
 
-def print_json(records: Iterable[Mapping[str, Any]]) -> None:
-    """One line a record, each as soon as it is known."""
+def print_json(records: Iterable[Mapping[str, Any]], *, flush: bool = True) -> None:
+    """One line a record, each as soon as it is known. Many that are all known already are quicker with no `flush`."""
     for record in records:
-        print(json.dumps(record, allow_nan=False), flush=True)
+        print(_JSON.encode(record), flush=flush)
+    sys.stdout.flush()
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, title: str | None = None) -> None:
