@@ -111,7 +111,7 @@ def predict(
         answers = classifier.predict_tracks(seen) if tracks else dict(enumerate(classifier.predict(seen)))
     what = "track" if tracks else "frame"
     if json:
-        print_json({"type": what, what: name, **answer.record()} for name, answer in answers.items())
+        print_json(({"type": what, what: name, **answer.record()} for name, answer in answers.items()), flush=False)
         return
     rows = ((name, *verdict_cells(*answer)) for name, answer in answers.items())
     print_table((what.title(), "Label", "Candidates"), rows)

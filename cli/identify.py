@@ -71,7 +71,7 @@ def predict(library: Path, seen: list[Path], /, *, json: Json = False) -> None:
     with progress("Identifying") as report:
         answers = list(identify_files(Library.load(library), seen, report, say))
     if json:
-        print_json(answer.record(batch) | where for batch, where, answer in answers)
+        print_json((answer.record(batch) | where for batch, where, answer in answers), flush=False)
     elif answers:
         headings = "Batch", "Label", "Candidates", "Reference", "Membership", "Decided by", "Outliers"
         print_table(headings, ((_place(batch, **where), *_cells(answer)) for batch, where, answer in answers))
