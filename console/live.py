@@ -6,6 +6,7 @@ import time
 import uuid
 from collections import deque
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 import msgpack
@@ -59,7 +60,7 @@ class Live:
         """Take the records of a fusion node's PUB socket from now on."""
         socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.SUB)
         socket.rcvhwm, socket.reconnect_ivl = BACKLOG, RECONNECT_MS
-        for topic in ("spectrum", "profile", "bearings"):
+        for topic in ("spectrum", "profile", "bearings", "passage"):
             socket.subscribe(topic)
         messages = received(socket, address)
 
@@ -70,7 +71,7 @@ class Live:
         threading.Thread(target=listen, daemon=True).start()
 
     def add(self, record: Fields) -> None:
-        """Keep a published `spectrum`, `profile` or `bearings`."""
+        """Keep a published `spectrum`, `profile` or `bearings`, or the AIS bearings of a `passage`."""
         with self._lock:
             if record["type"] == "spectrum":
                 self._add_spectrum(record)
@@ -78,6 +79,8 @@ class Live:
                 self._add_profile(record)
             elif record["type"] == "bearings":
                 self._add_bearings(record)
+            elif record["type"] == "passage" and record["sensor"] in self._arrays:
+                self._add_ship(record)
 
     def view(self, after: str | None, offset: int, limit: int) -> Fields:
         """The latest profiles and bearings, and a page of channels with their rows `after` an earlier `cursor`."""
@@ -111,9 +114,18 @@ class Live:
         level_db = np.nan_to_num(np.array(record["level_db"], float))
         quarters = (4 * (level_db - level_db.min())).clip(0, 255).round().astype(np.uint8)
         row = {"time": record["time"], "quarter_db": base64.b64encode(quarters.tobytes()).decode()}
-        earlier = self._arrays.get(record["sensor"], {}).get("rows", [])
+        earlier = self._arrays.get(record["sensor"], {"rows": [], "ais": {}})
+        rows = [row, *earlier["rows"][: BEARING_ROWS - 1]]
+        ships = {id: points for id, points in earlier["ais"].items() if points and points[-1][0] > rows[-1]["time"]}
         array = {name: record[name] for name in ("sensor", "clock", "beams_deg")}
-        self._arrays[record["sensor"]] = array | {"rows": [row, *earlier[: BEARING_ROWS - 1]]}
+        self._arrays[record["sensor"]] = array | {"rows": rows, "ais": ships}
+
+    def _add_ship(self, passage: Fields) -> None:
+        """The times and bearings of the ship that a passage is matched to."""
+        array, points = self._arrays[passage["sensor"]], (passage.get("ais") or {}).get("bearings") or ()
+        start = datetime.fromisoformat(passage["start"]).timestamp() if points else 0.0
+        known = [(start + it["offset_s"], it["bearing_deg"]) for it in points if it["bearing_deg"] is not None]
+        self._arrays[passage["sensor"]] = array | {"ais": array["ais"] | {passage["id"]: known}}
 
     def _add_profile(self, record: Fields) -> None:
         self._profiles.pop((record["sensor"], record["track"]), None)

@@ -104,18 +104,20 @@ function bearings({ quarter_db }, passage) {
   };
 }
 
-/** An array's latest rows, newest on top, with the beams that are being listened to. */
-export function liveBearings({ sensor, clock, rows, beams_deg }, signal) {
+/** An array's latest rows, newest on top, with the beams that are being listened to and their ships by AIS. */
+export function liveBearings({ sensor, clock, rows, beams_deg, ais }, signal) {
   const down = [0, rows.length >> 1, rows.length - 1].map((n) => [
     (n + 0.5) / rows.length,
     f.clockTime(rows[n].time, clock),
   ]);
   const marks = beams_deg.map((degrees) => [degrees / 360, "▾"]);
   const levels = rows.map(({ quarter_db }) => decodeRow(quarter_db));
-  return figure(
-    { title: `${sensor} · bearings`, remark: "▾ marks the beams", rows: levels, down, across: COMPASS, marks },
-    signal,
-  );
+  const dots = Object.values(ais)
+    .flat()
+    .map(([time, degrees]) => [degrees / 360, (rows.findLastIndex((row) => row.time > time) + 0.5) / rows.length, "ais"])
+    .filter((dot, n, all) => dot[1] > 0 && dot[1] !== all[n + 1]?.[1]);
+  const remark = dots.length ? "▾ marks the beams, ○ by AIS" : "▾ marks the beams";
+  return figure({ title: `${sensor} · bearings`, remark, rows: levels, down, across: COMPASS, marks, dots }, signal);
 }
 
 /** The figures for an answer of `api/passages/ID/pictures`. */

@@ -125,8 +125,15 @@ def _bearings(axes: Axes, heard: Heard) -> None:
     """An array's level against bearing. The picture's limits are degrees."""
     picture = heard.pictures["bearings"]
     _image(axes, picture.levels, _even_edges(picture), 0, heard.duration_s)
-    course = heard.findings.get("bearings") or [] if isinstance(heard, Passage) else []
-    axes.plot([one["bearing_deg"] for one in course], [one["offset_s"] for one in course], ".", color=BLADE_COLOUR)
+    findings = heard.findings if isinstance(heard, Passage) else {}
+    own, by_ais = findings.get("bearings") or [], (findings.get("ais") or {}).get("bearings") or []
+    for label, points, keys, style in (
+        ("Heard", own, ("bearing_deg", "mirror_deg"), {"color": BLADE_COLOUR, "s": 12}),
+        ("By AIS", by_ais, ("bearing_deg",), {"edgecolors": SHAFT_COLOUR, "facecolors": "none", "s": 70}),
+    ):
+        if known := [(one[key], one["offset_s"]) for one in points for key in keys if one.get(key) is not None]:
+            axes.scatter(*np.transpose(known), label=label, **style)
+            axes.legend(loc="upper right", framealpha=1)
     axes.set(title="Bearings", xlabel="Degrees from true north", xticks=range(0, 361, 90))
 
 
