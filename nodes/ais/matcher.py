@@ -180,7 +180,8 @@ class AisMatch(Node):
         watch = self.state.watches.setdefault(passage.sensor, AisWatch())
         end, still_open = passage.time + passage.duration_s, passage.state == "open"
         heard = watch.passages.get(passage.id)
-        if heard and still_open and end - heard.judged < REFRESH_S:
+        # A passage may have been announced before it had a bearing, so one that has any is always judged afresh.
+        if heard and still_open and end - heard.judged < REFRESH_S and not passage.findings.get("bearings"):
             heard.end = end
             return heard.finding
         (position, reach_m), hearing = place, watch.hearing(passage)

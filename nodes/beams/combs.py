@@ -26,7 +26,7 @@ SEGMENTS = COMB_SEARCH_S // (SEGMENT_BLOCKS * GRID_S)
 LINE_RATIO = 5.0
 # Each harmonic adds its significance less this cost, as in the tracker's search.
 HARMONICS, COST = 10, 2.5
-# Simulated seas pass this in about one search in a hundred, which costs a beam for ten seconds.
+# Well under the tracker's threshold, since a false comb here costs only a beam for some seconds.
 LEAST_SCORE = 13.0
 # A line counts in a beam only where it is at least this share as high as in any other, and this many times as high as
 # at the hydrophones themselves. There a loud vessel, or clutter, stands as high as in any beam that it leaks into.

@@ -27,6 +27,8 @@ SPACING_ERROR_S, YOUNG_S = 0.3, 60.0
 LEAKING_SNR, DROWNING_SNR, BEAM_NOISE = 4.0, 100.0, 0.1
 # A leak scores less than this share of what it leaks from.
 LEAKED_SCORE = 0.5
+# A vessel that is lost and found again may have turned this fast meanwhile.
+TURN_DEG_S = 0.5
 # An ended vessel is remembered this long, so that a slower detector's word on it makes no second passage.
 REMEMBERED_S = 900.0
 
@@ -127,7 +129,9 @@ class ArrayVessels(Data):
             # The tracker has told the hydrophone's own passages apart already.
             return any(comb_mismatch(it, passage) < SAME_BEARING_COMB for it in beams)
         if not beams:
-            return any(comb_mismatch(it, passage) < SAME_BEARING_COMB for it in together)
+            earlier = [it for it in vessel.members.values() if _is_beam(it) and it.id != passage.id]
+            carries_on = not earlier or self._is_on_its_way(max(earlier, key=end_of), passage)
+            return carries_on and any(comb_mismatch(it, passage) < SAME_BEARING_COMB for it in together)
         return self._is_same(max(beams, key=lambda it: it.score), passage)
 
     def _is_same(self, one: Passage, other: Passage) -> bool:
@@ -136,7 +140,9 @@ class ArrayVessels(Data):
             return False
         span = max(one.time, other.time), min(map(_heard_until, (one, other)))
         first, second = (self.history.course([it.sensor], *span) for it in (one, other))
-        if first is None or second is None or abs(turn_deg(first.bearing_deg, second.bearing_deg)) < GATE_DEG:
+        if first is None or second is None:
+            return comb_mismatch(one, other) < SAME_BEARING_COMB and self._is_on_its_way(one, other)
+        if abs(turn_deg(first.bearing_deg, second.bearing_deg)) < GATE_DEG:
             return comb_mismatch(one, other) < SAME_BEARING_COMB
         (weak, faint), (strong, loud) = sorted([(one, first), (other, second)], key=lambda pair: pair[1].snr)
         if loud.snr > DROWNING_SNR * (faint.snr + BEAM_NOISE):
@@ -147,6 +153,15 @@ class ArrayVessels(Data):
         can_leak = can_leak or not faint.snr or self._has_a_stronger(min(one, other, key=lambda it: it.score))
         error = SPACING_ERROR_S / max(min(one.duration_s, other.duration_s), 2 * GRID_S)
         return can_leak and comb_mismatch(one, other) < LEAKED_COMB + error
+
+    def _is_on_its_way(self, one: Passage, other: Passage) -> bool:
+        """Of two beams that were heard one after the other: whether a vessel could have turned so far meanwhile."""
+        first, second = (self.history.course([it.sensor], -math.inf, math.inf) for it in (one, other))
+        if first is None or second is None:
+            return True
+        before, after = sorted([first, second], key=lambda course: course.times[0])
+        since_s, last_deg = max(after.times[0] - before.times[-1], 0), before.at(after.times[0])[0]
+        return bool(abs(turn_deg(last_deg, after.beams[0].bearing_deg)) < 2 * GATE_DEG + TURN_DEG_S * since_s)
 
     def _has_a_stronger(self, passage: Passage) -> bool:
         """Whether its beam has a stronger passage at the same time, which is then the beam's own vessel."""
@@ -160,10 +175,11 @@ class ArrayVessels(Data):
 
     def _passage(self, vessel: ArrayVessel, sensor: str) -> Passage:
         members = vessel.ranked()
+        members = members[:1] + [it for it in members[1:] if not self._is_shared(it, vessel)]
         best, first, last = members[0], min(members, key=lambda it: it.time), max(members, key=end_of)
-        duration_s = round(vessel.end - first.time, 3)
+        duration_s = round(end_of(last) - first.time, 3)
         closest = (it.time + it.closest_s - first.time for it in reversed(members) if it.closest_s is not None)
-        course = self._course(members, first.time, vessel.end)
+        course = self._course(members, first.time, end_of(last))
         return replace(
             best,
             id=vessel.id,
@@ -176,18 +192,25 @@ class ArrayVessels(Data):
             cues=tuple(cue for cue in CUES if any(cue in it.cues for it in members)),
             closest_s=next(closest, None),
             tones=next((it.tones for it in members if it.tones), []),
-            pictures=best.pictures | self.history.pictures(first.time, vessel.end),
+            pictures=best.pictures | self.history.pictures(first.time, end_of(last)),
             waterfall=waterfall_within(best, first.time, duration_s),
             stationary=any(it.stationary for it in members),
             hold_s=last.hold_s,
             quiet_s=last.quiet_s,
-            findings=best.findings | bearing_fields(course, first.time, vessel.end),
+            findings=best.findings | bearing_fields(course, first.time, end_of(last)),
         )
+
+    def _is_shared(self, passage: Passage, vessel: ArrayVessel) -> bool:
+        """Whether it is the hydrophone's, and also holds another vessel whose comb is like this one's."""
+        others = (it for other in self.vessels if other is not vessel for it in other.members.values() if _is_beam(it))
+        alike = (it for it in others if passage.line_hz and comb_mismatch(it, passage) < SAME_BEARING_COMB)
+        return not _is_beam(passage) and any(overlap_s(it, passage) > 0 for it in alike)
 
     def _course(self, members: list[Passage], start: float, end: float) -> Course | None:
         """By the beam that heard it best, and by those that took over from it. With no comb, by the loudest beam."""
         beams = [it for it in members if _is_beam(it)]
-        names = [it.sensor for it in beams if it is beams[0] or overlap_s(it, beams[0]) < it.duration_s / 2]
+        relays = (it for it in beams[1:] if overlap_s(it, beams[0]) < it.duration_s / 2)
+        names = [it.sensor for it in (*beams[:1], *(it for it in relays if self._is_on_its_way(beams[0], it)))]
         return self.history.course(names if members[0].line_hz else self.history.loudest(start, end), start, end)
 
 

@@ -45,6 +45,12 @@ def test_two_ships_in_reach_with_one_shaft_rate_are_each_matched_and_each_a_cont
     assert kinds == [["ais", "passage"]] * 2
 
 
+def test_ships_with_one_shaft_rate_that_follow_each_other_on_other_bearings_stay_apart(tmp_path):
+    found = wakeline.analyze(tmp_path, **write_ships(tmp_path, [(20, 400), (60, -250), (70, 350)], 90))
+    starts = {it["ais"]["mmsi"]: it["offset_s"] for it in found}
+    assert len(found) == 3 and starts == pytest.approx({257_000_001: 0, 257_000_002: 40, 257_000_003: 50}, abs=6)
+
+
 def test_an_array_whose_heading_is_off_is_reported_and_its_ships_are_still_matched(tmp_path):
     options = write_ships(tmp_path, [(20, 300), (170, -300), (320, 350)], 340, heading_deg=25)
     with pytest.warns(UserWarning, match="heading_deg seems to need -25°"):
