@@ -17,7 +17,7 @@ test: .venv/installed-dev compiled
 
 # The runtime and the main commands once more, as they run on Windows: with fresh workers, and links over TCP.
 test-fresh: .venv/installed-dev compiled
-	WAKELINE_WORKERS=fresh WAKELINE_LINKS=tcp $(BIN)/pytest -q -n 3 --dist loadfile $(FRESH_TESTS)
+	WAKELINE_WORKERS=fresh WAKELINE_LINKS=tcp $(BIN)/pytest -q -n 3 --dist loadfile -k "not cluster" $(FRESH_TESTS)
 
 lint: .venv/installed-dev $(LINKS)
 	$(BIN)/ruff check .

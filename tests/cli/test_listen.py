@@ -10,6 +10,7 @@ from warm import WAKELINE
 
 from wakeline.nodes.messages.acoustic import Audio
 from wakeline.nodes.store import Store
+from wakeline.pipeline.system import FORKS
 from wakeline.replay.recording import Part
 from wakeline.replay.simulate.scene import Scene
 from wakeline.replay.simulate.vessels import random_vessel
@@ -114,7 +115,7 @@ def test_a_piped_recording_rotates_by_its_own_time_and_the_cap_keeps_its_end(sou
     assert all(len({(time - NOON) // 60 for time, _ in part.times()}) <= 1 for part in parts)
 
 
-@pytest.mark.linux("limits the size of files")
+@pytest.mark.skipif(not FORKS, reason="it limits the size of files, and fresh workers share memory through one")
 def test_a_full_disk_under_a_recording_is_a_clear_error_and_what_was_written_plays(sound, wakeline, tmp_path):
     import resource
 

@@ -1,4 +1,5 @@
 import signal
+import sys
 import threading
 from dataclasses import replace
 
@@ -212,7 +213,10 @@ def test_workers_end_when_those_above_them_die(endless, victim):
     program, caller, workers, folder = endless
     supervisor = psutil.Process(workers[0]).ppid()
     kill(caller if victim == "caller" else supervisor)
-    wait_for(lambda: not any(map(alive, [*workers, supervisor])) and not list(folder.iterdir()))
+    wait_for(lambda: not any(map(alive, [caller, *workers, supervisor])))
+    if sys.platform == "win32":  # which removes no file that a worker still maps, so the next run does
+        script("from toys import *; expected(graph(a={}))", folder=folder).communicate()
+    assert not list(folder.iterdir())
     assert victim == "caller" or "the supervisor died" in program.communicate()[1]
 
 
