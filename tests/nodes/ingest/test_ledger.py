@@ -1,5 +1,6 @@
 import shutil
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -38,7 +39,7 @@ COPIES = [
 def test_a_copy_beside_the_original_counts_once_and_is_named(archive, form):
     copies = [copy(path, form) for path in cut(archive.folder, SOUND, EDGES_S)]
     notice = archive.look().notices[0]
-    assert notice.place in map(str, copies) and "left out as a copy of" in notice.text
+    assert Path(notice.place) in copies and "left out as a copy of" in notice.text
     assert archive.hear() == ALL and archive.hear() == []
 
 
