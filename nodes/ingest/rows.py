@@ -17,6 +17,7 @@ from wakeline.nodes.ingest.streams import Piece, Stream
 from wakeline.nodes.store import Store
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Record
+from wakeline.pipeline.system.files import change_time
 
 # Rows of format 1 have no `format`.
 FORMAT = 2
@@ -152,6 +153,6 @@ def _probed(header: Header, places: tuple[int, ...], changed: str) -> list[list[
 def changed_mark(header: Header) -> str:
     """Differs once the file, or any of its tracks, has been written to."""
     with suppress(OSError, ValueError):  # A missing track has no file.
-        files = [Path(it.path).stat() for it in header.tracks or [header] if it.frames]
-        return f"{sum(it.st_size for it in files)}@{max(max(it.st_mtime_ns, it.st_ctime_ns) for it in files)}"
+        files = [Path(it.path) for it in header.tracks or [header] if it.frames]
+        return f"{sum(it.stat().st_size for it in files)}@{max(map(change_time, files))}"
     return ""

@@ -14,6 +14,7 @@ from typing import IO, TypeVar
 from wakeline.pipeline.system import FORKS
 
 if sys.platform == "win32":
+    import ctypes
     import msvcrt
 else:
     import fcntl
@@ -116,6 +117,19 @@ def try_lock(descriptor: int) -> bool:
     except (BlockingIOError, PermissionError):
         return False
     return True
+
+
+def change_time(path: Path) -> int:
+    """A number that differs once a file has been written to, also by a copy that kept an old date."""
+    status = path.stat()
+    if sys.platform == "win32":  # whose `st_ctime` is the time of creation
+        # FILE_BASIC_INFO: created, read, written, changed, and the attributes. FAT has no time of change.
+        info = (ctypes.c_int64 * 5)()
+        with path.open("rb") as file:
+            handle = ctypes.c_void_p(msvcrt.get_osfhandle(file.fileno()))
+            ctypes.windll.kernel32.GetFileInformationByHandleEx(handle, 0, info, ctypes.sizeof(info))
+        return status.st_mtime_ns + info[3]
+    return max(status.st_mtime_ns, status.st_ctime_ns)
 
 
 def is_private(status: os.stat_result) -> bool:
