@@ -165,6 +165,7 @@ def test_breaks_do_not_pile_up_while_the_graph_is_busy():
 
 
 @pytest.mark.parametrize(("source", "kind"), [("udp://:0", socket.SOCK_DGRAM), ("tcp://:0?listen", socket.SOCK_STREAM)])
+@pytest.mark.linux("sends from a second loopback address")
 def test_only_allowed_senders_are_heard(source, kind, sound, listen):
     feed = listen(source=source, allow=["127.0.0.2"], **RAW)
     for address, part in (("127.0.0.1", sound[:200]), ("127.0.0.2", sound[200:400])):
