@@ -77,7 +77,7 @@ class Framing(NamedTuple):
         flat = np.ascontiguousarray(spectra.reshape(bins, -1), np.complex64)
         flat = flat if firsts.size >= LANES else np.pad(flat, ((0, 0), (0, LANES)))
         tables = _tables(self.length)
-        places = (tables.places[:-1, None] + [LANES, 0]).ravel()
+        places = np.add.outer(tables.places[:-1], np.array([LANES, 0])).ravel()
         _inverse(flat.view(np.float32), firsts.ravel(), _window(self), tables, places, sound.reshape(-1))
         return sound[:, self.hop : frames * self.hop]
 

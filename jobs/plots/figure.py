@@ -127,12 +127,14 @@ def _bearings(axes: Axes, heard: Heard) -> None:
     _image(axes, picture.levels, _even_edges(picture), 0, heard.duration_s)
     findings = heard.findings if isinstance(heard, Passage) else {}
     own, by_ais = findings.get("bearings") or [], (findings.get("ais") or {}).get("bearings") or []
-    for label, points, keys, style in (
-        ("Heard", own, ("bearing_deg", "mirror_deg"), {"color": BLADE_COLOUR, "s": 12}),
-        ("By AIS", by_ais, ("bearing_deg",), {"edgecolors": SHAFT_COLOUR, "facecolors": "none", "s": 70}),
+    keys = ("bearing_deg", "mirror_deg")
+    for label, points, edge, face, size in (
+        ("Heard", own, BLADE_COLOUR, BLADE_COLOUR, 12),
+        ("By AIS", by_ais, SHAFT_COLOUR, "none", 70),
     ):
         if known := [(one[key], one["offset_s"]) for one in points for key in keys if one.get(key) is not None]:
-            axes.scatter(*np.transpose(known), label=label, **style)
+            bearings_deg, offsets_s = np.transpose(known)
+            axes.scatter(bearings_deg, offsets_s, size, edgecolors=edge, facecolors=face, label=label)
             axes.legend(loc="upper right", framealpha=1)
     axes.set(title="Bearings", xlabel="Degrees from true north", xticks=range(0, 361, 90))
 

@@ -86,11 +86,11 @@ class BearingHistory(Data):
         since = max(min(needed_from, block.time - HISTORY_S), block.time - LONGEST_S)
         self.blocks = [each for each in self.blocks if since <= each.time < block.time] + [block]
 
-    def course(self, names: Sequence[str], start: float, end: float) -> Course | None:
-        """In each block of a period, the bearing of the first of the named beams that heard anything."""
+    def course(self, names: Sequence[str], start: float, end: float, *, unheard: bool = False) -> Course | None:
+        """In each block of a period, the bearing of the first named beam that heard anything or, if `unheard`, ran."""
         times, beams = [], []
         for block in self._between(start, end):
-            heard = {beam.name: beam for beam in block.beams if beam.heard and block.gives_bearings}
+            heard = {beam.name: beam for beam in block.beams if (beam.heard or unheard) and block.gives_bearings}
             if beam := next((heard[name] for name in names if name in heard), None):
                 times.append(block.time + block.duration_s / 2)
                 beams.append(beam)

@@ -27,6 +27,8 @@ SPACING_ERROR_S, YOUNG_S = 0.3, 60.0
 LEAKING_SNR, DROWNING_SNR, BEAM_NOISE = 4.0, 100.0, 0.1
 # A leak scores less than this share of what it leaks from.
 LEAKED_SCORE = 0.5
+# A comb with this score has its spacing right.
+PLAIN_SCORE = 100.0
 # A vessel that is lost and found again may have turned this fast meanwhile.
 TURN_DEG_S = 0.5
 # An ended vessel is remembered this long, so that a slower detector's word on it makes no second passage.
@@ -139,12 +141,14 @@ class ArrayVessels(Data):
         if one.sensor == other.sensor:
             return False
         span = max(one.time, other.time), min(map(_heard_until, (one, other)))
-        first, second = (self.history.course([it.sensor], *span) for it in (one, other))
+        first, second = (self.history.course([it.sensor], *span, unheard=True) for it in (one, other))
         if first is None or second is None:
             return comb_mismatch(one, other) < SAME_BEARING_COMB and self._is_on_its_way(one, other)
         if abs(turn_deg(first.bearing_deg, second.bearing_deg)) < GATE_DEG:
             return comb_mismatch(one, other) < SAME_BEARING_COMB
         (weak, faint), (strong, loud) = sorted([(one, first), (other, second)], key=lambda pair: pair[1].snr)
+        if faint.snr and (weak.line_hz or math.inf) < (strong.line_hz or 0) / 2.5 and weak.score > PLAIN_SCORE:
+            return False  # a leak shows no finer comb than its vessel does
         if loud.snr > DROWNING_SNR * (faint.snr + BEAM_NOISE):
             return comb_mismatch(one, other) < SAME_BEARING_COMB
         is_stale = strong.state == "open" and end_of(strong) < end_of(weak) - GRID_S / 2
