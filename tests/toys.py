@@ -19,6 +19,8 @@ from wakeline.pipeline.messages import Gap, Message, Notice, Record
 from wakeline.pipeline.node import Node, Settings, Sink, Source
 from wakeline.pipeline.run import Run
 
+# What the system says of a port that is taken. Wine has only its number.
+IN_USE = "(Only one usage.*|.*0x2740)" if sys.platform == "win32" else "Address already in use"
 # For `Popen`: a process that `interrupt` can signal, with all that it starts.
 OWN_GROUP = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP} if sys.platform == "win32" else {"process_group": 0}
 

@@ -2,6 +2,7 @@ import shutil
 import socket
 
 import pytest
+from toys import IN_USE
 
 from wakeline.console.door import open_door, token_for
 from wakeline.pipeline.errors import InputError
@@ -88,7 +89,7 @@ def test_by_default_it_listens_on_loopback_even_where_the_usual_port_is_taken(mo
         door = open_door(None)
         with door.listener:
             assert (door.listener.getsockname()[0], door.token) == ("127.0.0.1", None)
-        with pytest.raises(InputError, match=f"cannot listen on {port}: Address already in use$"):
+        with pytest.raises(InputError, match=f"cannot listen on {port}: {IN_USE}$"):
             open_door(str(port))
 
 

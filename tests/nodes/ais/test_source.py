@@ -22,6 +22,7 @@ def gather(messages, count):
     return np.array(rows), notices
 
 
+@pytest.mark.linux("sends from a second loopback address")
 def test_udp_sentences_are_dated_as_they_arrive_and_strangers_and_junk_are_told(traffic):
     messages = AisSource(AisSettings(source="udp://:0", allow=["127.0.0.2"])).read()
     port, before = int(next(messages).text.split()[-1]), time.time()

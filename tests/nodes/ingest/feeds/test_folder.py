@@ -17,13 +17,14 @@ from wakeline.pipeline.codec import dumps, loads
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Gap, Notice, Record
 from wakeline.pipeline.run import Run
+from wakeline.pipeline.system.files import patiently
 
 
 def record(path, samples, written=1e9):
     path.parent.mkdir(exist_ok=True)
     soundfile.write(hidden := path.with_name(f".{path.name}"), samples, 8000)
     os.utime(hidden, (written, written))
-    hidden.replace(path)
+    patiently(lambda: hidden.replace(path))
 
 
 @pytest.mark.linux("makes symbolic links")

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
+from toys import IN_USE
 
 from wakeline.formats.receiving import Break
 from wakeline.nodes.ingest.feeds.backlog import Backlog
@@ -178,7 +179,7 @@ def test_only_allowed_senders_are_heard(source, kind, sound, listen):
 
 
 def test_a_port_in_use_is_a_clear_error(listen):
-    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(InputError, match=r"cannot listen.*in use"):
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(InputError, match=f"cannot listen.*{IN_USE}"):
         listen(source=f"tcp://:{taken.getsockname()[1]}?listen", **RAW).port()
 
 
