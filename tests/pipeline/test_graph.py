@@ -36,7 +36,10 @@ class Files(Source):
         ({"a": {"kind": type("Own", (Files,), {"emits": Record})}}, "nodes.a: Own.emits should be a tuple of message"),
         ({"a": {"kind": type("Own", (Files,), {"settings": FilesSettings})}}, "write `settings: FilesSettings`"),
         ({"a": {"kind": Files}}, "nodes.a.paths: this setting is needed"),
-        ({"a": {"kind": Files, "paths": ["/no/such"]}}, "nodes.a.paths.0: no such file: /no/such"),
+        (
+            {"a": {"kind": Files, "paths": ["/no/such"]}},
+            f"nodes.a.paths.0: no such file: {Path('/no/such').absolute()}",
+        ),
         ({"audio": {}, "m": {"inputs": ["audoi"]}}, "nodes.m.inputs: no node is called audoi. Did you mean audio?"),
         ({"a": {}, "m": {"inputs": ["a", "a"]}}, "a is named twice"),
         ({"a": {}, "m": {"inputs": 3}}, "nodes.m.inputs: should be a list of names"),

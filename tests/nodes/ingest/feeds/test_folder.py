@@ -1,5 +1,6 @@
 import os
 import struct
+import sys
 
 import numpy as np
 import pytest
@@ -17,14 +18,13 @@ from wakeline.pipeline.codec import dumps, loads
 from wakeline.pipeline.errors import InputError
 from wakeline.pipeline.messages import Gap, Notice, Record
 from wakeline.pipeline.run import Run
-from wakeline.pipeline.system.files import patiently
 
 
 def record(path, samples, written=1e9):
     path.parent.mkdir(exist_ok=True)
     soundfile.write(hidden := path.with_name(f".{path.name}"), samples, 8000)
     os.utime(hidden, (written, written))
-    patiently(lambda: hidden.replace(path))
+    hidden.replace(path)
 
 
 @pytest.mark.linux("makes symbolic links")
@@ -44,6 +44,7 @@ def test_files_join_by_their_times_and_a_bad_one_is_told(sound, tmp_path, listen
     assert "120004.wav: it is empty" in empty and "120006.wav: " in loop
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="it replaces a file that the feed has open, which Windows refuses")
 def test_a_growing_file_is_followed_and_a_restart_repeats_nothing(sound, tmp_path, listen):
     path = tmp_path / "MARS_20240501_120000.wav"
     record(path, sound[:4000])
