@@ -207,6 +207,7 @@ class Run:
             self._finished = self._worker.done
         if self._finished and self._store:
             self._store.end()
+            self._store.close()  # the caller may now remove the folder, and Windows removes no file that is open
         if not self._told_of_drain and time.monotonic() - self._interrupted_s > _SLOW_DRAIN_S:
             self._told_of_drain = True
             text = "still finishing what was read. A second Ctrl-C ends it at once"
