@@ -6,6 +6,7 @@ from dataclasses import field, replace
 from typing import TYPE_CHECKING
 
 from wakeline.nodes.messages.acoustic import ENVELOPE_S, Detection, Effort, Envelope, Passage, Spectrum
+from wakeline.nodes.messages.bearings import BEAM_MARK
 from wakeline.nodes.messages.evidence import Features
 from wakeline.nodes.tracker.builder import PassageBuilder
 from wakeline.nodes.tracker.effort import Account, notices
@@ -15,6 +16,9 @@ from wakeline.pipeline.node import Node
 
 if TYPE_CHECKING:
     from wakeline.nodes.tracker.channel import PropellerDetector
+
+# An array has up to six beams beside its hydrophone. With this share each, they add a quarter to its false passages.
+BEAM_SHARE = 1 / 24
 
 
 class TrackerState(Data):
@@ -46,6 +50,7 @@ class Tracker(Node):
         self.state = TrackerState()
         self.classify = Classifier.load(settings.model)
         self._detector = PropellerDetector
+        self._of_beams = settings.model_copy(update={"false_per_day": BEAM_SHARE * settings.false_per_day})
 
     @classmethod
     def memory_s(cls, settings: TrackerSettings) -> float:
@@ -86,6 +91,9 @@ class Tracker(Node):
                     for number, (channel, account) in channels.items()
                 }
 
+    def _settings_for(self, sensor: str) -> TrackerSettings:
+        return self._of_beams if BEAM_MARK in sensor else self.settings
+
     def _hear(self, envelope: Envelope) -> Iterator[Message]:
         sensor, number = envelope.sensor, envelope.channel
         channels = self.state.streams.setdefault(sensor, {})
@@ -95,7 +103,7 @@ class Tracker(Node):
         channel, account = channels[number]
         yield from self._catch_up(sensor, number, envelope.places[0].stream_s + ENVELOPE_S)
         accounted = list(account.add(envelope))
-        heard = channel.feed(envelope, self.settings, self.classify) if len(envelope.modulation) else ()
+        heard = channel.feed(envelope, self._settings_for(sensor), self.classify) if len(envelope.modulation) else ()
         yield from self._build(heard, sensor, number)
         yield from accounted
 
@@ -103,7 +111,9 @@ class Tracker(Node):
         channels = self.state.streams.get(sensor, {})
         for number, (channel, account) in channels.items():
             yield from map(self._cut_off, self._catch_up(sensor, number, math.inf))
-            yield from map(self._cut_off, self._build(channel.end(self.settings, self.classify), sensor, number))
+            yield from map(
+                self._cut_off, self._build(channel.end(self._settings_for(sensor), self.classify), sensor, number)
+            )
             yield from account.effort(sensor, number)
         yield from notices(sensor, {number: account for number, (_, account) in channels.items()}, whole_recording)
         self.state.streams.pop(sensor, None)
