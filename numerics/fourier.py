@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wakeline.numerics.jit import Floats, Indices, inner
+from wakeline.numerics.jit import Floats, Indices, allocating_inner, inner
 from wakeline.numerics.lanes import LANES, Lanes, load, pick, spread, store
 
 ROW = 2 * LANES
@@ -55,7 +55,7 @@ def plan_for(length: int) -> Plan:
     )
 
 
-@inner
+@allocating_inner
 def transform(work: Floats, radices: Indices, roots: Floats) -> None:
     """The transform of the first `len(roots)` rows of `work`, in place, by decimation in frequency."""
     span = length = len(roots)

@@ -46,11 +46,17 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     """
 
     _impl_class = _Entries
+    on_save: Callable[[tuple[Any, ...]], None] | None = None
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)
         with self._guard_against_spurious_io_errors():
             return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        super().save_overload(signature, compiled)
+        if self.on_save:
+            self.on_save(signature)
 
 
 # One byte that the workers share, so that only the first of them speaks.
@@ -73,10 +79,33 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-def inner(function: Function) -> Function:
-    """A step of a kernel, which is compiled into it. Called from Python, it runs as plain Python."""
+def sample_kernel(function: Function) -> Function:
+    """A `kernel` whose first argument is a recorder's samples, of any type.
+
+    Whenever it is compiled, it is also compiled for 16 bits. Those are the commonest, and then cause no second wait.
+    """
+    compiled: Any = kernel(function)
+
+    def add_16_bits(signature: tuple[Any, ...]) -> None:
+        if signature[0].dtype != numba.int16:
+            compiled.compile((signature[0].copy(dtype=numba.int16), *signature[1:]))
+
+    compiled._cache.on_save = add_16_bits
+    return cast(Function, compiled)
+
+
+def inner(function: Function, *, allocates: bool = False) -> Function:
+    """A step of a kernel, which is compiled into it. Called from Python, it runs as plain Python.
+
+    Unless it `allocates`, it may neither make an array nor return one. That spares it all counting of references.
+    """
     _INNER.add(function)
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    return cast(Function, register_jitable(**_OPTIONS, _nrt=allocates)(function))
+
+
+def allocating_inner(function: Function) -> Function:
+    """An `inner` step that makes arrays."""
+    return inner(function, allocates=True)
 
 
 def _checksum(names: dict[str, Any]) -> int:

@@ -28,7 +28,7 @@ def analyze_array(trial: Trial) -> Pair:
         for _ in range(trial.sized(_SCENES)):
             for block in soundfile.blocks(first, 1 << 18, dtype="int16"):
                 file.write(block)
-    with path.open("rb") as written:
+    with path.open("r+b") as written:
         os.fsync(written.fileno())  # or the disk would still be at work in the first round
     analyze = partial(command, *WAKELINE, "analyze", "--sensors", sensors, "--json")
     analyze(first)  # so that the kernels are in the cache

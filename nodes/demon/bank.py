@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from wakeline.formats.rates import HIGHEST_RATE_HZ
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ
 from wakeline.numerics.bands import BAND_EDGES, BIN_HZ
-from wakeline.numerics.jit import Floats, Indices, inner, kernel
+from wakeline.numerics.jit import Floats, Indices, allocating_inner, inner, sample_kernel
 from wakeline.numerics.lanes import LANES, Lanes, columns, load, pick, spread, store
 from wakeline.pipeline.errors import InputError
 
@@ -69,7 +69,7 @@ def bank_for(rate_hz: int) -> Bank:
     )
 
 
-@kernel
+@sample_kernel
 def difference(sound: NDArray[Any], first: int, stop: int, factor: float, last: Floats, into: Floats, at: int) -> None:
     """Write each sample from `first` to `stop`, less the one before and times `factor`, to `into` from column `at`.
 
@@ -84,7 +84,7 @@ def difference(sound: NDArray[Any], first: int, stop: int, factor: float, last: 
             row[i + 1] = (np.float32(samples[i + 1]) - np.float32(samples[i])) * scale
 
 
-@inner
+@allocating_inner
 def band_power(x: Floats, first: int, stop: int, bank: tuple[Indices, Floats, Floats, Indices], power: Floats) -> None:
     """Write the mean power of a bin to `power` (bands, frames), from frame `first` to `stop`. Each lane is a frame.
 

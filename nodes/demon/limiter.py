@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from wakeline.nodes.demon.bank import FRAME_RATE_HZ
 from wakeline.nodes.messages.acoustic import ENVELOPE_RATE_HZ, MODULATION_UNIT
 from wakeline.numerics.bands import BAND_BINS, BANDS, LOW_BANDS
-from wakeline.numerics.jit import Floats, inner
+from wakeline.numerics.jit import Floats, allocating_inner, inner
 from wakeline.numerics.lanes import (
     LANES,
     columns,
@@ -83,7 +83,7 @@ def lost_frames(power: Floats, blocks: int) -> tuple[int, int]:
     return silent, invalid
 
 
-@inner
+@allocating_inner
 def limit(
     power: Floats,
     blocks: int,

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeline.nodes.messages.acoustic import LEAST_SOUND, sample_scale
-from wakeline.numerics.jit import Floats, inner, kernel, read_only
+from wakeline.numerics.jit import Floats, inner, kernel, read_only, sample_kernel
 from wakeline.numerics.lanes import LANES, Lanes, load, load_some, spread, total
 
 # Base-ten bands 18 and 21, which the EU's Marine Strategy Framework Directive names for shipping noise.
@@ -95,7 +95,7 @@ class Meter:
 meter_for = lru_cache(maxsize=8)(Meter)
 
 
-@kernel
+@sample_kernel
 def _measure(
     sound: NDArray[Any],
     scale: float,

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from wakeline.nodes.messages.acoustic import sample_scale
 from wakeline.nodes.messages.narrowband import CODES_A_DB, HIGH_HZ, ROW_S
-from wakeline.numerics.jit import Floats, inner, kernel
+from wakeline.numerics.jit import Floats, inner, kernel, sample_kernel
 from wakeline.numerics.lanes import LANES, evens_and_odds, load, store
 
 FRAMES_A_ROW = 8
@@ -99,7 +99,7 @@ def _fast_length(most: int) -> int:
     return next(length for length in range(most - most % 4, 0, -4) if 30**20 % length == 0)
 
 
-@kernel
+@sample_kernel
 def _decimate(
     sound: NDArray[Any], first: int, stop: int, scale: float, halvings: int, into: Floats, at: int, count: int
 ) -> None:

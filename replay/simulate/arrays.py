@@ -121,13 +121,13 @@ class ArrayScene(Scene):
     def _heard(self, sound: Sound, course: Course | None, closest_s: float) -> Iterator[Spectra | None]:
         """(bins, hydrophones, frames) for each piece, or None while the source is silent."""
         framing, hz = self._framing, self._framing.hz
-        still = course and not course.turn_deg_s and _response(self.array, hz, course, np.zeros(1))
+        still = _response(self.array, hz, course, np.zeros(1)) if course and not course.turn_deg_s else None
         for first, piece in zip(count(0, HOPS), self._pieces(sound)):
             if not piece.any():
                 yield None
             elif course is None:
                 yield framing.spectra(piece)
-            elif course.turn_deg_s:
+            elif still is None:
                 times_s = (first + np.arange(HOPS + 1)) * framing.hop / self.rate_hz
                 yield framing.spectra(piece) * _response(self.array, hz, course, times_s - closest_s)
             else:

@@ -46,8 +46,8 @@ def test_a_kernel_is_compiled_anew_when_a_constant_that_it_imports_changes(tmp_p
 
 def test_a_kernel_that_is_kept_runs_without_the_compiler(tmp_path):
     (script := tmp_path / "script.py").write_text(
-        "import sys, numpy\nfrom wakeline.numerics.jit import inner, kernel\n"
-        "@inner\ndef squares(count):\n    return numpy.arange(count) ** 2\n"
+        "import sys, numpy\nfrom wakeline.numerics.jit import allocating_inner, kernel\n"
+        "@allocating_inner\ndef squares(count):\n    return numpy.arange(count) ** 2\n"
         "@kernel\ndef total(count):\n    return squares(count).sum()\n"
         "print(total(4), 'numba.np.arraymath' in sys.modules)"
     )
@@ -64,3 +64,13 @@ def test_a_kernel_is_compiled_anew_when_a_step_in_another_file_changes(tmp_path)
         step = f"from wakeline.numerics.jit import inner\n@inner\ndef step(x):\n    return {factor} * x"
         (tmp_path / "steps.py").write_text(step)
         assert int(subprocess.check_output([sys.executable, script])) == factor
+
+
+def test_a_kernel_of_samples_is_kept_for_16_bits_whatever_it_first_meets(tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        "import sys, numpy\nfrom wakeline.numerics.jit import sample_kernel\n"
+        "@sample_kernel\ndef first(samples, at):\n    return samples[at]\n"
+        "print(first(numpy.ones(2, sys.argv[1]), 0), len(first.stats.cache_misses))"
+    )
+    printed = [subprocess.check_output([sys.executable, script, kind], text=True) for kind in ("f4", "i2")]
+    assert printed == ["1.0 2\n", "1 0\n"]
