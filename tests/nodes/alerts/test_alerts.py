@@ -293,6 +293,7 @@ def test_an_outbox_and_a_state_of_format_1_go_on(webhook, table):
     assert webhook.ids() == ["a"]
 
 
+@pytest.mark.linux("forks")
 def test_retries_survive_a_kill(webhook, table):
     webhook.answer = lambda alert: 503
     if (pid := os.fork()) == 0:
